@@ -1,0 +1,109 @@
+#include "cases/cases.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "jobs/portable.h"
+
+enum {
+  SCALED_EXPERTS = 4,
+  SCALE_DOWN_FACTOR = 16 /* Of n, k and each expert's rows. */
+};
+
+const struct choice LAYOUTS[] = {
+    {"offsets", MOEGEMM_LAYOUT_OFFSETS},         {"row-ids", MOEGEMM_LAYOUT_ROW_IDS},
+    {"prefix-sums", MOEGEMM_LAYOUT_PREFIX_SUMS}, {"masked", MOEGEMM_LAYOUT_MASKED},
+    {"contiguous", MOEGEMM_LAYOUT_OFFSETS},      {NULL, 0},
+};
+
+struct gemm_case *add_case(struct case_list *list) {
+  struct gemm_case *cases = realloc(list->cases, (list->count + 1) * sizeof *cases);
+  if (!cases)
+    die("out of host memory: %d cases", list->count);
+  list->cases = cases;
+  cases[list->count] = (struct gemm_case){0};
+  return &cases[list->count++];
+}
+
+void free_cases(struct case_list *list) {
+  for (int i = 0; i < list->count; i++)
+    free(list->cases[i].rows_per_expert);
+  free(list->cases);
+  *list = (struct case_list){0};
+}
+
+int64_t total_rows(const struct gemm_case *gemm) {
+  int64_t rows = 0;
+  for (int64_t expert = 0; expert < gemm->experts; expert++)
+    rows += gemm->rows_per_expert[expert];
+  return rows;
+}
+
+static bool mark_matches(const struct case_list *list, const char *pattern, bool *wanted) {
+  bool found = false;
+  for (int i = 0; i < list->count; i++) {
+    const char *name = list->cases[i].name;
+    if (same_word(pattern, name) || fnmatch(pattern, name, FNM_CASEFOLD) == 0)
+      wanted[i] = found = true;
+  }
+  return found;
+}
+
+static bool mark_filter(const struct case_list *list, const char *filter, bool *wanted,
+                        struct failure *failure) {
+  if (mark_matches(list, filter, wanted)) /* A name may itself hold a comma. */
+    return true;
+  do {
+    char pattern[2 * MAX_CASE_NAME];
+    const size_t length = strcspn(filter, ",");
+    snprintf(pattern, sizeof pattern, "%.*s", (int)length, filter);
+    if (!mark_matches(list, trim(pattern), wanted))
+      return FAIL(failure, "--only \"%s\" matches none of the %d cases, such as \"%s\"", pattern,
+                  list->count, list->cases[0].name);
+    filter += length + (filter[length] == ',');
+  } while (*filter);
+  return true;
+}
+
+static void keep_wanted(struct case_list *list, const bool *wanted) {
+  int kept = 0;
+  for (int i = 0; i < list->count; i++) {
+    if (wanted[i])
+      list->cases[kept++] = list->cases[i];
+    else
+      free(list->cases[i].rows_per_expert);
+  }
+  list->count = kept;
+}
+
+bool select_cases(struct case_list *list, const char *const *filters, int filter_count,
+                  struct failure *failure) {
+  bool *wanted = allocate_array(list->count, sizeof *wanted);
+  bool matched = true;
+  for (int i = 0; i < filter_count && matched; i++)
+    matched = mark_filter(list, filters[i], wanted, failure);
+  if (matched && filter_count > 0)
+    keep_wanted(list, wanted);
+  free(wanted);
+  return matched;
+}
+
+/* The experts that stay begin at a live one, so that a sparse case still has work to check. */
+static void scale_down_case(struct gemm_case *gemm) {
+  const int64_t experts = smaller(gemm->experts, SCALED_EXPERTS);
+  int64_t first = 0;
+  while (first + experts < gemm->experts && gemm->rows_per_expert[first] == 0)
+    first++;
+  for (int64_t i = 0; i < experts; i++)
+    gemm->rows_per_expert[i] = divide_up(gemm->rows_per_expert[first + i], SCALE_DOWN_FACTOR);
+  gemm->experts = experts;
+  gemm->n = round_up(gemm->n / SCALE_DOWN_FACTOR, DIMENSION_STEP);
+  gemm->k = round_up(gemm->k / SCALE_DOWN_FACTOR, DIMENSION_STEP);
+}
+
+void scale_down(struct case_list *list) {
+  for (int i = 0; i < list->count; i++)
+    scale_down_case(&list->cases[i]);
+  list->scaled_down = true;
+}

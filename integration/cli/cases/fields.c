@@ -1,0 +1,93 @@
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cases/cases.h"
+
+#define DIGITS "0123456789"
+#define COUNT_SEPARATORS ",; \t\n"
+
+enum { LONGEST_NUMBER = 40 };
+
+/* "6144.0" and "6144,00", but not "128.000", whose zeros may be thousands. */
+static void drop_zero_decimals(char *number) {
+  char *mark = number + strlen(number);
+  while (mark > number && mark[-1] == '0')
+    mark--;
+  const size_t zeros = strlen(mark);
+  if (mark > number && strchr(".,", mark[-1]) && zeros > 0 && zeros != 3)
+    mark[-1] = '\0';
+}
+
+/* "6,144", "6.144", "6 144" and "6'144". Only a whole number is allowed, so the mark cannot be a
+ * decimal one, unless nothing but zeros follows it. */
+static void drop_thousands_marks(char *number) {
+  const size_t leading = strspn(number, DIGITS);
+  const char mark = number[leading];
+  if (leading == 0 || leading > 3 || !mark || !strchr(",. '", mark))
+    return;
+  if (strchr(".,", mark) && strcmp(number + leading + 1, "000") == 0)
+    return;
+  for (const char *group = number + leading; *group; group += 4)
+    if (*group != mark || strspn(group + 1, DIGITS) != 3)
+      return;
+  for (char *group = number + leading; *group; group += 3)
+    memmove(group, group + 1, strlen(group));
+}
+
+bool parse_dimension(const char *what, const char *text, int64_t *value, struct failure *failure) {
+  const struct range range = {DIMENSION_STEP, MOEGEMM_MAX_DIMENSION};
+  char number[LONGEST_NUMBER + 1];
+  const bool fits = snprintf(number, sizeof number, "%s", text) <= LONGEST_NUMBER;
+  drop_zero_decimals(number);
+  drop_thousands_marks(number);
+  if (fits && parse_integer(what, number, range, value, failure) && *value % DIMENSION_STEP == 0)
+    return true;
+  return FAIL(failure,
+              "%s is \"%.40s\"; it must be a multiple of %d from %d to %d, in plain digits", what,
+              text, DIMENSION_STEP, DIMENSION_STEP, MOEGEMM_MAX_DIMENSION);
+}
+
+/* Past the spaces after a count, and one comma or semicolon among them. */
+static const char *next_count(const char *text) {
+  text += strcspn(text, COUNT_SEPARATORS);
+  text += strspn(text, " \t\n");
+  text += *text == ',' || *text == ';';
+  return text + strspn(text, " \t\n");
+}
+
+static bool parse_count(const char *what, int64_t expert, const char *text, int64_t *rows,
+                        struct failure *failure) {
+  char label[64], number[LONGEST_NUMBER + 1];
+  const int length = (int)strcspn(text, COUNT_SEPARATORS);
+  snprintf(label, sizeof label, "%s of expert %" PRId64, what, expert);
+  snprintf(number, sizeof number, "%.*s", length, text);
+  /* "1,024" would otherwise pass for two experts. */
+  if (number[0] == '0' && isdigit((unsigned char)number[1]))
+    return FAIL(failure, "%s is \"%s\"; write counts without leading zeros or thousands marks",
+                label, number);
+  return parse_integer(label, number, (struct range){0, MOEGEMM_MAX_ROWS}, rows, failure);
+}
+
+bool parse_rows_per_expert(const char *what, const char *text, struct gemm_case *gemm,
+                           struct failure *failure) {
+  text += strspn(text, " \t\n");
+  int64_t experts = 0;
+  for (const char *count = text; *count; count = next_count(count))
+    experts++;
+  if (experts < 1 || experts > MOEGEMM_MAX_EXPERTS)
+    return FAIL(failure, "%s lists %" PRId64 " experts; it must list 1 to %d, as in \"12,0,7\"",
+                what, experts, MOEGEMM_MAX_EXPERTS);
+
+  gemm->experts = experts;
+  gemm->rows_per_expert = allocate_array(experts, sizeof *gemm->rows_per_expert);
+  for (int64_t expert = 0; expert < experts; expert++, text = next_count(text))
+    if (!parse_count(what, expert, text, &gemm->rows_per_expert[expert], failure))
+      return false;
+  if (total_rows(gemm) > MOEGEMM_MAX_ROWS)
+    return FAIL(failure, "%s adds up to %" PRId64 " rows; the most is %d", what, total_rows(gemm),
+                MOEGEMM_MAX_ROWS);
+  return true;
+}

@@ -1,0 +1,45 @@
+/* A report whose rows begin with the case that they are about. */
+#ifndef CLI_COMMANDS_CASE_REPORT_H
+#define CLI_COMMANDS_CASE_REPORT_H
+
+#include "text/report.h"
+#include "trial/trial.h"
+
+enum { MAX_COLUMNS = 32, KERNEL_WIDTH = 32 };
+
+/* Whether a table has room for the shape. TSV and JSON always have it. */
+enum shape_columns { WITH_SHAPE, WITHOUT_SHAPE };
+
+struct case_report {
+  struct report report;
+  struct column columns[MAX_COLUMNS];
+  const struct case_list *list;
+};
+
+/* `columns` are those that follow the case's own. */
+void begin_case_report(struct case_report *report, const struct host *host,
+                       const struct case_list *list, enum shape_columns shape,
+                       const struct column *columns, int column_count);
+
+/* Starts a row, and returns the report that takes the rest of it. */
+struct report *begin_case_row(struct case_report *report, const struct gemm_case *gemm);
+
+void announce_case(const struct case_list *list, int index);
+
+/* The column that tells contenders apart. A table has it only if a --config was given. */
+struct column config_column(const struct options *options);
+
+/* NULL if the library refused the contender. */
+const char *kernel_of(const struct contender *contender);
+const char *status_of(const struct contender *contender);
+
+struct geometric_mean {
+  double log_sum;
+  int count;
+};
+
+/* Leaves out a ratio that is missing or not positive. */
+void add_ratio(struct geometric_mean *mean, double ratio);
+double mean_ratio(const struct geometric_mean *mean);
+
+#endif

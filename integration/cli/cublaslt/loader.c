@@ -1,0 +1,64 @@
+#include "cublaslt/loader.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TEXT_OF(token) #token
+#define LIBRARY_NAME_OF(major) "libcublasLt.so." TEXT_OF(major)
+/* Only the major version of the header is sure to match the types that it declares. */
+#define LIBRARY_NAME LIBRARY_NAME_OF(CUBLAS_VER_MAJOR)
+
+static void *open_in_toolkit(const char *root) {
+  if (!root)
+    return NULL;
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/lib64/" LIBRARY_NAME, root);
+  return dlopen(path, RTLD_LAZY);
+}
+
+static void *find_library(void) {
+  const char *const roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
+  void *library = dlopen(LIBRARY_NAME, RTLD_LAZY);
+  for (int i = 0; i < LENGTH_OF(roots) && !library; i++)
+    library = open_in_toolkit(roots[i]);
+  return library;
+}
+
+static bool find_functions(void *library, struct lt_library *lt, struct failure *failure) {
+  const struct {
+    const char *name;
+    void *pointer;
+  } functions[] = {
+#define LIST_FUNCTION(name) {"cublasLt" #name, &lt->name},
+      FOR_EACH_LT_FUNCTION(LIST_FUNCTION)
+#undef LIST_FUNCTION
+  };
+  for (int i = 0; i < LENGTH_OF(functions); i++) {
+    void *address = dlsym(library, functions[i].name);
+    if (!address)
+      return FAIL(failure, LIBRARY_NAME " has no %s", functions[i].name);
+    /* ISO C has no cast from an object pointer to a function pointer. */
+    memcpy(functions[i].pointer, &address, sizeof address);
+  }
+  return true;
+}
+
+bool lt_succeeded(const struct lt_library *lt, const char *function, cublasStatus_t status,
+                  struct failure *failure) {
+  return status == CUBLAS_STATUS_SUCCESS ||
+         FAIL(failure, "%s returned %s", function, lt->GetStatusName(status));
+}
+
+bool load_lt_library(struct lt_library *lt, struct failure *failure) {
+  void *library = find_library();
+  if (!library)
+    return FAIL(failure, LIBRARY_NAME " is not on the loader's path, nor under $CUDA_HOME or "
+                                      "/usr/local/cuda");
+  const uint64_t workspace_bytes = LT_WORKSPACE_BYTES;
+  return find_functions(library, lt, failure) && TRY_LT(lt, failure, Create, &lt->handle) &&
+         TRY_LT(lt, failure, MatmulPreferenceCreate, &lt->preference) &&
+         TRY_LT(lt, failure, MatmulPreferenceSetAttribute, lt->preference,
+                CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace_bytes, sizeof workspace_bytes);
+}

@@ -1,0 +1,88 @@
+#include "cublaslt/operands.h"
+
+#include <stdlib.h>
+
+enum { WEIGHT_SCALE_ALIGNMENT = 4 }; /* Each block's scales start at a multiple of 16 bytes. */
+
+static float *download_scales(const struct problem *problem, const struct tensor *tensor) {
+  float *scales = allocate_array(scale_count(tensor), sizeof *scales);
+  problem->device->copy(scales, tensor->scales, scale_count(tensor) * sizeof *scales);
+  return scales;
+}
+
+static const uint8_t *pad_input(const struct problem *problem, struct pool *pool) {
+  const struct placement *placement = problem->placement;
+  const int64_t k = placement->desc.k;
+  uint8_t *padded = pool_filled(pool, placement->slot_count * k, 1, 0);
+  for (int64_t i = 0; i < placement->segment_count; i++) {
+    const struct segment *segment = &placement->segments[i];
+    problem->device->copy(padded + segment->first_slot * k,
+                          words_of_row(&problem->input, segment->first_row), segment->rows * k);
+  }
+  return padded;
+}
+
+static const float *transpose_input_scales(const struct problem *problem, struct pool *pool) {
+  const struct placement *placement = problem->placement;
+  const int64_t groups = scale_cols(&problem->input);
+  float *scales = download_scales(problem, &problem->input);
+  float *transposed = allocate_array(placement->slot_count * groups, sizeof *transposed);
+  for (int64_t i = 0; i < placement->segment_count; i++) {
+    const struct segment *segment = &placement->segments[i];
+    const float *from = scales + segment->first_row * groups;
+    float *to = transposed + segment->first_slot * groups;
+    for (int64_t row = 0; row < segment->rows; row++)
+      for (int64_t group = 0; group < groups; group++)
+        to[group * slots_of(segment) + row] = from[row * groups + group];
+  }
+  const float *uploaded =
+      pool_copy(pool, transposed, placement->slot_count * groups, sizeof *transposed);
+  free(transposed);
+  free(scales);
+  return uploaded;
+}
+
+static const float *pad_weight_scales(const struct problem *problem, int64_t padded_groups,
+                                      struct pool *pool) {
+  const int64_t groups = scale_cols(&problem->weights);
+  const int64_t blocks = problem->weights.slabs * scale_rows(&problem->weights);
+  float *scales = download_scales(problem, &problem->weights);
+  float *padded = allocate_array(blocks * padded_groups, sizeof *padded);
+  for (int64_t block = 0; block < blocks; block++)
+    memcpy(padded + block * padded_groups, scales + block * groups, groups * sizeof *scales);
+  const float *uploaded = pool_copy(pool, padded, blocks * padded_groups, sizeof *padded);
+  free(padded);
+  free(scales);
+  return uploaded;
+}
+
+struct block_scaled_operands arrange_block_scaled(const struct problem *problem,
+                                                  struct pool *pool) {
+  const int64_t padded_groups = round_up(scale_cols(&problem->weights), WEIGHT_SCALE_ALIGNMENT);
+  return (struct block_scaled_operands){
+      .input = pad_input(problem, pool),
+      .input_scales = transpose_input_scales(problem, pool),
+      .weight_scales = pad_weight_scales(problem, padded_groups, pool),
+      .scales_per_expert = scale_rows(&problem->weights) * padded_groups,
+  };
+}
+
+const float *dequantize_input(const struct problem *problem, struct pool *pool) {
+  const struct placement *placement = problem->placement;
+  const int64_t k = placement->desc.k;
+  float *values = pool_filled(pool, placement->slot_count * k, sizeof *values, 0);
+  for (int64_t i = 0; i < placement->segment_count; i++) {
+    const struct segment *segment = &placement->segments[i];
+    const struct dequantize_job job = {problem->input, segment->first_row,
+                                       values + segment->first_slot * k};
+    problem->device->dequantize(&job, segment->rows * row_words(&problem->input));
+  }
+  return values;
+}
+
+void dequantize_expert(const struct problem *problem, int64_t expert, float *values) {
+  const struct tensor *weights = &problem->weights;
+  struct dequantize_job job = {.tensor = *weights, .first_row = expert * weights->rows};
+  job.values = values;
+  problem->device->dequantize(&job, weights->rows * row_words(weights));
+}

@@ -1,0 +1,42 @@
+/* Counter-based random numbers: any thread can make any value, in any order, and make it again. */
+#ifndef CLI_JOBS_RANDOM_H
+#define CLI_JOBS_RANDOM_H
+
+#include "jobs/portable.h"
+
+/* Each use of a seed draws from a sequence of its own. */
+enum random_use { RANDOM_INPUT, RANDOM_WEIGHTS, RANDOM_POPULARITY, RANDOM_ROUTING };
+
+/* Output number `counter` of the SplitMix64 generator that starts at `key`. */
+PORTABLE uint64_t random_bits(uint64_t key, uint64_t counter) {
+  uint64_t bits = key + (counter + 1) * 0x9e3779b97f4a7c15u;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
+  return bits ^ bits >> 31;
+}
+
+PORTABLE uint64_t random_key(uint64_t seed, enum random_use use) {
+  return random_bits(seed, use);
+}
+
+/* In [0, 1). */
+PORTABLE double random_fraction(uint64_t key, uint64_t counter) {
+  return (double)(random_bits(key, counter) >> 11) * 0x1p-53;
+}
+
+struct gaussian_pair {
+  float first, second;
+};
+
+/* Two independent standard normal values, by the Box-Muller transform. */
+PORTABLE struct gaussian_pair random_gaussians(uint64_t key, uint64_t counter) {
+  const float full_turn = 6.28318531f;
+  const uint64_t bits = random_bits(key, counter);
+  const float above_zero = (float)((uint32_t)(bits >> 40) + 1) * 0x1p-24f;
+  const float angle = (float)((uint32_t)bits >> 8) * 0x1p-24f * full_turn;
+  const float radius = sqrtf(-2 * logf(above_zero));
+  const struct gaussian_pair pair = {radius * cosf(angle), radius * sinf(angle)};
+  return pair;
+}
+
+#endif

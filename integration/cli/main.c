@@ -1,0 +1,67 @@
+#include <stdlib.h>
+
+#include "commands/commands.h"
+
+enum { EXIT_BAD_INPUT = 2 };
+
+static bool run_command(const struct host *host, struct case_list *list) {
+  const struct options *options = host->options;
+  if (options->command == INFO)
+    return run_info(host);
+  if (options->command == EXPLAIN)
+    return run_explain(host, list);
+
+  if (!on_gpu(host) && uses_builtin_cases(options)) {
+    note("the built-in cases are scaled down for the CPU; their times say nothing about a GPU");
+    scale_down(list);
+  }
+  if (options->command == BENCH)
+    return run_bench(host, list);
+  return options->command == VALIDATE ? run_validate(host, list) : run_tune(host, list);
+}
+
+static int run_on_host(const struct options *options, struct case_list *list) {
+  struct host host;
+  struct failure failure;
+  bool succeeded = open_host(&host, options, &failure);
+  if (succeeded)
+    succeeded = run_command(&host, list);
+  else
+    note("%s", failure.text);
+  close_host(&host);
+  return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+/* Cases are read first, so that a bad file is reported without waiting for a GPU to start. */
+static int run_on_cases(const struct options *options) {
+  struct case_list list = {0};
+  struct failure failure;
+  int status = EXIT_BAD_INPUT;
+  if (load_cases(options, &list, &failure))
+    status = run_on_host(options, &list);
+  else
+    note("%s", failure.text);
+  free_cases(&list);
+  return status;
+}
+
+int main(int argc, char **argv) {
+  struct options options;
+  struct failure failure;
+  if (!parse_options((const char *const *)argv + (argc > 0), &options, &failure)) {
+    note("%s; see moegemm --help", failure.text);
+    return EXIT_BAD_INPUT;
+  }
+
+  int status = EXIT_SUCCESS;
+  if (options.command == HELP)
+    print_help(stdout);
+  else if (options.command == VERSION)
+    printf("moegemm %s\n", open_library()->version);
+  else
+    status = run_on_cases(&options);
+
+  if (fflush(stdout) != 0 || ferror(stdout))
+    die("the results could not be written");
+  return status;
+}

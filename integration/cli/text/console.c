@@ -1,0 +1,61 @@
+#include "text/console.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool progress_is_showing;
+
+void describe_failure(struct failure *failure, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(failure->text, sizeof failure->text, format, arguments);
+  va_end(arguments);
+}
+
+void clear_progress(void) {
+  if (progress_is_showing)
+    fputs("\r\033[K", stderr);
+  progress_is_showing = false;
+}
+
+static void print_message(const char *format, va_list arguments) {
+  clear_progress();
+  fputs("moegemm: ", stderr);
+  vfprintf(stderr, format, arguments);
+  fputc('\n', stderr);
+}
+
+void note(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  print_message(format, arguments);
+  va_end(arguments);
+}
+
+void show_progress(const char *format, ...) {
+  clear_progress();
+  va_list arguments;
+  va_start(arguments, format);
+  vfprintf(stderr, format, arguments);
+  va_end(arguments);
+  progress_is_showing = isatty(STDERR_FILENO);
+  if (!progress_is_showing)
+    fputc('\n', stderr);
+}
+
+void die(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  print_message(format, arguments);
+  va_end(arguments);
+  exit(EXIT_FAILURE);
+}
+
+void *allocate_array(size_t count, size_t size) {
+  void *memory = calloc(count ? count : 1, size);
+  if (!memory)
+    die("out of host memory: %zu elements of %zu bytes", count, size);
+  return memory;
+}

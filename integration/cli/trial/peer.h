@@ -1,0 +1,24 @@
+/* cuBLASLt's part in a trial. Trouble with it is reported, and never stops the trial. */
+#ifndef CLI_TRIAL_PEER_H
+#define CLI_TRIAL_PEER_H
+
+#include "cublaslt/cublaslt.h"
+#include "trial/trial.h"
+
+/* The caller sets `library`, and zeroes the rest. */
+struct peer {
+  const struct cublaslt *library; /* NULL if it is not to be used. */
+  struct cublaslt_gemm *gemm;     /* NULL until it has given a right result. */
+  enum cublaslt_route route;
+  struct result result;
+};
+
+/* cuBLASLt, or NULL with a notice of why it is not used. */
+const struct cublaslt *find_peer_library(const struct host *host);
+
+/* Computes the trial's problem by one route. The result counts only if it agrees with FP64, so that
+ * a fault of the reference is never blamed on a kernel. */
+bool run_peer(struct peer *peer, const struct trial *trial, enum cublaslt_route route);
+void close_peer(struct peer *peer);
+
+#endif
