@@ -37,10 +37,27 @@ static void drop_thousands_marks(char *number) {
     memmove(group, group + 1, strlen(group));
 }
 
+/* "6.144E+03", but not "6.14E+03", from which a digit has been rounded away. */
+static void drop_exponent(char *number) {
+  if (strspn(number, DIGITS) != 1 || !number[1] || !strchr(".,", number[1]))
+    return;
+  const size_t decimals = strspn(number + 2, DIGITS);
+  char *exponent = number + 2 + decimals;
+  if (tolower((unsigned char)*exponent) != 'e')
+    return;
+  char *end;
+  const size_t places = strtoul(exponent + 1, &end, 10);
+  if (*end || places > decimals || strspn(number + 2 + places, "0") != decimals - places)
+    return;
+  memmove(number + 1, number + 2, places);
+  number[1 + places] = '\0';
+}
+
 bool parse_dimension(const char *what, const char *text, int64_t *value, struct failure *failure) {
   const struct range range = {DIMENSION_STEP, MOEGEMM_MAX_DIMENSION};
   char number[LONGEST_NUMBER + 1];
   const bool fits = snprintf(number, sizeof number, "%s", text) <= LONGEST_NUMBER;
+  drop_exponent(number);
   drop_zero_decimals(number);
   drop_thousands_marks(number);
   if (fits && parse_integer(what, number, range, value, failure) && *value % DIMENSION_STEP == 0)
