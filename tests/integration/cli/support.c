@@ -1,0 +1,133 @@
+#include "support.h"
+
+#include <limits.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MAX_WORDS = 64 };
+
+static const char *command_path(void) {
+  static char path[PATH_MAX + sizeof "moegemm"];
+  const char *chosen = getenv("MOEGEMM_COMMAND");
+  if (chosen)
+    return chosen;
+  const ssize_t length = readlink("/proc/self/exe", path, PATH_MAX);
+  char *slash = memrchr(path, '/', length > 0 ? length : 0);
+  if (!slash)
+    die("cannot tell where the tests are; set MOEGEMM_COMMAND");
+  memcpy(slash + 1, "moegemm", sizeof "moegemm");
+  return path;
+}
+
+void read_back(FILE *file, char *text, size_t capacity) {
+  rewind(file);
+  const size_t length = fread(text, 1, capacity - 1, file);
+  text[length] = '\0';
+  cr_expect(fgetc(file) == EOF, "the output is longer than %zu bytes", capacity);
+  fclose(file);
+}
+
+struct outcome run_moegemm(const char *const *words) {
+  const char *argv[MAX_WORDS + 2] = {command_path()};
+  for (int i = 0; i < MAX_WORDS && words[i]; i++)
+    argv[i + 1] = words[i];
+  FILE *out = tmpfile(), *err = tmpfile();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, fileno(out), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, fileno(err), STDERR_FILENO);
+  pid_t child = 0;
+  int status = 0;
+  cr_assert_eq(posix_spawn(&child, argv[0], &actions, NULL, (char *const *)argv, environ), 0,
+               "cannot run %s", argv[0]);
+  cr_assert_eq(waitpid(child, &status, 0), child);
+  cr_assert(WIFEXITED(status), "the command died of signal %d", WTERMSIG(status));
+  posix_spawn_file_actions_destroy(&actions);
+
+  struct outcome outcome = {.status = WEXITSTATUS(status)};
+  read_back(out, outcome.out, sizeof outcome.out);
+  read_back(err, outcome.err, sizeof outcome.err);
+  return outcome;
+}
+
+static const char *skip_past(const char *text, char delimiter, int count) {
+  for (int i = 0; i < count && *text; i++) {
+    text = strchrnul(text, delimiter);
+    text += *text != '\0';
+  }
+  return text;
+}
+
+static struct cell cell_at(const char *line, int position) {
+  struct cell cell;
+  const char *start = skip_past(line, '\t', position);
+  const int length = start < strchrnul(line, '\n') ? (int)strcspn(start, "\t\n") : 0;
+  snprintf(cell.text, sizeof cell.text, "%.*s", length, start);
+  return cell;
+}
+
+struct cell tsv_cell(const char *tsv, int row, const char *column) {
+  int position = 0;
+  while (*cell_at(tsv, position).text && strcmp(cell_at(tsv, position).text, column) != 0)
+    position++;
+  cr_assert(*cell_at(tsv, position).text, "no column %s in:\n%s", column, tsv);
+  return cell_at(skip_past(tsv, '\n', 1 + row), position);
+}
+
+double tsv_number(const char *tsv, int row, const char *column) {
+  const struct cell cell = tsv_cell(tsv, row, column);
+  char *end;
+  const double number = strtod(cell.text, &end);
+  cr_assert(end != cell.text && !*end, "%s is \"%s\" in:\n%s", column, cell.text, tsv);
+  return number;
+}
+
+int tsv_rows(const char *tsv) {
+  int lines = 0;
+  for (; *tsv; tsv++)
+    lines += *tsv == '\n';
+  return lines - 1;
+}
+
+void open_fixture(struct fixture *fixture, const char *const *words) {
+  struct failure failure;
+  fixture->list = (struct case_list){0};
+  if (!parse_options(words, &fixture->options, &failure) ||
+      !load_cases(&fixture->options, &fixture->list, &failure) ||
+      !open_host(&fixture->host, &fixture->options, &failure))
+    die("%s", failure.text);
+  cr_assert(open_trial(&fixture->trial, &fixture->host, fixture->list.cases,
+                       fixture->options.configs.texts, 1));
+}
+
+void close_fixture(struct fixture *fixture) {
+  close_trial(&fixture->trial);
+  close_host(&fixture->host);
+  free_cases(&fixture->list);
+}
+
+bool has_usable_gpu(void) {
+  const struct options options = {.backend = MOEGEMM_BACKEND_CUDA};
+  const moegemm_gemm_desc probe = probe_problem();
+  struct host host;
+  struct failure failure;
+  const bool usable = open_host(&host, &options, &failure) && supports(&host, &probe, NULL);
+  close_host(&host);
+  return usable;
+}
+
+void skip_without_gpu(void) {
+  if (!has_usable_gpu())
+    cr_skip_test("needs a GPU");
+}
+
+struct temporary temporary_file(const char *contents) {
+  struct temporary file = {P_tmpdir "/moegemm-test-XXXXXX"};
+  const int descriptor = mkstemp(file.path);
+  cr_assert_geq(descriptor, 0);
+  cr_assert_eq(write(descriptor, contents, strlen(contents)), (ssize_t)strlen(contents));
+  close(descriptor);
+  return file;
+}

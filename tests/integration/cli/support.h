@@ -1,0 +1,58 @@
+#ifndef TESTS_INTEGRATION_CLI_SUPPORT_H
+#define TESTS_INTEGRATION_CLI_SUPPORT_H
+
+#include <criterion/criterion.h>
+
+#include "trial/trial.h"
+
+/* A command line, without the program's name. */
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+#define EXPECT_IN(text, part) cr_expect(strstr(text, part) != NULL, "no \"%s\" in:\n%s", part, text)
+
+/* ---- The command as a process ---- */
+
+struct outcome {
+  int status;
+  char out[1 << 16], err[1 << 14];
+};
+
+/* Runs $MOEGEMM_COMMAND, or else the `moegemm` beside this program. */
+struct outcome run_moegemm(const char *const *words);
+
+/* Reads a stream from its start into a string, and closes it. */
+void read_back(FILE *file, char *text, size_t capacity);
+
+/* Of TSV output. Row 0 is the first after the header. */
+struct cell {
+  char text[256];
+};
+struct cell tsv_cell(const char *tsv, int row, const char *column);
+double tsv_number(const char *tsv, int row, const char *column);
+int tsv_rows(const char *tsv);
+#define EXPECT_CELL(tsv, row, column, expected)                                                    \
+  cr_expect(strcmp(tsv_cell(tsv, row, column).text, expected) == 0,                                \
+            "row %d has no %s of \"%s\" in:\n%s", row, column, expected, tsv)
+
+/* ---- The command's parts, in this process ---- */
+
+struct fixture {
+  struct options options;
+  struct case_list list;
+  struct host host;
+  struct trial trial; /* Of the first case. */
+};
+
+void open_fixture(struct fixture *fixture, const char *const *words);
+void close_fixture(struct fixture *fixture);
+
+bool has_usable_gpu(void);
+void skip_without_gpu(void);
+
+/* A fresh file with the given contents. The caller removes it. */
+struct temporary {
+  char path[256];
+};
+struct temporary temporary_file(const char *contents);
+
+#endif

@@ -1,0 +1,161 @@
+#include <stdlib.h>
+
+#include "support.h"
+
+#define HEADER "name\tlayout\tn\tk\trouting\trows_per_expert\n"
+#define CSV_HEADER "name,layout,n,k,routing,rows_per_expert\n"
+
+static struct case_list list;
+static struct failure failure;
+
+static void free_list(void) {
+  free_cases(&list);
+}
+
+TestSuite(case_file, .fini = free_list);
+
+static bool parse_bytes(const void *bytes, size_t size) {
+  free_cases(&list);
+  return parse_cases("sheet", bytes, size, &list, &failure);
+}
+
+static bool parse(const char *text) {
+  return parse_bytes(text, strlen(text));
+}
+
+/* Every form below spells this one case. */
+static void expect_the_case(const char *form) {
+  const int64_t rows[] = {12, 0, 700};
+  cr_assert_eq(list.count, 1, "%s", form);
+  const struct gemm_case *gemm = list.cases;
+  cr_expect_str_eq(gemm->name, "one", "%s", form);
+  cr_expect(gemm->layout == MOEGEMM_LAYOUT_MASKED && gemm->n == 6144 && gemm->k == 128, "%s", form);
+  cr_assert_eq(gemm->experts, 3, "%s", form);
+  cr_expect_arr_eq(gemm->rows_per_expert, rows, sizeof rows, "%s", form);
+}
+
+Test(case_file, reads_what_spreadsheets_and_people_write) {
+  static const char *const forms[] = {
+      HEADER "one\tmasked\t6144\t128\trandom\t12,0,700\n",
+      HEADER "one\tmasked\t6144\t128\t\t12, 0, 700",
+      HEADER "one\tmasked\t6,144\t128.0\trandom\t12 0 700\t\t\n",
+      HEADER "one\tmasked\t6\xc2\xa0"
+             "144\t128,00\trandom\t\"12,0,\n700\"\n",
+      HEADER "one\tmasked\t6144\t128\trandom\t12,0,700\n" HEADER,
+      CSV_HEADER "one,masked,6144,128,random,\"12,0,700\"\n",
+      CSV_HEADER "one,masked,6144,128,random,12,0,700,,\n",
+      CSV_HEADER "one,masked,6.144E+03,1.2800e2,random,12;0;700\n",
+      "name;layout;n;k;routing;rows_per_expert\r\none;masked;6.144;128;random;12,0,700\r\n",
+      "\xef\xbb\xbf\"name\",\"layout\",\"n\",\"k\",\"rows_per_expert\"\r"
+      "\"one\",\"masked\",\"6144\",\"128\",\"12,0,700\"\r",
+      "sep=;\nOur \"best shapes; May;;;\n;;;;\n\nNAME; Layout; N; K; Rows per expert\n;;;;\n"
+      " one ; MASKED ; 6144 ; 128 ; 12,0,700\n\n# retired;masked;1;1;1\n",
+      "k,rows_per_expert,note,n,layout,name\n128,\"12,0,700\",\"a \"\"b\"\", c\",6144,masked,one\n",
+      "name  layout  n     k    rows_per_expert\none   masked  6144  128  12,0,700\n",
+  };
+  for (int i = 0; i < LENGTH_OF(forms); i++) {
+    cr_assert(parse(forms[i]), "%s\n%s", failure.text, forms[i]);
+    expect_the_case(forms[i]);
+  }
+}
+
+Test(case_file, reads_utf16_in_both_byte_orders) {
+  static const char text[] = HEADER "one\tmasked\t6144\t128\trandom\t12,0,700\r\n";
+  for (size_t low = 0; low < 2; low++) {
+    unsigned char bytes[2 * sizeof text] = {0xfe, 0xfe};
+    bytes[low] = 0xff;
+    for (size_t i = 0; text[i]; i++)
+      bytes[2 + 2 * i + low] = text[i];
+    cr_assert(parse_bytes(bytes, sizeof bytes), "%s", failure.text);
+    expect_the_case("UTF-16");
+  }
+}
+
+Test(case_file, names_come_out_as_utf8) {
+  cr_assert(parse(HEADER "caf\xe9\tmasked\t16\t16\t\t1\nth\xc3\xa9\tmasked\t16\t16\t\t1\n"));
+  cr_expect_str_eq(list.cases[0].name, "caf\xc3\xa9");
+  cr_expect_str_eq(list.cases[1].name, "th\xc3\xa9");
+}
+
+Test(case_file, a_bad_file_gets_its_line_and_cause) {
+  static const char *const bad[][2] = {
+      {"", "line 1: no header"},
+      {"title\nname,layout,n,rows_per_expert\n", "line 2: the header has no column \"k\""},
+      {"name,layout,n,k,n,rows_per_expert\n", "column \"n\" twice"},
+      {HEADER "\n", "no case follows"},
+      {HEADER "\r\n\r\na\tragged\t16\t16\t\t1\n", "line 4: layout is \"ragged\""},
+      {HEADER "a\tmasked\t100\t16\t\t1\n", "line 2: n is \"100\"; it must be a multiple of 16"},
+      {HEADER "a\tmasked\t16\t99999999999999999999\t\t1\n", "line 2: k is"},
+      {HEADER "a\tmasked\t128.000\t16\t\t1\n", "n is \"128.000\""},
+      {HEADER "a\tmasked\t4.00E+03\t16\t\t1\n", "n is \"4.00E+03\""},
+      {HEADER "a\tmasked\t16\t16\n", "line 2: rows_per_expert is missing"},
+      {HEADER "a\tmasked\t16\t16\t\t1,-2\n", "of expert 1 is \"-2\""},
+      {HEADER "a\tmasked\t16\t16\t\t1,,2\n", "of expert 1 is \"\""},
+      {CSV_HEADER "a,masked,16,16,,1,,2\n", "of expert 1 is \"\""},
+      {HEADER "a\tmasked\t16\t16\t\t7.4\n", "of expert 0 is \"7.4\""},
+      {HEADER "a\tmasked\t16\t16\t\t1,024\n", "thousands marks"},
+      {HEADER "a\tmasked\t16\t16\t\t1073741824,1\n", "adds up to 1073741825 rows"},
+      {HEADER "a\tmasked\t16\t16\t\t\"1,2\nb\tmasked\t16\t16\t\t1\n", "line 2: a quote is opened"},
+      {HEADER "a\tmasked\t16\t16\t\t\"1\"2\n", "text follows a closing quote"},
+      {HEADER "a\tmasked\t16\t16\t\t1\na\tmasked\t16\t16\t\t1\n", "line 3: the name \"a\" is used"},
+      {"rows_per_expert,name,layout,n,k\n1,2,a,masked,16,16\n", "line 2: there are more cells"},
+  };
+  for (int i = 0; i < LENGTH_OF(bad); i++) {
+    cr_expect_not(parse(bad[i][0]), "%s", bad[i][0]);
+    EXPECT_IN(failure.text, bad[i][1]);
+  }
+}
+
+Test(case_file, a_workbook_is_refused_as_not_text) {
+  cr_expect_not(parse_bytes("PK\3\4\0\0", 6));
+  EXPECT_IN(failure.text, "save the sheet as CSV");
+}
+
+/* `start`, and then each number below `count` with `suffix` after it. */
+static bool parse_repeated(const char *start, const char *suffix, int count) {
+  char *text;
+  size_t size;
+  FILE *file = open_memstream(&text, &size);
+  fputs(start, file);
+  for (int i = 0; i < count; i++)
+    fprintf(file, "%d%s", i, suffix);
+  fclose(file);
+  const bool parsed = parse(text);
+  free(text);
+  return parsed;
+}
+
+Test(case_file, oversized_input_is_refused, .timeout = 20) {
+  cr_expect_not(parse_repeated(HEADER "a\tmasked\t16\t16\t\t", ",", MOEGEMM_MAX_EXPERTS + 1));
+  EXPECT_IN(failure.text, "line 2: rows_per_expert lists 65537 experts");
+  cr_expect_not(parse_repeated(HEADER, "\tmasked\t16\t16\t\t1\n", MAX_CASES + 1));
+  EXPECT_IN(failure.text, "line 10002: a file may hold at most 10000 cases");
+  cr_expect_not(read_case_file("/dev/zero", &list, &failure));
+  EXPECT_IN(failure.text, "too large");
+}
+
+Test(case_file, an_unreadable_path_is_named) {
+  cr_expect_not(read_case_file("/no/such/file", &list, &failure));
+  EXPECT_IN(failure.text, "cannot open /no/such/file");
+  cr_expect_not(read_case_file("/", &list, &failure));
+  EXPECT_IN(failure.text, "cannot read /");
+}
+
+Test(case_file, the_built_in_cases_start_with_the_v4pro_problem) {
+  cr_assert(read_builtin_cases(&list, &failure), "%s", failure.text);
+  cr_expect_eq(list.count, 23);
+  const struct gemm_case *seed = list.cases;
+  cr_expect_str_eq(seed->name, "v4pro-w13-seed");
+  cr_expect(total_rows(seed) == 12288 && seed->n == 6144 && seed->k == 7168 && seed->experts == 48);
+}
+
+Test(case_file, scaled_down_cases_are_legal_and_keep_some_work) {
+  cr_assert(read_builtin_cases(&list, &failure));
+  scale_down(&list);
+  for (int i = 0; i < list.count; i++) {
+    const struct gemm_case *gemm = &list.cases[i];
+    cr_expect(gemm->n % DIMENSION_STEP == 0 && gemm->k % DIMENSION_STEP == 0, "%s", gemm->name);
+    const int64_t multiply_adds = total_rows(gemm) * gemm->n * gemm->k;
+    cr_expect(multiply_adds > 0 && multiply_adds < 200000000, "%s", gemm->name);
+  }
+}

@@ -1,0 +1,96 @@
+#include "support.h"
+#include "text/report.h"
+
+static struct options options;
+static struct case_list list;
+static struct failure failure;
+
+static void free_list(void) {
+  free_cases(&list);
+}
+
+TestSuite(options, .fini = free_list);
+
+static bool load(const char *const *words) {
+  free_cases(&list);
+  return parse_options(words, &options, &failure) && load_cases(&options, &list, &failure);
+}
+
+Test(options, values_follow_a_space_or_an_equals_sign) {
+  cr_assert(
+      load(WORDS("bench", "--format=JSON", "--backend", "cpu", "--output", "fp16", "--sm-limit=7",
+                 "--batch-invariant", "--config=a=1,b=2", "--config", "c=3")));
+  cr_expect(options.command == BENCH && options.format == FORMAT_JSON);
+  cr_expect(options.backend == MOEGEMM_BACKEND_CPU && options.output_type == MOEGEMM_TYPE_FP16);
+  cr_expect(options.sm_limit == 7 && options.batch_invariant);
+  cr_assert_eq(options.configs.count, 2);
+  cr_expect_str_eq(options.configs.texts[0], "a=1,b=2");
+  cr_expect_str_eq(options.configs.texts[1], "c=3");
+}
+
+Test(options, help_wins_wherever_it_stands) {
+  cr_assert(parse_options(WORDS("bench", "--nonsense", "--help"), &options, &failure));
+  cr_expect_eq(options.command, HELP);
+}
+
+Test(options, only_takes_names_lists_and_patterns) {
+  cr_assert(load(WORDS("bench", "--only", "qwen30b-w2*, V4PRO-W2", "--only", "v4pro-w2")));
+  cr_assert_eq(list.count, 3);
+  cr_expect_str_eq(list.cases[0].name, "v4pro-w2");
+  cr_expect_str_eq(list.cases[1].name, "qwen30b-w2");
+  cr_expect_str_eq(list.cases[2].name, "qwen30b-w2-decode");
+}
+
+Test(options, layout_applies_to_every_case) {
+  cr_assert(load(WORDS("validate", "--layout", "row-ids")));
+  for (int i = 0; i < list.count; i++)
+    cr_expect_eq(list.cases[i].layout, MOEGEMM_LAYOUT_ROW_IDS);
+}
+
+/* The busiest expert's rows, when 64 experts share `rows`. */
+static int64_t busiest(const char *routing, const char *rows, const char *name) {
+  cr_assert(
+      load(WORDS("bench", "--n=32", "--k=48", "--experts=64", "--m", rows, "--routing", routing)));
+  cr_expect_str_eq(list.cases[0].name, name);
+  int64_t most = 0;
+  for (int64_t expert = 0; expert < list.cases[0].experts; expert++)
+    most = larger(most, list.cases[0].rows_per_expert[expert]);
+  return most;
+}
+
+Test(options, routing_deals_every_row) {
+  const char *name = "m64001-n32-k48-e64";
+  cr_expect_eq(busiest("even", "64001", name), 1001);
+  cr_expect_gt(busiest("random", "64001", name), 1001);
+  cr_expect_lt(busiest("random", "64001", name), 1200);
+  cr_expect_gt(busiest("skewed", "64001", name), 2000);
+  cr_expect_gt(busiest("random", "999999999", "m999999999-n32-k48-e64"), 999999999 / 64);
+}
+
+Test(options, mistakes_are_named) {
+  const struct {
+    const char *const *words;
+    const char *message;
+  } mistakes[] = {
+      {WORDS("bnech"), "the command is \"bnech\"; it must be info, bench"},
+      {WORDS("bench", "--fast"), "no option \"--fast\""},
+      {WORDS("bench", "--only"), "--only needs a value"},
+      {WORDS("bench", "--cases", "--only", "a"), "--cases needs a value"},
+      {WORDS("bench", "--cases=a", "--cases=b"), "--cases is given twice"},
+      {WORDS("bench", "--format", "xml"), "it must be table, tsv or json"},
+      {WORDS("bench", "--sm-limit", "0"), "--sm-limit is \"0\""},
+      {WORDS("bench", "--no-cublaslt=1"), "takes no value"},
+      {WORDS("bench", "--device", "h20"), "--device does not apply to bench"},
+      {WORDS("explain", "--device=h20", "--backend=cpu"), "cannot go with --backend cpu"},
+      {WORDS("tune", "--config=a=1", "--config=a=2"), "tune takes one --config"},
+      {WORDS("bench", "--only", "v4pro-w2,v9"), "\"v9\" matches none"},
+      {WORDS("bench", "--n=16", "--k=16", "--m=4"), "a shape needs"},
+      {WORDS("bench", "--n=24", "--k=16", "--rows-per-expert=4"), "--n is \"24\""},
+      {WORDS("bench", "--n=16", "--k=16", "--m=4", "--rows-per-expert=4"), "takes the place of"},
+      {WORDS("bench", "--n=16", "--cases=a"), "not both"},
+  };
+  for (int i = 0; i < LENGTH_OF(mistakes); i++) {
+    cr_expect_not(load(mistakes[i].words), "%s", mistakes[i].message);
+    EXPECT_IN(failure.text, mistakes[i].message);
+  }
+}
