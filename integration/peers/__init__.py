@@ -1,0 +1,8 @@
+"""Times moegemm beside other FP8 grouped GEMMs, in one process, and presents the result.
+
+From the root of the repository:
+
+    python3 -m integration.peers --output results.tsv     needs a GPU and PyTorch
+    python3 -m integration.peers.table results.tsv        prints Markdown tables
+    python3 -m integration.peers.chart PAGE.md CHART.svg  draws the tables of a page
+"""

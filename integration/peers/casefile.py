@@ -1,0 +1,77 @@
+"""Case files: tab-separated shapes and row counts, as the moegemm command reads them."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import accumulate
+from pathlib import Path
+
+MASKED_CAPACITY = 256  # Rows that each expert of a masked case has room for.
+
+
+@dataclass(frozen=True)
+class Case:
+    suite: str  # The stem of the file that it came from.
+    name: str
+    layout: str
+    n: int
+    k: int
+    counts: tuple[int, ...]  # Rows of each expert.
+
+    def __post_init__(self) -> None:
+        if self.layout not in ("contiguous", "masked"):
+            raise ValueError(f"layout is {self.layout!r}; it must be contiguous or masked")
+        if self.n <= 0 or self.k <= 0:
+            raise ValueError(f"n is {self.n} and k is {self.k}; both must be positive")
+        if self.rows <= 0 or min(self.counts) < 0:
+            raise ValueError("row counts must not be negative, and one must be positive")
+        if self.masked and max(self.counts) > MASKED_CAPACITY:
+            raise ValueError(
+                f"an expert has {max(self.counts)} rows; masked cases hold {MASKED_CAPACITY}"
+            )
+
+    @property
+    def masked(self) -> bool:
+        return self.layout == "masked"
+
+    @property
+    def experts(self) -> int:
+        return len(self.counts)
+
+    @property
+    def rows(self) -> int:
+        return sum(self.counts)
+
+    def offsets(self, alignment: int = 1) -> list[int]:
+        """Each expert's first row in a buffer of this case's layout, then the buffer's height."""
+        if self.masked:
+            return [expert * MASKED_CAPACITY for expert in range(self.experts + 1)]
+        return [0, *accumulate(count + -count % alignment for count in self.counts)]
+
+
+def read_cases(path: Path) -> list[Case]:
+    """Raises ValueError, with file and line, for a row that is not a case."""
+    cases = []
+    with path.open(encoding="utf-8", newline="") as file:
+        reader = csv.DictReader(file, delimiter="\t", restval="")
+        for row in reader:
+            try:
+                counts = tuple(int(count) for count in row["rows_per_expert"].split(","))
+                n, k = int(row["n"]), int(row["k"])
+                cases.append(Case(path.stem, row["name"], row["layout"], n, k, counts))
+            except KeyError as error:
+                raise ValueError(f"{path}: there is no column {error}") from None
+            except ValueError as error:
+                raise ValueError(f"{path}:{reader.line_num}: {error}") from None
+    if not cases:
+        raise ValueError(f"{path}: there are no cases")
+    return cases
+
+
+def select_cases(cases: Sequence[Case], patterns: Sequence[str]) -> list[Case]:
+    """The cases whose name matches a shell-style pattern; all of them if there is none."""
+    for pattern in patterns:
+        if not any(fnmatchcase(case.name, pattern) for case in cases):
+            raise ValueError(f"no case matches {pattern!r}")
+    return [c for c in cases if any(fnmatchcase(c.name, p) for p in patterns or ["*"])]

@@ -1,0 +1,89 @@
+"""Writes the case files under cases/ from their shapes, with routing seeded by the case's name."""
+
+import random
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+CASE_FOLDER = Path(__file__).parent / "cases"
+SKEW_SIGMA = 0.7  # Of the log-normal popularity of experts under skewed routing.
+
+
+class Shape(NamedTuple):
+    name: str
+    layout: str
+    experts: int
+    n: int
+    k: int
+    routing: str
+    rows: int
+
+
+SUITES = {
+    # Held out: nothing is fitted or tuned to these. gpt-oss's 2880 is padded to a multiple of 128.
+    "other-models": (
+        Shape("k2-w13", "contiguous", 48, 4096, 7168, "random", 8192),
+        Shape("k2-w2", "contiguous", 48, 7168, 2048, "skewed", 8192),
+        Shape("qwen235b-w13", "contiguous", 32, 3072, 4096, "skewed", 16384),
+        Shape("qwen235b-w2", "contiguous", 32, 4096, 1536, "even", 16384),
+        Shape("qwen235btp4-w13", "contiguous", 128, 768, 4096, "random", 8192),
+        Shape("mixtral-w13", "contiguous", 8, 28672, 4096, "random", 4096),
+        Shape("mixtral-w2", "contiguous", 8, 4096, 14336, "skewed", 8192),
+        Shape("gptoss-w13", "contiguous", 32, 5888, 2944, "random", 4096),
+        Shape("k2-w13-decode", "masked", 24, 4096, 7168, "random", 256),
+        Shape("k2tp8-w2-few", "masked", 384, 7168, 256, "random", 32),
+        Shape("qwen235b-w13-decode", "masked", 16, 3072, 4096, "skewed", 512),
+        Shape("qwen235b-w2-few", "masked", 128, 4096, 1536, "random", 16),
+        Shape("mixtral-w2-decode", "masked", 8, 4096, 14336, "even", 64),
+        Shape("gptoss-w2-decode", "masked", 128, 2944, 2944, "skewed", 256),
+    ),
+    # For fitting the cost model: no model's shapes, but a spread of heights, depths and waves.
+    "fitting": (
+        Shape("fit-tall", "contiguous", 4, 5120, 5120, "random", 12288),
+        Shape("fit-tall-shallow", "contiguous", 16, 5120, 512, "skewed", 24576),
+        Shape("fit-tall-narrow", "contiguous", 12, 1024, 8192, "random", 9216),
+        Shape("fit-whole-blocks", "contiguous", 20, 3584, 2560, "even", 7680),
+        Shape("fit-ragged", "contiguous", 40, 2560, 6144, "skewed", 8000),
+        Shape("fit-one-block", "contiguous", 64, 5120, 1280, "random", 7680),
+        Shape("fit-short", "contiguous", 96, 1280, 3584, "random", 3840),
+        Shape("fit-many-shallow", "contiguous", 160, 3072, 384, "skewed", 12800),
+        Shape("fit-one-wave", "contiguous", 3, 2048, 10240, "random", 900),
+        Shape("fit-single", "masked", 8, 1024, 12288, "random", 1),
+        Shape("fit-few-deep", "masked", 64, 2560, 8192, "random", 5),
+        Shape("fit-few-shallow", "masked", 96, 5120, 640, "random", 12),
+        Shape("fit-few-narrow", "masked", 192, 256, 5120, "random", 48),
+        Shape("fit-decode", "masked", 40, 3584, 3584, "random", 480),
+        Shape("fit-decode-small", "masked", 72, 1024, 1024, "skewed", 1440),
+        Shape("fit-decode-full", "masked", 10, 5120, 2560, "random", 1500),
+    ),
+}
+
+
+def route(shape: Shape) -> list[int]:
+    """Shares the rows of `shape` among its experts."""
+    experts = range(shape.experts)
+    if shape.routing == "even":
+        return [(shape.rows + expert) // shape.experts for expert in experts]
+    generator = random.Random(shape.name)
+    sigma = {"random": 0.0, "skewed": SKEW_SIGMA}[shape.routing]
+    popularity = [generator.lognormvariate(0.0, sigma) for _ in experts]
+    drawn = Counter(generator.choices(experts, popularity, k=shape.rows))
+    return [drawn[expert] for expert in experts]
+
+
+def render(shapes: tuple[Shape, ...]) -> str:
+    lines = ["name\tlayout\tn\tk\trouting\trows_per_expert\n"]
+    for shape in shapes:
+        counts = ",".join(map(str, route(shape)))
+        fields = (shape.name, shape.layout, shape.n, shape.k, shape.routing, counts)
+        lines.append("\t".join(map(str, fields)) + "\n")
+    return "".join(lines)
+
+
+def main() -> None:
+    for suite, shapes in SUITES.items():
+        (CASE_FOLDER / f"{suite}.tsv").write_text(render(shapes), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

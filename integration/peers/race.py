@@ -1,0 +1,99 @@
+"""Runs the contenders on the cases: checks every variant, then times those that are right."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+
+import torch
+
+from . import abi
+from .casefile import Case
+from .contenders import Contender, Variant
+from .contenders.moegemm import Moegemm
+from .problem import make_problem
+from .results import OURS, Report, Timing
+from .timing import METHOD, Stopwatch
+
+
+def _deepgemm() -> Contender:
+    from .contenders.deepgemm import DeepGemm
+
+    return DeepGemm()
+
+
+def _humming() -> Contender:
+    from .contenders.humming import Humming
+
+    return Humming()
+
+
+# Peers are imported on demand, since any of them may be missing.
+PEER_LOADERS: dict[str, Callable[[], Contender]] = {"deepgemm": _deepgemm, "humming": _humming}
+
+
+@contextmanager
+def _reported(report: Report, subject: str) -> Iterator[None]:
+    """Turns whatever a contender raises into a comment, so that the others go on."""
+    try:
+        yield
+    except Exception as error:
+        report.comment(f"{subject}: {type(error).__name__}: {error}")
+        torch.cuda.synchronize()  # Raises if a kernel faulted: nothing can run after that.
+
+
+def _race_case(
+    case: Case, contenders: Sequence[Contender], stopwatch: Stopwatch, report: Report
+) -> dict[str, Timing]:
+    problem = make_problem(case, torch.device("cuda"))
+    entries: list[tuple[str, Variant]] = []  # A variant keeps the buffers of its graph alive.
+    graphs = []
+    for contender in contenders:
+        failure = f"{contender.name} failed on {case.name}"
+        with _reported(report, failure):
+            for variant in contender.variants(problem):
+                with _reported(report, f"{failure} with {variant.label}"):
+                    graph = stopwatch.capture(variant.launch)
+                    variant.buffers.poison_output()
+                    graph.replay()
+                    variant.buffers.check_output()
+                    entries.append((contender.name, variant))
+                    graphs.append(graph)
+
+    best: dict[str, Timing] = {}
+    for (name, variant), us in zip(entries, stopwatch.microseconds(graphs), strict=True):
+        if name not in best or us < best[name].us:
+            best[name] = Timing(us, variant.label)
+    return best
+
+
+def race(
+    api: abi.Api,
+    cases: Sequence[Case],
+    peers: Sequence[str],
+    configs: Sequence[str],
+    report: Report,
+) -> bool:
+    """Returns whether moegemm, left to its heuristics, was right on every case."""
+    contenders: list[Contender] = [Moegemm(api)]
+    card = torch.cuda.get_device_properties(torch.cuda.current_device())
+    report.comment(f"card: {card.name}, {card.multi_processor_count} SMs")
+    report.comment(f"method: {METHOD}")
+    for peer in peers:
+        with _reported(report, f"{peer} is absent"):
+            contenders.append(PEER_LOADERS[peer]())
+    versions = "".join(f"{contender.name} {contender.version}, " for contender in contenders)
+    report.comment(f"versions: {versions}PyTorch {torch.__version__}, CUDA {torch.version.cuda}")
+    contenders += [Moegemm(api, config) for config in configs]
+    report.header([contender.name for contender in contenders])
+
+    all_right = True
+    with torch.cuda.stream(torch.cuda.Stream()):
+        stopwatch = Stopwatch(torch.device("cuda"))
+        for _, suite in groupby(cases, key=lambda case: case.suite):
+            for case in suite:
+                timings = _race_case(case, contenders, stopwatch, report)
+                report.row(case, timings)
+                all_right &= OURS in timings
+                torch.cuda.empty_cache()
+            report.end_suite()
+    return all_right
