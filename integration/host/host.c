@@ -38,10 +38,10 @@ static const moegemm_api *load_api(const char *path) {
 }
 
 static void *filled(const moegemm_gemm_info *info, int64_t bytes, int byte) {
-  const int64_t alignment = info->alignment_bytes;
-  void *buffer = aligned_alloc(alignment, (bytes / alignment + 1) * alignment);
+  const size_t size = (size_t)bytes, alignment = (size_t)info->alignment_bytes;
+  void *buffer = aligned_alloc(alignment, (size / alignment + 1) * alignment);
   require(buffer != NULL, "out of memory");
-  return memset(buffer, byte, bytes);
+  return memset(buffer, byte, size);
 }
 
 /* Scales of 1 for the first `run` entries, 2 for the next, and so on. */

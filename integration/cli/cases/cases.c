@@ -18,7 +18,7 @@ const struct choice LAYOUTS[] = {
 };
 
 struct gemm_case *add_case(struct case_list *list) {
-  struct gemm_case *cases = realloc(list->cases, (list->count + 1) * sizeof *cases);
+  struct gemm_case *cases = realloc(list->cases, (size_t)(list->count + 1) * sizeof *cases);
   if (!cases)
     die("out of host memory: %d cases", list->count);
   list->cases = cases;

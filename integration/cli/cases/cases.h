@@ -54,7 +54,7 @@ bool parse_rows_per_expert(const char *what, const char *text, struct gemm_case 
 /* ---- Sources (routing.c, case_file.c) ---- */
 
 /* Deals `rows` to the experts of a case that has no rows yet. */
-void route_rows(struct gemm_case *gemm, int64_t rows, enum routing routing, uint64_t seed);
+void route_rows(struct gemm_case *gemm, int64_t rows, enum routing routing, int64_t seed);
 
 /* These add to `list`, which is to be freed even if they fail. The path "-" is standard input. */
 bool read_case_file(const char *path, struct case_list *list, struct failure *failure);

@@ -29,7 +29,7 @@ static int64_t first_above(const double *ascending, int64_t count, double value)
   return low;
 }
 
-static void route_by_chance(struct gemm_case *gemm, int64_t rows, double skew, uint64_t seed) {
+static void route_by_chance(struct gemm_case *gemm, int64_t rows, double skew, int64_t seed) {
   double *cumulative = allocate_array(gemm->experts, sizeof *cumulative);
   double total = 0;
   for (int64_t expert = 0; expert < gemm->experts; expert++) {
@@ -45,7 +45,7 @@ static void route_by_chance(struct gemm_case *gemm, int64_t rows, double skew, u
   free(cumulative);
 }
 
-void route_rows(struct gemm_case *gemm, int64_t rows, enum routing routing, uint64_t seed) {
+void route_rows(struct gemm_case *gemm, int64_t rows, enum routing routing, int64_t seed) {
   gemm->rows_per_expert = allocate_array(gemm->experts, sizeof *gemm->rows_per_expert);
   if (routing == ROUTING_EVEN)
     route_evenly(gemm, rows);

@@ -28,7 +28,7 @@ void begin_case_report(struct case_report *report, const struct host *host,
       {"k", CELL_INTEGER, 5, shape_is_detail},
   };
   memcpy(report->columns, own, sizeof own);
-  memcpy(report->columns + LENGTH_OF(own), columns, column_count * sizeof *columns);
+  memcpy(report->columns + LENGTH_OF(own), columns, (size_t)column_count * sizeof *columns);
   report->list = list;
   report->report = (struct report){
       .file = stdout,

@@ -36,7 +36,7 @@ static void time_and_sort(const struct device *device, struct contender **runner
   time_calls(device, calls, count, method, us);
   for (int i = 0; i < count; i++)
     runners[i]->us = us[i];
-  qsort(runners, count, sizeof(struct contender *), by_time);
+  qsort(runners, (size_t)count, sizeof(struct contender *), by_time);
   free(us);
   free(calls);
 }

@@ -81,6 +81,12 @@ static bool describe_scales(const struct matmul *matmul, struct failure *failure
          set_pointer(matmul, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, matmul->b_scales, failure);
 }
 
+static bool describe_matrix(cublasLtMatrixLayout_t *layout, cudaDataType_t type, int64_t height,
+                            int64_t width, struct failure *failure) {
+  return TRY_LT(&lt, failure, MatrixLayoutCreate, layout, type, (uint64_t)height, (uint64_t)width,
+                height);
+}
+
 static bool describe_matmul(const struct cublaslt_gemm *gemm, struct matmul *matmul, int64_t rows,
                             struct failure *failure) {
   const int64_t n = gemm->problem->placement->desc.n, k = gemm->problem->placement->desc.k;
@@ -88,11 +94,9 @@ static bool describe_matmul(const struct cublaslt_gemm *gemm, struct matmul *mat
          set_mode(matmul, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T, failure) &&
          set_mode(matmul, CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_N, failure) &&
          (!matmul->a_scales || describe_scales(matmul, failure)) &&
-         TRY_LT(&lt, failure, MatrixLayoutCreate, &matmul->a_layout, gemm->operand_type, k, n, k) &&
-         TRY_LT(&lt, failure, MatrixLayoutCreate, &matmul->b_layout, gemm->operand_type, k, rows,
-                k) &&
-         TRY_LT(&lt, failure, MatrixLayoutCreate, &matmul->product_layout, gemm->product_type, n,
-                rows, n);
+         describe_matrix(&matmul->a_layout, gemm->operand_type, k, n, failure) &&
+         describe_matrix(&matmul->b_layout, gemm->operand_type, k, rows, failure) &&
+         describe_matrix(&matmul->product_layout, gemm->product_type, n, rows, failure);
 }
 
 static bool choose_algorithm(struct matmul *matmul, struct failure *failure) {

@@ -6,7 +6,7 @@ enum { WEIGHT_SCALE_ALIGNMENT = 4 }; /* Each block's scales start at a multiple 
 
 static float *download_scales(const struct problem *problem, const struct tensor *tensor) {
   float *scales = allocate_array(scale_count(tensor), sizeof *scales);
-  problem->device->copy(scales, tensor->scales, scale_count(tensor) * sizeof *scales);
+  problem->device->copy(scales, tensor->scales, (size_t)scale_count(tensor) * sizeof *scales);
   return scales;
 }
 
@@ -17,7 +17,8 @@ static const uint8_t *pad_input(const struct problem *problem, struct pool *pool
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment *segment = &placement->segments[i];
     problem->device->copy(padded + segment->first_slot * k,
-                          words_of_row(&problem->input, segment->first_row), segment->rows * k);
+                          words_of_row(&problem->input, segment->first_row),
+                          (size_t)(segment->rows * k));
   }
   return padded;
 }
@@ -49,7 +50,8 @@ static const float *pad_weight_scales(const struct problem *problem, int64_t pad
   float *scales = download_scales(problem, &problem->weights);
   float *padded = allocate_array(blocks * padded_groups, sizeof *padded);
   for (int64_t block = 0; block < blocks; block++)
-    memcpy(padded + block * padded_groups, scales + block * groups, groups * sizeof *scales);
+    memcpy(padded + block * padded_groups, scales + block * groups,
+           (size_t)groups * sizeof *scales);
   const float *uploaded = pool_copy(pool, padded, blocks * padded_groups, sizeof *padded);
   free(padded);
   free(scales);

@@ -16,7 +16,7 @@ static size_t available_bytes(void) {
 }
 
 static void *allocate(size_t bytes) {
-  void *memory = aligned_alloc(ALIGNMENT_BYTES, round_up((int64_t)bytes, ALIGNMENT_BYTES));
+  void *memory = aligned_alloc(ALIGNMENT_BYTES, (bytes / ALIGNMENT_BYTES + 1) * ALIGNMENT_BYTES);
   if (!memory)
     die("out of host memory: %zu bytes", bytes);
   return memory;

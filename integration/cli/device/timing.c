@@ -16,13 +16,13 @@ static int by_value(const void *a, const void *b) {
 
 /* Of an odd number of samples, which it sorts. */
 static double median(double *samples, int count) {
-  qsort(samples, count, sizeof *samples, by_value);
+  qsort(samples, (size_t)count, sizeof *samples, by_value);
   return samples[count / 2];
 }
 
 void time_calls(const struct device *device, const struct call *calls, int count,
                 struct timing_method method, double *us) {
-  const size_t rounds = method.rounds;
+  const int64_t rounds = method.rounds;
   double *samples = allocate_array(count * rounds, sizeof *samples);
   device->time_rounds(calls, count, method, samples);
   for (int i = 0; i < count; i++)

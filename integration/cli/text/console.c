@@ -1,5 +1,6 @@
 #include "text/console.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,9 +54,9 @@ void die(const char *format, ...) {
   exit(EXIT_FAILURE);
 }
 
-void *allocate_array(size_t count, size_t size) {
-  void *memory = calloc(count ? count : 1, size);
+void *allocate_array(int64_t count, size_t size) {
+  void *memory = calloc(count ? (size_t)count : 1, size);
   if (!memory)
-    die("out of host memory: %zu elements of %zu bytes", count, size);
+    die("out of host memory: %" PRId64 " elements of %zu bytes", count, size);
   return memory;
 }

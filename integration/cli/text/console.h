@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,7 +31,7 @@ void clear_progress(void);
 PRINTF_LIKE(1) __attribute__((noreturn)) void die(const char *format, ...);
 
 /* Zeroed host memory, to be freed with free(). Dies rather than return NULL. */
-__attribute__((returns_nonnull)) void *allocate_array(size_t count, size_t size);
+__attribute__((returns_nonnull)) void *allocate_array(int64_t count, size_t size);
 
 #ifdef __cplusplus
 }

@@ -44,7 +44,7 @@ static struct row_error *compare_rows(const struct problem *problem, struct resu
                                   problem->row_errors};
   problem->device->compare(&job, rows);
   struct row_error *row_errors = allocate_array(rows, sizeof *row_errors);
-  problem->device->copy(row_errors, job.errors, rows * sizeof *row_errors);
+  problem->device->copy(row_errors, job.errors, (size_t)rows * sizeof *row_errors);
   return row_errors;
 }
 

@@ -32,7 +32,7 @@ static struct tensor generate_tensor(struct problem *problem, struct generate_jo
   return job.tensor;
 }
 
-static void generate_operands(struct problem *problem, uint64_t seed) {
+static void generate_operands(struct problem *problem, int64_t seed) {
   const moegemm_gemm_desc *desc = &problem->placement->desc;
   const struct generate_job input = {
       .tensor = {.slabs = 1, problem->placement->buffer_rows, desc->k, .block_rows = 1},
@@ -105,7 +105,7 @@ static void prepare_arguments(struct problem *problem, int64_t workspace_bytes) 
 }
 
 void create_problem(struct problem *problem, const struct placement *placement,
-                    const struct device *device, int64_t workspace_bytes, uint64_t seed) {
+                    const struct device *device, int64_t workspace_bytes, int64_t seed) {
   *problem = (struct problem){.placement = placement, .device = device, .pool = {.device = device}};
   problem->slots = move_to_device(problem, make_slots(placement), placement->buffer_rows);
   problem->row_errors =
@@ -123,7 +123,7 @@ void destroy_problem(struct problem *problem) {
 void reset_outputs(const struct problem *problem) {
   const moegemm_gemm_args *args = &problem->args;
   const int64_t values = problem->placement->buffer_rows * problem->placement->desc.n;
-  problem->device->fill(args->output, UNWRITTEN_BYTE, values * sizeof(uint16_t));
-  problem->device->fill(args->workspace, POISON_BYTE, args->workspace_bytes);
+  problem->device->fill(args->output, UNWRITTEN_BYTE, (size_t)values * sizeof(uint16_t));
+  problem->device->fill(args->workspace, POISON_BYTE, (size_t)args->workspace_bytes);
   problem->device->fill(args->device_status, 0, sizeof *args->device_status);
 }

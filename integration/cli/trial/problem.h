@@ -22,7 +22,7 @@ struct problem {
 double needed_bytes(const struct placement *placement);
 
 void create_problem(struct problem *problem, const struct placement *placement,
-                    const struct device *device, int64_t workspace_bytes, uint64_t seed);
+                    const struct device *device, int64_t workspace_bytes, int64_t seed);
 void destroy_problem(struct problem *problem);
 
 /* Dirties the output and the workspace, so that no run can profit from an earlier one. */

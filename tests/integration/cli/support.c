@@ -14,7 +14,7 @@ static const char *command_path(void) {
   if (chosen)
     return chosen;
   const ssize_t length = readlink("/proc/self/exe", path, PATH_MAX);
-  char *slash = memrchr(path, '/', length > 0 ? length : 0);
+  char *slash = memrchr(path, '/', length > 0 ? (size_t)length : 0);
   if (!slash)
     die("cannot tell where the tests are; set MOEGEMM_COMMAND");
   memcpy(slash + 1, "moegemm", sizeof "moegemm");

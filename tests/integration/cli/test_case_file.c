@@ -65,7 +65,7 @@ Test(case_file, reads_utf16_in_both_byte_orders) {
     unsigned char bytes[2 * sizeof text] = {0xfe, 0xfe};
     bytes[low] = 0xff;
     for (size_t i = 0; text[i]; i++)
-      bytes[2 + 2 * i + low] = text[i];
+      bytes[2 + 2 * i + low] = (unsigned char)text[i];
     cr_assert(parse_bytes(bytes, sizeof bytes), "%s", failure.text);
     expect_the_case("UTF-16");
   }

@@ -4,7 +4,7 @@
 enum { LARGEST_E4M3 = 0x7e, E4M3_SIGN = 0x80 };
 
 Test(numbers, e4m3_codes_have_their_defined_values) {
-  for (int code = 0; code <= LARGEST_E4M3; code++) {
+  for (uint8_t code = 0; code <= LARGEST_E4M3; code++) {
     const int exponent = code >> 3, mantissa = code & 7;
     const double value = exponent ? ldexp(8 + mantissa, exponent - 10) : ldexp(mantissa, -9);
     cr_expect_eq(e4m3_to_double(code), value);
@@ -14,8 +14,8 @@ Test(numbers, e4m3_codes_have_their_defined_values) {
 }
 
 Test(numbers, e4m3_rounds_to_nearest_even_and_saturates) {
-  for (int code = 0; code < LARGEST_E4M3; code++) {
-    const float middle = (float)(e4m3_to_double(code) + e4m3_to_double(code + 1)) / 2;
+  for (uint8_t code = 0; code < LARGEST_E4M3; code++) {
+    const float middle = (float)(e4m3_to_double(code) + e4m3_to_double((uint8_t)(code + 1))) / 2;
     cr_expect_eq(e4m3_from_float(nextafterf(middle, 0)), code);
     cr_expect_eq(e4m3_from_float(middle), code + code % 2);
     cr_expect_eq(e4m3_from_float(-nextafterf(middle, INFINITY)), (code + 1) | E4M3_SIGN);
