@@ -5,7 +5,7 @@
 #include "text/report.h"
 #include "trial/trial.h"
 
-enum { MAX_COLUMNS = 32, KERNEL_WIDTH = 32 };
+enum { MAX_COLUMNS = 32, KERNEL_WIDTH = 24 };
 
 /* Whether a table has room for the shape. TSV and JSON always have it. */
 enum shape_columns { WITH_SHAPE, WITHOUT_SHAPE };

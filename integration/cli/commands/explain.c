@@ -4,7 +4,7 @@
 #include "commands/commands.h"
 #include "trial/ranking.h"
 
-enum { RUNNERS_UP = 3, VERDICT_WIDTH = 48 };
+enum { RUNNERS_UP = 3, VERDICT_WIDTH = 64 };
 
 static const struct column COLUMNS[] = {
     {"rank", CELL_INTEGER, 0, false},          {"kernel", CELL_TEXT, KERNEL_WIDTH, false},

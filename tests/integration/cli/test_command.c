@@ -104,7 +104,7 @@ Test(command, a_refused_config_does_not_stop_the_others) {
 
 Test(command, a_case_too_large_is_refused_and_the_next_one_runs, .timeout = 60) {
   const struct temporary file = temporary_file("name;layout;n;k;rows_per_expert\r\n"
-                                               "huge;contiguous;1048576;1048576;900000,900000\r\n"
+                                               "huge;contiguous;65536;65536;90000000,90000000\r\n"
                                                "small;masked;32;32;2\r\n");
   expect_status(1, WORDS("validate", "--backend=cpu", "--format=tsv", "--cases", file.path));
   unlink(file.path);
