@@ -16,8 +16,8 @@ static bool set_rows(const struct options *options, struct gemm_case *gemm,
   const struct shape_options *shape = &options->shape;
   if (!shape->rows_per_expert) {
     gemm->experts = shape->experts;
-    route_rows(gemm, shape->rows, shape->routing == NOT_GIVEN ? ROUTING_RANDOM : shape->routing,
-               options->seed);
+    const int32_t routing = shape->routing == NOT_GIVEN ? ROUTING_RANDOM : shape->routing;
+    route_rows(gemm, shape->rows, (enum routing)routing, options->seed);
     return true;
   }
   if (shape->experts != NOT_GIVEN || shape->rows != NOT_GIVEN || shape->routing != NOT_GIVEN)

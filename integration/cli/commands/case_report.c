@@ -32,7 +32,7 @@ void begin_case_report(struct case_report *report, const struct host *host,
   report->list = list;
   report->report = (struct report){
       .file = stdout,
-      .format = host->options->format,
+      .format = (enum report_format)host->options->format,
       .columns = report->columns,
       .column_count = LENGTH_OF(own) + column_count,
   };

@@ -103,7 +103,7 @@ static void report_support(struct report *report, const struct host *host) {
 
 bool run_info(const struct host *host) {
   struct report report = {.file = stdout,
-                          .format = host->options->format,
+                          .format = (enum report_format)host->options->format,
                           .columns = COLUMNS,
                           .column_count = LENGTH_OF(COLUMNS)};
   begin_report(&report);

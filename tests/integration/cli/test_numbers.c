@@ -1,7 +1,7 @@
 #include "jobs/numbers.h"
 #include "support.h"
 
-enum { LARGEST_E4M3 = 0x7e, E4M3_SIGN = 0x80 };
+static const uint8_t LARGEST_E4M3 = 0x7e, E4M3_SIGN = 0x80;
 
 Test(numbers, e4m3_codes_have_their_defined_values) {
   for (uint8_t code = 0; code <= LARGEST_E4M3; code++) {
