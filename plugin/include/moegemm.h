@@ -110,9 +110,8 @@ enum {
    */
   MOEGEMM_LAYOUT_OFFSETS = 0,
   /* Input [rows, k], index [rows]. Each row names its expert; -1 and any other id outside
-   * [0, experts) name none. A run of equal ids starts at a multiple of `alignment`; the rows of
-   * one that starts elsewhere are skipped up to the next multiple, and reported as clamped. An
-   * expert may have several runs, in any order. */
+   * [0, experts) name none. An expert may have several runs of rows, in any order. They may be
+   * padded to any `alignment`, or not at all. */
   MOEGEMM_LAYOUT_ROW_IDS = 1,
   /* Input [rows, k], index [experts]. Expert e's rows end at index[e], and start at index[e - 1]
    * rounded up to `alignment`. With alignment 1 these are the ends of PyTorch's grouped_mm. */

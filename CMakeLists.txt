@@ -1,0 +1,71 @@
+cmake_minimum_required(VERSION 3.22)
+project(moegemm VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Grouped GEMM for quantized mixture-of-experts layers")
+
+option(MOEGEMM_CUDA "Build the CUDA backend, if nvcc is found" ON)
+option(MOEGEMM_TESTS "Build the tests, which need Criterion" OFF)
+option(MOEGEMM_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(GNUInstallDirs)
+include(cmake/cuda.cmake)
+find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+  message(FATAL_ERROR "xxhash.h was not found. Install libxxhash-dev, or run ./dev build.")
+endif()
+
+add_library(moegemm_warnings INTERFACE)
+target_compile_options(moegemm_warnings INTERFACE
+  $<$<COMPILE_LANGUAGE:C>:-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes>
+  $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>)
+if(MOEGEMM_WERROR)
+  target_compile_options(moegemm_warnings INTERFACE
+    $<$<COMPILE_LANGUAGE:C>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
+endif()
+
+# Everything but the exported symbol. Tests link it to reach the parts.
+add_library(moegemm_core STATIC
+  scales/numbers.c
+  kernels/table.c kernels/cpu/gemm.c kernels/sm90/workspace.c
+  moe/config.c moe/cost.c moe/files.c moe/heuristics.c moe/problem.c moe/profile.c moe/reason.c
+  moe/tuning.c
+  plugin/check_desc.c plugin/context.c plugin/error.c plugin/plan.c plugin/run.c plugin/structs.c)
+target_include_directories(moegemm_core PUBLIC ${PROJECT_SOURCE_DIR} plugin/include)
+target_include_directories(moegemm_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(moegemm_core PUBLIC MG_CUDA=$<BOOL:${MOEGEMM_CUDA}>)
+target_link_libraries(moegemm_core PUBLIC m Threads::Threads PRIVATE moegemm_warnings)
+set_target_properties(moegemm_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
+if(MOEGEMM_CUDA)
+  add_subdirectory(kernels/sm90)
+  target_sources(moegemm_core PRIVATE $<TARGET_OBJECTS:moegemm_sm90>
+    kernels/cuda/device.c kernels/cuda/driver.c kernels/sm90/launch.c kernels/sm90/tensor_maps.c)
+  target_link_libraries(moegemm_core PUBLIC CUDA::cudart_static)
+else()
+  target_sources(moegemm_core PRIVATE kernels/cuda/absent.c)
+endif()
+
+add_library(moegemm SHARED plugin/api.c)
+add_library(moegemm::moegemm ALIAS moegemm)
+target_include_directories(moegemm PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/plugin/include>)
+target_compile_definitions(moegemm PRIVATE MG_VERSION="${PROJECT_VERSION}")
+target_link_libraries(moegemm PRIVATE moegemm_core moegemm_warnings)
+target_link_options(moegemm PRIVATE LINKER:--as-needed
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/plugin/exports.map)
+include(cmake/install.cmake)
+
+add_subdirectory(integration/cli)
+
+if(MOEGEMM_TESTS)
+  enable_testing()
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
+  add_subdirectory(tests)
+  add_subdirectory(tests/integration)
+endif()

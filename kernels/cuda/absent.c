@@ -1,0 +1,32 @@
+/* Takes the place of all CUDA code in a build without nvcc. No CUDA context can be opened there. */
+#include "kernels/sm90/launch.h"
+
+static const mg_cuda_result absent = {"the CUDA backend", "this library was built without nvcc"};
+
+mg_cuda_result mg_device_open(mg_device *device) {
+  (void)device;
+  return absent;
+}
+
+mg_cuda_result mg_device_enter(const mg_device *device) {
+  (void)device;
+  return absent;
+}
+
+void mg_device_leave(void) {}
+
+mg_memory_kind mg_device_memory_kind(const mg_device *device, const void *pointer) {
+  (void)device, (void)pointer;
+  return MG_MEMORY_OF_HOST;
+}
+
+mg_cuda_result mg_sm90_load(mg_kernel_id kernel) {
+  (void)kernel;
+  return absent;
+}
+
+mg_cuda_result mg_sm90_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
+                           void *stream) {
+  (void)launch, (void)gemm, (void)workspace, (void)stream;
+  return absent;
+}

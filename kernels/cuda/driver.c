@@ -1,0 +1,49 @@
+#include "kernels/cuda/driver.h"
+
+#include <pthread.h>
+
+enum { DRIVER_API_VERSION = 12000 };
+
+mg_driver_functions mg_driver;
+static mg_cuda_result load_result;
+
+static void look_up(const char *name, void *slot) {
+  if (load_result.call)
+    return;
+  enum cudaDriverEntryPointQueryResult found = cudaDriverEntryPointSuccess;
+  load_result =
+      mg_runtime_result("loading the CUDA driver",
+                        cudaGetDriverEntryPointByVersion(name, (void **)slot, DRIVER_API_VERSION,
+                                                         cudaEnableLegacyStream, &found));
+  if (!load_result.call && found != cudaDriverEntryPointSuccess)
+    load_result = (mg_cuda_result){name, "the driver lacks this function"};
+}
+
+static void look_up_all(void) {
+  look_up("cuGetErrorString", &mg_driver.error_string);
+  look_up("cuCtxGetCurrent", &mg_driver.current_context);
+  look_up("cuCtxPushCurrent", &mg_driver.push_context);
+  look_up("cuCtxPopCurrent", &mg_driver.pop_context);
+  look_up("cuPointerGetAttributes", &mg_driver.pointer_attributes);
+  look_up("cuTensorMapEncodeTiled", &mg_driver.encode_tensor_map);
+}
+
+mg_cuda_result mg_driver_load(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, look_up_all);
+  return load_result;
+}
+
+mg_cuda_result mg_runtime_result(const char *call, cudaError_t error) {
+  if (error == cudaSuccess)
+    return (mg_cuda_result){0};
+  return (mg_cuda_result){call, cudaGetErrorString(error)};
+}
+
+mg_cuda_result mg_driver_result(const char *call, CUresult error) {
+  if (error == CUDA_SUCCESS)
+    return (mg_cuda_result){0};
+  const char *cause = NULL;
+  mg_driver.error_string(error, &cause);
+  return (mg_cuda_result){call, cause ? cause : "unknown error"};
+}

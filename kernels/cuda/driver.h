@@ -1,0 +1,28 @@
+/* The driver's functions, looked up through the runtime so that nothing links libcuda. */
+#ifndef MG_KERNELS_CUDA_DRIVER_H
+#define MG_KERNELS_CUDA_DRIVER_H
+
+#include "kernels/cuda/device.h"
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <cuda_runtime_api.h>
+
+typedef struct {
+  PFN_cuGetErrorString_v6000 error_string;
+  PFN_cuCtxGetCurrent_v4000 current_context;
+  PFN_cuCtxPushCurrent_v4000 push_context;
+  PFN_cuCtxPopCurrent_v4000 pop_context;
+  PFN_cuPointerGetAttributes_v7000 pointer_attributes;
+  PFN_cuTensorMapEncodeTiled_v12000 encode_tensor_map;
+} mg_driver_functions;
+
+/* Valid once mg_driver_load has succeeded. */
+extern mg_driver_functions mg_driver;
+
+mg_cuda_result mg_driver_load(void);
+
+mg_cuda_result mg_runtime_result(const char *call, cudaError_t error);
+mg_cuda_result mg_driver_result(const char *call, CUresult error);
+
+#endif

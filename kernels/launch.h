@@ -1,0 +1,29 @@
+/* Everything that is decided about a GEMM before its operands are known. */
+#ifndef MG_KERNELS_LAUNCH_H
+#define MG_KERNELS_LAUNCH_H
+
+#include "kernels/stream_k.h"
+#include "kernels/table.h"
+
+/* The choices that a user may pin. docs/tuning.md describes them. */
+typedef struct {
+  int32_t kernel;   /* An mg_kernel_id. */
+  int32_t ctas;     /* On each SM. */
+  int32_t stages;   /* The most steps in flight. */
+  int32_t cluster;  /* CTAs that share their tokens by multicast. */
+  int32_t split;    /* As mg_split_policy.peers. */
+  int32_t queue;    /* 1: a free worker takes the next unit. 0: units are dealt in turn. */
+  int32_t cohort;   /* As in mg_tiling. */
+  int32_t pdl;      /* 1: programmatic dependent launch. */
+  int32_t prefetch; /* 1: prefetch the TMA descriptors. */
+  int32_t lab;
+} mg_config;
+
+typedef struct {
+  mg_config config;
+  mg_split_policy split;
+  int32_t workers;     /* The most clusters that run at once. */
+  mg_routing capacity; /* The largest routing that a run may bring. It has no index. */
+} mg_launch;
+
+#endif

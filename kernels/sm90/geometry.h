@@ -1,0 +1,48 @@
+/* The sizes that the Hopper kernels, their launcher and the cost model agree on. */
+#ifndef MG_KERNELS_SM90_GEOMETRY_H
+#define MG_KERNELS_SM90_GEOMETRY_H
+
+#include "scales/layout.h"
+
+enum {
+  MG_GROUP_WARPS = 4,
+  MG_GROUP_THREADS = 128,
+  MG_PRODUCER_REGISTERS = 40,
+  MG_SM_REGISTERS = 65536,
+  MG_WGMMA_M = 64,
+  MG_WGMMA_K = 32,
+  MG_ROW_STEP = 8,    /* wgmma's N comes in these steps, and the swizzle repeats after them. */
+  MG_ROW_BYTES = 128, /* Of a row in shared memory: one scale group, and the swizzle's span. */
+  MG_STAGES = 12      /* The most steps in flight. Tall tiles fill the ring with fewer. */
+};
+
+/* With tokens on wgmma's N side (the swapped form) every thread needs a scale for a quarter of all
+ * tokens, and these loads compete with wgmma for shared memory. With tokens on the M side (the tall
+ * form) it needs two, but rows come in blocks of 64. The swapped form is the faster one up to: */
+enum {
+  MG_SWAPPED_ROWS = 88, /* for a tile of its own, */
+  MG_SPILL_ROWS = 24    /* and for a remainder below tall blocks. */
+};
+
+/* The rows that a kernel multiplies for a tile of `rows` rows. It has a mainloop for each. */
+MG_PORTABLE int32_t mg_tile_height(int32_t rows, bool tall) {
+  const int32_t height = mg_round_up(rows, MG_ROW_STEP);
+  const bool swapped = !tall || height <= MG_SWAPPED_ROWS;
+  return swapped || height % MG_WGMMA_M <= MG_SPILL_ROWS ? height : mg_round_up(height, MG_WGMMA_M);
+}
+
+/* How many of them are in the swapped form: the last ones. */
+MG_PORTABLE int32_t mg_swapped_rows(int32_t height, bool tall) {
+  return tall && height > MG_SWAPPED_ROWS ? height % MG_WGMMA_M : height;
+}
+
+/* One k step in shared memory: the weight rows, then the token rows. */
+MG_PORTABLE int32_t mg_stage_bytes(int32_t tile_n, int32_t height) {
+  return (tile_n + height) * MG_ROW_BYTES;
+}
+
+MG_PORTABLE int32_t mg_output_bytes(int32_t tile_n, int32_t height) {
+  return tile_n * height * (int32_t)sizeof(uint16_t);
+}
+
+#endif

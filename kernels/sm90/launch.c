@@ -1,0 +1,104 @@
+#include "kernels/sm90/launch.h"
+
+#include "kernels/cuda/driver.h"
+#include "kernels/sm90/tensor_maps.h"
+#include "kernels/sm90/workspace.h"
+
+mg_cuda_result mg_sm90_load(mg_kernel_id kernel) {
+  const mg_sm90_entry entry = mg_sm90_gemm_entry(kernel);
+  struct cudaFuncAttributes attributes;
+  cudaError_t error = cudaFuncSetAttribute(
+      entry.function, cudaFuncAttributeMaxDynamicSharedMemorySize, entry.shared_bytes);
+  if (!error)
+    error = cudaFuncGetAttributes(&attributes, mg_sm90_prepare_entry());
+  return mg_runtime_result("loading the kernels", error);
+}
+
+static void bind_workspace(mg_sm90_params *params, const mg_launch *launch, char *memory) {
+  const mg_workspace parts = mg_sm90_workspace(launch);
+  if (!parts.bytes)
+    return;
+  params->counters = (int32_t *)memory;
+  params->counter_count = parts.counters;
+  params->partials = (float *)(memory + parts.partials_offset);
+  params->partial_floats = parts.partial_floats;
+  if (parts.segments)
+    params->table = (mg_segment_table){(int32_t *)(memory + parts.count_offset),
+                                       (mg_segment *)(memory + parts.segments_offset),
+                                       (int32_t *)(memory + parts.blocks_before_offset)};
+}
+
+static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, void *workspace) {
+  const mg_config *config = &launch->config;
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  const mg_routing *routing = &gemm->routing;
+  mg_sm90_params params = {.gemm = *gemm,
+                           .config = *config,
+                           .tiling =
+                               mg_kernel_tiling(kernel, gemm->n, config->cluster, config->cohort),
+                           .split = launch->split,
+                           .steps = mg_ceil_div(gemm->k, MG_GROUP_K),
+                           .workers = launch->workers};
+  params.max_blocks =
+      mg_max_blocks(&params.tiling, mg_total_rows(routing),
+                    routing->layout == MG_ROW_IDS ? MG_WINDOW_ROWS : routing->experts);
+  const int32_t height = mg_tile_height(mg_min(routing->rows, kernel->tile_rows), kernel->tall);
+  while (MG_ROW_STEP << params.token_maps <= height)
+    params.token_maps++;
+  bind_workspace(&params, launch, workspace);
+  return params;
+}
+
+static cudaError_t start(const void *function, cudaLaunchConfig_t shape, int32_t cluster, bool pdl,
+                         void **arguments) {
+  cudaLaunchAttribute attributes[2];
+  shape.attrs = attributes;
+  if (pdl)
+    attributes[shape.numAttrs++] =
+        (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                              .val.programmaticStreamSerializationAllowed = 1};
+  if (cluster > 1)
+    attributes[shape.numAttrs++] = (cudaLaunchAttribute){
+        .id = cudaLaunchAttributeClusterDimension, .val.clusterDim = {(unsigned)cluster, 1, 1}};
+  return cudaLaunchKernelExC(&shape, function, arguments);
+}
+
+static cudaError_t start_prepare(mg_sm90_params *params, cudaStream_t stream) {
+  const cudaLaunchConfig_t shape = {
+      .gridDim = {1, 1, 1},
+      .blockDim = {params->table.count ? MG_PREPARE_THREADS : MG_GROUP_THREADS, 1, 1},
+      .stream = stream};
+  return start(mg_sm90_prepare_entry(), shape, 1, params->config.pdl, (void *[]){params});
+}
+
+static cudaError_t start_gemm(mg_tensor_maps *maps, mg_sm90_params *params, cudaStream_t stream) {
+  const mg_config *config = &params->config;
+  const mg_sm90_entry entry = mg_sm90_gemm_entry((mg_kernel_id)config->kernel);
+  const cudaLaunchConfig_t shape = {
+      .gridDim = {(unsigned)(params->workers * config->cluster), 1, 1},
+      .blockDim = {(unsigned)mg_kernel_warps(&mg_kernels[config->kernel]) * 32, 1, 1},
+      .dynamicSmemBytes = (size_t)entry.shared_bytes,
+      .stream = stream};
+  return start(entry.function, shape, config->cluster, config->pdl, (void *[]){maps, params});
+}
+
+mg_cuda_result mg_sm90_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
+                           void *stream) {
+  mg_sm90_params params = make_params(launch, gemm, workspace);
+  mg_tensor_maps maps = {0};
+  const mg_cuda_result encoded = mg_encode_tensor_maps(&params, &maps);
+  if (encoded.call)
+    return encoded;
+
+  const int32_t rows = gemm->routing.rows;
+  const int32_t window = gemm->routing.layout == MG_ROW_IDS ? MG_WINDOW_ROWS : rows;
+  cudaError_t error = cudaSuccess;
+  for (; !error && params.window_begin < rows; params.window_begin = params.window_end) {
+    params.window_end = params.window_begin + mg_min(window, rows - params.window_begin);
+    if (params.counter_count || params.table.count)
+      error = start_prepare(&params, stream);
+    if (!error)
+      error = start_gemm(&maps, &params, stream);
+  }
+  return mg_runtime_result("cudaLaunchKernelExC", error);
+}

@@ -1,0 +1,16 @@
+/* Launches the Hopper kernels on the current device. */
+#ifndef MG_KERNELS_SM90_LAUNCH_H
+#define MG_KERNELS_SM90_LAUNCH_H
+
+#include "kernels/cuda/device.h"
+#include "kernels/gemm.h"
+#include "kernels/launch.h"
+
+/* Loads the kernel's code now. Left to the first run, that could allocate and synchronise. */
+mg_cuda_result mg_sm90_load(mg_kernel_id kernel);
+
+/* `gemm` has at least one row. */
+mg_cuda_result mg_sm90_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
+                           void *stream);
+
+#endif

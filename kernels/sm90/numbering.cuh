@@ -1,0 +1,66 @@
+// Numbers the blocks of all segments, with every thread of a CTA.
+#ifndef MG_KERNELS_SM90_NUMBERING_CUH
+#define MG_KERNELS_SM90_NUMBERING_CUH
+
+#include "kernels/sm90/params.h"
+#include "kernels/sm90/ptx.cuh"
+
+struct Span {
+  int32_t begin;
+  int32_t end;
+};
+
+// This thread's part of [begin, end). Parts follow each other in the order of the threads.
+template <int THREADS>
+MG_DEVICE Span my_span(int32_t begin, int32_t end) {
+  const int32_t length = mg_ceil_div(end - begin, THREADS);
+  const int32_t first = mg_min(begin + (int32_t)threadIdx.x * length, end);
+  return {first, mg_min(first + length, end)};
+}
+
+// The sum of `value` over the threads before this one, saturated at `limit` (below 2^26).
+MG_DEVICE int32_t sum_before(int32_t value, int32_t limit, int32_t *warp_totals) {
+  const uint32_t lane = lane_id();
+  const uint32_t warp = threadIdx.x / 32;
+  int32_t through = value;
+#pragma unroll
+  for (uint32_t distance = 1; distance < 32; distance *= 2) {
+    const int32_t earlier = __shfl_up_sync(ALL_LANES, through, distance);
+    through += lane >= distance ? earlier : 0;
+  }
+  if (lane == 31)
+    warp_totals[warp] = mg_min(through, limit);
+  __syncthreads();
+  const int32_t earlier_warps = __reduce_add_sync(ALL_LANES, lane < warp ? warp_totals[lane] : 0);
+  return mg_min(mg_min(earlier_warps, limit) + mg_min(through - value, limit), limit);
+}
+
+MG_DEVICE mg_segment segment_at(const mg_sm90_params &params, int32_t index) {
+  return params.table.segments ? params.table.segments[index]
+                               : mg_expert_segment(&params.gemm.routing, index);
+}
+
+// Fills blocks_before[0] to blocks_before[segments], and reports a corrupt index.
+template <int THREADS>
+MG_DEVICE void number_blocks(const mg_sm90_params &params, int32_t segments, int32_t *blocks_before,
+                             int32_t *warp_totals) {
+  const Span span = my_span<THREADS>(0, segments);
+  int32_t blocks = 0;
+  bool clamped = false;
+  for (int32_t i = span.begin; i < span.end; i++) {
+    const mg_segment segment = segment_at(params, i);
+    blocks += mg_block_count(&params.tiling, segment.end - segment.begin);
+    blocks = mg_min(blocks, params.max_blocks);
+    blocks_before[i + 1] = blocks;
+    clamped |= segment.clamped;
+  }
+  const int32_t earlier = sum_before(blocks, params.max_blocks, warp_totals);
+  for (int32_t i = span.begin; i < span.end; i++)
+    blocks_before[i + 1] = mg_min(blocks_before[i + 1] + earlier, params.max_blocks);
+  if (threadIdx.x == 0)
+    blocks_before[0] = 0;
+  if (clamped && params.gemm.status && blockIdx.x == 0)
+    atomicOr(params.gemm.status, MG_STATUS_CLAMPED);
+}
+
+#endif

@@ -1,0 +1,72 @@
+/* What the host hands to the Hopper kernels. */
+#ifndef MG_KERNELS_SM90_PARAMS_H
+#define MG_KERNELS_SM90_PARAMS_H
+
+#include "kernels/gemm.h"
+#include "kernels/launch.h"
+#include "kernels/sm90/geometry.h"
+
+#include <cuda.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+  MG_TOKEN_MAPS = 6,  /* Boxes of 8, 16, ... 256 rows, which add up to any height. */
+  MG_STORE_ROWS = 64, /* The output's box. */
+  MG_STORE_COLS = 64,
+  MG_PREPARE_THREADS = 1024
+};
+
+/* The token and output maps are ragged: a box moves only as many rows as it is told to. They view
+ * the matrix as [end][box row][column], where both outer axes step by one row. Box coordinates
+ * (column, box rows - count, first row + count) then start at the first row, and put all but
+ * `count` rows out of bounds, so that a load fills them with zeros and a store skips them. */
+typedef struct {
+  CUtensorMap weights;
+  CUtensorMap output;
+  CUtensorMap tokens[MG_TOKEN_MAPS];
+} mg_tensor_maps;
+
+/* Segments that the prepare kernel has listed. All NULL if each CTA finds them for itself. */
+typedef struct {
+  int32_t *count;
+  mg_segment *segments;
+  int32_t *blocks_before; /* One more than the segments: the last is the total. */
+} mg_segment_table;
+
+typedef struct {
+  mg_gemm gemm;
+  mg_config config;
+  mg_tiling tiling;
+  mg_split_policy split;
+  mg_segment_table table;
+  int32_t window_begin; /* The row ids that this launch covers. */
+  int32_t window_end;
+  int32_t max_blocks;
+  int32_t steps; /* Along k. */
+  int32_t workers;
+  int32_t token_maps; /* How many of them this launch can need. */
+  int32_t counter_count;
+  int32_t partial_floats;
+  int32_t *counters; /* The queue's, then one for each split tile. */
+  float *partials;
+} mg_sm90_params;
+
+typedef struct {
+  const void *function;
+  int32_t shared_bytes;
+} mg_sm90_entry;
+
+/* Takes (mg_tensor_maps, mg_sm90_params). */
+mg_sm90_entry mg_sm90_gemm_entry(mg_kernel_id kernel);
+
+/* Takes (mg_sm90_params), in one CTA. It zeroes the counters and fills the table. */
+const void *mg_sm90_prepare_entry(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,250 @@
+// Thin names for the PTX that the Hopper kernels use. Shared-memory addresses are 32 bits wide.
+#ifndef MG_KERNELS_SM90_PTX_CUH
+#define MG_KERNELS_SM90_PTX_CUH
+
+#include <cuda.h>
+#include <stdint.h>
+
+#define MG_DEVICE __device__ __forceinline__
+
+// ---- Threads ----
+
+constexpr uint32_t ALL_LANES = 0xFFFFFFFF;
+
+MG_DEVICE uint32_t lane_id() {
+  return threadIdx.x % 32;
+}
+
+// threadIdx.x, read anew. What is derived from it cannot be hoisted out of the loop over jobs, to
+// take up registers that the mainloop needs.
+MG_DEVICE uint32_t thread_id_here() {
+  uint32_t id = 0;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(id));
+  return id;
+}
+
+// Moves a value on which the warp agrees to a uniform register, where wgmma wants its descriptors.
+// A shuffle would not do: ptxas drops it if the value came from a uniform address.
+template <class T>
+MG_DEVICE T warp_uniform(T value) {
+  return (T)__reduce_or_sync(ALL_LANES, (uint32_t)value);
+}
+
+MG_DEVICE bool elect_one() {
+  uint32_t elected = 0;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected;
+}
+
+MG_DEVICE uint32_t cluster_rank() {
+  uint32_t rank = 0;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+MG_DEVICE uint32_t cluster_id() {
+  uint32_t id = 0;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(id));
+  return id;
+}
+
+MG_DEVICE void cluster_sync() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+template <int ID, int THREADS>
+MG_DEVICE void named_sync() {
+  asm volatile("bar.sync %0, %1;" ::"n"(ID), "n"(THREADS) : "memory");
+}
+
+template <int REGISTERS>
+MG_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+
+template <int REGISTERS>
+MG_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+
+// ---- Dependent launch ----
+
+MG_DEVICE void wait_for_earlier_kernels() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+MG_DEVICE void let_next_kernel_start() {
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+
+// ---- Global memory ----
+
+// Adds one and returns the count before, ordering this thread's accesses on both sides of it.
+MG_DEVICE int32_t count_arrival(int32_t *counter) {
+  int32_t before = 0;
+  asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;"
+               : "=r"(before)
+               : "l"(counter)
+               : "memory");
+  return before;
+}
+
+// ---- Shared memory ----
+
+// The same place in CTA `rank` of the cluster.
+MG_DEVICE uint32_t address_in(uint32_t rank, uint32_t address) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+MG_DEVICE float load_float(uint32_t address) {
+  float value = 0;
+  asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address));
+  return value;
+}
+
+MG_DEVICE float2 load_float2(uint32_t address) {
+  float2 value = {};
+  asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(value.x), "=f"(value.y) : "r"(address));
+  return value;
+}
+
+// Stores four 8x8 matrices of 16-bit values. Lane i gives the address of row i % 8 of matrix i / 8.
+MG_DEVICE void store_matrices(uint32_t address, uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+               "r"(a), "r"(b), "r"(c), "r"(d)
+               : "memory");
+}
+
+MG_DEVICE void store_transposed_matrices(uint32_t address, uint32_t a, uint32_t b) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(address),
+               "r"(a), "r"(b)
+               : "memory");
+}
+
+// ---- Barriers ----
+
+MG_DEVICE void barrier_init(uint32_t barrier, uint32_t arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+MG_DEVICE void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+MG_DEVICE void barrier_arrive(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+MG_DEVICE void barrier_arrive_in(uint32_t rank, uint32_t barrier, uint32_t arrivals = 1) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0], %1;" ::"r"(address_in(rank, barrier)),
+               "r"(arrivals)
+               : "memory");
+}
+
+// Arrives, and keeps the phase open until `bytes` have landed.
+MG_DEVICE void barrier_expect(uint32_t barrier, uint32_t bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+}
+
+MG_DEVICE void barrier_expect_in(uint32_t rank, uint32_t barrier, uint32_t bytes) {
+  asm volatile(
+      "mbarrier.arrive.expect_tx.shared::cluster.b64 _, [%0], %1;" ::"r"(address_in(rank, barrier)),
+      "r"(bytes)
+      : "memory");
+}
+
+// Whether the phase of parity `phase` is complete. On a new barrier, phase 1 is.
+MG_DEVICE bool barrier_test(uint32_t barrier, uint32_t phase) {
+  uint32_t complete = 0;
+  asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2;"
+               "selp.u32 %0, 1, 0, p; }"
+               : "=r"(complete)
+               : "r"(barrier), "r"(phase)
+               : "memory");
+  return complete;
+}
+
+MG_DEVICE void barrier_wait(uint32_t barrier, uint32_t phase) {
+  asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
+               "@!p bra again; }" ::"r"(barrier),
+               "r"(phase)
+               : "memory");
+}
+
+// ---- Asynchronous copies ----
+
+MG_DEVICE void copy_float(uint32_t to, const float *from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+}
+
+// Arrives once this thread's copy_float calls have landed.
+MG_DEVICE void barrier_arrive_after_copies(uint32_t barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+MG_DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+// Writes a word to another CTA, and counts its bytes on that CTA's barrier.
+MG_DEVICE void send_word(uint32_t rank, uint32_t to, int32_t word, uint32_t barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+          address_in(rank, to)),
+      "r"(word), "r"(address_in(rank, barrier))
+      : "memory");
+}
+
+MG_DEVICE uint64_t evict_first_policy() {
+  uint64_t policy = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
+MG_DEVICE uint64_t evict_normal_policy() {
+  uint64_t policy = 0;
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
+MG_DEVICE void tma_prefetch_descriptor(const CUtensorMap *map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int3 at, uint32_t barrier,
+                        uint64_t policy) {
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+               ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+               "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "l"(policy)
+               : "memory");
+}
+
+// Loads to the same place, and counts on the same barrier, in each CTA of `ranks`, a bit mask.
+MG_DEVICE void tma_multicast(uint32_t to, const CUtensorMap *map, int3 at, uint32_t barrier,
+                             uint16_t ranks) {
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+               ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+               "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "h"(ranks)
+               : "memory");
+}
+
+// TMA sees a thread's ordinary writes to shared memory only after this.
+MG_DEVICE void publish_to_tma() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+MG_DEVICE void tma_store(const CUtensorMap *map, int3 at, uint32_t from) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(map),
+      "r"(at.x), "r"(at.y), "r"(at.z), "r"(from)
+      : "memory");
+}
+
+// Waits until this thread's stores have read their shared memory.
+MG_DEVICE void tma_wait_until_read() {
+  asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
+#endif

@@ -1,0 +1,41 @@
+#include "kernels/sm90/workspace.h"
+
+#include "kernels/sm90/geometry.h"
+
+enum { PART_ALIGNMENT_BYTES = 256 };
+
+/* Adds a part to the workspace, and returns its offset. */
+static int64_t append(mg_workspace *workspace, int64_t count, int64_t element_bytes) {
+  const int64_t offset = workspace->bytes;
+  const int64_t lines = (count * element_bytes + PART_ALIGNMENT_BYTES - 1) / PART_ALIGNMENT_BYTES;
+  workspace->bytes += lines * PART_ALIGNMENT_BYTES;
+  return offset;
+}
+
+static int32_t table_segments(const mg_routing *capacity) {
+  if (capacity->layout == MG_ROW_IDS)
+    return mg_min(capacity->rows, MG_WINDOW_ROWS);
+  return capacity->experts > MG_RESIDENT_SEGMENTS ? capacity->experts : 0;
+}
+
+mg_workspace mg_sm90_workspace(const mg_launch *launch) {
+  const mg_config *config = &launch->config;
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  const int32_t ctas = launch->workers * config->cluster;
+  const bool splits = config->split != 1;
+  const int32_t height =
+      mg_tile_height(mg_min(launch->capacity.rows, kernel->tile_rows), kernel->tall);
+
+  mg_workspace workspace = {.counters = splits ? 1 + ctas : config->queue,
+                            .segments = table_segments(&launch->capacity),
+                            .partial_floats = splits ? kernel->tile_n * height : 0};
+  append(&workspace, workspace.counters, sizeof(int32_t));
+  if (workspace.segments) {
+    workspace.count_offset = append(&workspace, 1, sizeof(int32_t));
+    workspace.segments_offset = append(&workspace, workspace.segments, sizeof(mg_segment));
+    workspace.blocks_before_offset = append(&workspace, workspace.segments + 1, sizeof(int32_t));
+  }
+  workspace.partials_offset =
+      append(&workspace, (int64_t)2 * ctas * workspace.partial_floats, sizeof(float));
+  return workspace;
+}

@@ -1,0 +1,29 @@
+/* What the Hopper kernels keep in the host's workspace. */
+#ifndef MG_KERNELS_SM90_WORKSPACE_H
+#define MG_KERNELS_SM90_WORKSPACE_H
+
+#include "kernels/launch.h"
+
+enum {
+  /* Up to this many experts, each CTA numbers the tiles itself, in shared memory. */
+  MG_RESIDENT_SEGMENTS = 1024,
+  /* Row ids may start a segment on every row. To bound their table, a launch takes this many. */
+  MG_WINDOW_ROWS = 1 << 18,
+  MG_WORKSPACE_LIMIT_BYTES = 60 * 1000 * 1000
+};
+
+/* Offsets are in bytes. A part that the launch does not need has a count of 0. */
+typedef struct {
+  int32_t counters; /* The queue's, then one for each split tile. They lie first. */
+  int32_t segments;
+  int32_t partial_floats; /* Of each partial sum. */
+  int64_t count_offset;
+  int64_t segments_offset;
+  int64_t blocks_before_offset;
+  int64_t partials_offset;
+  int64_t bytes;
+} mg_workspace;
+
+mg_workspace mg_sm90_workspace(const mg_launch *launch);
+
+#endif

@@ -1,0 +1,21 @@
+/* Configurations as text: "kernel=sm90_e4m3_n128_m280,cluster=2". Text is how users pin choices and
+ * how tuning caches name them, so it keeps its meaning when the kernel table changes. */
+#ifndef MG_MOE_CONFIG_H
+#define MG_MOE_CONFIG_H
+
+#include "kernels/launch.h"
+#include "moe/reason.h"
+
+enum { MG_UNPINNED = -1, MG_CONFIG_TEXT_BYTES = 192 };
+
+/* Choices that `text` leaves open are MG_UNPINNED. NULL leaves them all. */
+bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why);
+
+void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]);
+
+/* `config`, with the choices that `pins` makes in place of its own. */
+mg_config mg_pin_config(mg_config config, const mg_config *pins);
+
+bool mg_same_config(const mg_config *a, const mg_config *b);
+
+#endif

@@ -1,0 +1,22 @@
+/* The cost model of the Hopper kernels. docs/tuning.md says how it was fitted. */
+#ifndef MG_MOE_COST_H
+#define MG_MOE_COST_H
+
+#include "kernels/launch.h"
+#include "moe/problem.h"
+#include "moe/profile.h"
+
+typedef struct {
+  double total_us;
+  double memory_us;   /* To move the operands through device memory. */
+  double sm_us;       /* For the busiest SM to work through its tiles. */
+  double overhead_us; /* Launches, start-up and stream-K's reduction. */
+} mg_cost;
+
+/* What stream-K weighs on the device. launch->split is not read. */
+mg_split_policy mg_split_costs(const mg_problem *problem, const mg_profile *profile,
+                               const mg_launch *launch);
+
+mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, const mg_launch *launch);
+
+#endif

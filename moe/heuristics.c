@@ -1,0 +1,151 @@
+#include "moe/heuristics.h"
+
+#include "kernels/sm90/geometry.h"
+#include "kernels/sm90/workspace.h"
+
+#include <stddef.h>
+
+enum { DEFAULT_COHORT = 8 };
+
+/* Where tensor cores are slow for the memory, as on the H20 (75 FLOP a byte, the H100 has 475),
+ * large batches are bound by the mainloop. Promoting by grouped scales needs two sets of
+ * accumulators, for which 3 CTAs per SM leave too few registers. Humming measured 5.6 ms at 3 CTAs
+ * and 4.2 ms at 2 on an H20, and caps them from this many rows up. */
+enum { CAPPED_FROM_ROWS = 6144, CAPPED_CTAS = 2, CAPPED_BELOW_FLOP_PER_BYTE = 150 };
+
+static bool occupancy_is_capped(const mg_problem *problem, const mg_profile *profile) {
+  return profile->fp8_tflops * 1e3 < CAPPED_BELOW_FLOP_PER_BYTE * profile->memory_gbps &&
+         problem->input_type == MG_E4M3 && problem->input_group != 0 &&
+         problem->capacity.layout != MG_MASKED && problem->expected_rows >= CAPPED_FROM_ROWS;
+}
+
+/* Under a limit, CTAs would spread over the SMs that were to stay free, so each counts as one. */
+static int32_t count_workers(const mg_profile *profile, const mg_config *config) {
+  const int32_t sms = mg_usable_sms(profile);
+  const int32_t ctas = sms < profile->sm_count ? sms : sms * config->ctas;
+  return mg_min(ctas, MG_MAX_WORKERS) / config->cluster;
+}
+
+static const char *find_fault(const mg_problem *problem, const mg_profile *profile,
+                              const mg_launch *launch) {
+  const mg_config *config = &launch->config;
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  if (kernel->compute_capability != profile->compute_capability)
+    return config->kernel == MG_KERNEL_CPU ? "it runs on the CPU backend only"
+                                           : "it needs a Hopper GPU (compute capability 9.0)";
+  if (config->kernel == MG_KERNEL_CPU)
+    return NULL;
+  if (config->ctas * mg_kernel_cta_registers(kernel) > MG_SM_REGISTERS)
+    return "its registers do not fit so many CTAs on an SM";
+  if (config->ctas > CAPPED_CTAS && occupancy_is_capped(problem, profile))
+    return "on this card, large batches with grouped scales need the registers of 2 CTAs per SM";
+  if (!launch->workers)
+    return "the SM limit leaves no room for a cluster";
+  if (problem->batch_invariant && (config->split != 1 || kernel->k_groups > 1))
+    return "splitting k changes the order of sums, and the plan is batch-invariant";
+  if (mg_sm90_workspace(launch).bytes > MG_WORKSPACE_LIMIT_BYTES)
+    return "its partial sums would not fit the workspace limit";
+  return NULL;
+}
+
+static mg_candidate assess(const mg_problem *problem, const mg_profile *profile, mg_config config) {
+  mg_candidate candidate = {.launch = {.config = config,
+                                       .workers = count_workers(profile, &config),
+                                       .capacity = problem->capacity}};
+  candidate.fault = find_fault(problem, profile, &candidate.launch);
+  if (!candidate.fault && config.kernel != MG_KERNEL_CPU) {
+    candidate.launch.split = mg_split_costs(problem, profile, &candidate.launch);
+    candidate.cost = mg_predict(problem, profile, &candidate.launch);
+    candidate.workspace_bytes = mg_sm90_workspace(&candidate.launch).bytes;
+  }
+  return candidate;
+}
+
+static bool outranks(const mg_candidate *a, const mg_candidate *b) {
+  if (a->fault || b->fault)
+    return !a->fault;
+  return a->tuned != b->tuned ? a->tuned : a->cost.total_us < b->cost.total_us;
+}
+
+/* Keeps the ranking sorted and free of repeats. Of equals, the one inserted first stays ahead. */
+static void insert(mg_ranking *ranking, mg_candidate candidate) {
+  for (int32_t i = 0; i < ranking->count; i++)
+    if (mg_same_config(&ranking->candidates[i].launch.config, &candidate.launch.config))
+      return;
+  int32_t at = ranking->count++;
+  for (; at > 0 && outranks(&candidate, &ranking->candidates[at - 1]); at--)
+    ranking->candidates[at] = ranking->candidates[at - 1];
+  ranking->candidates[at] = candidate;
+}
+
+static mg_config plain_config(int32_t kernel) {
+  return (mg_config){.kernel = kernel,
+                     .ctas = mg_kernels[kernel].ctas_per_sm,
+                     .stages = MG_STAGES,
+                     .cluster = 1,
+                     .split = 1,
+                     .cohort = DEFAULT_COHORT,
+                     .pdl = 1,
+                     .prefetch = 1};
+}
+
+static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
+                            const mg_profile *profile, int32_t kernel, const mg_config *pins) {
+  mg_config config = plain_config(kernel);
+  const int32_t choices = kernel == MG_KERNEL_CPU ? 1 : 2;
+  for (config.cluster = 1; config.cluster <= choices; config.cluster++)
+    for (config.split = 1; config.split > 1 - choices; config.split--)
+      for (config.queue = 0; config.queue < choices; config.queue++)
+        insert(ranking, assess(problem, profile, mg_pin_config(config, pins)));
+}
+
+static void insert_tuned(mg_ranking *ranking, const mg_problem *problem, const mg_profile *profile,
+                         const mg_config *tuned, const mg_config *pins) {
+  const mg_config config = mg_pin_config(plain_config(tuned->kernel), tuned);
+  const mg_config pinned = mg_pin_config(config, pins);
+  mg_candidate candidate = assess(problem, profile, config);
+  candidate.tuned = true;
+  if (!candidate.fault && mg_same_config(&config, &pinned))
+    insert(ranking, candidate);
+}
+
+void mg_rank(const mg_problem *problem, const mg_profile *profile, const mg_config *pins,
+             const mg_config *tuned, mg_ranking *ranking) {
+  ranking->count = 0;
+  if (tuned)
+    insert_tuned(ranking, problem, profile, tuned, pins);
+  const bool on_cpu = !profile->compute_capability;
+  for (int32_t kernel = 0; kernel < MG_KERNEL_COUNT; kernel++)
+    if (pins->kernel == MG_UNPINNED ? (kernel == MG_KERNEL_CPU) == on_cpu : kernel == pins->kernel)
+      insert_variants(ranking, problem, profile, kernel, pins);
+}
+
+static const char *largest_loss(const mg_cost *cost, const mg_cost *best) {
+  const double memory = cost->memory_us - best->memory_us;
+  const double sm = cost->sm_us - best->sm_us;
+  const double overhead = cost->overhead_us - best->overhead_us;
+  const double slower = cost->total_us - best->total_us;
+  if (overhead >= slower / 2)
+    return "more time in launches and reductions";
+  return memory > sm ? "more memory traffic" : "more work on the busiest SM";
+}
+
+void mg_explain(const mg_ranking *ranking, int32_t rank, mg_reason *verdict) {
+  const mg_candidate *candidate = &ranking->candidates[rank];
+  const mg_cost *cost = &candidate->cost;
+  const mg_cost *best = &ranking->candidates[0].cost;
+  if (candidate->fault)
+    mg_say(verdict, "not legal: %s", candidate->fault);
+  else if (candidate->tuned)
+    mg_say(verdict, "chosen: the tuning cache measured it fastest");
+  else if (candidate->launch.config.kernel == MG_KERNEL_CPU)
+    mg_say(verdict, "chosen: the CPU backend has one kernel");
+  else if (rank == 0)
+    mg_say(verdict, "chosen: memory %.1f us, busiest SM %.1f us, overhead %.1f us", cost->memory_us,
+           cost->sm_us, cost->overhead_us);
+  else if (ranking->candidates[0].tuned)
+    mg_say(verdict, "lost to the tuning cache");
+  else
+    mg_say(verdict, "lost by %.1f%%: %s", 100 * (cost->total_us / best->total_us - 1),
+           largest_loss(cost, best));
+}

@@ -1,0 +1,25 @@
+/* The shape key: all that the heuristics know of a GEMM. */
+#ifndef MG_MOE_PROBLEM_H
+#define MG_MOE_PROBLEM_H
+
+#include "kernels/segments.h"
+#include "scales/numbers.h"
+
+typedef struct {
+  mg_routing capacity; /* The largest routing that a run may bring. It has no index. */
+  int32_t n;
+  int32_t k;
+  int32_t expected_rows; /* At least 1. */
+  int32_t input_group;   /* 0 if input scales are not grouped along k. */
+  mg_type input_type;
+  mg_type weight_type;
+  mg_type output_type;
+  bool batch_invariant;
+} mg_problem;
+
+const char *mg_layout_name(mg_layout layout);
+
+/* The entries that routing->index has. */
+int32_t mg_index_length(const mg_routing *routing);
+
+#endif

@@ -1,0 +1,35 @@
+/* The tuning cache: measured choices, by device and shape. docs/tuning.md gives the format. */
+#ifndef MG_MOE_TUNING_H
+#define MG_MOE_TUNING_H
+
+#include "moe/config.h"
+#include "moe/problem.h"
+#include "moe/profile.h"
+
+#include <stddef.h>
+
+typedef struct {
+  uint64_t key; /* Of the device and the shape, rows aside. */
+  int32_t rows;
+  mg_config config; /* It names a kernel. Other choices may be MG_UNPINNED. */
+} mg_tuning_entry;
+
+/* All zeros is an empty cache. */
+typedef struct {
+  mg_tuning_entry *entries;
+  size_t count;
+} mg_tuning;
+
+/* Adds the file's entries for this device. On failure `tuning` is as it was. */
+bool mg_tuning_load(mg_tuning *tuning, const char *path, const mg_profile *profile, mg_reason *why);
+
+void mg_tuning_free(mg_tuning *tuning);
+
+/* The entry for this shape whose rows are nearest, if they are near. Else NULL. */
+const mg_config *mg_tuning_find(const mg_tuning *tuning, const mg_problem *problem,
+                                const mg_profile *profile);
+
+bool mg_tuning_store(const char *path, const mg_problem *problem, const mg_profile *profile,
+                     const mg_config *config, double us, mg_reason *why);
+
+#endif

@@ -1,0 +1,147 @@
+#include "plugin/plan.h"
+
+#include "kernels/sm90/launch.h"
+#include "moe/heuristics.h"
+#include "plugin/check_desc.h"
+#include "plugin/error.h"
+#include "plugin/structs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const double max_tuned_us = 1e12;
+
+static moegemm_status rank_candidates(const moegemm_context *context, const moegemm_gemm_desc *desc,
+                                      mg_problem *problem, mg_ranking *ranking,
+                                      moegemm_error *error) {
+  MG_REQUIRE(context);
+  mg_config pins;
+  MG_TRY(mg_check_desc(desc, problem, &pins, error));
+  mg_rank(problem, &context->profile, &pins,
+          mg_tuning_find(&context->tuning, problem, &context->profile), ranking);
+  return MOEGEMM_OK;
+}
+
+static moegemm_status choose(const moegemm_context *context, const moegemm_gemm_desc *desc,
+                             moegemm_plan *plan, moegemm_error *error) {
+  mg_ranking ranking;
+  MG_TRY(rank_candidates(context, desc, &plan->problem, &ranking, error));
+  const mg_candidate *best = &ranking.candidates[0];
+  if (best->fault) {
+    char config[MG_CONFIG_TEXT_BYTES];
+    mg_format_config(&best->launch.config, config);
+    return mg_fail(error, MOEGEMM_UNSUPPORTED, "config %s cannot run this on %s: %s", config,
+                   context->profile.device_name, best->fault);
+  }
+  plan->backend = context->backend;
+  plan->device = context->device;
+  plan->launch = best->launch;
+  plan->workspace_bytes = best->workspace_bytes;
+  return MOEGEMM_OK;
+}
+
+moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_desc *desc,
+                             moegemm_gemm_info *info, moegemm_error *error) {
+  moegemm_plan plan;
+  MG_TRY(choose(context, desc, &plan, error));
+  const mg_problem *problem = &plan.problem;
+  const mg_routing *capacity = &problem->capacity;
+  moegemm_gemm_info needs = {.workspace_bytes = plan.workspace_bytes,
+                             .alignment_bytes = MG_ALIGNMENT_BYTES,
+                             .weight_bytes = (int64_t)problem->n * problem->k,
+                             .input_scale_cols = mg_ceil_div(problem->k, MG_GROUP_K),
+                             .weight_scale_rows = mg_ceil_div(problem->n, MG_BLOCK_N),
+                             .weight_scale_cols = mg_ceil_div(problem->k, MG_GROUP_K),
+                             .index_length = mg_index_length(capacity),
+                             .weight_layout = MOEGEMM_WEIGHTS_ROW_MAJOR,
+                             .row_alignment =
+                                 capacity->layout == MG_PREFIX_SUMS ? capacity->alignment : 1};
+  (void)snprintf(needs.kernel, sizeof needs.kernel, "%s",
+                 mg_kernels[plan.launch.config.kernel].name);
+  return mg_write_struct(&mg_gemm_info_struct, &needs, info, error);
+}
+
+static mg_cuda_result load_kernel(const moegemm_plan *plan) {
+  mg_cuda_result result = mg_device_enter(&plan->device);
+  if (!result.call) {
+    result = mg_sm90_load((mg_kernel_id)plan->launch.config.kernel);
+    mg_device_leave();
+  }
+  return result;
+}
+
+moegemm_status mg_plan_gemm(const moegemm_context *context, const moegemm_gemm_desc *desc,
+                            moegemm_plan **plan, moegemm_error *error) {
+  MG_REQUIRE(plan);
+  *plan = NULL;
+  moegemm_plan made;
+  MG_TRY(choose(context, desc, &made, error));
+  if (context->modelled)
+    return mg_fail(error, MOEGEMM_NO_DEVICE, "a context with a modelled_device makes no plan");
+  if (made.backend == MOEGEMM_BACKEND_CUDA)
+    MG_TRY(mg_cuda_status(load_kernel(&made), MOEGEMM_CUDA_FAILURE, error));
+  *plan = malloc(sizeof made);
+  if (!*plan)
+    return mg_fail(error, MOEGEMM_OUT_OF_MEMORY, "there is no host memory for a plan");
+  **plan = made;
+  return mg_succeed(error);
+}
+
+moegemm_status mg_destroy_plan(moegemm_plan *plan, moegemm_error *error) {
+  free(plan);
+  return mg_succeed(error);
+}
+
+static moegemm_config_info describe_candidate(const mg_ranking *ranking, int32_t rank) {
+  const mg_candidate *candidate = &ranking->candidates[rank];
+  const mg_config *config = &candidate->launch.config;
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  moegemm_config_info info = {.predicted_us = candidate->cost.total_us,
+                              .legal = !candidate->fault,
+                              .tuned = candidate->tuned,
+                              .tile_n = kernel->tile_n,
+                              .tile_rows = kernel->tile_rows,
+                              .stages = config->stages,
+                              .cluster = config->cluster,
+                              .ctas_per_sm = config->ctas,
+                              .warps_per_cta = mg_kernel_warps(kernel),
+                              .registers = kernel->registers,
+                              .k_split = config->split ? config->split : MG_MAX_PEERS};
+  mg_reason verdict;
+  mg_explain(ranking, rank, &verdict);
+  (void)snprintf(info.kernel, sizeof info.kernel, "%s", kernel->name);
+  (void)snprintf(info.verdict, sizeof info.verdict, "%.*s", (int)sizeof info.verdict - 1,
+                 verdict.text);
+  _Static_assert(sizeof info.config == MG_CONFIG_TEXT_BYTES, "it is formatted in place");
+  mg_format_config(config, info.config);
+  return info;
+}
+
+moegemm_status mg_rank_gemm_configs(const moegemm_context *context, const moegemm_gemm_desc *desc,
+                                    int32_t rank, moegemm_config_info *info, int32_t *count,
+                                    moegemm_error *error) {
+  mg_problem problem;
+  mg_ranking ranking;
+  MG_TRY(rank_candidates(context, desc, &problem, &ranking, error));
+  if (count)
+    *count = ranking.count;
+  if (!info)
+    return mg_succeed(error);
+  MG_TRY(mg_check_range("rank", rank, 0, ranking.count - 1, error));
+  const moegemm_config_info described = describe_candidate(&ranking, rank);
+  return mg_write_struct(&mg_config_info_struct, &described, info, error);
+}
+
+moegemm_status mg_store_tuning(const moegemm_context *context, const char *path,
+                               const moegemm_gemm_desc *desc, double us, moegemm_error *error) {
+  MG_REQUIRE(path);
+  if (!(us >= 0 && us <= max_tuned_us))
+    return mg_fail(error, MOEGEMM_INVALID, "us is %g; allowed: 0 to %g", us, max_tuned_us);
+  moegemm_plan plan;
+  MG_TRY(choose(context, desc, &plan, error));
+  mg_reason why;
+  if (!mg_tuning_store(path, &plan.problem, &context->profile, &plan.launch.config, us, &why))
+    return mg_fail(error, MOEGEMM_BAD_FILE, "tuning cache %.200s was left as it was: %s", path,
+                   why.text);
+  return mg_succeed(error);
+}

@@ -1,0 +1,29 @@
+/* Plans, and the calls that ask what a plan would be. They share one path, so they cannot differ.
+ */
+#ifndef MG_PLUGIN_PLAN_H
+#define MG_PLUGIN_PLAN_H
+
+#include "plugin/context.h"
+
+enum { MG_ALIGNMENT_BYTES = 16 }; /* TMA's. The CPU backend asks the same, to find faults early. */
+
+struct moegemm_plan {
+  moegemm_backend backend;
+  mg_device device;
+  mg_problem problem;
+  mg_launch launch;
+  int64_t workspace_bytes;
+};
+
+moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_desc *desc,
+                             moegemm_gemm_info *info, moegemm_error *error);
+moegemm_status mg_plan_gemm(const moegemm_context *context, const moegemm_gemm_desc *desc,
+                            moegemm_plan **plan, moegemm_error *error);
+moegemm_status mg_destroy_plan(moegemm_plan *plan, moegemm_error *error);
+moegemm_status mg_rank_gemm_configs(const moegemm_context *context, const moegemm_gemm_desc *desc,
+                                    int32_t rank, moegemm_config_info *info, int32_t *count,
+                                    moegemm_error *error);
+moegemm_status mg_store_tuning(const moegemm_context *context, const char *path,
+                               const moegemm_gemm_desc *desc, double us, moegemm_error *error);
+
+#endif

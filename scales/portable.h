@@ -1,0 +1,40 @@
+/* For headers that compile both as C on the host and as device code, so that tests without a GPU
+ * run the very code that the GPU does. */
+#ifndef MG_SCALES_PORTABLE_H
+#define MG_SCALES_PORTABLE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* In CUDA these functions also shape templates, hence constexpr. */
+#ifdef __CUDACC__
+#define MG_PORTABLE __host__ __device__ __forceinline__ constexpr
+#else
+#define MG_PORTABLE static inline
+#endif
+
+MG_PORTABLE int32_t mg_min(int32_t a, int32_t b) {
+  return a < b ? a : b;
+}
+MG_PORTABLE int32_t mg_max(int32_t a, int32_t b) {
+  return a > b ? a : b;
+}
+
+MG_PORTABLE int32_t mg_clamp(int32_t value, int32_t low, int32_t high) {
+  return mg_min(mg_max(value, low), high);
+}
+
+/* For operands that are not negative. A GPU divides unsigned numbers faster. */
+MG_PORTABLE int32_t mg_div(int32_t a, int32_t b) {
+  return (int32_t)((uint32_t)a / (uint32_t)b);
+}
+
+MG_PORTABLE int32_t mg_ceil_div(int32_t a, int32_t b) {
+  return (int32_t)(((uint32_t)a + (uint32_t)b - 1) / (uint32_t)b);
+}
+
+MG_PORTABLE int32_t mg_round_up(int32_t a, int32_t b) {
+  return mg_ceil_div(a, b) * b;
+}
+
+#endif

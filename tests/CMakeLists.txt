@@ -1,0 +1,13 @@
+# One program tests the library. Suites named gpu_* are skipped where there is no Hopper GPU.
+file(GLOB sources CONFIGURE_DEPENDS support/*.c scales/*.c kernels/*.c moe/*.c plugin/*.c)
+if(NOT MOEGEMM_CUDA)
+  list(FILTER sources EXCLUDE REGEX "/streams\\.c$")
+endif()
+
+add_executable(library_tests ${sources})
+target_link_libraries(library_tests PRIVATE moegemm::moegemm moegemm_core moegemm_warnings
+                      PkgConfig::criterion)
+# Specs name their leading fields by position, and leave the rest to their defaults.
+target_compile_options(library_tests PRIVATE -Wno-missing-field-initializers)
+set_target_properties(library_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+add_test(NAME library COMMAND library_tests --timeout 300)

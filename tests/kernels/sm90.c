@@ -1,0 +1,96 @@
+/* Forces every Hopper kernel, tile height and schedule. The heuristics rarely pick some of them. */
+#include "kernels/table.h"
+#include "tests/support/fixture.h"
+#include "tests/support/random.h"
+
+#include <stdio.h>
+
+enum { FIRST_GPU_KERNEL = MG_KERNEL_CPU + 1, CONFIG_BYTES = 192 };
+
+TestSuite(gpu_sm90, .init = need_gpu);
+
+static void check_forced(fixture_spec spec, int kernel, const char *choices) {
+  char config[CONFIG_BYTES];
+  (void)snprintf(config, sizeof config, "kernel=%s,%s", mg_kernels[kernel].name, choices);
+  spec.backend = MOEGEMM_BACKEND_CUDA;
+  spec.config = config;
+  check_gemm(spec);
+}
+
+/* One expert for each multiple of 8 that the kernel can hold, full or up to 7 rows short. */
+static void check_every_height(moegemm_type output_type, int32_t sm_limit, const char *choices) {
+  for (int kernel = FIRST_GPU_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
+    int32_t counts[64];
+    const int32_t experts = mg_kernels[kernel].tile_rows / 8;
+    for (int32_t e = 0; e < experts; e++)
+      counts[e] = 8 * (e + 1) - (output_type == MOEGEMM_TYPE_FP16 ? 0 : e * 3 % 8);
+    check_forced((fixture_spec){.experts = experts,
+                                .n = 128,
+                                .k = 528,
+                                .counts = counts,
+                                .output_type = output_type,
+                                .sm_limit = sm_limit},
+                 kernel, choices);
+  }
+}
+
+Test(gpu_sm90, every_height_in_bf16) {
+  check_every_height(MOEGEMM_TYPE_BF16, 0, "split=1");
+}
+Test(gpu_sm90, every_height_in_fp16) {
+  check_every_height(MOEGEMM_TYPE_FP16, 0, "split=1");
+}
+Test(gpu_sm90, every_height_split) {
+  check_every_height(MOEGEMM_TYPE_BF16, 0, "split=3");
+}
+Test(gpu_sm90, every_height_on_one_sm) {
+  check_every_height(MOEGEMM_TYPE_BF16, 1, "queue=1");
+}
+Test(gpu_sm90, every_height_multicast) {
+  check_every_height(MOEGEMM_TYPE_BF16, 5, "cluster=2");
+}
+
+static void check_random_schedules(uint64_t first_seed) {
+  for (uint64_t seed = first_seed; seed < first_seed + 40; seed++) {
+    uint64_t state = seed;
+    int32_t counts[5];
+    for (int e = 0; e < 5; e++)
+      counts[e] = random_size(&state, 700);
+    fixture_spec spec = {.experts = 5, .counts = counts, .seed = seed};
+    spec.layout = random_int(&state, 0, MOEGEMM_LAYOUT_MASKED);
+    spec.n = 16 + 16 * random_size(&state, 40);
+    spec.k = 16 + 16 * random_size(&state, 160);
+    spec.sm_limit = 2 + random_size(&state, 140);
+
+    static const char *const splits[] = {"1", "auto", "2", "5", "16"};
+    const uint64_t bits = random_bits(&state);
+    char choices[CONFIG_BYTES / 2];
+    (void)snprintf(choices, sizeof choices,
+                   "cluster=%d,queue=%d,pdl=%d,prefetch=%d,cohort=%d,stages=%d,split=%s",
+                   1 + (int)(bits & 1), (int)(bits >> 1 & 1), (int)(bits >> 2 & 1),
+                   (int)(bits >> 3 & 1), 1 + (int)(bits >> 4 & 3), 2 + (int)((bits >> 8) % 11),
+                   splits[(bits >> 32) % 5]);
+    check_forced(spec, FIRST_GPU_KERNEL + (int)(seed % (MG_KERNEL_COUNT - 1)), choices);
+  }
+}
+
+Test(gpu_sm90, random_schedules_a) {
+  check_random_schedules(0);
+}
+Test(gpu_sm90, random_schedules_b) {
+  check_random_schedules(100);
+}
+Test(gpu_sm90, random_schedules_c) {
+  check_random_schedules(200);
+}
+
+/* Small enough to run under compute-sanitizer, and it reaches every kernel and role. */
+Test(gpu_sm90, smoke) {
+  static const int32_t counts[] = {270, 0, 5, 200};
+  for (int kernel = FIRST_GPU_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
+    fixture_spec spec = {.experts = 4, .n = 144, .k = 400, .counts = counts, .sm_limit = 8};
+    check_forced(spec, kernel, "cluster=1,split=2,queue=1");
+    spec.layout = MOEGEMM_LAYOUT_ROW_IDS;
+    check_forced(spec, kernel, "cluster=2,split=1,queue=0");
+  }
+}

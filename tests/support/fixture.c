@@ -1,0 +1,266 @@
+#include "tests/support/fixture.h"
+
+#include "tests/support/random.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { GUARD_BYTES = 1024, GROUP = 128, SPARE_ROWS = 3, BUFFERS = 8 };
+
+static int32_t ceil_div(int32_t a, int32_t b) {
+  return (a + b - 1) / b;
+}
+static bool is_masked(const fixture *f) {
+  return f->spec.layout == MOEGEMM_LAYOUT_MASKED;
+}
+
+/* ---- Buffers ---- */
+
+static char *with_guard(void *memory) {
+  return (char *)memory - GUARD_BYTES;
+}
+static size_t guarded_bytes(const buffer *b) {
+  return b->bytes + (size_t)2 * GUARD_BYTES;
+}
+
+static buffer make_buffer(const fixture *f, int64_t count, size_t element_bytes) {
+  buffer b = {.bytes = (size_t)count * element_bytes};
+  b.host = (char *)backend_alloc(MOEGEMM_BACKEND_CPU, guarded_bytes(&b)) + GUARD_BYTES;
+  b.twin = (char *)backend_alloc(f->spec.backend, guarded_bytes(&b)) + GUARD_BYTES;
+  memset(with_guard(b.host), POISON, guarded_bytes(&b));
+  return b;
+}
+
+static buffer *buffer_at(fixture *f, int i) {
+  buffer *all[BUFFERS] = {&f->index,         &f->input,  &f->input_scales, &f->weights,
+                          &f->weight_scales, &f->output, &f->workspace,    &f->status};
+  return all[i];
+}
+
+void fixture_upload(fixture *f) {
+  memset(f->output.host, POISON, f->output.bytes);
+  memset(f->status.host, 0, f->status.bytes);
+  for (int i = 0; i < BUFFERS; i++) {
+    const buffer *b = buffer_at(f, i);
+    backend_copy(f->spec.backend, with_guard(b->twin), with_guard(b->host), guarded_bytes(b));
+  }
+}
+
+static void check_guard(const fixture *f, const char *twin) {
+  uint8_t guard[GUARD_BYTES];
+  backend_copy(f->spec.backend, guard, twin, GUARD_BYTES);
+  for (int i = 0; i < GUARD_BYTES; i++)
+    if (guard[i] != POISON)
+      cr_assert_fail("a guard band was written");
+}
+
+void fixture_download(fixture *f) {
+  backend_copy(f->spec.backend, f->output.host, f->output.twin, f->output.bytes);
+  backend_copy(f->spec.backend, f->status.host, f->status.twin, f->status.bytes);
+  for (const buffer *b = &f->output; b <= &f->status; b++) {
+    check_guard(f, with_guard(b->twin));
+    check_guard(f, (char *)b->twin + b->bytes);
+  }
+}
+
+/* ---- Scales ---- */
+
+/* Returns the element at which [0][0][0] lies. */
+static int64_t lay_out_scales(const fixture *f, int32_t slabs, int32_t rows, buffer *b,
+                              moegemm_strides *strides) {
+  const int64_t cols = f->groups;
+  const moegemm_strides orders[SCALE_ORDERS] = {
+      [ROW_MAJOR] = {rows * cols, cols, 1},
+      [COLUMN_MAJOR] = {rows * cols, 1, rows},
+      [PADDED] = {rows * (2 * cols + 1) + 5, 2 * cols + 1, 2},
+      [REVERSED] = {-rows * cols, -cols, -1}};
+  *strides = orders[f->spec.scales];
+  const int64_t count = slabs * llabs(strides->expert);
+  *b = make_buffer(f, count, sizeof(float));
+  return f->spec.scales == REVERSED ? count - 1 : 0;
+}
+
+static float *scale_at(const buffer *b, const void *origin, moegemm_strides strides, int32_t slab,
+                       int32_t row, int32_t col) {
+  return (float *)b->host + ((const float *)origin - (const float *)b->twin) +
+         slab * strides.expert + row * strides.row + col * strides.col;
+}
+
+float *fixture_input_scale(const fixture *f, int32_t row, int32_t group) {
+  return scale_at(&f->input_scales, f->args.input_scales, f->args.input_scale_strides,
+                  row / f->spec.rows, row % f->spec.rows, group);
+}
+
+float *fixture_weight_scale(const fixture *f, int32_t expert, int32_t block, int32_t group) {
+  return scale_at(&f->weight_scales, f->args.weight_scales, f->args.weight_scale_strides, expert,
+                  block, group);
+}
+
+uint8_t *fixture_input(const fixture *f, int32_t row) {
+  return (uint8_t *)f->input.host + row * f->args.input_row_stride;
+}
+
+uint16_t *fixture_output(const fixture *f, int32_t row) {
+  return (uint16_t *)f->output.host + row * f->args.output_row_stride;
+}
+
+/* ---- Routing ---- */
+
+static int32_t align_up(const fixture_spec *spec, int32_t row) {
+  const bool pads = spec->layout != MOEGEMM_LAYOUT_OFFSETS;
+  return pads ? ceil_div(row, spec->alignment) * spec->alignment : row;
+}
+
+static int32_t rows_needed(const fixture_spec *spec) {
+  int32_t rows = 0;
+  for (int32_t e = 0; e < spec->experts; e++)
+    if (spec->layout != MOEGEMM_LAYOUT_MASKED)
+      rows = align_up(spec, rows) + spec->counts[e];
+    else if (spec->counts[e] > rows)
+      rows = spec->counts[e];
+  return rows;
+}
+
+void fixture_route(fixture *f, const int32_t *counts) {
+  int32_t *index = f->index.host;
+  memset(f->owners, -1, (size_t)f->total_rows * sizeof *f->owners);
+  if (f->spec.layout == MOEGEMM_LAYOUT_OFFSETS)
+    *index++ = 0;
+  for (int32_t e = 0, end = 0; e < f->spec.experts; e++) {
+    const int32_t begin = is_masked(f) ? e * f->spec.rows : align_up(&f->spec, end);
+    end = begin + counts[e];
+    for (int32_t row = begin; row < end; row++)
+      f->owners[row] = e;
+    if (f->spec.layout != MOEGEMM_LAYOUT_ROW_IDS)
+      index[e] = is_masked(f) ? counts[e] : end;
+  }
+  if (f->spec.layout == MOEGEMM_LAYOUT_ROW_IDS)
+    memcpy(index, f->owners, f->index.bytes);
+}
+
+void fixture_spoil_unowned_rows(fixture *f) {
+  for (int32_t row = 0; row < f->total_rows; row++)
+    if (f->owners[row] < 0) {
+      memset(fixture_input(f, row), POISON, (size_t)f->spec.k);
+      for (int32_t group = 0; group < f->groups; group++)
+        *fixture_input_scale(f, row, group) = row % 2 ? NAN : INFINITY;
+    }
+}
+
+/* ---- Making and running ---- */
+
+/* Mostly the large magnitudes that quantized data has, and never NaN. */
+static void fill_e4m3(uint8_t *values, size_t count, uint64_t *state) {
+  for (size_t i = 0; i < count; i++) {
+    const uint64_t bits = random_bits(state);
+    const uint8_t value = (uint8_t)(bits >> 8 & 15 ? bits | 0x60 : bits);
+    values[i] = (value & 0x7F) == 0x7F ? value - 1 : value;
+  }
+}
+
+static float random_scale(const fixture *f, uint64_t *state) {
+  const int32_t spread = f->spec.scale_spread;
+  return ldexpf((float)random_int(state, 1000, 1999),
+                random_int(state, 0, spread) - spread / 2 - 19);
+}
+
+static void fill_operands(fixture *f) {
+  uint64_t state = f->spec.seed;
+  fill_e4m3(f->weights.host, f->weights.bytes, &state);
+  for (int32_t group = 0; group < f->groups; group++)
+    for (int32_t e = 0; e < f->spec.experts; e++)
+      for (int32_t block = 0; block < ceil_div(f->spec.n, GROUP); block++)
+        *fixture_weight_scale(f, e, block, group) = random_scale(f, &state);
+  for (int32_t row = 0; row < f->total_rows; row++) {
+    fill_e4m3(fixture_input(f, row), (size_t)f->spec.k, &state);
+    for (int32_t group = 0; group < f->groups; group++)
+      *fixture_input_scale(f, row, group) = random_scale(f, &state);
+  }
+}
+
+static moegemm_gemm_info make_plan(fixture *f) {
+  const fixture_spec *spec = &f->spec;
+  const moegemm_gemm_desc desc = {.struct_size = sizeof desc,
+                                  .experts = spec->experts,
+                                  .n = spec->n,
+                                  .k = spec->k,
+                                  .max_rows = spec->rows,
+                                  .expected_rows = spec->expected_rows,
+                                  .layout = spec->layout,
+                                  .alignment = spec->alignment,
+                                  .output_type = spec->output_type,
+                                  .batch_invariant = spec->batch_invariant,
+                                  .config = spec->config};
+  moegemm_gemm_info info = {.struct_size = sizeof info};
+  moegemm_context *context = open_context(spec->backend, spec->sm_limit);
+  EXPECT_OK(api()->query_gemm(context, &desc, &info, &error));
+  EXPECT_OK(api()->plan_gemm(context, &desc, &f->plan, &error));
+  EXPECT_OK(api()->destroy_context(context, &error));
+  return info;
+}
+
+static void make_buffers(fixture *f, const moegemm_gemm_info *info) {
+  const fixture_spec *spec = &f->spec;
+  moegemm_gemm_args *args = &f->args;
+  *args = (moegemm_gemm_args){.struct_size = sizeof *args,
+                              .rows = spec->rows,
+                              .input_row_stride = spec->k + spec->row_padding,
+                              .output_row_stride = spec->n + spec->row_padding,
+                              .workspace_bytes = info->workspace_bytes};
+  f->index = make_buffer(f, info->index_length, sizeof(int32_t));
+  f->input = make_buffer(f, f->total_rows * args->input_row_stride, 1);
+  f->weights = make_buffer(f, spec->experts * info->weight_bytes, 1);
+  f->output = make_buffer(f, f->total_rows * args->output_row_stride, sizeof(uint16_t));
+  f->workspace = make_buffer(f, info->workspace_bytes, 1);
+  f->status = make_buffer(f, 1, sizeof(uint32_t));
+  const int64_t input_origin = lay_out_scales(f, f->total_rows / spec->rows, spec->rows,
+                                              &f->input_scales, &args->input_scale_strides);
+  const int64_t weight_origin = lay_out_scales(f, spec->experts, (int32_t)info->weight_scale_rows,
+                                               &f->weight_scales, &args->weight_scale_strides);
+  args->expert_index = f->index.twin;
+  args->input = f->input.twin;
+  args->input_scales = (float *)f->input_scales.twin + input_origin;
+  args->weights = f->weights.twin;
+  args->weight_scales = (float *)f->weight_scales.twin + weight_origin;
+  args->output = f->output.twin;
+  args->workspace = f->workspace.twin;
+  args->device_status = f->status.twin;
+}
+
+fixture *fixture_create(fixture_spec spec) {
+  spec.alignment = spec.alignment ? spec.alignment : 1;
+  spec.rows = spec.rows ? spec.rows : rows_needed(&spec) + SPARE_ROWS;
+  fixture *f = backend_alloc(MOEGEMM_BACKEND_CPU, sizeof *f);
+  *f = (fixture){.spec = spec, .groups = ceil_div(spec.k, GROUP)};
+  f->total_rows = is_masked(f) ? spec.experts * spec.rows : spec.rows;
+  f->owners = backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)f->total_rows * sizeof *f->owners);
+  const moegemm_gemm_info info = make_plan(f);
+  make_buffers(f, &info);
+  fill_operands(f);
+  fixture_route(f, spec.counts);
+  return f;
+}
+
+void fixture_destroy(fixture *f) {
+  for (int i = 0; i < BUFFERS; i++) {
+    free(with_guard(buffer_at(f, i)->host));
+    backend_free(f->spec.backend, with_guard(buffer_at(f, i)->twin));
+  }
+  EXPECT_OK(api()->destroy_plan(f->plan, &error));
+  free(f->owners);
+  free(f);
+}
+
+void fixture_run(fixture *f) {
+  fixture_upload(f);
+  EXPECT_OK(api()->run_gemm(f->plan, &f->args, &error));
+  fixture_download(f);
+}
+
+void check_gemm(fixture_spec spec) {
+  fixture *f = fixture_create(spec);
+  fixture_spoil_unowned_rows(f);
+  fixture_run(f);
+  fixture_check(f);
+  fixture_destroy(f);
+}

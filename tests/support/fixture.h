@@ -1,0 +1,75 @@
+/* One GEMM through the vtable, with random operands, guard bands and a check of its own in FP64. */
+#ifndef MG_TESTS_FIXTURE_H
+#define MG_TESTS_FIXTURE_H
+
+#include "tests/support/backend.h"
+
+#include <stdbool.h>
+
+typedef enum { ROW_MAJOR, COLUMN_MAJOR, PADDED, REVERSED, SCALE_ORDERS } scale_order;
+
+typedef struct {
+  moegemm_backend backend;
+  moegemm_layout layout;
+  int32_t experts;
+  int32_t n;
+  int32_t k;
+  const int32_t *counts; /* Rows of each expert. */
+  int32_t rows;          /* As in moegemm_gemm_args. Default: a few more than `counts` need. */
+  int32_t alignment;     /* Default: 1. */
+  moegemm_type output_type;
+  scale_order scales;
+  int32_t scale_spread; /* Scales differ by up to this many powers of two. */
+  int32_t row_padding;  /* Elements after each input and output row. */
+  int32_t sm_limit;
+  int32_t expected_rows;
+  bool batch_invariant;
+  const char *config;
+  uint64_t seed;
+} fixture_spec;
+
+/* Host bytes, and their twin on the backend. Both have guard bands before and after. */
+typedef struct {
+  void *host;
+  void *twin;
+  size_t bytes;
+} buffer;
+
+typedef struct {
+  fixture_spec spec;
+  moegemm_plan *plan;
+  moegemm_gemm_args args; /* For the twins. */
+  int32_t total_rows;
+  int32_t groups;
+  int32_t *owners; /* Each row's expert, or -1. */
+  buffer index, input, input_scales, weights, weight_scales, output, workspace, status;
+} fixture;
+
+fixture *fixture_create(fixture_spec spec);
+void fixture_destroy(fixture *f);
+
+/* These change or point to the host's bytes. */
+void fixture_route(fixture *f, const int32_t *counts);
+void fixture_spoil_unowned_rows(fixture *f);
+uint8_t *fixture_input(const fixture *f, int32_t row);
+float *fixture_input_scale(const fixture *f, int32_t row, int32_t group);
+float *fixture_weight_scale(const fixture *f, int32_t expert, int32_t block, int32_t group);
+uint16_t *fixture_output(const fixture *f, int32_t row);
+
+/* Upload also poisons the output. Download also checks the guard bands. */
+void fixture_upload(fixture *f);
+void fixture_download(fixture *f);
+void fixture_run(fixture *f); /* Upload, run and download. */
+
+/* Owned rows are right, no other byte of the output was written, and nothing was clamped. */
+void fixture_check(const fixture *f);
+
+/* All of the above, with garbage in the unowned rows. */
+void check_gemm(fixture_spec spec);
+
+double e4m3_value(uint8_t bits);
+double output_value(uint16_t bits, moegemm_type type);
+
+enum { POISON = 0xFF }; /* A NaN in every format. */
+
+#endif
