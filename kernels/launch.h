@@ -12,8 +12,10 @@ typedef struct {
   int32_t stages;   /* The most steps in flight. */
   int32_t cluster;  /* CTAs that share their tokens by multicast. */
   int32_t split;    /* As mg_split_policy.peers. */
+  int32_t trim;     /* As in mg_split_policy. */
   int32_t queue;    /* 1: a free worker takes the next unit. 0: units are dealt in turn. */
   int32_t cohort;   /* As in mg_tiling. */
+  int32_t evict;    /* 1: weights that only one tile reads are the first to leave L2. */
   int32_t pdl;      /* 1: programmatic dependent launch. */
   int32_t prefetch; /* 1: prefetch the TMA descriptors. */
   int32_t lab;
@@ -21,7 +23,7 @@ typedef struct {
 
 typedef struct {
   mg_config config;
-  mg_split_policy split;
+  mg_split_policy policy;
   int32_t workers;     /* The most clusters that run at once. */
   mg_routing capacity; /* The largest routing that a run may bring. It has no index. */
 } mg_launch;

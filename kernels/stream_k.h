@@ -18,6 +18,7 @@ enum {
 
 typedef struct {
   int32_t peers;   /* 0: weigh the costs below. 1: never split. More: split this many ways. */
+  bool trim;       /* Leave workers idle where that fills the last wave, and memory is the bound. */
   float step_us;   /* One step on one worker, with memory to itself. */
   float memory_us; /* One step's claim on the memory of the whole device. */
   float base_us;   /* Splitting at all: storing a partial sum and counting it. */
@@ -25,10 +26,11 @@ typedef struct {
 } mg_split_policy;
 
 typedef struct {
-  int32_t whole;  /* Tiles, and units, before the tail. */
-  int32_t tail;   /* Tiles. */
-  int32_t shares; /* Units. At least `tail`, and at most the workers. */
-  int32_t steps;  /* Of each tile. */
+  int32_t workers; /* That take part. */
+  int32_t whole;   /* Tiles, and units, before the tail. */
+  int32_t tail;    /* Tiles. */
+  int32_t shares;  /* Units. At least `tail`, and at most the workers. */
+  int32_t steps;   /* Of each tile. */
 } mg_partition;
 
 /* The steps [begin, end) of a tile. If `peers` is over 1, the slices of the tile keep their partial
@@ -43,17 +45,20 @@ typedef struct {
   int32_t counter; /* Below the workers. */
 } mg_slice;
 
+MG_PORTABLE float mg_reduction_us(const mg_split_policy *policy, int32_t tail, int32_t shares) {
+  if (shares == tail)
+    return 0;
+  const int32_t fewest_peers = mg_div(shares, tail);
+  const bool one_region = fewest_peers * tail != shares; /* A share may then store twice. */
+  return policy->base_us * (one_region ? 2.0F : 1.0F) +
+         policy->peer_us * (float)(fewest_peers + 2 * one_region);
+}
+
 MG_PORTABLE float mg_tail_us(const mg_split_policy *policy, int32_t tail, int32_t steps,
                              int32_t shares) {
   const float alone = (float)mg_ceil_div(tail * steps, shares) * policy->step_us;
   const float together = (float)(tail * steps) * policy->memory_us;
-  const float streaming = alone > together ? alone : together;
-  if (shares == tail)
-    return streaming;
-  const int32_t fewest_peers = mg_div(shares, tail);
-  const bool one_region = fewest_peers * tail != shares; /* A share may then store twice. */
-  return streaming + policy->base_us * (one_region ? 2.0F : 1.0F) +
-         policy->peer_us * (float)(fewest_peers + 2 * one_region);
+  return (alone > together ? alone : together) + mg_reduction_us(policy, tail, shares);
 }
 
 MG_PORTABLE int32_t mg_choose_shares(const mg_split_policy *policy, int32_t tail, int32_t steps,
@@ -67,18 +72,24 @@ MG_PORTABLE int32_t mg_choose_shares(const mg_split_policy *policy, int32_t tail
   for (int32_t shares = tail; shares < most;) {
     shares = mg_min(shares + tail, most);
     const float us = mg_tail_us(policy, tail, steps, shares);
-    if (us >= best_us)
-      break; /* Savings shrink and costs grow from here on. */
-    best = shares;
-    best_us = us;
+    if (us < best_us) {
+      best = shares;
+      best_us = us;
+    }
   }
   return best;
 }
 
 MG_PORTABLE mg_partition mg_partition_tiles(const mg_split_policy *policy, int32_t tiles,
                                             int32_t steps, int32_t workers) {
+  if (policy->trim && policy->peers <= 1 && tiles > workers) {
+    const int32_t fewest = mg_ceil_div(tiles, mg_ceil_div(tiles, workers));
+    const mg_partition trimmed = {fewest, tiles, 0, 0, steps};
+    if (policy->step_us <= (float)fewest * policy->memory_us)
+      return trimmed;
+  }
   const int32_t tail = policy->peers == 1 ? 0 : tiles - mg_div(tiles, workers) * workers;
-  const mg_partition partition = {tiles - tail, tail,
+  const mg_partition partition = {workers, tiles - tail, tail,
                                   tail ? mg_choose_shares(policy, tail, steps, workers) : 0, steps};
   return partition;
 }

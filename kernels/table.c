@@ -27,10 +27,7 @@ int32_t mg_kernel_cta_registers(const mg_kernel *kernel) {
 }
 
 mg_tiling mg_kernel_tiling(const mg_kernel *kernel, int32_t n, int32_t cluster, int32_t cohort) {
-  const int32_t unit_rows = kernel->tall ? MG_WGMMA_M : MG_ROW_STEP;
-  return (mg_tiling){.unit_rows = unit_rows,
-                     .block_units = kernel->tile_rows / unit_rows,
-                     .spill_rows = kernel->tile_rows % unit_rows,
+  return (mg_tiling){.cut = mg_kernel_cut(kernel->tile_rows, kernel->tall),
                      .tile_n = kernel->tile_n * cluster,
                      .col_tiles = mg_ceil_div(n, kernel->tile_n * cluster),
                      .cohort = cohort};

@@ -10,6 +10,10 @@ typedef struct {
   int32_t unit_rows;   /* Blocks start at multiples of this within their segment. */
   int32_t block_units; /* The most units in a block. */
   int32_t spill_rows;  /* A segment's last block may take this many rows more. */
+} mg_row_cut;
+
+typedef struct {
+  mg_row_cut cut;
   int32_t tile_n;
   int32_t col_tiles;
   int32_t cohort; /* The most blocks that cross the columns together. */
@@ -24,17 +28,18 @@ typedef struct {
 } mg_tile;
 
 MG_PORTABLE int32_t mg_unit_count(const mg_tiling *tiling, int32_t rows) {
-  return mg_ceil_div(mg_max(rows - tiling->spill_rows, mg_min(rows, 1)), tiling->unit_rows);
+  return mg_ceil_div(mg_max(rows - tiling->cut.spill_rows, mg_min(rows, 1)), tiling->cut.unit_rows);
 }
 
 MG_PORTABLE int32_t mg_block_count(const mg_tiling *tiling, int32_t rows) {
-  return mg_ceil_div(mg_unit_count(tiling, rows), tiling->block_units);
+  return mg_ceil_div(mg_unit_count(tiling, rows), tiling->cut.block_units);
 }
 
 /* No disjoint segments have more blocks than this. Corrupt offsets can make segments overlap, so
  * sums of blocks saturate here, which bounds their work. */
 MG_PORTABLE int32_t mg_max_blocks(const mg_tiling *tiling, int32_t total_rows, int32_t segments) {
-  return mg_div(total_rows, tiling->unit_rows * tiling->block_units) + mg_min(segments, total_rows);
+  return mg_div(total_rows, tiling->cut.unit_rows * tiling->cut.block_units) +
+         mg_min(segments, total_rows);
 }
 
 /* Tile number `index` of a segment.
@@ -59,23 +64,35 @@ MG_PORTABLE mg_tile mg_segment_tile(const mg_tiling *tiling, mg_segment segment,
   const int32_t units = mg_unit_count(tiling, rows);
   const int32_t least = mg_div(units, blocks);
   const int32_t longer = units - least * blocks; /* So many blocks, the first, get a unit more. */
-  const int32_t begin = (block * least + mg_min(block, longer)) * tiling->unit_rows;
-  const int32_t length = (least + (block < longer)) * tiling->unit_rows;
+  const int32_t begin = (block * least + mg_min(block, longer)) * tiling->cut.unit_rows;
+  const int32_t length = (least + (block < longer)) * tiling->cut.unit_rows;
   const mg_tile tile = {segment.expert, segment.begin + begin,
                         block == blocks - 1 ? rows - begin : length, col_tile * tiling->tile_n,
                         blocks};
   return tile;
 }
 
-/* The segment that holds `block`, given the blocks before each of `segments` segments. */
-MG_PORTABLE int32_t mg_find_segment(const int32_t *blocks_before, int32_t segments, int32_t block) {
-  int32_t low = 0;
-  for (int32_t span = segments; span > 1;) {
-    const int32_t half = span >> 1;
-    low += blocks_before[low + half] <= block ? half : 0;
-    span -= half;
+/* How many of the segments first, first + stride, ... (32 at most) start at `tile` or before. */
+MG_PORTABLE_WARP int32_t mg_probe_segments(const int32_t *tiles_before, int32_t segments,
+                                           int32_t first, int32_t stride, int32_t tile) {
+  int32_t count = 0;
+  MG_FOR_EACH_LANE (lane) {
+    const int32_t segment = first + lane * stride;
+    count += MG_COUNT_LANES(segment < segments && tiles_before[segment] <= tile);
   }
-  return low;
+  return count;
+}
+
+/* The segment that holds `tile`, given the tiles before each segment. */
+MG_PORTABLE_WARP int32_t mg_find_segment(const int32_t *tiles_before, int32_t segments,
+                                         int32_t tile) {
+  int32_t stride = 1;
+  while (stride * 32 < segments)
+    stride *= 32;
+  int32_t found = 0;
+  for (; stride; stride /= 32)
+    found += (mg_probe_segments(tiles_before, segments, found, stride, tile) - 1) * stride;
+  return found;
 }
 
 #endif

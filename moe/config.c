@@ -18,14 +18,16 @@ typedef struct {
 static const config_key keys[] = {
     KEY(kernel, 0, MG_KERNEL_COUNT - 1),
     KEY(ctas, 1, 3),
-    KEY(stages, 2, MG_STAGES),
+    KEY(stages, 3, MG_STAGES),
     KEY(cluster, 1, 2),
     KEY(split, 0, MG_MAX_PEERS),
+    KEY(trim, 0, 1),
     KEY(queue, 0, 1),
     KEY(cohort, 1, 64),
+    KEY(evict, 0, 1),
     KEY(pdl, 0, 1),
     KEY(prefetch, 0, 1),
-    KEY(lab, 0, 255),
+    KEY(lab, 0, 127),
 };
 #undef KEY
 enum { KEYS = sizeof keys / sizeof *keys, WORD_BYTES = 48 };

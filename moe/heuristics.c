@@ -7,6 +7,10 @@
 
 enum { DEFAULT_COHORT = 8 };
 
+/* Evicting weights first leaves L2 to the output's dirty lines, which is slower where there are
+ * many. It pays while k is this many times an expert's rows, so that output is 3% of the bytes. */
+enum { EVICT_FROM_K_PER_ROW = 64 };
+
 /* Where tensor cores are slow for the memory, as on the H20 (75 FLOP a byte, the H100 has 475),
  * large batches are bound by the mainloop. Promoting by grouped scales needs two sets of
  * accumulators, for which 3 CTAs per SM leave too few registers. Humming measured 5.6 ms at 3 CTAs
@@ -54,7 +58,7 @@ static mg_candidate assess(const mg_problem *problem, const mg_profile *profile,
                                        .capacity = problem->capacity}};
   candidate.fault = find_fault(problem, profile, &candidate.launch);
   if (!candidate.fault && config.kernel != MG_KERNEL_CPU) {
-    candidate.launch.split = mg_split_costs(problem, profile, &candidate.launch);
+    candidate.launch.policy = mg_split_costs(problem, profile, &candidate.launch);
     candidate.cost = mg_predict(problem, profile, &candidate.launch);
     candidate.workspace_bytes = mg_sm90_workspace(&candidate.launch).bytes;
   }
@@ -78,30 +82,41 @@ static void insert(mg_ranking *ranking, mg_candidate candidate) {
   ranking->candidates[at] = candidate;
 }
 
-static mg_config plain_config(int32_t kernel) {
+static mg_config plain_config(const mg_problem *problem, int32_t kernel) {
+  const int32_t mean_rows = problem->expected_rows / problem->capacity.experts;
   return (mg_config){.kernel = kernel,
                      .ctas = mg_kernels[kernel].ctas_per_sm,
                      .stages = MG_STAGES,
                      .cluster = 1,
                      .split = 1,
                      .cohort = DEFAULT_COHORT,
+                     .evict = mean_rows <= problem->k / EVICT_FROM_K_PER_ROW,
                      .pdl = 1,
                      .prefetch = 1};
 }
 
 static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
                             const mg_profile *profile, int32_t kernel, const mg_config *pins) {
-  mg_config config = plain_config(kernel);
-  const int32_t choices = kernel == MG_KERNEL_CPU ? 1 : 2;
-  for (config.cluster = 1; config.cluster <= choices; config.cluster++)
-    for (config.split = 1; config.split > 1 - choices; config.split--)
-      for (config.queue = 0; config.queue < choices; config.queue++)
+  /* What to do about a last wave that is not full: nothing, trim the workers, or stream-K. */
+  static const mg_config tails[] = {{.split = 1}, {.split = 1, .trim = 1}, {.split = 0}};
+  mg_config config = plain_config(problem, kernel);
+  if (kernel == MG_KERNEL_CPU) {
+    insert(ranking, assess(problem, profile, config));
+    return;
+  }
+  /* Multicast saves too little on short tiles to be worth ranking. */
+  for (config.cluster = 1; config.cluster <= 1 + mg_kernels[kernel].tall; config.cluster++)
+    for (config.queue = 0; config.queue <= 1; config.queue++)
+      for (size_t tail = 0; tail < sizeof tails / sizeof *tails; tail++) {
+        config.split = tails[tail].split;
+        config.trim = tails[tail].trim;
         insert(ranking, assess(problem, profile, mg_pin_config(config, pins)));
+      }
 }
 
 static void insert_tuned(mg_ranking *ranking, const mg_problem *problem, const mg_profile *profile,
                          const mg_config *tuned, const mg_config *pins) {
-  const mg_config config = mg_pin_config(plain_config(tuned->kernel), tuned);
+  const mg_config config = mg_pin_config(plain_config(problem, tuned->kernel), tuned);
   const mg_config pinned = mg_pin_config(config, pins);
   mg_candidate candidate = assess(problem, profile, config);
   candidate.tuned = true;

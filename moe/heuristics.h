@@ -6,7 +6,7 @@
 #include "moe/config.h"
 #include "moe/cost.h"
 
-enum { MG_MAX_CANDIDATES = 8 * MG_KERNEL_COUNT + 1 };
+enum { MG_MAX_CANDIDATES = 12 * MG_KERNEL_COUNT };
 
 typedef struct {
   mg_launch launch;

@@ -6,11 +6,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* In CUDA these functions also shape templates, hence constexpr. */
+/* MG_PORTABLE functions also shape templates, hence constexpr. An MG_PORTABLE_WARP function is
+ * called by a whole warp, whose lanes the host runs as a loop. */
 #ifdef __CUDACC__
 #define MG_PORTABLE __host__ __device__ __forceinline__ constexpr
+#define MG_PORTABLE_WARP __device__ __forceinline__
+#define MG_FOR_EACH_LANE(lane) if (const int32_t lane = (int32_t)(threadIdx.x % 32); true)
+#define MG_COUNT_LANES(condition) __popc(__ballot_sync(0xFFFFFFFF, condition))
 #else
 #define MG_PORTABLE static inline
+#define MG_PORTABLE_WARP static inline
+#define MG_FOR_EACH_LANE(lane) for (int32_t lane = 0; (lane) < 32; (lane)++)
+#define MG_COUNT_LANES(condition) (condition)
 #endif
 
 MG_PORTABLE int32_t mg_min(int32_t a, int32_t b) {

@@ -1,5 +1,6 @@
-// The way out. Consumers round a tile into its output step, and go on to the next tile while the
-// storer's TMA drains it. The step holds panels of 64 columns by the tile's height, swizzled.
+// The way out. Consumers round a tile into its output steps, and go on to the next tile while the
+// storer's TMA drains them. An SM writes only 32 bytes a cycle, so each panel of 64 columns is a
+// step of its own, and makes room for the next tile's operands as soon as it has gone.
 #ifndef MG_KERNELS_SM90_EPILOGUE_CUH
 #define MG_KERNELS_SM90_EPILOGUE_CUH
 
@@ -16,77 +17,69 @@ MG_DEVICE uint32_t round_pair(const float *pair) {
   return bits;
 }
 
-// The offset of 8 columns of a row, from `col` on, in an output step.
-template <int HEIGHT>
+// The offset in a panel of the 8 columns from `col` on, under the 128-byte swizzle.
 MG_DEVICE uint32_t staged_offset(uint32_t row, uint32_t col) {
-  const uint32_t chunk = (col % MG_STORE_COLS / 8) ^ (row % MG_ROW_STEP);
-  return (col / MG_STORE_COLS * HEIGHT + row) * MG_ROW_BYTES + chunk * 16;
+  return row * MG_ROW_BYTES + ((col / 8) ^ (row % MG_ROW_STEP)) * 16;
 }
 
-template <class A, int HEIGHT, mg_type TYPE>
-MG_DEVICE void stage_atom(uint32_t to, uint32_t thread, const float *tile_sums) {
+// Rounds the part of an atom that lies in `panel`.
+template <class A, mg_type TYPE>
+MG_DEVICE void stage_atom(int panel, uint32_t to, uint32_t group, uint32_t thread,
+                          const float *tile_sums) {
   if constexpr (A::PRESENT) {
-    const float *sums = tile_sums + A::FIRST_VALUE;
-    const uint32_t group = thread / MG_GROUP_THREADS;
+    constexpr bool SPANS_PANELS = A::N > MG_STORE_COLS;
+    constexpr int VALUES = A::VALUES * MG_STORE_COLS / A::N;
+    if (!SPANS_PANELS && A::col(group) != panel * MG_STORE_COLS)
+      return;
+    const float *sums = tile_sums + A::FIRST_VALUE + (SPANS_PANELS ? panel * VALUES : 0);
     const uint32_t lane = thread % 32;
     const uint32_t strip = thread / 32 % MG_GROUP_WARPS * 16; // A warp's part of wgmma's M.
     if constexpr (A::SWAPPED) {
-      to += staged_offset<HEIGHT>(A::row(group) + lane % 8, A::col(group) + strip + (lane & 8));
+      to += staged_offset(A::row(group) + lane % 8, strip + (lane & 8));
 #pragma unroll
-      for (int i = 0; i < A::VALUES; i += 4)
+      for (int i = 0; i < VALUES; i += 4)
         store_transposed_matrices(to + i / 4 * MG_ROW_STEP * MG_ROW_BYTES,
                                   round_pair<TYPE>(sums + i), round_pair<TYPE>(sums + i + 2));
     } else {
-      // Within a panel, 16 columns on is two chunks on, and the swizzle makes that an XOR.
-      to += staged_offset<HEIGHT>(A::row(group) + strip + lane % 16, A::col(group) + lane / 16 * 8);
 #pragma unroll
-      for (int i = 0; i < A::VALUES; i += 8) {
-        const uint32_t col = 2 * i;
-        store_matrices((to ^ (col % MG_STORE_COLS * 2)) +
-                           col / MG_STORE_COLS * HEIGHT * MG_ROW_BYTES,
+      for (int i = 0; i < VALUES; i += 8)
+        store_matrices(to + staged_offset(A::row(group) + strip + lane % 16, 2 * i + lane / 16 * 8),
                        round_pair<TYPE>(sums + i), round_pair<TYPE>(sums + i + 2),
                        round_pair<TYPE>(sums + i + 4), round_pair<TYPE>(sums + i + 6));
-      }
     }
   }
 }
 
+// Every consumer passes through the output steps, but only `complete` sums are written to them.
 template <class K, int HEIGHT, mg_type TYPE>
-MG_DEVICE void stage_bands(uint32_t to, const float *sums) {
+MG_DEVICE void stage_output(Pipeline<K> &pipe, uint32_t group, const float *sums, bool complete) {
   using B = Bands<K, HEIGHT>;
+  constexpr uint32_t BYTES = mg_panel_bytes(HEIGHT);
   const uint32_t thread = thread_id_here();
-  stage_atom<typename B::Early, HEIGHT, TYPE>(to, thread, sums);
-  stage_atom<typename B::Main, HEIGHT, TYPE>(to, thread, sums);
-  stage_atom<typename B::Half, HEIGHT, TYPE>(to, thread, sums);
-  stage_atom<typename B::Spill, HEIGHT, TYPE>(to, thread, sums);
+#pragma unroll
+  for (int panel = 0; panel < K::PANELS; panel++) {
+    const uint32_t at = pipe.place(BYTES);
+    barrier_wait(pipe.full(pipe.step.slot), pipe.step.phase);
+    if (complete) {
+      stage_atom<typename B::Early, TYPE>(panel, pipe.ring + at, group, thread, sums);
+      stage_atom<typename B::Main, TYPE>(panel, pipe.ring + at, group, thread, sums);
+      stage_atom<typename B::Half, TYPE>(panel, pipe.ring + at, group, thread, sums);
+      stage_atom<typename B::Spill, TYPE>(panel, pipe.ring + at, group, thread, sums);
+    }
+    publish_to_tma();
+    __syncwarp();
+    if (elect_one())
+      barrier_arrive(pipe.staged(panel));
+    pipe.next_step(at + BYTES);
+  }
 }
 
-// Every consumer passes through the output step, but only `complete` sums are written to it.
-template <class K, int HEIGHT>
-MG_DEVICE void stage_output(Pipeline<K> &pipe, mg_type type, const float *sums, bool complete) {
-  constexpr uint32_t BYTES = mg_output_bytes(K::TILE_N, HEIGHT);
-  const uint32_t at = pipe.place(BYTES);
-  barrier_wait(pipe.full(pipe.step.slot), pipe.step.phase);
-  if (complete && type == MG_FP16)
-    stage_bands<K, HEIGHT, MG_FP16>(pipe.ring + at, sums);
-  else if (complete)
-    stage_bands<K, HEIGHT, MG_BF16>(pipe.ring + at, sums);
-  publish_to_tma();
-  __syncwarp();
-  if (lane_id() == 0)
-    barrier_arrive(pipe.staged());
-  pipe.next_step(at + BYTES);
-}
-
-template <class K>
-MG_DEVICE void store_tile(const CUtensorMap *map, const mg_tile &tile, int32_t height,
-                          uint32_t from) {
+MG_DEVICE void store_panel(const CUtensorMap *map, const mg_tile &tile, int32_t col,
+                           uint32_t from) {
+#pragma unroll 1
   for (int32_t row = 0; row < tile.rows; row += MG_STORE_ROWS)
-    for (int32_t panel = 0; panel < K::TILE_N / MG_STORE_COLS; panel++)
-      tma_store(map,
-                ragged_box(tile.col + panel * MG_STORE_COLS, tile.row + row, tile.rows - row,
-                           MG_STORE_ROWS),
-                from + (panel * height + row) * MG_ROW_BYTES);
+    tma_store(map, ragged_box(col, tile.row + row, tile.rows - row, MG_STORE_ROWS),
+              from + row * MG_ROW_BYTES);
   tma_wait_until_read();
 }
 
@@ -95,21 +88,25 @@ template <class K>
 MG_DEVICE void store_outputs(Pipeline<K> pipe, const mg_tensor_maps &maps) {
   for (;; pipe.finish_job(true)) {
     const Job job = pipe.wait_for_job();
-    if (!job.tile.rows)
+    if (!job.height)
       return;
-    const int32_t height = mg_tile_height(job.tile.rows, K::TALL);
-    const uint32_t stage_bytes = mg_stage_bytes(K::TILE_N, height);
-    const uint32_t output_bytes = mg_output_bytes(K::TILE_N, height);
+    const uint32_t stage_bytes = mg_stage_bytes(K::TILE_N, job.height);
+#pragma unroll 1
     for (int32_t step = job.slice.begin; step < job.slice.end; step++)
       pipe.next_step(pipe.place(stage_bytes) + stage_bytes);
-    const uint32_t at = pipe.place(output_bytes);
 
-    barrier_wait(pipe.staged(), pipe.job_phase());
-    if (job.slice.peers == 1 || pipe.control().arrived_last[pipe.job_slot()])
-      store_tile<K>(&maps.output, job.tile, height, pipe.ring + at);
-    for (uint32_t rank = 0; rank < pipe.cluster; rank++)
-      barrier_arrive_in(rank, pipe.empty(pipe.step.slot), K::CONSUMER_WARPS);
-    pipe.next_step(at + output_bytes);
+    const uint32_t panel_bytes = mg_panel_bytes(job.height);
+#pragma unroll 1
+    for (int32_t panel = 0; panel < K::PANELS; panel++) {
+      const uint32_t at = pipe.place(panel_bytes);
+      barrier_wait(pipe.staged(panel), pipe.job_phase());
+      if (job.slice.peers == 1 || pipe.job_slot().arrived_last)
+        store_panel(&maps.output, job.tile, job.tile.col + panel * MG_STORE_COLS, pipe.ring + at);
+      barrier_arrive_in(0, pipe.empty(pipe.step.slot), K::CONSUMER_WARPS);
+      if (pipe.cluster > 1)
+        barrier_arrive_in(1, pipe.empty(pipe.step.slot), K::CONSUMER_WARPS);
+      pipe.next_step(at + panel_bytes);
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 #ifndef MG_KERNELS_SM90_GEOMETRY_H
 #define MG_KERNELS_SM90_GEOMETRY_H
 
+#include "kernels/tiles.h"
 #include "scales/layout.h"
 
 enum {
@@ -24,6 +25,13 @@ enum {
   MG_SPILL_ROWS = 24    /* and for a remainder below tall blocks. */
 };
 
+/* How a kernel whose tiles have up to `tile_rows` rows cuts segments. */
+MG_PORTABLE mg_row_cut mg_kernel_cut(int32_t tile_rows, bool tall) {
+  const int32_t unit_rows = tall ? MG_WGMMA_M : MG_ROW_STEP;
+  const mg_row_cut cut = {unit_rows, tile_rows / unit_rows, tile_rows % unit_rows};
+  return cut;
+}
+
 /* The rows that a kernel multiplies for a tile of `rows` rows. It has a mainloop for each. */
 MG_PORTABLE int32_t mg_tile_height(int32_t rows, bool tall) {
   const int32_t height = mg_round_up(rows, MG_ROW_STEP);
@@ -41,8 +49,9 @@ MG_PORTABLE int32_t mg_stage_bytes(int32_t tile_n, int32_t height) {
   return (tile_n + height) * MG_ROW_BYTES;
 }
 
-MG_PORTABLE int32_t mg_output_bytes(int32_t tile_n, int32_t height) {
-  return tile_n * height * (int32_t)sizeof(uint16_t);
+/* One output step: 64 columns of 16 bits. */
+MG_PORTABLE int32_t mg_panel_bytes(int32_t height) {
+  return height * MG_ROW_BYTES;
 }
 
 #endif

@@ -25,7 +25,7 @@ static void bind_workspace(mg_sm90_params *params, const mg_launch *launch, char
   if (parts.segments)
     params->table = (mg_segment_table){(int32_t *)(memory + parts.count_offset),
                                        (mg_segment *)(memory + parts.segments_offset),
-                                       (int32_t *)(memory + parts.blocks_before_offset)};
+                                       (int32_t *)(memory + parts.tiles_before_offset)};
 }
 
 static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, void *workspace) {
@@ -36,14 +36,14 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
                            .config = *config,
                            .tiling =
                                mg_kernel_tiling(kernel, gemm->n, config->cluster, config->cohort),
-                           .split = launch->split,
+                           .policy = launch->policy,
                            .steps = mg_ceil_div(gemm->k, MG_GROUP_K),
                            .workers = launch->workers};
   params.max_blocks =
       mg_max_blocks(&params.tiling, mg_total_rows(routing),
                     routing->layout == MG_ROW_IDS ? MG_WINDOW_ROWS : routing->experts);
   const int32_t height = mg_tile_height(mg_min(routing->rows, kernel->tile_rows), kernel->tall);
-  while (MG_ROW_STEP << params.token_maps <= height)
+  while (params.token_maps < MG_TOKEN_MAPS && mg_token_box_rows(params.token_maps) <= height)
     params.token_maps++;
   bind_workspace(&params, launch, workspace);
   return params;
@@ -79,7 +79,7 @@ static cudaError_t start_gemm(mg_tensor_maps *maps, mg_sm90_params *params, cuda
       .blockDim = {(unsigned)mg_kernel_warps(&mg_kernels[config->kernel]) * 32, 1, 1},
       .dynamicSmemBytes = (size_t)entry.shared_bytes,
       .stream = stream};
-  return start(entry.function, shape, config->cluster, config->pdl, (void *[]){maps, params});
+  return start(entry.function, shape, config->cluster, config->pdl, (void *[]){params, maps});
 }
 
 mg_cuda_result mg_sm90_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,

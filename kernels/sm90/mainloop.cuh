@@ -10,16 +10,18 @@
 // What a consumer thread knows of itself.
 struct Consumer {
   uint32_t group;
+  uint32_t lane;
   uint32_t ring_units;  // The ring's address, for descriptors.
   uint32_t row_scales;  // Byte offset of its first scale within a tall or half atom's scales,
   uint32_t pair_scales; // and within a swapped atom's.
 };
 
-MG_DEVICE Consumer make_consumer(uint32_t warp, uint32_t ring) {
-  const uint32_t row = warp % MG_GROUP_WARPS * 16 + lane_id() / 4;
-  const uint32_t pair = lane_id() % 4;
-  return {warp / MG_GROUP_WARPS, descriptor_units(ring), row * (uint32_t)sizeof(float),
-          pair * (uint32_t)sizeof(float2)};
+MG_DEVICE Consumer make_consumer(uint32_t group, uint32_t ring) {
+  const uint32_t thread = thread_id_here();
+  const uint32_t lane = thread % 32;
+  const uint32_t row = thread / 32 % MG_GROUP_WARPS * 16 + lane / 4;
+  return {group, lane, descriptor_units(ring), row * SCALE_ROW_BYTES,
+          lane % 4 * 2 * SCALE_ROW_BYTES};
 }
 
 // One k step, as it lies in shared memory.
@@ -52,17 +54,16 @@ struct Product {
   }
 
   MG_DEVICE void read_scales(const Consumer &me, const Stage &stage) {
-    constexpr uint32_t EIGHT_ROWS = MG_ROW_STEP * sizeof(float);
+    constexpr uint32_t EIGHT_ROWS = MG_ROW_STEP * SCALE_ROW_BYTES;
+    constexpr uint32_t TO_SECOND = A::SWAPPED ? SCALE_ROW_BYTES : EIGHT_ROWS;
     __syncwarp(); // Or ptxas puts these loads between the wgmmas, which then wait for them.
-    const float weight_scale = load_float(stage.scales + Control<K>::WEIGHT_SCALE * sizeof(float));
-    const uint32_t first = stage.scales + A::row(me.group) * sizeof(float);
+    const float weight_scale = load_float(stage.scales + K::ROWS * SCALE_ROW_BYTES);
+    const uint32_t first = stage.scales + A::row(me.group) * SCALE_ROW_BYTES +
+                           (A::SWAPPED ? me.pair_scales : me.row_scales);
 #pragma unroll
-    for (int i = 0; i < SCALE_PAIRS; i++) {
-      const float2 pair = A::SWAPPED ? load_float2(first + me.pair_scales + i * EIGHT_ROWS)
-                                     : make_float2(load_float(first + me.row_scales),
-                                                   load_float(first + me.row_scales + EIGHT_ROWS));
-      scales[i] = make_float2(pair.x * weight_scale, pair.y * weight_scale);
-    }
+    for (int i = 0; i < SCALE_PAIRS; i++)
+      scales[i] = {weight_scale * load_float(first + i * EIGHT_ROWS),
+                   weight_scale * load_float(first + i * EIGHT_ROWS + TO_SECOND)};
   }
 
   // Waits until at most LATER products, all started after this one, are unfinished.
@@ -95,16 +96,18 @@ struct Product<K, A, false> {
 };
 
 template <class K>
-MG_DEVICE void release_step(const Pipeline<K> &pipe, uint32_t slot) {
+MG_DEVICE void release_step(const Pipeline<K> &pipe, const Consumer &me, uint32_t slot) {
   __syncwarp();
-  if (lane_id() < pipe.cluster)
-    barrier_arrive_in(lane_id(), pipe.empty(slot));
+  if (me.lane < pipe.cluster)
+    barrier_arrive_in(me.lane, pipe.empty(slot));
 }
 
 template <class K, int HEIGHT>
-MG_DEVICE void multiply_steps(Pipeline<K> &pipe, const Consumer &me, int32_t steps, float *sums) {
+MG_DEVICE void multiply_steps(Pipeline<K> &pipe, uint32_t group, int32_t steps, float *sums) {
   using B = Bands<K, HEIGHT>;
   constexpr uint32_t BYTES = mg_stage_bytes(K::TILE_N, HEIGHT);
+
+  const Consumer me = make_consumer(group, pipe.ring);
 
   // Registers hold the product of only one tall atom, so an early one borrows the main one's.
   float main_values[B::Main::VALUES];
@@ -112,10 +115,15 @@ MG_DEVICE void multiply_steps(Pipeline<K> &pipe, const Consumer &me, int32_t ste
   float half_values[mg_max(B::Half::VALUES, 1)];
 
   uint32_t at = pipe.place(BYTES);
-  Stage next = {me.ring_units + at / DESCRIPTOR_UNIT_BYTES, pipe.scales(pipe.step.slot)};
-  bool ready = false;
+  Stage next = {me.ring_units + at / DESCRIPTOR_UNIT_BYTES, pipe.scales(pipe.scale_slot)};
+  // A tall tile is bound by this loop, so it waits for the next step while the tensor cores work.
+  // A short one is bound by memory, so it only looks, and releases its own step first.
+  constexpr bool WAITS_AHEAD = HEIGHT >= 3 * MG_WGMMA_M;
+  bool ready = WAITS_AHEAD;
+  if (WAITS_AHEAD)
+    barrier_wait(pipe.full(pipe.step.slot), pipe.step.phase);
 #pragma unroll 1
-  for (; steps > 0; steps--) {
+  do {
     const uint32_t slot = pipe.step.slot;
     const Stage stage = next;
     if (!ready)
@@ -141,16 +149,22 @@ MG_DEVICE void multiply_steps(Pipeline<K> &pipe, const Consumer &me, int32_t ste
 
     // Find the next step while the tensor cores work.
     pipe.next_step(at + BYTES);
+    pipe.next_scales(1);
     at = pipe.place(BYTES);
-    next = {me.ring_units + at / DESCRIPTOR_UNIT_BYTES, pipe.scales(pipe.step.slot)};
-    ready = barrier_test(pipe.full(pipe.step.slot), pipe.step.phase);
+    next = {me.ring_units + at / DESCRIPTOR_UNIT_BYTES, pipe.scales(pipe.scale_slot)};
+    asm volatile(""
+                 : "+r"(next.units), "+r"(next.scales)); // Or they are worked out after the wait.
+    if (WAITS_AHEAD)
+      barrier_wait(pipe.full(pipe.step.slot), pipe.step.phase);
+    else
+      ready = barrier_test(pipe.full(pipe.step.slot), pipe.step.phase);
 
     half.template wait<1>();
     half.promote(sums);
     main.template wait<0>();
-    release_step(pipe, slot);
+    release_step(pipe, me, slot);
     main.promote(sums);
-  }
+  } while (--steps);
 }
 
 #endif

@@ -1,4 +1,4 @@
-// Numbers the blocks of all segments, with every thread of a CTA.
+// Numbers the tiles of all segments, with the first THREADS threads of a CTA.
 #ifndef MG_KERNELS_SM90_NUMBERING_CUH
 #define MG_KERNELS_SM90_NUMBERING_CUH
 
@@ -19,18 +19,20 @@ MG_DEVICE Span my_span(int32_t begin, int32_t end) {
 }
 
 // The sum of `value` over the threads before this one, saturated at `limit` (below 2^26).
+template <int THREADS>
 MG_DEVICE int32_t sum_before(int32_t value, int32_t limit, int32_t *warp_totals) {
   const uint32_t lane = lane_id();
   const uint32_t warp = threadIdx.x / 32;
+  const int32_t warp_total = __reduce_add_sync(ALL_LANES, value);
+  if (lane == 0)
+    warp_totals[warp] = mg_min(warp_total, limit);
   int32_t through = value;
 #pragma unroll
   for (uint32_t distance = 1; distance < 32; distance *= 2) {
     const int32_t earlier = __shfl_up_sync(ALL_LANES, through, distance);
     through += lane >= distance ? earlier : 0;
   }
-  if (lane == 31)
-    warp_totals[warp] = mg_min(through, limit);
-  __syncthreads();
+  named_sync<1, THREADS>();
   const int32_t earlier_warps = __reduce_add_sync(ALL_LANES, lane < warp ? warp_totals[lane] : 0);
   return mg_min(mg_min(earlier_warps, limit) + mg_min(through - value, limit), limit);
 }
@@ -40,25 +42,28 @@ MG_DEVICE mg_segment segment_at(const mg_sm90_params &params, int32_t index) {
                                : mg_expert_segment(&params.gemm.routing, index);
 }
 
-// Fills blocks_before[0] to blocks_before[segments], and reports a corrupt index.
+// Fills tiles_before[0] to tiles_before[segments], and reports a corrupt index.
 template <int THREADS>
-MG_DEVICE void number_blocks(const mg_sm90_params &params, int32_t segments, int32_t *blocks_before,
-                             int32_t *warp_totals) {
+MG_DEVICE void number_tiles(const mg_sm90_params &params, const mg_tiling &tiling, int32_t segments,
+                            int32_t *tiles_before, int32_t *warp_totals) {
   const Span span = my_span<THREADS>(0, segments);
   int32_t blocks = 0;
   bool clamped = false;
+#pragma unroll 1
   for (int32_t i = span.begin; i < span.end; i++) {
     const mg_segment segment = segment_at(params, i);
-    blocks += mg_block_count(&params.tiling, segment.end - segment.begin);
-    blocks = mg_min(blocks, params.max_blocks);
-    blocks_before[i + 1] = blocks;
+    blocks =
+        mg_min(blocks + mg_block_count(&tiling, segment.end - segment.begin), params.max_blocks);
+    tiles_before[i + 1] = blocks;
     clamped |= segment.clamped;
   }
-  const int32_t earlier = sum_before(blocks, params.max_blocks, warp_totals);
+  const int32_t earlier = sum_before<THREADS>(blocks, params.max_blocks, warp_totals);
+#pragma unroll 1
   for (int32_t i = span.begin; i < span.end; i++)
-    blocks_before[i + 1] = mg_min(blocks_before[i + 1] + earlier, params.max_blocks);
+    tiles_before[i + 1] =
+        mg_min(tiles_before[i + 1] + earlier, params.max_blocks) * tiling.col_tiles;
   if (threadIdx.x == 0)
-    blocks_before[0] = 0;
+    tiles_before[0] = 0;
   if (clamped && params.gemm.status && blockIdx.x == 0)
     atomicOr(params.gemm.status, MG_STATUS_CLAMPED);
 }

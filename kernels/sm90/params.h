@@ -13,11 +13,23 @@ extern "C" {
 #endif
 
 enum {
-  MG_TOKEN_MAPS = 6,  /* Boxes of 8, 16, ... 256 rows, which add up to any height. */
+  MG_BOX_STEP = 32, /* Tokens load as one box of a multiple of this, and one of the rest. */
+  MG_TOKEN_MAPS = 9,
   MG_STORE_ROWS = 64, /* The output's box. */
   MG_STORE_COLS = 64,
   MG_PREPARE_THREADS = 1024
 };
+
+/* The token maps have boxes of 8, 16, 24, 32, 64, 96, 128, 192 and 256 rows. */
+MG_PORTABLE int32_t mg_token_box_rows(int32_t map) {
+  return map < 4 ? 8 * (map + 1) : map < 7 ? 32 * (map - 2) : 64 * (map - 4);
+}
+
+MG_PORTABLE int32_t mg_token_map(int32_t box_rows) {
+  return box_rows <= 32    ? box_rows / 8 - 1
+         : box_rows <= 128 ? box_rows / 32 + 2
+                           : box_rows / 64 + 4;
+}
 
 /* The token and output maps are ragged: a box moves only as many rows as it is told to. They view
  * the matrix as [end][box row][column], where both outer axes step by one row. Box coordinates
@@ -33,14 +45,14 @@ typedef struct {
 typedef struct {
   int32_t *count;
   mg_segment *segments;
-  int32_t *blocks_before; /* One more than the segments: the last is the total. */
+  int32_t *tiles_before; /* One more than the segments: the last is the total. */
 } mg_segment_table;
 
 typedef struct {
   mg_gemm gemm;
   mg_config config;
   mg_tiling tiling;
-  mg_split_policy split;
+  mg_split_policy policy;
   mg_segment_table table;
   int32_t window_begin; /* The row ids that this launch covers. */
   int32_t window_end;
@@ -59,7 +71,7 @@ typedef struct {
   int32_t shared_bytes;
 } mg_sm90_entry;
 
-/* Takes (mg_tensor_maps, mg_sm90_params). */
+/* Takes (mg_sm90_params, mg_tensor_maps). */
 mg_sm90_entry mg_sm90_gemm_entry(mg_kernel_id kernel);
 
 /* Takes (mg_sm90_params), in one CTA. It zeroes the counters and fills the table. */

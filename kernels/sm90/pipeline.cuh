@@ -1,7 +1,7 @@
 // The shared memory and the barriers through which the roles of a CTA hand work on.
 //
-// The scheduler posts jobs. A job is a run of k steps and then one output step, and each step has
-// its place in the ring (see ring.h):
+// The scheduler posts jobs. A job is a run of k steps and then an output step for each
+// panel of 64 columns. Every step has its place in the ring (see ring.h):
 //
 //     k step:       loaders --full--> consumers --empty--> loaders
 //     output step:  loaders --full--> consumers --staged--> storer --empty--> loaders
@@ -28,9 +28,11 @@ struct Kernel {
   static constexpr int REGISTERS = REGISTERS_;
 
   static constexpr int TILE_N = MG_WGMMA_M * N_GROUPS;
+  static constexpr int PANELS = TILE_N / MG_STORE_COLS;
   static constexpr int CONSUMER_WARPS = N_GROUPS * K_GROUPS * MG_GROUP_WARPS;
   static constexpr int CONSUMER_THREADS = CONSUMER_WARPS * 32;
   static constexpr int THREADS = CONSUMER_THREADS + MG_GROUP_THREADS;
+  static_assert(PANELS <= 2);
   static_assert(MG_BLOCK_N % TILE_N == 0, "a tile has one weight scale in each step");
   static_assert((CONSUMER_THREADS * REGISTERS + MG_GROUP_THREADS * MG_PRODUCER_REGISTERS) * CTAS <=
                 MG_SM_REGISTERS);
@@ -40,32 +42,39 @@ struct Kernel {
 struct Job {
   mg_tile tile;
   mg_slice slice;
+  int32_t height;
 };
 
+struct JobSlot {
+  uint64_t posted;
+  uint64_t staged[2]; // For each panel.
+  uint64_t done;      // Used in the cluster's first CTA, whose scheduler serves them all.
+  Job job;
+  int32_t arrived_last; // Of the slices of a split tile.
+};
+
+enum NamedBarrier { CONSUMERS_BARRIER = 1, OWNERS_BARRIER, PRODUCERS_BARRIER, START_BARRIER };
+
 constexpr uint32_t JOB_SLOTS = 4;
-constexpr uint32_t SCALE_TEAM_LANES = 8; // Load the scales of one step.
+constexpr int32_t NOTICE_STEPS =
+    4;                             // The loader takes as long for these as the scheduler for a job.
+constexpr int32_t SCALE_STEPS = 4; // A row's scales for so many steps lie side by side.
+constexpr uint32_t SCALE_ROW_BYTES = SCALE_STEPS * sizeof(float);
 constexpr uint32_t PRODUCER_READERS = 3; // Of each job: two loaders and the storer.
 
 template <class K>
 struct Control {
-  // Each row's input scale, then the weight scale. The pitch puts the steps that the scale loader
-  // writes at once in different banks.
-  static constexpr int WEIGHT_SCALE = K::ROWS;
-  static constexpr int SCALE_PITCH = mg_round_up(K::ROWS, 32) + SCALE_TEAM_LANES;
-  float scales[MG_STAGES][SCALE_PITCH];
+  // Each row's input scales, then the weight scales.
+  alignas(SCALE_ROW_BYTES) float scales[MG_STAGES / SCALE_STEPS][K::ROWS + 1][SCALE_STEPS];
 
   uint64_t full[MG_STAGES];
   uint64_t empty[MG_STAGES];
-  uint64_t posted[JOB_SLOTS];
-  uint64_t staged[JOB_SLOTS];
-  uint64_t done[JOB_SLOTS]; // Used in the cluster's first CTA, whose scheduler serves them all.
-  uint64_t hungry;          // The loader will soon need another job.
+  uint64_t hungry; // The loader will soon need another job.
+  JobSlot jobs[JOB_SLOTS];
 
-  Job jobs[JOB_SLOTS];
-  int32_t arrived_last[JOB_SLOTS]; // Of the slices of a split tile.
-  uint32_t step_starts[MG_STAGES];
-  int32_t blocks_before[MG_RESIDENT_SEGMENTS + 1];
-  int32_t warp_totals[K::THREADS / 32];
+  uint32_t step_positions[MG_STAGES];
+  int32_t tiles_before[MG_RESIDENT_SEGMENTS + 1];
+  int32_t warp_totals[K::CONSUMER_WARPS];
   float k_group_sums[K::K_GROUPS > 1 ? K::TILE_N *K::ROWS : 1];
 };
 
@@ -90,27 +99,37 @@ struct Pipeline {
   uint32_t job; // How many this role has finished.
   mg_cursor step;
   uint32_t ring_end; // Of the step before `step`.
+  // Counts k steps alone, so that the scales of whole tiles stay in fours. A scale slot thus comes
+  // round no sooner than a barrier slot.
+  uint32_t scale_slot;
 
-  MG_DEVICE uint32_t job_slot() const { return job % JOB_SLOTS; }
   MG_DEVICE uint32_t job_phase() const { return job / JOB_SLOTS % 2; }
 
-  MG_DEVICE uint32_t field(size_t offset) const { return ring + Shared<K>::RING_BYTES + offset; }
+  MG_DEVICE uint32_t field(uint32_t offset) const { return ring + Shared<K>::RING_BYTES + offset; }
   MG_DEVICE Control<K> &control() const {
     return *(Control<K> *)__cvta_shared_to_generic(field(0));
   }
-  MG_DEVICE uint32_t barrier(size_t offset, uint32_t slot) const {
+  MG_DEVICE uint32_t barrier(uint32_t offset, uint32_t slot) const {
     return field(offset) + slot * sizeof(uint64_t);
   }
   MG_DEVICE uint32_t full(uint32_t slot) const { return barrier(offsetof(Control<K>, full), slot); }
   MG_DEVICE uint32_t empty(uint32_t slot) const {
     return barrier(offsetof(Control<K>, empty), slot);
   }
-  MG_DEVICE uint32_t posted() const { return barrier(offsetof(Control<K>, posted), job_slot()); }
-  MG_DEVICE uint32_t staged() const { return barrier(offsetof(Control<K>, staged), job_slot()); }
-  MG_DEVICE uint32_t done() const { return barrier(offsetof(Control<K>, done), job_slot()); }
+  MG_DEVICE uint32_t job_field(uint32_t offset) const {
+    return field(offsetof(Control<K>, jobs)) + job % JOB_SLOTS * (uint32_t)sizeof(JobSlot) + offset;
+  }
+  MG_DEVICE JobSlot &job_slot() const { return *(JobSlot *)__cvta_shared_to_generic(job_field(0)); }
+  MG_DEVICE uint32_t posted() const { return job_field(offsetof(JobSlot, posted)); }
+  MG_DEVICE uint32_t staged(uint32_t panel) const {
+    return job_field(offsetof(JobSlot, staged) + panel * sizeof(uint64_t));
+  }
+  MG_DEVICE uint32_t done() const { return job_field(offsetof(JobSlot, done)); }
   MG_DEVICE uint32_t hungry() const { return field(offsetof(Control<K>, hungry)); }
   MG_DEVICE uint32_t scales(uint32_t slot) const {
-    return field(offsetof(Control<K>, scales)) + slot * Control<K>::SCALE_PITCH * sizeof(float);
+    return field(offsetof(Control<K>, scales)) +
+           slot / SCALE_STEPS * (K::ROWS + 1) * SCALE_ROW_BYTES +
+           slot % SCALE_STEPS * (uint32_t)sizeof(float);
   }
 
   // Where in the ring the current step lies, if it has `bytes`.
@@ -123,10 +142,14 @@ struct Pipeline {
     step = mg_advance(step, 1, MG_STAGES);
   }
 
+  MG_DEVICE void next_scales(uint32_t steps) {
+    scale_slot = mg_advance({scale_slot, 0}, steps, MG_STAGES).slot;
+  }
+
   // The job stays valid until this role finishes it.
   MG_DEVICE const Job &wait_for_job() const {
     barrier_wait(posted(), job_phase());
-    return control().jobs[job_slot()];
+    return job_slot().job;
   }
 
   // One thread of each warp `signals`.
@@ -137,23 +160,22 @@ struct Pipeline {
   }
 };
 
-// Called by a whole warp, whose lanes take a slot each. Multicast writes to every CTA of the
-// cluster, so a step is empty only when all of them have released it.
+// Multicast writes to every CTA of the cluster, so a step is empty only when all have released it.
 template <class K>
 MG_DEVICE void init_barriers(Pipeline<K> pipe) {
-  const uint32_t lane = lane_id();
-  if (lane < MG_STAGES) {
-    barrier_init(pipe.full(lane), 1 + SCALE_TEAM_LANES);
-    barrier_init(pipe.empty(lane), K::CONSUMER_WARPS * pipe.cluster);
+#pragma unroll
+  for (uint32_t slot = 0; slot < MG_STAGES; slot++) {
+    barrier_init(pipe.full(slot), 1 + 32); // The operand loader, and the scale loader's lanes.
+    barrier_init(pipe.empty(slot), K::CONSUMER_WARPS * pipe.cluster);
   }
-  pipe.job = lane;
-  if (lane < JOB_SLOTS) {
+#pragma unroll
+  for (pipe.job = 0; pipe.job < JOB_SLOTS; pipe.job++) {
     barrier_init(pipe.posted(), 1);
-    barrier_init(pipe.staged(), K::CONSUMER_WARPS);
+    for (int panel = 0; panel < K::PANELS; panel++)
+      barrier_init(pipe.staged(panel), K::CONSUMER_WARPS);
     barrier_init(pipe.done(), (K::CONSUMER_WARPS + PRODUCER_READERS) * pipe.cluster);
   }
-  if (lane == 0)
-    barrier_init(pipe.hungry(), 1);
+  barrier_init(pipe.hungry(), 1);
   publish_barriers();
 }
 

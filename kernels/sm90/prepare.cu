@@ -18,7 +18,7 @@ static MG_DEVICE int32_t list_runs(const mg_sm90_params &params, int32_t *warp_t
   for (int32_t row = span.begin; row < span.end; row++)
     opened += mg_row_opens_run(routing, row, params.window_begin);
 
-  int32_t runs = sum_before(opened, params.max_blocks, warp_totals);
+  int32_t runs = sum_before<MG_PREPARE_THREADS>(opened, params.max_blocks, warp_totals);
   for (int32_t row = span.begin; row < span.end; row++) {
     if (mg_row_opens_run(routing, row, params.window_begin)) {
       mg_segment &segment = params.table.segments[runs++];
@@ -48,7 +48,8 @@ __launch_bounds__(MG_PREPARE_THREADS) void prepare(const __grid_constant__ mg_sm
   const int32_t segments = params.gemm.routing.layout == MG_ROW_IDS ? list_runs(params, warp_totals)
                                                                     : list_experts(params);
   __syncthreads();
-  number_blocks<MG_PREPARE_THREADS>(params, segments, params.table.blocks_before, warp_totals);
+  number_tiles<MG_PREPARE_THREADS>(params, params.tiling, segments, params.table.tiles_before,
+                                   warp_totals);
   if (threadIdx.x == 0)
     *params.table.count = segments;
 }

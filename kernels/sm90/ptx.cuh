@@ -49,8 +49,9 @@ MG_DEVICE uint32_t cluster_id() {
   return id;
 }
 
+// Orders no memory but what publish_barriers has.
 MG_DEVICE void cluster_sync() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
 template <int ID, int THREADS>
@@ -100,12 +101,6 @@ MG_DEVICE uint32_t address_in(uint32_t rank, uint32_t address) {
 MG_DEVICE float load_float(uint32_t address) {
   float value = 0;
   asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address));
-  return value;
-}
-
-MG_DEVICE float2 load_float2(uint32_t address) {
-  float2 value = {};
-  asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(value.x), "=f"(value.y) : "r"(address));
   return value;
 }
 
@@ -175,11 +170,23 @@ MG_DEVICE void barrier_wait(uint32_t barrier, uint32_t phase) {
 
 // ---- Asynchronous copies ----
 
-MG_DEVICE void copy_float(uint32_t to, const float *from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+MG_DEVICE void copy_float_if(bool wanted, uint32_t to, const float *from) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 4; }" ::"r"(
+          to),
+      "l"(from), "r"((int)wanted)
+      : "memory");
 }
 
-// Arrives once this thread's copy_float calls have landed.
+MG_DEVICE void copy_float4_if(bool wanted, uint32_t to, const float *from) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(
+          to),
+      "l"(from), "r"((int)wanted)
+      : "memory");
+}
+
+// Arrives once this thread's copies have landed.
 MG_DEVICE void barrier_arrive_after_copies(uint32_t barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
@@ -211,6 +218,13 @@ MG_DEVICE uint64_t evict_normal_policy() {
 
 MG_DEVICE void tma_prefetch_descriptor(const CUtensorMap *map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int3 at, uint32_t barrier) {
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+               " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
+               "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier)
+               : "memory");
 }
 
 MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int3 at, uint32_t barrier,

@@ -16,12 +16,12 @@ MG_DEVICE bool owns_sums(uint32_t group) {
 
 template <class K>
 MG_DEVICE void sync_consumers() {
-  named_sync<1, K::CONSUMER_THREADS>();
+  named_sync<CONSUMERS_BARRIER, K::CONSUMER_THREADS>();
 }
 
 template <class K>
 MG_DEVICE void sync_owners() {
-  named_sync<2, OWNER_THREADS<K>>();
+  named_sync<OWNERS_BARRIER, OWNER_THREADS<K>>();
 }
 
 template <class K, int VALUES>
@@ -50,7 +50,7 @@ MG_DEVICE float4 *my_partial(const mg_sm90_params &params, int32_t partial) {
 template <class K>
 MG_DEVICE bool arrive_last(const Pipeline<K> &pipe, const mg_sm90_params &params,
                            const mg_slice &slice) {
-  int32_t &last = pipe.control().arrived_last[pipe.job_slot()];
+  int32_t &last = pipe.job_slot().arrived_last;
   sync_owners<K>();
   // The barriers on either side extend this thread's release and acquire to the whole CTA.
   if (threadIdx.x == 0)
@@ -64,10 +64,12 @@ MG_DEVICE bool arrive_last(const Pipeline<K> &pipe, const mg_sm90_params &params
 template <class K, int VALUES>
 MG_DEVICE bool add_slices(const Pipeline<K> &pipe, const mg_sm90_params &params,
                           const mg_slice &slice, float (&sums)[VALUES]) {
+  // A vector store fixes which registers hold the sums. With the pairs swapped, each sum is in the
+  // other register bank from its product, and promotion runs at one FMA a cycle instead of two.
   float4 *mine = my_partial(params, slice.partial);
 #pragma unroll
   for (int i = 0; i < VALUES; i += 4) {
-    __stcg(mine + i / 4 * OWNER_THREADS<K>, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+    __stcg(mine + i / 4 * OWNER_THREADS<K>, {sums[i + 1], sums[i], sums[i + 3], sums[i + 2]});
     sums[i] = sums[i + 1] = sums[i + 2] = sums[i + 3] = 0;
   }
   if (!arrive_last(pipe, params, slice))
@@ -81,10 +83,10 @@ MG_DEVICE bool add_slices(const Pipeline<K> &pipe, const mg_sm90_params &params,
 #pragma unroll
     for (int i = 0; i < VALUES; i += 4) {
       const float4 four = __ldcg(theirs + i / 4 * OWNER_THREADS<K>);
-      sums[i] += four.x;
-      sums[i + 1] += four.y;
-      sums[i + 2] += four.z;
-      sums[i + 3] += four.w;
+      sums[i] += four.y;
+      sums[i + 1] += four.x;
+      sums[i + 2] += four.w;
+      sums[i + 3] += four.z;
     }
   }
   return true;

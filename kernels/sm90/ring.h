@@ -26,11 +26,35 @@ MG_PORTABLE uint32_t mg_ring_place(uint32_t end, uint32_t bytes, uint32_t capaci
   return end + bytes > capacity ? 0 : end;
 }
 
-/* Whether that step would run over the oldest one in flight, which starts at `oldest`. */
-MG_PORTABLE bool mg_ring_overruns(uint32_t end, uint32_t bytes, uint32_t capacity,
-                                  uint32_t oldest) {
-  const bool wraps = end + bytes > capacity;
-  return oldest >= end ? wraps || end + bytes > oldest : wraps && bytes > oldest;
+/* The loader's account of what is free. Positions count bytes through all laps, modulo 2^32. */
+typedef struct {
+  uint32_t lap;     /* The position of offset 0 in the current lap. */
+  uint32_t limit;   /* Steps may end here at the latest. */
+  int32_t slots;    /* So many more may start. */
+  mg_cursor oldest; /* The first step that has not been seen released. */
+} mg_ring_account;
+
+/* Books the step that follows the one that ended at `end`, and returns its position. */
+MG_PORTABLE uint32_t mg_ring_book(mg_ring_account *account, uint32_t end, uint32_t bytes,
+                                  uint32_t capacity) {
+  const uint32_t at = mg_ring_place(end, bytes, capacity);
+  account->lap += at == end ? 0 : capacity;
+  account->slots--;
+  return account->lap + at;
+}
+
+/* Whether the step that was just booked must wait for the oldest one. */
+MG_PORTABLE bool mg_ring_is_overdrawn(const mg_ring_account *account, uint32_t position,
+                                      uint32_t bytes) {
+  return ((int32_t)(account->limit - position - bytes) | account->slots) < 0;
+}
+
+/* Frees the oldest step. `positions` has the position of the step in each of the `slots`. */
+MG_PORTABLE void mg_ring_retire(mg_ring_account *account, const uint32_t *positions, uint32_t slots,
+                                uint32_t capacity) {
+  account->oldest = mg_advance(account->oldest, 1, slots);
+  account->limit = positions[account->oldest.slot] + capacity;
+  account->slots++;
 }
 
 #endif

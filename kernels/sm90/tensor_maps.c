@@ -44,14 +44,13 @@ mg_cuda_result mg_encode_tensor_maps(const mg_sm90_params *params, mg_tensor_map
                           .box_rows = (uint32_t)mg_kernels[params->config.kernel].tile_n};
   const tensor output = ragged(gemm->output, 2, rows, gemm->n, gemm->output_stride, MG_STORE_ROWS);
 
-  CUresult error = encode(&maps->weights, weights,
-                          params->config.lab & 8 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
-                                                 : CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+  CUresult error = encode(&maps->weights, weights, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
   if (!error)
     error = encode(&maps->output, output, CU_TENSOR_MAP_L2_PROMOTION_NONE);
   for (int32_t i = 0; !error && i < params->token_maps; i++)
-    error = encode(&maps->tokens[i],
-                   ragged(gemm->input, 1, rows, gemm->k, gemm->input_stride, MG_ROW_STEP << i),
-                   CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+    error = encode(
+        &maps->tokens[i],
+        ragged(gemm->input, 1, rows, gemm->k, gemm->input_stride, (uint32_t)mg_token_box_rows(i)),
+        CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
   return mg_driver_result("cuTensorMapEncodeTiled", error);
 }

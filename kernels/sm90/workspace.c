@@ -33,7 +33,7 @@ mg_workspace mg_sm90_workspace(const mg_launch *launch) {
   if (workspace.segments) {
     workspace.count_offset = append(&workspace, 1, sizeof(int32_t));
     workspace.segments_offset = append(&workspace, workspace.segments, sizeof(mg_segment));
-    workspace.blocks_before_offset = append(&workspace, workspace.segments + 1, sizeof(int32_t));
+    workspace.tiles_before_offset = append(&workspace, workspace.segments + 1, sizeof(int32_t));
   }
   workspace.partials_offset =
       append(&workspace, (int64_t)2 * ctas * workspace.partial_floats, sizeof(float));

@@ -19,7 +19,7 @@ typedef struct {
   int32_t partial_floats; /* Of each partial sum. */
   int64_t count_offset;
   int64_t segments_offset;
-  int64_t blocks_before_offset;
+  int64_t tiles_before_offset;
   int64_t partials_offset;
   int64_t bytes;
 } mg_workspace;

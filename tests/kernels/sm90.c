@@ -64,12 +64,13 @@ static void check_random_schedules(uint64_t first_seed) {
 
     static const char *const splits[] = {"1", "auto", "2", "5", "16"};
     const uint64_t bits = random_bits(&state);
-    char choices[CONFIG_BYTES / 2];
-    (void)snprintf(choices, sizeof choices,
-                   "cluster=%d,queue=%d,pdl=%d,prefetch=%d,cohort=%d,stages=%d,split=%s",
-                   1 + (int)(bits & 1), (int)(bits >> 1 & 1), (int)(bits >> 2 & 1),
-                   (int)(bits >> 3 & 1), 1 + (int)(bits >> 4 & 3), 2 + (int)((bits >> 8) % 11),
-                   splits[(bits >> 32) % 5]);
+    char choices[CONFIG_BYTES - 64];
+    (void)snprintf(
+        choices, sizeof choices,
+        "trim=%d,evict=%d,cluster=%d,queue=%d,pdl=%d,prefetch=%d,cohort=%d,stages=%d,split=%s",
+        (int)(bits >> 6 & 1), (int)(bits >> 7 & 1), 1 + (int)(bits & 1), (int)(bits >> 1 & 1),
+        (int)(bits >> 2 & 1), (int)(bits >> 3 & 1), 1 + (int)(bits >> 4 & 3),
+        3 + (int)((bits >> 8) % 10), splits[(bits >> 32) % 5]);
     check_forced(spec, FIRST_GPU_KERNEL + (int)(seed % (MG_KERNEL_COUNT - 1)), choices);
   }
 }
