@@ -55,6 +55,18 @@ SUITES = {
         Shape("fit-decode", "masked", 40, 3584, 3584, "random", 480),
         Shape("fit-decode-small", "masked", 72, 1024, 1024, "skewed", 1440),
         Shape("fit-decode-full", "masked", 10, 5120, 2560, "random", 1500),
+        Shape("fit-tall-deep", "contiguous", 16, 5120, 8192, "skewed", 16384),
+        Shape("fit-two-blocks", "contiguous", 24, 3072, 3072, "random", 12288),
+        Shape("fit-three-waves", "contiguous", 5, 4608, 6144, "random", 1000),
+        Shape("fit-small-batch", "contiguous", 6, 1024, 2048, "skewed", 600),
+        Shape("fit-tall-single", "contiguous", 1, 512, 16384, "even", 1024),
+        Shape("fit-thin", "contiguous", 200, 256, 6144, "skewed", 12000),
+        Shape("fit-pair", "masked", 32, 3072, 6144, "random", 2),
+        Shape("fit-single-wide", "masked", 16, 10240, 3072, "random", 1),
+        Shape("fit-single-thin", "masked", 16, 256, 8192, "random", 1),
+        Shape("fit-few-wide", "masked", 48, 3072, 2560, "random", 20),
+        Shape("fit-decode-flat", "masked", 120, 6144, 256, "random", 1200),
+        Shape("fit-decode-half", "masked", 12, 2560, 5120, "skewed", 700),
     ),
 }
 

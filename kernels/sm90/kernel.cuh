@@ -90,7 +90,7 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
     schedule_jobs(pipe, params);
   } else if (role == SCALE_LOADER) {
     load_scales(pipe, params.gemm);
-  } else if (role == OPERAND_LOADER && elect_one()) {
+  } else if (role == OPERAND_LOADER) {
     load_operands(pipe, maps, params);
     let_next_kernel_start();
   } else if (role == STORER && elect_one()) {

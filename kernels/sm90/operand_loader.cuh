@@ -1,18 +1,29 @@
-// The operand loader: one thread, which books each step in the ring and fills it by TMA.
+// The operand loader: one warp, which books each step in the ring and fills it by TMA.
+//
+// A short step lasts 300 cycles, in which a lone warp runs some 60 instructions. So what can be is
+// worked out once a job, and the warp stays converged, to keep it all in uniform registers.
 #ifndef MG_KERNELS_SM90_OPERAND_LOADER_CUH
 #define MG_KERNELS_SM90_OPERAND_LOADER_CUH
 
 #include "kernels/sm90/pipeline.cuh"
 
+struct Ledger {
+  mg_ring_account account;
+  uint32_t position; // Lane i keeps that of the step in slot i.
+};
+
 // Waits until the current step has a slot and room in the ring, and returns its place.
 template <class K>
-MG_DEVICE uint32_t make_room(const Pipeline<K> &pipe, mg_ring_account &account, uint32_t bytes) {
-  uint32_t *positions = pipe.control().step_positions;
+MG_DEVICE uint32_t make_room(const Pipeline<K> &pipe, Ledger &ledger, uint32_t bytes) {
+  mg_ring_account &account = ledger.account;
   const uint32_t position = mg_ring_book(&account, pipe.ring_end, bytes, Shared<K>::RING_BYTES);
-  positions[pipe.step.slot] = position;
+  if (lane_id() == pipe.step.slot)
+    ledger.position = position;
   while (mg_ring_is_overdrawn(&account, position, bytes)) {
     const mg_cursor oldest = account.oldest;
-    mg_ring_retire(&account, positions, MG_STAGES, Shared<K>::RING_BYTES);
+    account.oldest = mg_advance(oldest, 1, MG_STAGES);
+    mg_ring_retire(&account, uniform_from(account.oldest.slot, ledger.position),
+                   Shared<K>::RING_BYTES);
     barrier_wait(pipe.empty(oldest.slot), oldest.phase);
   }
   return position - account.lap;
@@ -22,48 +33,66 @@ MG_DEVICE uint32_t make_room(const Pipeline<K> &pipe, mg_ring_account &account, 
 struct TokenBox {
   const CUtensorMap *map;
   int3 at;
-
-  MG_DEVICE TokenBox(const mg_tensor_maps &maps, const mg_tile &tile, int32_t row, int32_t rows)
-      : map(&maps.tokens[mg_token_map(rows)]),
-        at(ragged_box(0, tile.row + row, tile.rows - row, rows)) {}
-
-  template <bool MULTICAST>
-  MG_DEVICE void load(uint32_t to, int32_t k, uint32_t full) const {
-    if constexpr (MULTICAST)
-      tma_multicast(to, map, make_int3(k, at.y, at.z), full, 0b11);
-    else
-      tma_load(to, map, make_int3(k, at.y, at.z), full);
-  }
 };
 
-// A short step lasts under 300 cycles, and a lone thread runs an instruction in 5 or more: all that
-// can be is worked out before the loop. In a cluster the CTAs take turns to load the tokens.
+MG_DEVICE TokenBox token_box(const mg_tensor_maps &maps, const mg_tile &tile, int32_t row,
+                             int32_t rows) {
+  const int3 at = ragged_box(0, tile.row + row, tile.rows - row, rows);
+  return {maps.tokens + warp_uniform(mg_token_map(rows)),
+          make_int3(0, warp_uniform(at.y), warp_uniform(at.z))};
+}
+
+template <bool MULTICAST>
+MG_DEVICE void load_tokens(uint32_t to, TokenBox box, int32_t k, uint32_t full) {
+  box.at.x = k;
+  if constexpr (MULTICAST)
+    tma_multicast(to, box.map, box.at, full, 0b11);
+  else
+    tma_load(to, box.map, box.at, full);
+}
+
+// In a cluster, the CTAs take turns to load the tokens for both.
 template <class K, bool MULTICAST>
-MG_DEVICE void load_steps(Pipeline<K> &pipe, mg_ring_account &account, const mg_tensor_maps &maps,
-                          const Job &job, uint64_t policy) {
-  const int32_t height = job.height;
+MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_maps &maps,
+                          const Job &job, int32_t height, uint64_t policy) {
   const uint32_t bytes = mg_stage_bytes(K::TILE_N, height);
-  const int32_t bulk_rows = height / MG_BOX_STEP * MG_BOX_STEP;
-  const TokenBox bulk(maps, job.tile, 0, bulk_rows);
-  const TokenBox rest(maps, job.tile, bulk_rows, height - bulk_rows);
-  const int32_t notice = mg_max(job.slice.begin, job.slice.end - NOTICE_STEPS);
+  const int32_t bulk_rows = mg_div(height, MG_BOX_STEP) * MG_BOX_STEP;
+  const TokenBox bulk = token_box(maps, job.tile, 0, bulk_rows);
+  const TokenBox rest = token_box(maps, job.tile, bulk_rows, height - bulk_rows);
+  const int32_t col = warp_uniform(job.tile.col);
+  const int32_t expert = warp_uniform(job.tile.expert);
+  const int32_t end = warp_uniform(job.slice.end * MG_GROUP_K);
+  int32_t k = warp_uniform(job.slice.begin * MG_GROUP_K);
+  const int32_t notice = mg_max(k, end - NOTICE_STEPS * MG_GROUP_K);
+  const int32_t my_turn = MULTICAST ? warp_uniform((int32_t)cluster_rank() * MG_GROUP_K) : 0;
 
 #pragma unroll 1
-  for (int32_t step = job.slice.begin; step < job.slice.end; step++) {
-    if (step == notice)
+  do {
+    if (k == notice && elect_one())
       barrier_arrive(pipe.hungry());
-    const uint32_t at = make_room(pipe, account, bytes);
+    const uint32_t at = make_room(pipe, ledger, bytes);
     const uint32_t full = pipe.full(pipe.step.slot);
     const uint32_t tokens = pipe.ring + at + K::TILE_N * MG_ROW_BYTES;
-    const int32_t k = step * MG_GROUP_K;
-    const bool my_turn = !MULTICAST || (uint32_t)step % 2 == cluster_rank();
-    barrier_expect(full, bytes);
-    tma_load(pipe.ring + at, &maps.weights, make_int3(k, job.tile.col, job.tile.expert), full,
-             policy);
-    if (my_turn && bulk_rows)
-      bulk.load<MULTICAST>(tokens, k, full);
-    if (my_turn && bulk_rows != height)
-      rest.load<MULTICAST>(tokens + bulk_rows * MG_ROW_BYTES, k, full);
+    const bool loads_tokens = !MULTICAST || (k & MG_GROUP_K) == my_turn;
+    if (elect_one()) {
+      barrier_expect(full, bytes);
+      tma_load(pipe.ring + at, &maps.weights, make_int3(k, col, expert), full, policy);
+      if (loads_tokens && bulk_rows)
+        load_tokens<MULTICAST>(tokens, bulk, k, full);
+      if (loads_tokens && bulk_rows != height)
+        load_tokens<MULTICAST>(tokens + bulk_rows * MG_ROW_BYTES, rest, k, full);
+    }
+    pipe.next_step(at + bytes);
+  } while ((k += MG_GROUP_K) < end);
+}
+
+template <class K>
+MG_DEVICE void grant_panels(Pipeline<K> &pipe, Ledger &ledger, uint32_t bytes) {
+#pragma unroll 1
+  for (int panel = 0; panel < K::PANELS; panel++) {
+    const uint32_t at = make_room(pipe, ledger, bytes);
+    if (elect_one())
+      barrier_arrive(pipe.full(pipe.step.slot));
     pipe.next_step(at + bytes);
   }
 }
@@ -71,26 +100,20 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, mg_ring_account &account, const mg_
 template <class K>
 MG_DEVICE void load_operands(Pipeline<K> pipe, const mg_tensor_maps &maps,
                              const mg_sm90_params &params) {
-  mg_ring_account account = {0, Shared<K>::RING_BYTES, params.config.stages, {}};
-  for (;; pipe.finish_job(true)) {
+  Ledger ledger = {{0, Shared<K>::RING_BYTES, params.config.stages, {}}, 0};
+  for (;; pipe.finish_job(elect_one())) {
     const Job job = pipe.wait_for_job();
-    if (!job.tile.rows)
+    const int32_t height = warp_uniform(job.height);
+    if (!height)
       return;
     // Weights that no other tile reads need not push other data out of L2.
-    const bool read_once = params.config.evict && job.tile.readers == 1;
-    const uint64_t policy = read_once ? evict_first_policy() : evict_normal_policy();
+    const bool evict = warp_uniform(params.config.evict && job.tile.readers == 1);
+    const uint64_t policy = evict ? evict_first_policy() : evict_normal_policy();
     if (pipe.cluster > 1)
-      load_steps<K, true>(pipe, account, maps, job, policy);
+      load_steps<K, true>(pipe, ledger, maps, job, height, policy);
     else
-      load_steps<K, false>(pipe, account, maps, job, policy);
-
-    const uint32_t panel_bytes = mg_panel_bytes(job.height);
-#pragma unroll 1
-    for (int panel = 0; panel < K::PANELS; panel++) {
-      const uint32_t at = make_room(pipe, account, panel_bytes);
-      barrier_arrive(pipe.full(pipe.step.slot));
-      pipe.next_step(at + panel_bytes);
-    }
+      load_steps<K, false>(pipe, ledger, maps, job, height, policy);
+    grant_panels(pipe, ledger, mg_panel_bytes(height));
   }
 }
 

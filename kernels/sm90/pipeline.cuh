@@ -72,7 +72,6 @@ struct Control {
   uint64_t hungry; // The loader will soon need another job.
   JobSlot jobs[JOB_SLOTS];
 
-  uint32_t step_positions[MG_STAGES];
   int32_t tiles_before[MG_RESIDENT_SEGMENTS + 1];
   int32_t warp_totals[K::CONSUMER_WARPS];
   float k_group_sums[K::K_GROUPS > 1 ? K::TILE_N *K::ROWS : 1];

@@ -49,11 +49,9 @@ MG_PORTABLE bool mg_ring_is_overdrawn(const mg_ring_account *account, uint32_t p
   return ((int32_t)(account->limit - position - bytes) | account->slots) < 0;
 }
 
-/* Frees the oldest step. `positions` has the position of the step in each of the `slots`. */
-MG_PORTABLE void mg_ring_retire(mg_ring_account *account, const uint32_t *positions, uint32_t slots,
-                                uint32_t capacity) {
-  account->oldest = mg_advance(account->oldest, 1, slots);
-  account->limit = positions[account->oldest.slot] + capacity;
+/* Frees the oldest step, once `oldest` has moved on to the next, which lies at `position`. */
+MG_PORTABLE void mg_ring_retire(mg_ring_account *account, uint32_t position, uint32_t capacity) {
+  account->limit = position + capacity;
   account->slots++;
 }
 
