@@ -97,8 +97,12 @@ static mg_config plain_config(const mg_problem *problem, int32_t kernel) {
 
 static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
                             const mg_profile *profile, int32_t kernel, const mg_config *pins) {
-  /* What to do about a last wave that is not full: nothing, trim the workers, or stream-K. */
-  static const mg_config tails[] = {{.split = 1}, {.split = 1, .trim = 1}, {.split = 0}};
+  /* Tiles that are dealt in turn may trim the workers, and either schedule may use stream-K. */
+  static const mg_config schedules[] = {{.split = 1},
+                                        {.split = 1, .trim = 1},
+                                        {.split = 1, .queue = 1},
+                                        {.split = 0},
+                                        {.split = 0, .queue = 1}};
   mg_config config = plain_config(problem, kernel);
   if (kernel == MG_KERNEL_CPU) {
     insert(ranking, assess(problem, profile, config));
@@ -106,12 +110,12 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
   }
   /* Multicast saves too little on short tiles to be worth ranking. */
   for (config.cluster = 1; config.cluster <= 1 + mg_kernels[kernel].tall; config.cluster++)
-    for (config.queue = 0; config.queue <= 1; config.queue++)
-      for (size_t tail = 0; tail < sizeof tails / sizeof *tails; tail++) {
-        config.split = tails[tail].split;
-        config.trim = tails[tail].trim;
-        insert(ranking, assess(problem, profile, mg_pin_config(config, pins)));
-      }
+    for (size_t i = 0; i < sizeof schedules / sizeof *schedules; i++) {
+      config.split = schedules[i].split;
+      config.trim = schedules[i].trim;
+      config.queue = schedules[i].queue;
+      insert(ranking, assess(problem, profile, mg_pin_config(config, pins)));
+    }
 }
 
 static void insert_tuned(mg_ranking *ranking, const mg_problem *problem, const mg_profile *profile,

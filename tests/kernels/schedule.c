@@ -1,0 +1,161 @@
+/* The schedule that the GPU computes, walked on the host with the same code. */
+#include "kernels/sm90/geometry.h"
+#include "kernels/stream_k.h"
+#include "kernels/table.h"
+#include "tests/support/property.h"
+
+#include <stdlib.h>
+
+enum { MOST_SEGMENTS = 1500 };
+
+typedef struct {
+  const mg_kernel *kernel;
+  mg_tiling tiling;
+  int32_t segments;
+  int32_t offsets[MOST_SEGMENTS + 1];
+  int32_t tiles_before[MOST_SEGMENTS + 1];
+} numbering;
+
+static void make_numbering(uint64_t *state, numbering *of) {
+  of->kernel = &mg_kernels[random_int(state, MG_KERNEL_CPU + 1, MG_KERNEL_COUNT - 1)];
+  const int32_t n = 16 + 16 * random_size(state, 100);
+  const int32_t cluster = random_int(state, 1, 2);
+  of->tiling = mg_kernel_tiling(of->kernel, n, cluster, random_int(state, 1, 9));
+  of->segments = 1 + random_size(state, MOST_SEGMENTS - 1) / random_int(state, 1, 40);
+  const int32_t most_rows = 1 + random_size(state, 30000) / of->segments;
+  of->offsets[0] = of->tiles_before[0] = 0;
+  for (int32_t i = 0; i < of->segments; i++) {
+    const int32_t rows = random_size(state, most_rows);
+    of->offsets[i + 1] = of->offsets[i] + rows;
+    of->tiles_before[i + 1] =
+        of->tiles_before[i] + mg_block_count(&of->tiling, rows) * of->tiling.col_tiles;
+  }
+}
+
+static mg_tile tile_at(const numbering *of, int32_t index) {
+  const mg_routing routing = {of->offsets, MG_OFFSETS, of->segments, of->offsets[of->segments], 1};
+  const int32_t segment = mg_find_segment(of->tiles_before, of->segments, index);
+  return mg_segment_tile(&of->tiling, mg_expert_segment(&routing, segment),
+                         index - of->tiles_before[segment]);
+}
+
+static mg_split_policy random_policy(uint64_t *state) {
+  mg_split_policy policy = {.step_us = 0.3F, .memory_us = 0.003F, .base_us = 1, .peer_us = 0.1F};
+  policy.peers = random_int(state, 0, 1) * random_int(state, 1, MG_MAX_PEERS);
+  policy.trim = random_int(state, 0, 1);
+  return policy;
+}
+
+/* Slices come in the order of k, so each output must have reached the step where the next begins. */
+static void add_slice(uint64_t seed, const numbering *of, mg_slice slice, int32_t *reached) {
+  const mg_tile tile = tile_at(of, slice.tile);
+  const int32_t height = mg_tile_height(tile.rows, of->kernel->tall);
+  HOLDS(tile.rows > 0 && tile.rows <= height && height <= of->kernel->tile_rows);
+  HOLDS(tile.row >= of->offsets[tile.expert]);
+  HOLDS(tile.row + tile.rows <= of->offsets[tile.expert + 1]);
+  HOLDS((tile.row - of->offsets[tile.expert]) % MG_ROW_STEP == 0);
+  const int32_t col_tile = tile.col / of->tiling.tile_n;
+  HOLDS(tile.col % of->tiling.tile_n == 0 && col_tile < of->tiling.col_tiles);
+  for (int32_t row = tile.row; row < tile.row + tile.rows; row++) {
+    HOLDS(reached[row * of->tiling.col_tiles + col_tile] == slice.begin);
+    reached[row * of->tiling.col_tiles + col_tile] = slice.end;
+  }
+}
+
+Test(schedule, covers_every_output_and_k_step_exactly_once) {
+  static numbering of;
+  FOR_EACH_SEED(3000) {
+    uint64_t state = seed;
+    make_numbering(&state, &of);
+    const int32_t tiles = of.tiles_before[of.segments];
+    const int32_t rows = of.offsets[of.segments];
+    HOLDS(tiles <= mg_max_blocks(&of.tiling, rows, of.segments) * of.tiling.col_tiles);
+    const int32_t steps = 1 + random_size(&state, 120);
+    const int32_t workers = 1 + random_size(&state, MG_MAX_WORKERS - 1);
+    const mg_split_policy policy = random_policy(&state);
+    const mg_partition partition = mg_partition_tiles(&policy, tiles, steps, workers);
+    HOLDS(partition.workers >= 1 && partition.workers <= workers);
+
+    const int32_t outputs = rows * of.tiling.col_tiles;
+    int32_t *reached = calloc((size_t)outputs + 1, sizeof *reached);
+    for (int32_t i = 0; i < 2 * mg_unit_total(&partition); i++) {
+      const mg_slice slice = mg_unit_slice(&partition, i / 2, i % 2);
+      if (slice.end > slice.begin)
+        add_slice(seed, &of, slice, reached);
+    }
+    for (int32_t i = 0; i < outputs; i++)
+      HOLDS(reached[i] == steps);
+    free(reached);
+  }
+}
+
+Test(schedule, slices_of_a_tile_agree_and_share_no_buffer) {
+  FOR_EACH_SEED(20000) {
+    uint64_t state = seed;
+    const int32_t steps = 1 + random_size(&state, 8191);
+    const int32_t workers = 1 + random_size(&state, MG_MAX_WORKERS - 1);
+    const mg_split_policy policy = random_policy(&state);
+    const mg_partition partition =
+        mg_partition_tiles(&policy, random_size(&state, 2000), steps, workers);
+    mg_slice last = {.partial = -1, .counter = -1};
+    for (int32_t i = 2 * partition.whole; i < 2 * mg_unit_total(&partition); i++) {
+      const mg_slice slice = mg_unit_slice(&partition, i / 2, i % 2);
+      if (slice.end <= slice.begin)
+        continue;
+      HOLDS((slice.peers == 1) == (slice.end - slice.begin == steps));
+      if (slice.peers == 1)
+        continue;
+      HOLDS(slice.partial > last.partial && slice.partial < 2 * workers && slice.counter < workers);
+      if (slice.begin == 0)
+        HOLDS(slice.partial == slice.first_partial && slice.counter > last.counter);
+      else
+        HOLDS(slice.partial == last.partial + 1 && slice.first_partial == last.first_partial &&
+              slice.peers == last.peers && slice.counter == last.counter);
+      HOLDS((slice.end == steps) == (slice.partial == slice.first_partial + slice.peers - 1));
+      last = slice;
+    }
+  }
+}
+
+Test(schedule, stream_k_makes_regions_and_weighs_its_costs) {
+  mg_split_policy policy = {.peers = 4};
+  mg_partition partition = mg_partition_tiles(&policy, 132 + 10, 57, 132);
+  cr_assert(partition.whole == 132 && partition.tail == 10 && partition.shares == 40);
+  for (int32_t unit = 132; unit < 172; unit++) { /* Each tile is a region. */
+    cr_assert_eq(mg_unit_slice(&partition, unit, 0).tile, 132 + (unit - 132) / 4);
+    cr_assert_leq(mg_unit_slice(&partition, unit, 1).end, 0);
+  }
+  cr_assert_eq(mg_partition_tiles(&policy, 100, 57, 132).shares, 132); /* One region. */
+
+  policy = (mg_split_policy){.step_us = 0.3F, .base_us = 3, .peer_us = 0.3F};
+  cr_assert_gt(mg_partition_tiles(&policy, 8, 100, 132).shares, 8);
+  cr_assert_eq(mg_partition_tiles(&policy, 8, 4, 132).shares, 8); /* Too little to save. */
+  policy.memory_us = 0.05F;
+  cr_assert_eq(mg_partition_tiles(&policy, 8, 100, 132).shares, 8); /* Memory is the bound. */
+  policy.trim = true;
+  cr_assert_eq(mg_partition_tiles(&policy, 288, 16, 132).workers, 96);
+}
+
+Test(schedule, tiles_that_run_together_form_a_compact_patch) {
+  const mg_kernel *kernel = &mg_kernels[MG_KERNEL_sm90_e4m3_n128_m280];
+  const mg_tiling tiling = mg_kernel_tiling(kernel, 8192, 1, 8);
+  for (int32_t index = 0; index < 128; index++) {
+    const mg_tile tile = mg_segment_tile(&tiling, (mg_segment){0, 0, 8192, false}, index);
+    cr_assert(tile.row < 8 * 256 && tile.col < 16 * 128);
+  }
+}
+
+Test(schedule, segments_stay_in_bounds_whatever_the_index_holds) {
+  static const mg_layout layouts[] = {MG_OFFSETS, MG_PREFIX_SUMS, MG_MASKED};
+  FOR_EACH_SEED(100000) {
+    uint64_t state = seed;
+    int32_t index[3];
+    for (int i = 0; i < 3; i++)
+      index[i] = random_int(&state, INT32_MIN, INT32_MAX) / (1 << random_int(&state, 0, 30));
+    const int32_t rows = 1 + random_size(&state, 5000);
+    const mg_routing routing = {index, layouts[seed % 3], 2, rows, 1 + random_size(&state, 255)};
+    const mg_segment segment = mg_expert_segment(&routing, 1);
+    const int32_t first = routing.layout == MG_MASKED ? rows : 0;
+    HOLDS(first <= segment.begin && segment.begin <= segment.end && segment.end <= first + rows);
+  }
+}
