@@ -13,8 +13,7 @@ typedef struct {
   int32_t high;
 } config_key;
 
-#define KEY(field, low, high)                                                                      \
-  { #field, offsetof(mg_config, field), low, high }
+#define KEY(field, low, high) {#field, offsetof(mg_config, field), low, high}
 static const config_key keys[] = {
     KEY(kernel, 0, MG_KERNEL_COUNT - 1),
     KEY(ctas, 1, 3),
@@ -27,7 +26,7 @@ static const config_key keys[] = {
     KEY(evict, 0, 1),
     KEY(pdl, 0, 1),
     KEY(prefetch, 0, 1),
-    KEY(lab, 0, 127),
+
 };
 #undef KEY
 enum { KEYS = sizeof keys / sizeof *keys, WORD_BYTES = 48 };

@@ -3,53 +3,54 @@
 #include "kernels/sm90/geometry.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-/* Cycles of an SM, or bytes in one, measured on an H100. */
-static double tall_stretch = 1.1;         /* Of a tall step, over its tensor cores' time. */
-static double spill_cycles = 130;         /* For a swapped remainder below tall blocks. */
-static double swapped_cycles = 100;       /* Of a swapped step, for each warp group, */
-static double swapped_row_cycles = 2;     /* and more for each row. */
-static double shortest_step_cycles = 300; /* Of one CTA: its loader's, or one wgmma's latency. */
-static double job_cycles = 900;           /* From one tile to the next, */
-static double job_row_cycles = 6;         /* and more for each row. */
-static double memory_fetch_bytes = 34;    /* TMA from device memory, bound by its latency. */
-static double l2_fetch_bytes = 100;       /* TMA from L2, beside that. */
-static double l2_bytes = 39;              /* Each SM's share of L2's bandwidth. */
-static double partial_bytes = 32;         /* Storing or loading partial sums. */
+/* The constants are fitted to timings on an H100, from measured starting values. */
 
-/* Microseconds, and shares of the whole time, fitted to the tuner's timings. */
-static double start_us = 2;     /* From launch to the first bytes. */
-static double prepare_us = 0.7; /* The kernel that zeroes the counters. */
-static double cluster_us = 1.5;
-static double split_us = 4; /* A fence, a counter and cold code, beside busy memory. */
-static double peer_us = 0.3;
-static double drift = 1;         /* Of tiles dealt in turn, in standard deviations. */
-static double unfairness = 0.01; /* Some SMs get less of the memory than others. */
-static double overlap = 6;       /* The p of the p-norm that joins two bounds. */
-__attribute__((constructor)) static void lab(void) {
-  const char *e = getenv("MG_FIT");
-  if (e)
-    sscanf(e, "%lf %lf %lf %lf %lf %lf %lf %lf %lf %lf %lf %lf %lf %lf %lf %lf %lf %lf %lf",
-           &tall_stretch, &spill_cycles, &swapped_cycles, &swapped_row_cycles,
-           &shortest_step_cycles, &job_cycles, &job_row_cycles, &memory_fetch_bytes,
-           &l2_fetch_bytes, &l2_bytes, &partial_bytes, &start_us, &prepare_us, &cluster_us,
-           &split_us, &peer_us, &drift, &unfairness, &overlap);
-}
+/* One SM, in its cycles. */
+static const double tall_stretch = 1.1;         /* A tall step, over its tensor cores' time. */
+static const double spill_cycles = 170;         /* More for a swapped remainder below it. */
+static const double swapped_cycles = 70;        /* A swapped step, for each warp group, */
+static const double swapped_row_cycles = 4.6;   /* and for each of its rows. */
+static const double shortest_step_cycles = 305; /* The loader's loop, or one wgmma's latency. */
+static const double job_cycles = 760;           /* From one tile to the next, */
+static const double job_row_cycles = 6;         /* and for each row. */
+
+/* Bytes that one SM moves in a cycle. */
+static const double memory_fetch_bytes = 50; /* By TMA from device memory, */
+static const double l2_fetch_bytes = 90;     /* and from L2 beside that. */
+static const double l2_bytes = 37;           /* Its share of L2, when all SMs read. */
+static const double partial_bytes = 32;      /* Of partial sums, either way. */
+
+/* Fixed costs. */
+static const double start_us = 1.4;      /* From the launch to the first bytes. */
+static const double tall_start_us = 1.6; /* More for the tall kernel. */
+static const double resident_us = 0.6;   /* For each further CTA of an SM. */
+static const double cluster_us = 0.4;
+static const double prepare_us = 0.6; /* The kernel that zeroes the counters. */
+static const double split_us = 4;     /* A slice's fence and counter. */
+static const double peer_us = 0.3;    /* Each partial sum's latency. */
+
+/* Fractions. */
+static const double reread = 0.025;    /* Of shared weights, which L2 has lost meanwhile. */
+static const double crowding = 0.007;  /* Of the bandwidth, lost to each further CTA of an SM. */
+static const double ramp = 0.1;        /* Of a tile's time, by which workers finish apart. */
+static const double staggering = 0.14; /* Of a last wave's idle time, which a queue fills. */
+static const double drift = 0.38;      /* Of a standard deviation, that tiles dealt in turn lose, */
+static const double unfairness = 0.011; /* and of the memory's time, which SMs share unevenly. */
+
+static const double overlap = 12.5; /* The p of the p-norm that joins two bounds. */
 
 /* The hint gives only a mean. Experts are taken to have these multiples of it, equally often, and
  * the tiles to number these multiples of what that makes. */
-static const double row_spread[] = {0.5, 0.85, 1.15, 1.5};
-static const double tile_spread[] = {0.92, 1, 1.08};
-enum {
-  ROW_SAMPLES = sizeof row_spread / sizeof *row_spread,
-  TILE_SAMPLES = sizeof tile_spread / sizeof *tile_spread
-};
+#define ROW_SAMPLES 4
+#define TILE_SAMPLES 3
+static const double row_spread[ROW_SAMPLES] = {0.45, 0.8, 1.1, 1.65};
+static const double tile_spread[TILE_SAMPLES] = {0.92, 1, 1.08};
 
 /* The average tile of a problem, as one worker sees it. */
 typedef struct {
   double count;
+  double readers; /* Of the same weights. */
   double height;
   double compute_us; /* Of a step, with the SM to itself, */
   double fetch_us;   /* likewise, */
@@ -67,7 +68,7 @@ static double join(double a_us, double b_us) {
 }
 
 static double step_compute_us(const mg_profile *profile, const mg_kernel *kernel, int32_t height) {
-  const double flop = 2.0 * kernel->tile_n * height * MG_GROUP_K;
+  const double flop = 2 * kernel->tile_n * height * MG_GROUP_K;
   const double tensor_us = flop * profile->sm_count / (profile->fp8_tflops * 1e6);
   const int32_t swapped = mg_swapped_rows(height, kernel->tall);
   if (swapped < height)
@@ -77,43 +78,55 @@ static double step_compute_us(const mg_profile *profile, const mg_kernel *kernel
               cycles_to_us(profile, groups * (swapped_cycles + swapped_row_cycles * height)));
 }
 
-static tile_model model_tiles(const mg_problem *problem, const mg_profile *profile,
-                              const mg_config *config) {
+static double live_experts(const mg_problem *problem) {
+  const double experts = problem->capacity.experts;
+  return experts * (1 - pow(1 - 1 / experts, problem->expected_rows));
+}
+
+/* Fills in all but the traffic. */
+static tile_model sample_tiles(const mg_problem *problem, const mg_profile *profile,
+                               const mg_config *config) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];
   const mg_tiling tiling = mg_kernel_tiling(kernel, problem->n, config->cluster, config->cohort);
-  const double experts = problem->capacity.experts;
-  const double live = experts * (1 - pow(1 - 1 / experts, problem->expected_rows));
-
+  const double live = live_experts(problem);
   double blocks = 0;
+  double heights = 0;
   double squares = 0;
-  tile_model tile = {0};
+  double compute_us = 0;
   for (int i = 0; i < ROW_SAMPLES; i++) {
     const double wanted = ceil(row_spread[i] * problem->expected_rows / live);
     const int32_t rows = (int32_t)fmax(fmin(wanted, problem->capacity.rows), 1);
     const int32_t count = mg_block_count(&tiling, rows);
     const int32_t height = mg_tile_height(mg_ceil_div(rows, count), kernel->tall);
     blocks += count;
+    heights += (double)count * height;
     squares += (double)count * height * height;
-    tile.height += (double)count * height;
-    tile.compute_us += count * step_compute_us(profile, kernel, height);
+    compute_us += count * step_compute_us(profile, kernel, height);
   }
-  tile.height /= blocks;
-  tile.compute_us /= blocks;
-  tile.variation = sqrt(fmax(squares / blocks / (tile.height * tile.height) - 1, 0));
-  tile.count = blocks / ROW_SAMPLES * live * tiling.col_tiles;
+  return (tile_model){.count = blocks / ROW_SAMPLES * live * tiling.col_tiles,
+                      .readers = blocks / ROW_SAMPLES,
+                      .height = heights / blocks,
+                      .variation = sqrt(fmax(squares * blocks / (heights * heights) - 1, 0)),
+                      .compute_us = compute_us / blocks};
+}
 
-  const double weight_bytes = (double)kernel->tile_n * MG_ROW_BYTES;
-  const double token_bytes = tile.height * MG_ROW_BYTES;
-  const double fresh_bytes = weight_bytes * ROW_SAMPLES / blocks; /* The rest is found in L2. */
+static tile_model model_tiles(const mg_problem *problem, const mg_profile *profile,
+                              const mg_config *config) {
+  tile_model tile = sample_tiles(problem, profile, config);
+  const double weight_bytes = mg_kernels[config->kernel].tile_n * MG_ROW_BYTES;
+  const double token_bytes = tile.height * (double)MG_ROW_BYTES;
+  const double fresh_bytes = weight_bytes / tile.readers; /* The rest is found in L2. */
+  const double found_bytes = weight_bytes - fresh_bytes + token_bytes;
   tile.fetch_us =
-      cycles_to_us(profile, fresh_bytes / memory_fetch_bytes +
-                                (weight_bytes - fresh_bytes + token_bytes) / l2_fetch_bytes);
+      cycles_to_us(profile, fresh_bytes / memory_fetch_bytes + found_bytes / l2_fetch_bytes);
   tile.l2_us = cycles_to_us(profile, (weight_bytes * config->cluster + token_bytes) / l2_bytes) /
                profile->sm_count;
-  const double all_bytes =
-      live * problem->n * problem->k + problem->expected_rows * (problem->k + 2.0 * problem->n);
-  tile.memory_us =
-      all_bytes / (profile->memory_gbps * 1e3) / (tile.count * mg_ceil_div(problem->k, MG_GROUP_K));
+
+  const double all_weight_bytes = live_experts(problem) * problem->n * problem->k;
+  const double all_bytes = all_weight_bytes * (1 + reread * (tile.readers - 1)) +
+                           problem->expected_rows * (problem->k + 2.0 * problem->n);
+  const double bytes_per_us = profile->memory_gbps * 1e3 / (1 + crowding * (config->ctas - 1));
+  tile.memory_us = all_bytes / bytes_per_us / (tile.count * mg_ceil_div(problem->k, MG_GROUP_K));
   return tile;
 }
 
@@ -164,15 +177,16 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
   const int32_t shares = mg_max(partition.shares, tail);
 
   mg_cost cost = {0};
-  add_waves(&cost, profile, config, tile, waves, partition.workers, steps);
+  const double smooth = waves && config->queue && shares == tail ? staggering : 0;
+  add_waves(&cost, profile, config, tile, waves + smooth * tail / partition.workers,
+            partition.workers, steps);
   if (tail)
-    add_waves(&cost, profile, config, tile, 1, shares, (double)steps * tail / shares);
-  if (waves && !config->queue) {
-    const double uneven_us =
-        drift * tile->variation * cost.sm_us / sqrt(waves) + unfairness * cost.memory_us;
-    cost.sm_us += uneven_us;
-    cost.total_us += uneven_us;
-  }
+    add_waves(&cost, profile, config, tile, 1 - smooth, shares, (double)steps * tail / shares);
+  double uneven_us = ramp * step_us(profile, tile, 1) * steps * (tail ? (double)tail / shares : 1);
+  if (waves && !config->queue)
+    uneven_us += drift * tile->variation * cost.sm_us / sqrt(waves) + unfairness * cost.memory_us;
+  cost.sm_us += uneven_us;
+  cost.total_us += uneven_us;
   cost.overhead_us = tail ? mg_reduction_us(policy, tail, shares) : 0;
   return cost;
 }
@@ -182,7 +196,9 @@ mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, const m
   const tile_model tile = model_tiles(problem, profile, config);
   mg_cost mean = {.overhead_us = profile->launch_us + start_us +
                                  (config->queue || config->split != 1 ? prepare_us : 0) +
-                                 (config->cluster > 1 ? cluster_us : 0)};
+                                 (config->cluster - 1) * cluster_us +
+                                 (config->ctas - 1) * resident_us +
+                                 (mg_kernels[config->kernel].tall ? tall_start_us : 0)};
   for (int i = 0; i < TILE_SAMPLES; i++) {
     const double tiles = fmin(ceil(tile.count * tile_spread[i]), INT32_MAX);
     const mg_cost cost = predict_tiles(problem, profile, launch, &tile, (int32_t)tiles);

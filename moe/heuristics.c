@@ -15,10 +15,11 @@ enum { EVICT_FROM_K_PER_ROW = 64 };
  * large batches are bound by the mainloop. Promoting by grouped scales needs two sets of
  * accumulators, for which 3 CTAs per SM leave too few registers. Humming measured 5.6 ms at 3 CTAs
  * and 4.2 ms at 2 on an H20, and caps them from this many rows up. */
-enum { CAPPED_FROM_ROWS = 6144, CAPPED_CTAS = 2, CAPPED_BELOW_FLOP_PER_BYTE = 150 };
+enum { CAPPED_FROM_ROWS = 6144, CAPPED_CTAS = 2 };
+static const double capped_below_flop_per_byte = 150;
 
 static bool occupancy_is_capped(const mg_problem *problem, const mg_profile *profile) {
-  return profile->fp8_tflops * 1e3 < CAPPED_BELOW_FLOP_PER_BYTE * profile->memory_gbps &&
+  return profile->fp8_tflops * 1e3 < capped_below_flop_per_byte * profile->memory_gbps &&
          problem->input_type == MG_E4M3 && problem->input_group != 0 &&
          problem->capacity.layout != MG_MASKED && problem->expected_rows >= CAPPED_FROM_ROWS;
 }

@@ -44,7 +44,7 @@ static moegemm_status check_type(const char *field, moegemm_type type, mg_type u
                                  moegemm_error *error) {
   if (type == MOEGEMM_TYPE_DEFAULT || type == (int32_t)usual || type == (int32_t)other)
     return MOEGEMM_OK;
-  const char *name = mg_type_name(type);
+  const char *name = mg_type_name((mg_type)type);
   return mg_fail(error, name ? MOEGEMM_UNSUPPORTED : MOEGEMM_INVALID,
                  "%s is %d (%s); supported: %s%s%s", field, type, name ? name : "no moegemm_type",
                  mg_type_name(usual), other == usual ? "" : ", ",

@@ -8,8 +8,7 @@
 enum { MAX_STRUCT_BYTES = 4096 };
 
 /* `last` stays the struct's last field in its first release, whatever is appended after it. */
-#define DESCRIBE(type, last)                                                                       \
-  { #type, sizeof(type), offsetof(type, last) + sizeof((type){0}.last) }
+#define DESCRIBE(type, last) {#type, sizeof(type), offsetof(type, last) + sizeof((type){0}.last)}
 
 const mg_struct mg_context_desc_struct = DESCRIBE(moegemm_context_desc, modelled_device);
 const mg_struct mg_context_info_struct = DESCRIBE(moegemm_context_info, launch_us);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stddef.h>
 
-const char *mg_type_name(int32_t type) {
+const char *mg_type_name(mg_type type) {
   static const char *const names[] = {NULL, "e4m3", "bf16", "fp16", "fp32"};
   return type >= MG_E4M3 && type <= MG_FP32 ? names[type] : NULL;
 }

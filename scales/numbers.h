@@ -7,7 +7,7 @@
 typedef enum { MG_E4M3 = 1, MG_BF16 = 2, MG_FP16 = 3, MG_FP32 = 4 } mg_type;
 
 /* Lower case, such as "bf16". NULL if `type` is none of them. */
-const char *mg_type_name(int32_t type);
+const char *mg_type_name(mg_type type);
 
 float mg_e4m3_value(uint8_t bits);
 

@@ -11,3 +11,8 @@ target_link_libraries(library_tests PRIVATE moegemm::moegemm moegemm_core moegem
 target_compile_options(library_tests PRIVATE -Wno-missing-field-initializers)
 set_target_properties(library_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 add_test(NAME library COMMAND library_tests --timeout 300)
+
+if(MOEGEMM_CUDA)
+  add_test(NAME ptxas_check COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/ptxas.sh
+           ${CMAKE_CUDA_COMPILER} ${PROJECT_BINARY_DIR}/kernels/sm90)
+endif()

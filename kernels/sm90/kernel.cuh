@@ -37,16 +37,17 @@ MG_DEVICE void consume_job(Pipeline<K> &pipe, uint32_t group, const mg_sm90_para
 template <class K, int LOW, int HIGH>
 MG_DEVICE void consume_height(int32_t height, Pipeline<K> &pipe, uint32_t group,
                               const mg_sm90_params &params) {
+  static_assert(mg_tile_height(LOW, K::TALL) == LOW);
   constexpr int MIDDLE = (LOW + HIGH) / 2 / MG_ROW_STEP * MG_ROW_STEP;
   constexpr int ABOVE = mg_tile_height(MIDDLE + 1, K::TALL);
-  if constexpr (LOW == HIGH)
-    consume_job<K, LOW>(pipe, group, params);
-  else if constexpr (ABOVE > HIGH) // HIGH is not a height.
-    consume_height<K, LOW, MIDDLE>(height, pipe, group, params);
-  else if (height <= MIDDLE)
+  if constexpr (ABOVE <= HIGH) {
+    if (height > MIDDLE)
+      return consume_height<K, ABOVE, HIGH>(height, pipe, group, params);
+  }
+  if constexpr (LOW < HIGH)
     consume_height<K, LOW, MIDDLE>(height, pipe, group, params);
   else
-    consume_height<K, ABOVE, HIGH>(height, pipe, group, params);
+    consume_job<K, LOW>(pipe, group, params);
 }
 
 template <class K>
@@ -67,6 +68,7 @@ MG_DEVICE void consume(Pipeline<K> pipe, const mg_sm90_params &params, uint32_t 
   }
 }
 
+// For a whole warp. The prefetch is a warp-uniform instruction, so electing a lane saves nothing.
 MG_DEVICE void prefetch_descriptors(const mg_tensor_maps &maps, int32_t token_maps) {
   tma_prefetch_descriptor(&maps.weights);
 #pragma unroll 1
@@ -82,8 +84,7 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
   named_sync<PRODUCERS_BARRIER, MG_GROUP_THREADS>(); // For the barriers.
   shrink_registers<MG_PRODUCER_REGISTERS>();
   if (role == STORER && params.config.prefetch)
-    if (params.config.lab & 4 ? elect_one() : true)
-      prefetch_descriptors(maps, params.token_maps);
+    prefetch_descriptors(maps, params.token_maps);
   wait_for_earlier_kernels();
 
   if (role == SCHEDULER) {

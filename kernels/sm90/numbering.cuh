@@ -23,7 +23,7 @@ template <int THREADS>
 MG_DEVICE int32_t sum_before(int32_t value, int32_t limit, int32_t *warp_totals) {
   const uint32_t lane = lane_id();
   const uint32_t warp = threadIdx.x / 32;
-  const int32_t warp_total = __reduce_add_sync(ALL_LANES, value);
+  const int32_t warp_total = warp_sum(value);
   if (lane == 0)
     warp_totals[warp] = mg_min(warp_total, limit);
   int32_t through = value;
@@ -33,7 +33,7 @@ MG_DEVICE int32_t sum_before(int32_t value, int32_t limit, int32_t *warp_totals)
     through += lane >= distance ? earlier : 0;
   }
   named_sync<1, THREADS>();
-  const int32_t earlier_warps = __reduce_add_sync(ALL_LANES, lane < warp ? warp_totals[lane] : 0);
+  const int32_t earlier_warps = warp_sum(lane < warp ? warp_totals[lane] : 0);
   return mg_min(mg_min(earlier_warps, limit) + mg_min(through - value, limit), limit);
 }
 

@@ -74,7 +74,7 @@ struct Control {
 
   int32_t tiles_before[MG_RESIDENT_SEGMENTS + 1];
   int32_t warp_totals[K::CONSUMER_WARPS];
-  float k_group_sums[K::K_GROUPS > 1 ? K::TILE_N *K::ROWS : 1];
+  float k_group_sums[K::K_GROUPS > 1 ? K::TILE_N * K::ROWS : 1];
 };
 
 template <class K>

@@ -35,6 +35,10 @@ MG_DEVICE uint32_t uniform_from(uint32_t lane, uint32_t value) {
   return __reduce_or_sync(ALL_LANES, lane_id() == lane ? value : 0);
 }
 
+MG_DEVICE int32_t warp_sum(int32_t value) {
+  return (int32_t)__reduce_add_sync(ALL_LANES, (uint32_t)value);
+}
+
 MG_DEVICE bool elect_one() {
   uint32_t elected = 0;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }"

@@ -7,7 +7,7 @@
 
 // The threads of the first K group, which end up with the tile's sums.
 template <class K>
-constexpr int OWNER_THREADS = K::N_GROUPS *MG_GROUP_THREADS;
+constexpr int OWNER_THREADS = K::N_GROUPS * MG_GROUP_THREADS;
 
 template <class K>
 MG_DEVICE bool owns_sums(uint32_t group) {

@@ -17,7 +17,7 @@ static int32_t atom_at(mg_axis axis, mg_walk walk, int32_t i) {
 }
 
 Test(group_map, every_atom_has_exactly_one_group) {
-  FOR_EACH_SEED(2000) {
+  FOR_EACH_SEED (2000) {
     uint64_t state = seed;
     mg_group_map map;
     map.m = random_axis(&state);

@@ -41,7 +41,7 @@ static void take_step(uint64_t seed, ring *r, uint32_t bytes) {
 }
 
 Test(ring, steps_in_flight_never_overlap) {
-  FOR_EACH_SEED(500) {
+  FOR_EACH_SEED (500) {
     uint64_t state = seed;
     const int32_t stages = random_int(&state, 3, MG_STAGES);
     /* Positions soon pass 2^32. */

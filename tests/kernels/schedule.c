@@ -46,7 +46,8 @@ static mg_split_policy random_policy(uint64_t *state) {
   return policy;
 }
 
-/* Slices come in the order of k, so each output must have reached the step where the next begins. */
+/* Slices come in the order of k, so each output must have reached the step where the next begins.
+ */
 static void add_slice(uint64_t seed, const numbering *of, mg_slice slice, int32_t *reached) {
   const mg_tile tile = tile_at(of, slice.tile);
   const int32_t height = mg_tile_height(tile.rows, of->kernel->tall);
@@ -64,7 +65,7 @@ static void add_slice(uint64_t seed, const numbering *of, mg_slice slice, int32_
 
 Test(schedule, covers_every_output_and_k_step_exactly_once) {
   static numbering of;
-  FOR_EACH_SEED(3000) {
+  FOR_EACH_SEED (3000) {
     uint64_t state = seed;
     make_numbering(&state, &of);
     const int32_t tiles = of.tiles_before[of.segments];
@@ -90,7 +91,7 @@ Test(schedule, covers_every_output_and_k_step_exactly_once) {
 }
 
 Test(schedule, slices_of_a_tile_agree_and_share_no_buffer) {
-  FOR_EACH_SEED(20000) {
+  FOR_EACH_SEED (20000) {
     uint64_t state = seed;
     const int32_t steps = 1 + random_size(&state, 8191);
     const int32_t workers = 1 + random_size(&state, MG_MAX_WORKERS - 1);
@@ -147,7 +148,7 @@ Test(schedule, tiles_that_run_together_form_a_compact_patch) {
 
 Test(schedule, segments_stay_in_bounds_whatever_the_index_holds) {
   static const mg_layout layouts[] = {MG_OFFSETS, MG_PREFIX_SUMS, MG_MASKED};
-  FOR_EACH_SEED(100000) {
+  FOR_EACH_SEED (100000) {
     uint64_t state = seed;
     int32_t index[3];
     for (int i = 0; i < 3; i++)

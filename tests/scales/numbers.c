@@ -13,13 +13,17 @@ Test(numbers, every_e4m3_value) {
   }
 }
 
+static double value_of(uint16_t bits, mg_type type) {
+  return output_value(bits, type == MG_FP16 ? MOEGEMM_TYPE_FP16 : MOEGEMM_TYPE_BF16);
+}
+
 /* Values just off a tie would go the wrong way if they were first rounded to FP32. */
 static void check_every_interval(mg_type type, uint16_t infinity) {
   for (uint16_t bits = 0; bits < infinity; bits++) {
     const uint16_t next = bits + 1;
-    const double low = output_value(bits, type);
+    const double low = value_of(bits, type);
     const double step =
-        next < infinity ? output_value(next, type) - low : low - output_value(bits - 1, type);
+        next < infinity ? value_of(next, type) - low : low - value_of(bits - 1, type);
     const double tie = low + step / 2;
     if (mg_round_to_16_bits(low, type) != bits ||
         mg_round_to_16_bits(-low, type) != (bits | 0x8000) ||
@@ -30,8 +34,12 @@ static void check_every_interval(mg_type type, uint16_t infinity) {
   }
   cr_assert_eq(mg_round_to_16_bits(1e300, type), infinity);
   cr_assert_eq(mg_round_to_16_bits(-INFINITY, type), infinity | 0x8000);
-  cr_assert(isnan(output_value(mg_round_to_16_bits(NAN, type), type)));
+  cr_assert(isnan(value_of(mg_round_to_16_bits(NAN, type), type)));
 }
 
-Test(numbers, bf16_rounds_once_to_nearest_even) { check_every_interval(MG_BF16, 0x7F80); }
-Test(numbers, fp16_rounds_once_to_nearest_even) { check_every_interval(MG_FP16, 0x7C00); }
+Test(numbers, bf16_rounds_once_to_nearest_even) {
+  check_every_interval(MG_BF16, 0x7F80);
+}
+Test(numbers, fp16_rounds_once_to_nearest_even) {
+  check_every_interval(MG_FP16, 0x7C00);
+}

@@ -57,7 +57,9 @@ static void check_guard(const fixture *f, const char *twin) {
 void fixture_download(fixture *f) {
   backend_copy(f->spec.backend, f->output.host, f->output.twin, f->output.bytes);
   backend_copy(f->spec.backend, f->status.host, f->status.twin, f->status.bytes);
-  for (const buffer *b = &f->output; b <= &f->status; b++) {
+  const buffer *written[] = {&f->output, &f->workspace, &f->status};
+  for (int i = 0; i < 3; i++) {
+    const buffer *b = written[i];
     check_guard(f, with_guard(b->twin));
     check_guard(f, (char *)b->twin + b->bytes);
   }

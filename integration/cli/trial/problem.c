@@ -12,13 +12,13 @@ enum {
 
 double needed_bytes(const struct placement *placement) {
   const double n = (double)placement->desc.n, k = (double)placement->desc.k;
-  const double scaled_row = k + ceil(k / SCALE_GROUP) * sizeof(float);
+  const double scaled_row = k + ceil(k / (double)SCALE_GROUP) * sizeof(float);
   const double weights = (double)placement->desc.experts * n * scaled_row;
   const double row = scaled_row + n * sizeof(uint16_t) + 2 * sizeof(struct row_error);
   /* A slot is in two references, and in cuBLASLt's input, which is FP32 at worst. */
   const double slot = (2 * n + k) * sizeof(float);
   const double dequantized_expert = n * k * sizeof(float);
-  return FIXED_BYTES + weights + dequantized_expert + (double)placement->buffer_rows * row +
+  return (double)FIXED_BYTES + weights + dequantized_expert + (double)placement->buffer_rows * row +
          (double)placement->slot_count * slot;
 }
 

@@ -21,11 +21,19 @@ static const char *command_path(void) {
   return path;
 }
 
+FILE *scratch_file(void) {
+  FILE *file = tmpfile();
+  if (!file)
+    die("cannot make a temporary file");
+  return file;
+}
+
 void read_back(FILE *file, char *text, size_t capacity) {
-  rewind(file);
+  if (fseek(file, 0, SEEK_SET))
+    die("cannot read a temporary file");
   const size_t length = fread(text, 1, capacity - 1, file);
   text[length] = '\0';
-  cr_expect(fgetc(file) == EOF, "the output is longer than %zu bytes", capacity);
+  cr_expect(length < capacity - 1, "the output is longer than %zu bytes", capacity);
   fclose(file);
 }
 
@@ -33,7 +41,7 @@ struct outcome run_moegemm(const char *const *words) {
   const char *argv[MAX_WORDS + 2] = {command_path()};
   for (int i = 0; i < MAX_WORDS && words[i]; i++)
     argv[i + 1] = words[i];
-  FILE *out = tmpfile(), *err = tmpfile();
+  FILE *out = scratch_file(), *err = scratch_file();
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, fileno(out), STDOUT_FILENO);

@@ -23,6 +23,8 @@ struct outcome run_moegemm(const char *const *words);
 /* Reads a stream from its start into a string, and closes it. */
 void read_back(FILE *file, char *text, size_t capacity);
 
+FILE *scratch_file(void);
+
 /* Of TSV output. Row 0 is the first after the header. */
 struct cell {
   char text[256];

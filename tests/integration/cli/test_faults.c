@@ -33,7 +33,7 @@ TestSuite(faults, .init = set_up, .fini = tear_down);
 
 static struct outcome run_in_process(bool (*command)(const struct host *,
                                                      const struct case_list *)) {
-  FILE *out = tmpfile(), *err = tmpfile();
+  FILE *out = scratch_file(), *err = scratch_file();
   dup2(fileno(out), STDOUT_FILENO);
   dup2(fileno(err), STDERR_FILENO);
   struct outcome outcome = {.status = !command(&fixture.host, &fixture.list)};

@@ -1,0 +1,132 @@
+#include "moe/heuristics.h"
+#include "kernels/sm90/geometry.h"
+#include "tests/support/property.h"
+
+#include <math.h>
+#include <string.h>
+
+static mg_problem problem_of(mg_layout layout, int32_t experts, int32_t rows, int32_t n,
+                             int32_t k) {
+  return (mg_problem){.capacity = {NULL, layout, experts, layout == MG_MASKED ? 256 : rows, 1},
+                      .n = n,
+                      .k = k,
+                      .expected_rows = rows,
+                      .input_group = MG_GROUP_K,
+                      .input_type = MG_E4M3,
+                      .weight_type = MG_E4M3,
+                      .output_type = MG_BF16};
+}
+
+static const mg_ranking *rank_on(const char *card, int32_t sm_limit, mg_problem problem,
+                                 const char *pinned) {
+  static mg_ranking ranking;
+  mg_profile profile;
+  mg_config pins;
+  mg_reason why;
+  cr_assert(mg_named_profile(card, &profile) && mg_parse_config(pinned, &pins, &why));
+  profile.sm_limit = sm_limit;
+  mg_rank(&problem, &profile, &pins, NULL, &ranking);
+  return &ranking;
+}
+
+static int32_t most_legal_ctas(const char *card, mg_problem problem) {
+  const mg_ranking *ranking = rank_on(card, 0, problem, NULL);
+  int32_t most = 0;
+  for (int32_t i = 0; i < ranking->count && !ranking->candidates[i].fault; i++)
+    most = mg_max(most, ranking->candidates[i].launch.config.ctas);
+  return most;
+}
+
+Test(heuristics, the_h20_runs_large_grouped_batches_on_at_most_2_ctas) {
+  for (mg_layout layout = MG_OFFSETS; layout < MG_MASKED; layout++) {
+    cr_assert_eq(most_legal_ctas("h20", problem_of(layout, 48, 6144, 6144, 7168)), 2);
+    cr_assert_eq(most_legal_ctas("h20", problem_of(layout, 48, 12288, 6144, 7168)), 2);
+  }
+}
+
+Test(heuristics, small_masked_and_ungrouped_problems_keep_3_ctas) {
+  cr_assert_eq(most_legal_ctas("h20", problem_of(MG_OFFSETS, 48, 6143, 6144, 7168)), 3);
+  cr_assert_eq(most_legal_ctas("h20", problem_of(MG_MASKED, 48, 12288, 6144, 7168)), 3);
+  mg_problem problem = problem_of(MG_OFFSETS, 48, 12288, 6144, 7168);
+  cr_assert_eq(most_legal_ctas("h100", problem), 3);
+  problem.input_group = 0;
+  cr_assert_eq(most_legal_ctas("h20", problem), 3);
+}
+
+Test(heuristics, an_occupancy_over_the_register_budget_is_not_legal) {
+  const mg_ranking *ranking = rank_on("h100", 0, problem_of(MG_MASKED, 8, 8, 512, 512),
+                                      "kernel=sm90_e4m3_n128_m280,ctas=2");
+  cr_assert_not_null(strstr(ranking->candidates[0].fault, "registers"));
+}
+
+static void check_candidate(uint64_t seed, const mg_problem *problem, int32_t sm_limit,
+                            const mg_candidate *candidate) {
+  const mg_config *config = &candidate->launch.config;
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  HOLDS(isfinite(candidate->cost.total_us) && candidate->cost.total_us > 0);
+  HOLDS(config->ctas * mg_kernel_cta_registers(kernel) <= MG_SM_REGISTERS);
+  HOLDS(config->ctas <= kernel->ctas_per_sm && candidate->launch.workers > 0);
+  HOLDS(!sm_limit || candidate->launch.workers * config->cluster <= sm_limit);
+  HOLDS(candidate->workspace_bytes < 64000000);
+  HOLDS(!problem->batch_invariant || (config->split == 1 && kernel->k_groups == 1));
+}
+
+Test(heuristics, every_problem_has_a_sound_ranking) {
+  static const char *const cards[] = {"h100", "h200", "h20"};
+  FOR_EACH_SEED (3000) {
+    uint64_t state = seed;
+    const int32_t experts = 1 << random_int(&state, 0, 16);
+    const int32_t rows = 1 << random_int(&state, 0, 30);
+    const int32_t n = 16 << random_int(&state, 0, 10);
+    mg_problem problem = problem_of(seed % 4, experts, rows, n, 16 << random_int(&state, 0, 16));
+    problem.batch_invariant = seed % 5 == 0;
+    const int32_t sm_limit = random_size(&state, 77);
+    const mg_ranking *ranking = rank_on(cards[seed % 3], sm_limit, problem, NULL);
+    HOLDS(!ranking->candidates[0].fault);
+    for (const mg_candidate *at = ranking->candidates; at < ranking->candidates + ranking->count;
+         at++) {
+      if (at->fault)
+        continue;
+      check_candidate(seed, &problem, sm_limit, at);
+      HOLDS(at == ranking->candidates ||
+            (!at[-1].fault && at[-1].cost.total_us <= at->cost.total_us));
+    }
+  }
+}
+
+Test(heuristics, the_choice_follows_the_shape) {
+  const mg_config *best = &rank_on("h100", 0, problem_of(MG_OFFSETS, 16, 30000, 5120, 6144), NULL)
+                               ->candidates[0]
+                               .launch.config;
+  cr_assert(mg_kernels[best->kernel].tall && best->cluster == 2 && !best->evict);
+  rank_on("h100", 0, problem_of(MG_MASKED, 8, 1, 512, 16384), NULL);
+  cr_assert(best->split != 1 && best->evict);
+}
+
+Test(profiles, cards_are_known_by_their_attributes) {
+  mg_device device = {"Some name", 0, 90, 132, 1980000, 2619000, 5120, NULL};
+  const mg_profile h100 = mg_device_profile(&device);
+  cr_assert_str_eq(h100.name, "h100");
+  cr_assert_str_eq(h100.device_name, "Some name");
+  device = (mg_device){"", 0, 90, 132, 1980000, 3201000, 6016, NULL};
+  cr_assert_str_eq(mg_device_profile(&device).name, "h200");
+
+  device = (mg_device){"NVIDIA H100 PCIe", 0, 90, 114, 1755000, 1593000, 5120, NULL};
+  const mg_profile pcie = mg_device_profile(&device);
+  cr_assert_str_eq(pcie.name, "generic");
+  cr_assert_eq(pcie.sm_count, 114);
+  cr_assert_float_eq(pcie.memory_gbps, 1916, 5);
+  cr_assert_float_eq(pcie.fp8_tflops, 1146, 5);
+}
+
+Test(config, text_names_every_candidate_exactly) {
+  const mg_ranking *ranking = rank_on("h100", 0, problem_of(MG_MASKED, 8, 8, 512, 512), NULL);
+  for (int32_t i = 0; i < ranking->count; i++) {
+    char text[MG_CONFIG_TEXT_BYTES];
+    mg_config parsed;
+    mg_reason why;
+    mg_format_config(&ranking->candidates[i].launch.config, text);
+    cr_assert(mg_parse_config(text, &parsed, &why), "%s", why.text);
+    cr_assert(mg_same_config(&parsed, &ranking->candidates[i].launch.config), "%s", text);
+  }
+}
