@@ -89,9 +89,11 @@ MG_PORTABLE mg_partition mg_partition_tiles(const mg_split_policy *policy, int32
       return trimmed;
   }
   const int32_t tail = policy->peers == 1 ? 0 : tiles - mg_div(tiles, workers) * workers;
-  /* After whole waves, workers reach the tail at different times, and memory is still busy. */
   mg_split_policy costs = *policy;
-  costs.base_us *= tail < tiles ? 2.0F : 1.0F;
+  if (tail < tiles) { /* After whole waves, memory is busy and workers reach the tail apart. */
+    costs.base_us *= 2;
+    costs.step_us *= 0.75F;
+  }
   const mg_partition partition = {workers, tiles - tail, tail,
                                   tail ? mg_choose_shares(&costs, tail, steps, workers) : 0, steps};
   return partition;

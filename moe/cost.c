@@ -26,9 +26,9 @@ static const double start_us = 1.4;      /* From the launch to the first bytes. 
 static const double tall_start_us = 1.6; /* More for the tall kernel. */
 static const double resident_us = 0.6;   /* For each further CTA of an SM. */
 static const double cluster_us = 0.4;
-static const double prepare_us = 0.6; /* The kernel that zeroes the counters. */
-static const double split_us = 4;     /* A slice's fence and counter. */
-static const double peer_us = 0.3;    /* Each partial sum's latency. */
+static const double counters_us = 0.2; /* Zeroing them. */
+static const double split_us = 4;      /* A slice's fence and counter. */
+static const double peer_us = 0.3;     /* Each partial sum's latency. */
 
 /* Fractions. */
 static const double reread = 0.025;    /* Of shared weights, which L2 has lost meanwhile. */
@@ -195,7 +195,7 @@ mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, const m
   const mg_config *config = &launch->config;
   const tile_model tile = model_tiles(problem, profile, config);
   mg_cost mean = {.overhead_us = profile->launch_us + start_us +
-                                 (config->queue || config->split != 1 ? prepare_us : 0) +
+                                 (config->queue || config->split != 1 ? counters_us : 0) +
                                  (config->cluster - 1) * cluster_us +
                                  (config->ctas - 1) * resident_us +
                                  (mg_kernels[config->kernel].tall ? tall_start_us : 0)};

@@ -4,10 +4,11 @@
 //     operand loader  brings weights and tokens by TMA        operand_loader.cuh
 //     scale loader    brings their scales, in any strides     scale_loader.cuh
 //     consumers       multiply, promote, reduce and round     mainloop.cuh, reduce.cuh
-//     storer          writes the tile out by TMA              epilogue.cuh
+//     storer          zeroes counters, writes tiles by TMA    counters.cuh, epilogue.cuh
 #ifndef MG_KERNELS_SM90_KERNEL_CUH
 #define MG_KERNELS_SM90_KERNEL_CUH
 
+#include "kernels/sm90/counters.cuh"
 #include "kernels/sm90/epilogue.cuh"
 #include "kernels/sm90/mainloop.cuh"
 #include "kernels/sm90/operand_loader.cuh"
@@ -21,11 +22,11 @@ template <class K, int HEIGHT>
 MG_DEVICE void consume_job(Pipeline<K> &pipe, uint32_t group, const mg_sm90_params &params) {
   const mg_slice &slice = pipe.job_slot().job.slice;
   const int32_t steps = warp_uniform(slice.end - slice.begin);
-  const bool split = warp_uniform(slice.peers) > 1;
   float sums[Bands<K, HEIGHT>::VALUES] = {};
   multiply_steps<K, HEIGHT>(pipe, group, steps, sums);
   if constexpr (K::K_GROUPS > 1)
     add_k_groups(pipe.control(), group, sums);
+  const bool split = warp_uniform(slice.peers) > 1;
   const bool complete = owns_sums<K>(group) && (!split || add_slices(pipe, params, slice, sums));
   if (params.gemm.output_type == MG_FP16)
     stage_output<K, HEIGHT, MG_FP16>(pipe, group, sums, complete);
@@ -94,7 +95,10 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
   } else if (role == OPERAND_LOADER) {
     load_operands(pipe, maps, params);
     let_next_kernel_start();
-  } else if (role == STORER && elect_one()) {
+  } else {
+    open_counters(pipe, params);
+    if (!elect_one())
+      return;
     store_outputs(pipe, maps);
     // Shared memory must outlive the peer's last arrival on it. Threads that exit count as here.
     if (pipe.cluster > 1)

@@ -18,7 +18,8 @@ static void bind_workspace(mg_sm90_params *params, const mg_launch *launch, char
   const mg_workspace parts = mg_sm90_workspace(launch);
   if (!parts.bytes)
     return;
-  params->counters = (int32_t *)memory;
+  params->gate = (uint64_t *)(memory + parts.gate_offset);
+  params->counters = (int32_t *)(memory + parts.counters_offset);
   params->counter_count = parts.counters;
   params->partials = (float *)(memory + parts.partials_offset);
   params->partial_floats = parts.partial_floats;
@@ -65,9 +66,7 @@ static cudaError_t start(const void *function, cudaLaunchConfig_t shape, int32_t
 
 static cudaError_t start_prepare(mg_sm90_params *params, cudaStream_t stream) {
   const cudaLaunchConfig_t shape = {
-      .gridDim = {1, 1, 1},
-      .blockDim = {params->table.count ? MG_PREPARE_THREADS : MG_GROUP_THREADS, 1, 1},
-      .stream = stream};
+      .gridDim = {1, 1, 1}, .blockDim = {MG_PREPARE_THREADS, 1, 1}, .stream = stream};
   return start(mg_sm90_prepare_entry(), shape, 1, params->config.pdl, (void *[]){params});
 }
 
@@ -95,7 +94,7 @@ mg_cuda_result mg_sm90_run(const mg_launch *launch, const mg_gemm *gemm, void *w
   cudaError_t error = cudaSuccess;
   for (; !error && params.window_begin < rows; params.window_begin = params.window_end) {
     params.window_end = params.window_begin + mg_min(window, rows - params.window_begin);
-    if (params.counter_count || params.table.count)
+    if (params.table.count)
       error = start_prepare(&params, stream);
     if (!error)
       error = start_gemm(&maps, &params, stream);

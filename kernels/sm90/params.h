@@ -62,6 +62,7 @@ typedef struct {
   int32_t token_maps; /* How many of them this launch can need. */
   int32_t counter_count;
   int32_t partial_floats;
+  uint64_t *gate;    /* See counters.cuh. */
   int32_t *counters; /* The queue's, then one for each split tile. */
   float *partials;
 } mg_sm90_params;
@@ -74,7 +75,7 @@ typedef struct {
 /* Takes (mg_sm90_params, mg_tensor_maps). */
 mg_sm90_entry mg_sm90_gemm_entry(mg_kernel_id kernel);
 
-/* Takes (mg_sm90_params), in one CTA. It zeroes the counters and fills the table. */
+/* Takes (mg_sm90_params), in one CTA. It fills the segment table. */
 const void *mg_sm90_prepare_entry(void);
 
 #ifdef __cplusplus

@@ -70,6 +70,7 @@ struct Control {
   uint64_t full[MG_STAGES];
   uint64_t empty[MG_STAGES];
   uint64_t hungry; // The loader will soon need another job.
+  uint64_t zeroed; // The counters may be used. It has one phase.
   JobSlot jobs[JOB_SLOTS];
 
   int32_t tiles_before[MG_RESIDENT_SEGMENTS + 1];
@@ -125,6 +126,7 @@ struct Pipeline {
   }
   MG_DEVICE uint32_t done() const { return job_field(offsetof(JobSlot, done)); }
   MG_DEVICE uint32_t hungry() const { return field(offsetof(Control<K>, hungry)); }
+  MG_DEVICE uint32_t zeroed() const { return field(offsetof(Control<K>, zeroed)); }
   MG_DEVICE uint32_t scales(uint32_t slot) const {
     return field(offsetof(Control<K>, scales)) +
            slot / SCALE_STEPS * (K::ROWS + 1) * SCALE_ROW_BYTES +
@@ -175,6 +177,7 @@ MG_DEVICE void init_barriers(Pipeline<K> pipe) {
     barrier_init(pipe.done(), (K::CONSUMER_WARPS + PRODUCER_READERS) * pipe.cluster);
   }
   barrier_init(pipe.hungry(), 1);
+  barrier_init(pipe.zeroed(), 1);
   publish_barriers();
 }
 

@@ -1,5 +1,5 @@
-// The kernel that runs before a GEMM which needs counters or a segment table. The workspace arrives
-// dirty, and a memset in its place would break the chain of dependent launches.
+// Fills the segment table, before a GEMM whose segments are too many or too irregular for each CTA
+// to find them itself.
 #include "kernels/sm90/numbering.cuh"
 
 static MG_DEVICE int32_t list_experts(const mg_sm90_params &params) {
@@ -40,11 +40,6 @@ __launch_bounds__(MG_PREPARE_THREADS) void prepare(const __grid_constant__ mg_sm
   __shared__ int32_t warp_totals[MG_PREPARE_THREADS / 32];
   let_next_kernel_start();
   wait_for_earlier_kernels();
-  for (uint32_t i = threadIdx.x; i < (uint32_t)params.counter_count; i += blockDim.x)
-    params.counters[i] = 0;
-  if (!params.table.count)
-    return;
-
   const int32_t segments = params.gemm.routing.layout == MG_ROW_IDS ? list_runs(params, warp_totals)
                                                                     : list_experts(params);
   __syncthreads();

@@ -53,8 +53,10 @@ MG_DEVICE bool arrive_last(const Pipeline<K> &pipe, const mg_sm90_params &params
   int32_t &last = pipe.job_slot().arrived_last;
   sync_owners<K>();
   // The barriers on either side extend this thread's release and acquire to the whole CTA.
-  if (threadIdx.x == 0)
+  if (threadIdx.x == 0) {
+    barrier_wait(pipe.zeroed(), 0);
     last = count_arrival(params.counters + 1 + slice.counter) == slice.peers - 1;
+  }
   sync_owners<K>();
   return warp_uniform(last);
 }

@@ -10,36 +10,48 @@ template <class K>
 constexpr int START_THREADS = K::CONSUMER_THREADS + 32;
 
 // The second CTA of a cluster gets the next columns, with partial sums and counters of its own.
+// Each lane sends one word of the job.
 template <class K>
-MG_DEVICE void send_job_to_peer(const Pipeline<K> &pipe, Job job, int32_t workers) {
-  job.tile.col += K::TILE_N;
-  job.slice.first_partial += 2 * workers;
-  job.slice.partial += 2 * workers;
-  job.slice.counter += workers;
-  int32_t words[sizeof(Job) / sizeof(int32_t)];
-  memcpy(words, &job, sizeof job);
+MG_DEVICE void send_job_to_peer(const Pipeline<K> &pipe, int32_t workers) {
+  const uint32_t at = thread_id_here() % 32 * sizeof(int32_t);
+  const int32_t shift = at == offsetof(Job, tile.col)              ? K::TILE_N
+                        : at == offsetof(Job, slice.first_partial) ? 2 * workers
+                        : at == offsetof(Job, slice.partial)       ? 2 * workers
+                        : at == offsetof(Job, slice.counter)       ? workers
+                                                                   : 0;
+  if (at == 0)
+    barrier_expect_in(1, pipe.posted(), sizeof(Job));
+  if (at < sizeof(Job))
+    send_word(1, pipe.job_field(offsetof(JobSlot, job) + at),
+              ((const int32_t *)&pipe.job_slot().job)[at / sizeof(int32_t)] + shift, pipe.posted());
+}
 
-  barrier_expect_in(1, pipe.posted(), sizeof(Job));
-#pragma unroll
-  for (uint32_t i = 0; i < sizeof(Job) / sizeof(int32_t); i++)
-    send_word(1, pipe.job_field(offsetof(JobSlot, job) + i * sizeof(int32_t)), words[i],
-              pipe.posted());
+// A job is written in two parts, so that the slice need not stay in registers during the search.
+template <class K>
+MG_DEVICE void begin_job(const Pipeline<K> &pipe, const mg_slice &slice) {
+  barrier_wait(pipe.done(), pipe.job_phase() ^ 1);
+  if (lane_id() == 0)
+    pipe.job_slot().job.slice = slice;
 }
 
 template <class K>
-MG_DEVICE void post_job(Pipeline<K> &pipe, const Job &job, int32_t workers) {
-  barrier_wait(pipe.done(), pipe.job_phase() ^ 1);
-  if (elect_one()) {
-    pipe.job_slot().job = job;
+MG_DEVICE void post_job(Pipeline<K> &pipe, const mg_tile &tile, int32_t workers) {
+  if (lane_id() == 0) {
+    pipe.job_slot().job.tile = tile;
+    pipe.job_slot().job.height = mg_tile_height(tile.rows, K::TALL);
     barrier_arrive(pipe.posted());
-    if (pipe.cluster > 1)
-      send_job_to_peer(pipe, job, workers);
   }
+  __syncwarp();
+  if (pipe.cluster > 1)
+    send_job_to_peer(pipe, workers);
+  __syncwarp();
   pipe.job++;
 }
 
 // Lane 0 gets the ticket. Nothing waits for it until it is used.
-MG_DEVICE int32_t draw_ticket(const mg_sm90_params &params) {
+template <class K>
+MG_DEVICE int32_t draw_ticket(const Pipeline<K> &pipe, const mg_sm90_params &params) {
+  barrier_wait(pipe.zeroed(), 0);
   return lane_id() == 0 ? atomicAdd(params.counters, 1) : 0;
 }
 
@@ -52,13 +64,11 @@ MG_DEVICE mg_tiling tiling_of(const mg_sm90_params &params) {
 }
 
 template <class K>
-MG_DEVICE Job make_job(const mg_sm90_params &params, const int32_t *tiles_before, int32_t segments,
-                       const mg_slice &slice) {
+MG_DEVICE mg_tile find_tile(const mg_sm90_params &params, const int32_t *tiles_before,
+                            int32_t segments, int32_t tile) {
   const mg_tiling tiling = tiling_of<K>(params);
-  const int32_t index = mg_find_segment(tiles_before, segments, slice.tile);
-  const mg_tile tile =
-      mg_segment_tile(&tiling, segment_at(params, index), slice.tile - tiles_before[index]);
-  return {tile, slice, mg_tile_height(tile.rows, K::TALL)};
+  const int32_t index = mg_find_segment(tiles_before, segments, tile);
+  return mg_segment_tile(&tiling, segment_at(params, index), tile - tiles_before[index]);
 }
 
 template <class K>
@@ -71,26 +81,33 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
     return;
   const mg_partition partition =
       mg_partition_tiles(&params.policy, tiles_before[segments], params.steps, params.workers);
+  // Units below this are dealt in turn. Short first jobs would end before the counters are zeroed.
+  const int32_t dealt = !params.config.queue            ? INT32_MAX
+                        : params.steps <= 2 * MG_STAGES ? 2 * partition.workers
+                                                        : partition.workers;
   // Taking a unit only when it can start keeps neighbouring tiles, which share L2, in step. Very
   // short jobs leave no time for that.
   const bool paced = params.config.queue && params.steps > NOTICE_STEPS;
 
   const int32_t units = (int32_t)cluster_id() < partition.workers ? mg_unit_total(&partition) : 0;
   for (int32_t unit = (int32_t)cluster_id(); unit < units;) {
-    int32_t ticket = params.config.queue && !paced ? draw_ticket(params) : unit;
+    const bool draws = unit + partition.workers >= dealt;
+    int32_t ticket = draws && !paced ? draw_ticket(pipe, params) : 0;
 #pragma unroll 1
     for (int32_t which = 0; which < 2; which++) {
       const mg_slice slice = mg_unit_slice(&partition, unit, which);
       if (slice.end <= slice.begin)
         break;
-      post_job(pipe, make_job<K>(params, tiles_before, segments, slice), params.workers);
+      begin_job(pipe, slice);
+      post_job(pipe, find_tile<K>(params, tiles_before, segments, slice.tile), params.workers);
       if (paced)
         barrier_wait(pipe.hungry(), (pipe.job - 1) % 2);
     }
-    if (paced)
-      ticket = draw_ticket(params);
-    unit = partition.workers + __shfl_sync(ALL_LANES, ticket, 0);
+    if (draws && paced)
+      ticket = draw_ticket(pipe, params);
+    unit = draws ? dealt + __shfl_sync(ALL_LANES, ticket, 0) : unit + partition.workers;
   }
+  begin_job(pipe, {});
   post_job(pipe, {}, params.workers);
 }
 

@@ -29,7 +29,10 @@ mg_workspace mg_sm90_workspace(const mg_launch *launch) {
   mg_workspace workspace = {.counters = splits ? 1 + ctas : config->queue,
                             .segments = table_segments(&launch->capacity),
                             .partial_floats = splits ? kernel->tile_n * height : 0};
-  append(&workspace, workspace.counters, sizeof(int32_t));
+  if (workspace.counters) {
+    workspace.gate_offset = append(&workspace, 1, sizeof(uint64_t));
+    workspace.counters_offset = append(&workspace, workspace.counters, sizeof(int32_t));
+  }
   if (workspace.segments) {
     workspace.count_offset = append(&workspace, 1, sizeof(int32_t));
     workspace.segments_offset = append(&workspace, workspace.segments, sizeof(mg_segment));

@@ -14,9 +14,11 @@ enum {
 
 /* Offsets are in bytes. A part that the launch does not need has a count of 0. */
 typedef struct {
-  int32_t counters; /* The queue's, then one for each split tile. They lie first. */
+  int32_t counters; /* The queue's, then one for each split tile. */
   int32_t segments;
   int32_t partial_floats; /* Of each partial sum. */
+  int64_t gate_offset;
+  int64_t counters_offset;
   int64_t count_offset;
   int64_t segments_offset;
   int64_t tiles_before_offset;
