@@ -9,36 +9,36 @@
 /* One SM, in its cycles. */
 static const double tall_stretch = 1.1;         /* A tall step, over its tensor cores' time. */
 static const double spill_cycles = 170;         /* More for a swapped remainder below it. */
-static const double swapped_cycles = 70;        /* A swapped step, for each warp group, */
-static const double swapped_row_cycles = 4.6;   /* and for each of its rows. */
-static const double shortest_step_cycles = 305; /* The loader's loop, or one wgmma's latency. */
-static const double job_cycles = 760;           /* From one tile to the next, */
-static const double job_row_cycles = 6;         /* and for each row. */
+static const double swapped_cycles = 75;        /* A swapped step, for each warp group, */
+static const double swapped_row_cycles = 3.3;   /* and for each of its rows. */
+static const double shortest_step_cycles = 390; /* The loader's loop, or one wgmma's latency. */
+static const double job_cycles = 450;           /* From one tile to the next, */
+static const double job_row_cycles = 8.7;       /* and for each row. */
 
 /* Bytes that one SM moves in a cycle. */
-static const double memory_fetch_bytes = 50; /* By TMA from device memory, */
-static const double l2_fetch_bytes = 90;     /* and from L2 beside that. */
+static const double memory_fetch_bytes = 55; /* By TMA from device memory, */
+static const double l2_fetch_bytes = 124;    /* and from L2 beside that. */
 static const double l2_bytes = 37;           /* Its share of L2, when all SMs read. */
 static const double partial_bytes = 32;      /* Of partial sums, either way. */
 
 /* Fixed costs. */
-static const double start_us = 1.4;      /* From the launch to the first bytes. */
-static const double tall_start_us = 1.6; /* More for the tall kernel. */
-static const double resident_us = 0.6;   /* For each further CTA of an SM. */
-static const double cluster_us = 0.4;
-static const double counters_us = 0.2; /* Zeroing them. */
-static const double split_us = 4;      /* A slice's fence and counter. */
-static const double peer_us = 0.3;     /* Each partial sum's latency. */
+static const double start_us = 0.8;     /* From the launch to the first bytes. */
+static const double tall_start_us = 2;  /* More for the tall kernel. */
+static const double resident_us = 0.67; /* For each further CTA of an SM. */
+static const double cluster_us = 0.2;
+static const double counters_us = 0.48; /* Zeroing them. */
+static const double split_us = 4;       /* A slice's fence and counter. */
+static const double peer_us = 0.3;      /* Each partial sum's latency. */
 
 /* Fractions. */
-static const double reread = 0.025;    /* Of shared weights, which L2 has lost meanwhile. */
-static const double crowding = 0.007;  /* Of the bandwidth, lost to each further CTA of an SM. */
-static const double ramp = 0.1;        /* Of a tile's time, by which workers finish apart. */
-static const double staggering = 0.14; /* Of a last wave's idle time, which a queue fills. */
-static const double drift = 0.38;      /* Of a standard deviation, that tiles dealt in turn lose, */
-static const double unfairness = 0.011; /* and of the memory's time, which SMs share unevenly. */
+static const double reread = 0.02;      /* Of shared weights, which L2 has lost meanwhile. */
+static const double crowding = 0.003;   /* Of the bandwidth, lost to each further CTA of an SM. */
+static const double ramp = 0.068;       /* Of a tile's time, by which workers finish apart. */
+static const double staggering = 0.085; /* Of a last wave's idle time, which a queue fills. */
+static const double drift = 0.43; /* Of a standard deviation, that tiles dealt in turn lose, */
+static const double unfairness = 0.031; /* and of the memory's time, which SMs share unevenly. */
 
-static const double overlap = 12.5; /* The p of the p-norm that joins two bounds. */
+static const double overlap = 9; /* The p of the p-norm that joins two bounds. */
 
 /* The hint gives only a mean. Experts are taken to have these multiples of it, equally often, and
  * the tiles to number these multiples of what that makes. */
@@ -154,10 +154,13 @@ mg_split_policy mg_split_costs(const mg_problem *problem, const mg_profile *prof
   return make_policy(profile, &launch->config, &tile);
 }
 
-/* Adds `waves` in each of which `workers` take `steps` steps side by side. */
+/* Adds `waves` in each of which `workers` take `steps` steps side by side. Unless they are `spread`
+ * evenly over the SMs, some SM has all its CTAs among them. */
 static void add_waves(mg_cost *cost, const mg_profile *profile, const mg_config *config,
-                      const tile_model *tile, double waves, int32_t workers, double steps) {
-  const double resident = ceil((double)workers * config->cluster / profile->sm_count);
+                      const tile_model *tile, double waves, int32_t workers, double steps,
+                      bool spread) {
+  const double resident =
+      spread ? ceil((double)workers * config->cluster / profile->sm_count) : config->ctas;
   const double between_us = cycles_to_us(profile, job_cycles + job_row_cycles * tile->height);
   const double sm_us = waves * (steps * step_us(profile, tile, resident) + between_us);
   const double memory_us = waves * workers * steps * join(tile->memory_us, tile->l2_us);
@@ -179,9 +182,10 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
   mg_cost cost = {0};
   const double smooth = waves && config->queue && shares == tail ? staggering : 0;
   add_waves(&cost, profile, config, tile, waves + smooth * tail / partition.workers,
-            partition.workers, steps);
+            partition.workers, steps, true);
   if (tail)
-    add_waves(&cost, profile, config, tile, 1 - smooth, shares, (double)steps * tail / shares);
+    add_waves(&cost, profile, config, tile, 1 - smooth, shares, (double)steps * tail / shares,
+              !waves || !config->queue);
   double uneven_us = ramp * step_us(profile, tile, 1) * steps * (tail ? (double)tail / shares : 1);
   if (waves && !config->queue)
     uneven_us += drift * tile->variation * cost.sm_us / sqrt(waves) + unfairness * cost.memory_us;

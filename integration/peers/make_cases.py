@@ -19,8 +19,21 @@ class Shape(NamedTuple):
     rows: int
 
 
+def drawn_shape(number: int) -> Shape:
+    """A shape drawn at random: prefill for even numbers, decode for odd ones."""
+    generator = random.Random(number)
+    experts = round(2 ** generator.uniform(2, 7))
+    n, k = (128 * round(2 ** generator.uniform(2, 6)) for _ in range(2))
+    layout, mean_rows = (("contiguous", (4, 9)), ("masked", (-3, 5)))[number % 2]
+    rows = max(1, round(experts * 2 ** generator.uniform(*mean_rows)))
+    routing = generator.choice(("random", "skewed"))
+    return Shape(f"drawn-{number}", layout, experts, n, k, routing, rows)
+
+
 SUITES = {
-    # Held out: nothing is fitted or tuned to these. gpt-oss's 2880 is padded to a multiple of 128.
+    # For judging the heuristics: nothing is fitted or tuned to these.
+    "drawn": tuple(drawn_shape(number) for number in range(30)),
+    # The cost model is not fitted to these either. gpt-oss's 2880 is padded to a multiple of 128.
     "other-models": (
         Shape("k2-w13", "contiguous", 48, 4096, 7168, "random", 8192),
         Shape("k2-w2", "contiguous", 48, 7168, 2048, "skewed", 8192),

@@ -86,7 +86,7 @@ MG_DEVICE void store_panel(const CUtensorMap *map, const mg_tile &tile, int32_t 
 // The storer: one thread, which releases each output step in the consumers' place.
 template <class K>
 MG_DEVICE void store_outputs(Pipeline<K> pipe, const mg_tensor_maps &maps) {
-  for (;; pipe.finish_job(true)) {
+  for (;; pipe.finish_job()) {
     const Job job = pipe.wait_for_job();
     if (!job.height)
       return;

@@ -57,10 +57,11 @@ MG_DEVICE void consume(Pipeline<K> pipe, const mg_sm90_params &params, uint32_t 
   if (!params.table.count)
     number_tiles<K::CONSUMER_THREADS>(params, tiling_of<K>(params), params.gemm.routing.experts,
                                       pipe.control().tiles_before, pipe.control().warp_totals);
-  named_sync<START_BARRIER, START_THREADS<K>>();
+  named_arrive<TILES_NUMBERED, START_THREADS<K>>();
+  named_sync<BARRIERS_READY, START_THREADS<K>>();
   grow_registers<K::REGISTERS>();
 
-  for (;; pipe.finish_job(elect_one())) {
+  for (;; pipe.finish_job_as_warp()) {
     const Job &job = pipe.wait_for_job();
     const int32_t height = warp_uniform(job.height);
     if (!height)
@@ -82,7 +83,9 @@ MG_DEVICE void prefetch_descriptors(const mg_tensor_maps &maps, int32_t token_ma
 template <class K>
 MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
                        const mg_sm90_params &params, uint32_t role) {
-  named_sync<PRODUCERS_BARRIER, MG_GROUP_THREADS>(); // For the barriers.
+  named_sync<PRODUCERS, MG_GROUP_THREADS>(); // The scheduler has set up the barriers.
+  if (role == SCHEDULER)
+    named_arrive<BARRIERS_READY, START_THREADS<K>>();
   shrink_registers<MG_PRODUCER_REGISTERS>();
   if (role == STORER && params.config.prefetch)
     prefetch_descriptors(maps, params.token_maps);
@@ -112,11 +115,7 @@ __global__ __launch_bounds__(K::THREADS, K::CTAS) void grouped_gemm(
   extern __shared__ __align__(1024) uint8_t memory[];
   const uint32_t warp = warp_uniform(threadIdx.x / 32);
   const Pipeline<K> pipe = {warp_uniform((uint32_t)__cvta_generic_to_shared(memory)),
-                            (uint32_t)params.config.cluster,
-                            0,
-                            {},
-                            0,
-                            0};
+                            (uint32_t)params.config.cluster};
   if (warp == K::CONSUMER_WARPS + SCHEDULER && elect_one())
     init_barriers(pipe);
   if (pipe.cluster > 1)

@@ -54,7 +54,7 @@ MG_DEVICE void load_tokens(uint32_t to, TokenBox box, int32_t k, uint32_t full) 
 // In a cluster, the CTAs take turns to load the tokens for both.
 template <class K, bool MULTICAST>
 MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_maps &maps,
-                          const Job &job, int32_t height, uint64_t policy) {
+                          const Job &job, int32_t height, uint64_t policy, bool gives_notice) {
   const uint32_t bytes = mg_stage_bytes(K::TILE_N, height);
   const int32_t bulk_rows = mg_div(height, MG_BOX_STEP) * MG_BOX_STEP;
   const TokenBox bulk = token_box(maps, job.tile, 0, bulk_rows);
@@ -63,7 +63,7 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_map
   const int32_t expert = warp_uniform(job.tile.expert);
   const int32_t end = warp_uniform(job.slice.end * MG_GROUP_K);
   int32_t k = warp_uniform(job.slice.begin * MG_GROUP_K);
-  const int32_t notice = mg_max(k, end - NOTICE_STEPS * MG_GROUP_K);
+  const int32_t notice = gives_notice ? mg_max(k, end - NOTICE_STEPS * MG_GROUP_K) : end;
   const int32_t my_turn = MULTICAST ? warp_uniform((int32_t)cluster_rank() * MG_GROUP_K) : 0;
 
 #pragma unroll 1
@@ -101,7 +101,8 @@ template <class K>
 MG_DEVICE void load_operands(Pipeline<K> pipe, const mg_tensor_maps &maps,
                              const mg_sm90_params &params) {
   Ledger ledger = {{0, Shared<K>::RING_BYTES, params.config.stages, {}}, 0};
-  for (;; pipe.finish_job(elect_one())) {
+  const bool gives_notice = is_paced(params) && cluster_rank() == 0;
+  for (;; pipe.finish_job_as_warp()) {
     const Job job = pipe.wait_for_job();
     const int32_t height = warp_uniform(job.height);
     if (!height)
@@ -110,9 +111,9 @@ MG_DEVICE void load_operands(Pipeline<K> pipe, const mg_tensor_maps &maps,
     const bool evict = warp_uniform(params.config.evict && job.tile.readers == 1);
     const uint64_t policy = evict ? evict_first_policy() : evict_normal_policy();
     if (pipe.cluster > 1)
-      load_steps<K, true>(pipe, ledger, maps, job, height, policy);
+      load_steps<K, true>(pipe, ledger, maps, job, height, policy, gives_notice);
     else
-      load_steps<K, false>(pipe, ledger, maps, job, height, policy);
+      load_steps<K, false>(pipe, ledger, maps, job, height, policy, gives_notice);
     grant_panels(pipe, ledger, mg_panel_bytes(height));
   }
 }

@@ -1,7 +1,7 @@
 // The shared memory and the barriers through which the roles of a CTA hand work on.
 //
-// The scheduler posts jobs. A job is a run of k steps and then an output step for each
-// panel of 64 columns. Every step has its place in the ring (see ring.h):
+// The scheduler posts jobs. A job is a run of k steps and then an output step for each panel of 64
+// columns. Every step has its place in the ring (see ring.h):
 //
 //     k step:       loaders --full--> consumers --empty--> loaders
 //     output step:  loaders --full--> consumers --staged--> storer --empty--> loaders
@@ -38,7 +38,7 @@ struct Kernel {
                 MG_SM_REGISTERS);
 };
 
-// One slice of one tile. A job with no rows ends the kernel.
+// One slice of one tile. A job of height 0 ends the kernel.
 struct Job {
   mg_tile tile;
   mg_slice slice;
@@ -53,11 +53,12 @@ struct JobSlot {
   int32_t arrived_last; // Of the slices of a split tile.
 };
 
-enum NamedBarrier { CONSUMERS_BARRIER = 1, OWNERS_BARRIER, PRODUCERS_BARRIER, START_BARRIER };
+// Barrier 0 is __syncthreads', and 1 the numbering's.
+enum NamedBarrier { CONSUMERS = 2, OWNERS, PRODUCERS, BARRIERS_READY, TILES_NUMBERED };
 
+// The loader takes about as long for these steps as the scheduler does to find a job.
+constexpr int32_t NOTICE_STEPS = 4;
 constexpr uint32_t JOB_SLOTS = 4;
-constexpr int32_t NOTICE_STEPS =
-    4;                             // The loader takes as long for these as the scheduler for a job.
 constexpr int32_t SCALE_STEPS = 4; // A row's scales for so many steps lie side by side.
 constexpr uint32_t SCALE_ROW_BYTES = SCALE_STEPS * sizeof(float);
 constexpr uint32_t PRODUCER_READERS = 3; // Of each job: two loaders and the storer.
@@ -96,12 +97,12 @@ template <class K>
 struct Pipeline {
   uint32_t ring; // The address of Shared<K>.
   uint32_t cluster;
-  uint32_t job; // How many this role has finished.
-  mg_cursor step;
-  uint32_t ring_end; // Of the step before `step`.
+  uint32_t job = 0; // How many this role has finished.
+  mg_cursor step = {};
+  uint32_t ring_end = 0; // Of the step before `step`.
   // Counts k steps alone, so that the scales of whole tiles stay in fours. A scale slot thus comes
   // round no sooner than a barrier slot.
-  uint32_t scale_slot;
+  uint32_t scale_slot = 0;
 
   MG_DEVICE uint32_t job_phase() const { return job / JOB_SLOTS % 2; }
 
@@ -153,13 +154,25 @@ struct Pipeline {
     return job_slot().job;
   }
 
-  // One thread of each warp `signals`.
-  MG_DEVICE void finish_job(bool signals) {
-    if (signals)
+  // For a role that is one thread.
+  MG_DEVICE void finish_job() {
+    barrier_arrive_in(0, done());
+    job++;
+  }
+
+  MG_DEVICE void finish_job_as_warp() {
+    __syncwarp();
+    if (elect_one())
       barrier_arrive_in(0, done());
     job++;
   }
 };
+
+// Whether the scheduler waits for the loader before it takes another unit. That keeps neighbouring
+// tiles, which share L2, in step. Very short jobs leave no time for it.
+MG_DEVICE bool is_paced(const mg_sm90_params &params) {
+  return params.config.queue && params.steps > NOTICE_STEPS;
+}
 
 // Multicast writes to every CTA of the cluster, so a step is empty only when all have released it.
 template <class K>

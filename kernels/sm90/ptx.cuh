@@ -68,6 +68,12 @@ MG_DEVICE void named_sync() {
   asm volatile("bar.sync %0, %1;" ::"n"(ID), "n"(THREADS) : "memory");
 }
 
+// Counts toward a named_sync without waiting for it.
+template <int ID, int THREADS>
+MG_DEVICE void named_arrive() {
+  asm volatile("bar.arrive %0, %1;" ::"n"(ID), "n"(THREADS) : "memory");
+}
+
 template <int REGISTERS>
 MG_DEVICE void shrink_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));

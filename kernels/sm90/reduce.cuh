@@ -16,12 +16,12 @@ MG_DEVICE bool owns_sums(uint32_t group) {
 
 template <class K>
 MG_DEVICE void sync_consumers() {
-  named_sync<CONSUMERS_BARRIER, K::CONSUMER_THREADS>();
+  named_sync<CONSUMERS, K::CONSUMER_THREADS>();
 }
 
 template <class K>
 MG_DEVICE void sync_owners() {
-  named_sync<OWNERS_BARRIER, OWNER_THREADS<K>>();
+  named_sync<OWNERS, OWNER_THREADS<K>>();
 }
 
 template <class K, int VALUES>

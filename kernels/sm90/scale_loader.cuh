@@ -88,7 +88,7 @@ MG_DEVICE void load_job_scales(Pipeline<K> &pipe, const mg_gemm &gemm, const Job
 
 template <class K>
 MG_DEVICE void load_scales(Pipeline<K> pipe, const mg_gemm &gemm) {
-  for (; pipe.wait_for_job().height; pipe.finish_job(elect_one()))
+  for (; pipe.wait_for_job().height; pipe.finish_job_as_warp())
     load_job_scales(pipe, gemm, pipe.job_slot().job);
   wait_for_copies();
 }

@@ -5,7 +5,7 @@
 #include "kernels/sm90/numbering.cuh"
 #include "kernels/sm90/pipeline.cuh"
 
-// Consumers number the tiles and then meet the scheduler, which has set up the barriers meanwhile.
+// At the start, consumers number the tiles while the scheduler sets up the barriers.
 template <class K>
 constexpr int START_THREADS = K::CONSUMER_THREADS + 32;
 
@@ -76,7 +76,7 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
   const mg_segment_table &table = params.table;
   const int32_t segments = table.count ? *table.count : params.gemm.routing.experts;
   const int32_t *tiles_before = table.count ? table.tiles_before : pipe.control().tiles_before;
-  named_sync<START_BARRIER, START_THREADS<K>>();
+  named_sync<TILES_NUMBERED, START_THREADS<K>>();
   if (cluster_rank() != 0)
     return;
   const mg_partition partition =
@@ -85,9 +85,7 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
   const int32_t dealt = !params.config.queue            ? INT32_MAX
                         : params.steps <= 2 * MG_STAGES ? 2 * partition.workers
                                                         : partition.workers;
-  // Taking a unit only when it can start keeps neighbouring tiles, which share L2, in step. Very
-  // short jobs leave no time for that.
-  const bool paced = params.config.queue && params.steps > NOTICE_STEPS;
+  const bool paced = is_paced(params);
 
   const int32_t units = (int32_t)cluster_id() < partition.workers ? mg_unit_total(&partition) : 0;
   for (int32_t unit = (int32_t)cluster_id(); unit < units;) {

@@ -145,7 +145,7 @@ typedef struct moegemm_gemm_desc {
    * correctness. Default: every row. */
   int64_t expected_rows;
   moegemm_layout layout;
-  int32_t alignment;              /* Of ROW_IDS and PREFIX_SUMS, in rows. Default: 128. */
+  int32_t alignment;              /* In rows. Only PREFIX_SUMS needs it. Default: 128. */
   moegemm_type input_type;        /* E4M3. */
   moegemm_type weight_type;       /* E4M3. */
   moegemm_type output_type;       /* BF16 (default) or FP16. */
