@@ -53,21 +53,28 @@ MG_PORTABLE mg_segment mg_expert_segment(const mg_routing *routing, int32_t expe
   return segment;
 }
 
-/* With MG_ROW_IDS a segment is a run of equal, local ids. The i-th row that opens a run pairs with
- * the i-th that closes one, so that threads can find them independently. Runs are cut at the ends
- * of the window [first, last] of rows. */
 MG_PORTABLE bool mg_row_is_owned(const mg_routing *routing, int32_t row) {
-  return routing->index[row] >= 0 && routing->index[row] < routing->experts;
+  return (uint32_t)routing->index[row] < (uint32_t)routing->experts;
 }
 
-MG_PORTABLE bool mg_row_opens_run(const mg_routing *routing, int32_t row, int32_t first) {
-  return mg_row_is_owned(routing, row) &&
-         (row == first || routing->index[row - 1] != routing->index[row]);
-}
+typedef struct {
+  int32_t id;
+  bool opens;
+  bool closes;
+} mg_edges;
 
-MG_PORTABLE bool mg_row_closes_run(const mg_routing *routing, int32_t row, int32_t last) {
-  return mg_row_is_owned(routing, row) &&
-         (row == last || routing->index[row + 1] != routing->index[row]);
+/* With MG_ROW_IDS a segment is a run of equal, local ids, cut at the ends of the window of rows
+ * [begin, end). The i-th row that opens a run pairs with the i-th that closes one, so that threads
+ * can find them independently. The loads depend on no other, so that they can overlap. */
+MG_PORTABLE mg_edges mg_row_edges(const mg_routing *routing, int32_t row, int32_t begin,
+                                  int32_t end) {
+  const int32_t id = routing->index[row];
+  const int32_t before = routing->index[mg_max(row - 1, begin)];
+  const int32_t after = routing->index[mg_min(row + 1, end - 1)];
+  const bool owned = mg_row_is_owned(routing, row);
+  const mg_edges edges = {id, owned && (row == begin || before != id),
+                          owned && (row == end - 1 || after != id)};
+  return edges;
 }
 
 #endif

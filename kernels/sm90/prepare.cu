@@ -10,24 +10,35 @@ static MG_DEVICE int32_t list_experts(const mg_sm90_params &params) {
   return routing->experts;
 }
 
+// Each warp reads its rows 32 at a time: once to count the runs, and once to list them.
 static MG_DEVICE int32_t list_runs(const mg_sm90_params &params, int32_t *warp_totals) {
   __shared__ int32_t total;
   const mg_routing *routing = &params.gemm.routing;
-  const Span span = my_span<MG_PREPARE_THREADS>(params.window_begin, params.window_end);
+  const int32_t lane = (int32_t)lane_id();
+  const Span span =
+      span_of<MG_PREPARE_THREADS / 32>(threadIdx.x / 32, params.window_begin, params.window_end);
   int32_t opened = 0;
-  for (int32_t row = span.begin; row < span.end; row++)
-    opened += mg_row_opens_run(routing, row, params.window_begin);
+#pragma unroll 8
+  for (int32_t row = span.begin + lane; row < span.end; row += 32)
+    opened += mg_row_edges(routing, row, params.window_begin, params.window_end).opens;
 
-  int32_t runs = sum_before<MG_PREPARE_THREADS>(opened, params.max_blocks, warp_totals);
-  for (int32_t row = span.begin; row < span.end; row++) {
-    if (mg_row_opens_run(routing, row, params.window_begin)) {
-      mg_segment &segment = params.table.segments[runs++];
-      segment.expert = routing->index[row];
-      segment.begin = row;
-      segment.clamped = false;
+  const int32_t before = sum_before<MG_PREPARE_THREADS>(opened, params.max_blocks, warp_totals);
+  int32_t runs = __shfl_sync(ALL_LANES, before, 0);
+#pragma unroll 4
+  for (int32_t first = span.begin; first < span.end; first += 32) {
+    const int32_t row = mg_min(first + lane, span.end - 1);
+    const mg_edges edges = mg_row_edges(routing, row, params.window_begin, params.window_end);
+    const bool mine = row == first + lane;
+    const uint32_t openers = __ballot_sync(ALL_LANES, mine && edges.opens);
+    mg_segment *run = params.table.segments + runs + __popc(openers << (31 - lane)) - 1;
+    if (mine && edges.opens) {
+      run->expert = edges.id;
+      run->begin = row;
+      run->clamped = false;
     }
-    if (mg_row_closes_run(routing, row, params.window_end - 1))
-      params.table.segments[runs - 1].end = row + 1;
+    if (mine && edges.closes)
+      run->end = row + 1;
+    runs += __popc(openers);
   }
   if (threadIdx.x == MG_PREPARE_THREADS - 1)
     total = runs;
