@@ -32,7 +32,7 @@ static const double peer_us = 0.3;      /* Each partial sum's latency. */
 
 /* Fractions. */
 static const double reread = 0.02;      /* Of shared weights, which L2 has lost meanwhile. */
-static const double crowding = 0.003;   /* Of the bandwidth, lost to each further CTA of an SM. */
+static const double crowding = 0.002;   /* Of the bandwidth, lost as CTAs make rings shallower. */
 static const double ramp = 0.068;       /* Of a tile's time, by which workers finish apart. */
 static const double staggering = 0.085; /* Of a last wave's idle time, which a queue fills. */
 static const double drift = 0.43; /* Of a standard deviation, that tiles dealt in turn lose, */
@@ -125,7 +125,8 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
   const double all_weight_bytes = live_experts(problem) * problem->n * problem->k;
   const double all_bytes = all_weight_bytes * (1 + reread * (tile.readers - 1)) +
                            problem->expected_rows * (problem->k + 2.0 * problem->n);
-  const double bytes_per_us = profile->memory_gbps * 1e3 / (1 + crowding * (config->ctas - 1));
+  const double bytes_per_us =
+      profile->memory_gbps * 1e3 / (1 + crowding * pow(config->ctas - 1, 2));
   tile.memory_us = all_bytes / bytes_per_us / (tile.count * mg_ceil_div(problem->k, MG_GROUP_K));
   return tile;
 }
