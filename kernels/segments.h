@@ -58,7 +58,6 @@ MG_PORTABLE bool mg_row_is_owned(const mg_routing *routing, int32_t row) {
 }
 
 typedef struct {
-  int32_t id;
   bool opens;
   bool closes;
 } mg_edges;
@@ -72,7 +71,7 @@ MG_PORTABLE mg_edges mg_row_edges(const mg_routing *routing, int32_t row, int32_
   const int32_t before = routing->index[mg_max(row - 1, begin)];
   const int32_t after = routing->index[mg_min(row + 1, end - 1)];
   const bool owned = mg_row_is_owned(routing, row);
-  const mg_edges edges = {id, owned && (row == begin || before != id),
+  const mg_edges edges = {owned && (row == begin || before != id),
                           owned && (row == end - 1 || after != id)};
   return edges;
 }

@@ -165,6 +165,8 @@ void mg_explain(const mg_ranking *ranking, int32_t rank, mg_reason *verdict) {
            cost->sm_us, cost->overhead_us);
   else if (ranking->candidates[0].tuned)
     mg_say(verdict, "lost to the tuning cache");
+  else if (cost->total_us == best->total_us)
+    mg_say(verdict, "tied: it is predicted to take as long, and is listed later");
   else
     mg_say(verdict, "lost by %.1f%%: %s", 100 * (cost->total_us / best->total_us - 1),
            largest_loss(cost, best));

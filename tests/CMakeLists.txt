@@ -10,7 +10,7 @@ target_link_libraries(library_tests PRIVATE moegemm::moegemm moegemm_core moegem
 # Specs name their leading fields by position, and leave the rest to their defaults.
 target_compile_options(library_tests PRIVATE -Wno-missing-field-initializers)
 set_target_properties(library_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
-add_test(NAME library COMMAND library_tests --timeout 300)
+add_test(NAME library COMMAND library_tests --verbose --timeout 300)
 
 if(MOEGEMM_CUDA)
   add_test(NAME ptxas_check COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/ptxas.sh

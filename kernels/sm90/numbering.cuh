@@ -10,12 +10,12 @@ struct Span {
   int32_t end;
 };
 
-// Part `index` of [begin, end), which is cut into PARTS that follow each other.
-template <int PARTS>
-MG_DEVICE Span span_of(uint32_t index, int32_t begin, int32_t end) {
-  const int32_t length = mg_ceil_div(end - begin, PARTS);
-  const int32_t first = mg_min(begin + (int32_t)index * length, end);
-  return {first, mg_min(first + length, end)};
+// This thread's part of [0, count). Parts follow each other in the order of the threads.
+template <int THREADS>
+MG_DEVICE Span my_span(int32_t count) {
+  const int32_t length = mg_ceil_div(count, THREADS);
+  const int32_t first = mg_min((int32_t)threadIdx.x * length, count);
+  return {first, mg_min(first + length, count)};
 }
 
 // The sum of `value` over the threads before this one, saturated at `limit` (below 2^26).
@@ -46,7 +46,7 @@ MG_DEVICE mg_segment segment_at(const mg_sm90_params &params, int32_t index) {
 template <int THREADS>
 MG_DEVICE void number_tiles(const mg_sm90_params &params, const mg_tiling &tiling, int32_t segments,
                             int32_t *tiles_before, int32_t *warp_totals) {
-  const Span span = span_of<THREADS>(threadIdx.x, 0, segments);
+  const Span span = my_span<THREADS>(segments);
   int32_t blocks = 0;
   bool clamped = false;
 #pragma unroll 1

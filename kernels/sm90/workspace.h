@@ -8,7 +8,7 @@ enum {
   /* Up to this many experts, each CTA numbers the tiles itself, in shared memory. */
   MG_RESIDENT_SEGMENTS = 1024,
   /* Row ids may start a segment on every row. To bound their table, a launch takes this many. */
-  MG_WINDOW_ROWS = 1 << 18,
+  MG_WINDOW_ROWS = 1 << 17,
   MG_WORKSPACE_LIMIT_BYTES = 60 * 1000 * 1000
 };
 

@@ -7,7 +7,7 @@ add_dependencies(test_command moegemm_command)
 # It finds the command and the library beside itself, so the three can be copied anywhere together.
 set_target_properties(test_command PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} BUILD_RPATH_USE_ORIGIN ON)
-add_test(NAME command COMMAND test_command)
+add_test(NAME command COMMAND test_command --verbose)
 
 # Built here too, so that the warnings and the linters see it.
 add_executable(minimal_host ../../integration/host/host.c)
