@@ -106,8 +106,7 @@ typedef struct moegemm_context_info {
  * Rows that no expert owns may hold anything, and are never written. */
 typedef int32_t moegemm_layout;
 enum {
-  /* Input [rows, k], index [experts + 1]. Expert e owns the rows from index[e] up to index[e + 1].
-   */
+  /* Input [rows, k], index [experts + 1]. Expert e owns rows index[e] up to index[e + 1]. */
   MOEGEMM_LAYOUT_OFFSETS = 0,
   /* Input [rows, k], index [rows]. Each row names its expert; -1 and any other id outside
    * [0, experts) name none. An expert may have several runs of rows, in any order. They may be
@@ -116,8 +115,7 @@ enum {
   /* Input [rows, k], index [experts]. Expert e's rows end at index[e], and start at index[e - 1]
    * rounded up to `alignment`. With alignment 1 these are the ends of PyTorch's grouped_mm. */
   MOEGEMM_LAYOUT_PREFIX_SUMS = 2,
-  /* Input [experts, rows, k], index [experts]. Expert e owns the first index[e] rows of its slab.
-   */
+  /* Input [experts, rows, k], index [experts]. Expert e owns its slab's first index[e] rows. */
   MOEGEMM_LAYOUT_MASKED = 3
 };
 

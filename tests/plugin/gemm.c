@@ -208,8 +208,10 @@ BACKEND_TEST(gemm, batch_invariant_rows_keep_their_bits) {
   uint16_t alone[N];
   for (int i = 0; i < 6; i++) {
     const int32_t last = batches[i] - 1;
-    fixture *f = fixture_create((fixture_spec){backend, i % 4, COUNTS(batches[i], 3), .n = N,
-                                               .k = 1024, .batch_invariant = true});
+    const bool tall = backend == MOEGEMM_BACKEND_CUDA && i > 1;
+    fixture *f = fixture_create((fixture_spec){
+        backend, i % 4, COUNTS(batches[i], 3), .n = N, .k = 1024, .batch_invariant = true,
+        .config = tall ? "kernel=sm90_e4m3_n128_m280" : NULL});
     memcpy(fixture_input(f, last), fixture_input(f, 0), 1024);
     for (int32_t group = 0; group < f->groups; group++)
       *fixture_input_scale(f, last, group) = *fixture_input_scale(f, 0, group);
