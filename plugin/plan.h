@@ -1,5 +1,4 @@
-/* Plans, and the calls that ask what a plan would be. They share one path, so they cannot differ.
- */
+/* Plans, and the calls that ask what a plan would be. They share one path, and so agree. */
 #ifndef MG_PLUGIN_PLAN_H
 #define MG_PLUGIN_PLAN_H
 

@@ -46,8 +46,7 @@ static mg_split_policy random_policy(uint64_t *state) {
   return policy;
 }
 
-/* Slices come in the order of k, so each output must have reached the step where the next begins.
- */
+/* Slices come in the order of k, so each output must have reached the step where one begins. */
 static void add_slice(uint64_t seed, const numbering *of, mg_slice slice, int32_t *reached) {
   const mg_tile tile = tile_at(of, slice.tile);
   const int32_t height = mg_tile_height(tile.rows, of->kernel->tall);

@@ -7,15 +7,15 @@ enum {
   FLUSH_BYTES = 128 << 20, /* Over twice the L2 of any Hopper card. */
   FLUSH_THREADS = 256,
   FLUSH_LOADS = 8, /* Of each thread. */
-  FLUSH_BLOCKS = FLUSH_BYTES / (FLUSH_THREADS * FLUSH_LOADS * sizeof(uint4))
+  FLUSH_BLOCKS = FLUSH_BYTES / (sizeof(uint4) * FLUSH_THREADS * FLUSH_LOADS)
 };
 
 /* Flushes by reading, since a write would leave dirty lines for the timed call to evict. */
 static __global__ void flush_l2(uint4 *zeros) {
-  const uint4 *first = zeros + blockIdx.x * FLUSH_THREADS * FLUSH_LOADS + threadIdx.x;
+  const uint4 *first = zeros + (size_t)blockIdx.x * FLUSH_THREADS * FLUSH_LOADS + threadIdx.x;
   unsigned seen = 0;
 #pragma unroll
-  for (int i = 0; i < FLUSH_LOADS; i++) {
+  for (size_t i = 0; i < FLUSH_LOADS; i++) {
     const uint4 loaded = first[i * FLUSH_THREADS];
     seen |= loaded.x | loaded.y | loaded.z | loaded.w;
   }
@@ -89,12 +89,13 @@ void time_graphs(cudaStream_t stream, const call *calls, int count, timing_metho
   for (int i = 0; i < count; i++)
     graphs[1 + i] = capture(stream, &calls[i], method.repeats);
 
-  double *graph_us = (double *)allocate_array(graph_count * method.rounds, sizeof *graph_us);
+  double *graph_us =
+      (double *)allocate_array((int64_t)graph_count * method.rounds, sizeof *graph_us);
   run_in_turns(stream, graphs, graph_count, method.rounds, graph_us);
-  for (int round = 0; round < method.rounds; round++) {
+  for (int64_t round = 0; round < method.rounds; round++) {
     const double *round_us = graph_us + round * graph_count;
     for (int i = 0; i < count; i++)
-      us[i * method.rounds + round] = (round_us[1 + i] - round_us[0]) / method.repeats;
+      us[(int64_t)i * method.rounds + round] = (round_us[1 + i] - round_us[0]) / method.repeats;
   }
 
   for (int i = 0; i < graph_count; i++)
