@@ -149,12 +149,6 @@ static mg_split_policy make_policy(const mg_profile *profile, const mg_config *c
                            .peer_us = (float)(peer_us + move_us)};
 }
 
-mg_split_policy mg_split_costs(const mg_problem *problem, const mg_profile *profile,
-                               const mg_launch *launch) {
-  const tile_model tile = model_tiles(problem, profile, &launch->config);
-  return make_policy(profile, &launch->config, &tile);
-}
-
 /* Adds `waves` in each of which `workers` take `steps` steps side by side. Unless they are `spread`
  * evenly over the SMs, some SM has all its CTAs among them. */
 static void add_waves(mg_cost *cost, const mg_profile *profile, const mg_config *config,
@@ -196,9 +190,10 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
   return cost;
 }
 
-mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, const mg_launch *launch) {
+mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_launch *launch) {
   const mg_config *config = &launch->config;
   const tile_model tile = model_tiles(problem, profile, config);
+  launch->policy = make_policy(profile, config, &tile);
   mg_cost mean = {.overhead_us = profile->launch_us + start_us +
                                  (config->queue || config->split != 1 ? counters_us : 0) +
                                  (config->cluster - 1) * cluster_us +

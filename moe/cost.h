@@ -13,10 +13,7 @@ typedef struct {
   double overhead_us; /* Launches, start-up and stream-K's reduction. */
 } mg_cost;
 
-/* What stream-K weighs on the device. launch->policy is not read. */
-mg_split_policy mg_split_costs(const mg_problem *problem, const mg_profile *profile,
-                               const mg_launch *launch);
-
-mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, const mg_launch *launch);
+/* Also sets launch->policy, the costs that stream-K weighs on the device, from the same model. */
+mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_launch *launch);
 
 #endif

@@ -59,7 +59,6 @@ static mg_candidate assess(const mg_problem *problem, const mg_profile *profile,
                                        .capacity = problem->capacity}};
   candidate.fault = find_fault(problem, profile, &candidate.launch);
   if (!candidate.fault && config.kernel != MG_KERNEL_CPU) {
-    candidate.launch.policy = mg_split_costs(problem, profile, &candidate.launch);
     candidate.cost = mg_predict(problem, profile, &candidate.launch);
     candidate.workspace_bytes = mg_sm90_workspace(&candidate.launch).bytes;
   }
