@@ -17,7 +17,7 @@ endif()
 
 if(MOEGEMM_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    set(CMAKE_CUDA_ARCHITECTURES 90-real 75-virtual) # Of the command's and the tests' kernels.
+    set(CMAKE_CUDA_ARCHITECTURES 90-real 75-virtual) # CMake wants some for targets that only link.
   endif()
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)

@@ -23,8 +23,7 @@ target_link_libraries(moegemm_cli PUBLIC moegemm::moegemm m PRIVATE moegemm_warn
 
 if(MOEGEMM_CUDA)
   target_sources(moegemm_cli PRIVATE device/cuda.cu device/cuda_timing.cu)
-  set_target_properties(moegemm_cli PROPERTIES
-    CUDA_ARCHITECTURES "90-real;75-virtual" CUDA_RUNTIME_LIBRARY Static)
+  set_target_properties(moegemm_cli PROPERTIES CUDA_ARCHITECTURES "90-real;75-virtual")
   target_link_libraries(moegemm_cli PRIVATE CUDA::cudart_static)
   find_path(MOEGEMM_CUBLASLT_INCLUDE_DIR cublasLt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 else()

@@ -67,7 +67,7 @@ template <class K, int VALUES>
 MG_DEVICE bool add_slices(const Pipeline<K> &pipe, const mg_sm90_params &params,
                           const mg_slice &slice, float (&sums)[VALUES]) {
   // A vector store fixes which registers hold the sums. With the pairs swapped, each sum is in the
-  // other register bank from its product, and promotion runs at one FMA a cycle instead of two.
+  // other register bank from the product that promotion adds to it.
   float4 *mine = my_partial(params, slice.partial);
 #pragma unroll
   for (int i = 0; i < VALUES; i += 4) {
