@@ -15,6 +15,8 @@
  *     api->plan_gemm(context, &desc, &plan, &error);           once for each shape
  *     api->run_gemm(plan, &args, &error);                      on the host's stream
  *
+ * A whole expert layer takes the same steps, with query_layer, plan_layer and run_layer.
+ *
  * Rules that hold throughout:
  *
  * - Structs begin with struct_size, which the caller sets to their sizeof, in results too. Zero in
@@ -57,10 +59,10 @@ typedef struct moegemm_error {
   char message[512]; /* Names the field, its value and what is allowed. Empty after success. */
 } moegemm_error;
 
-/* Bits that a run ORs into moegemm_gemm_args.device_status. */
+/* Bits that a run ORs into its device_status. */
 enum {
-  /* expert_index held a negative, oversized or decreasing value, and it was clamped. No access
-   * went out of bounds, but the rows of the experts concerned are not to be trusted. */
+  /* expert_index or counts held a negative, oversized or decreasing value, and it was clamped. No
+   * access went out of bounds, but the rows of the experts concerned are not to be trusted. */
   MOEGEMM_DEVICE_CLAMPED = 1
 };
 
@@ -125,7 +127,9 @@ enum {
   MOEGEMM_TYPE_E4M3 = 1,
   MOEGEMM_TYPE_BF16 = 2,
   MOEGEMM_TYPE_FP16 = 3,
-  MOEGEMM_TYPE_FP32 = 4
+  MOEGEMM_TYPE_FP32 = 4,
+  MOEGEMM_TYPE_INT32 = 5,
+  MOEGEMM_TYPE_INT64 = 6
 };
 
 #define MOEGEMM_MAX_EXPERTS 65536
@@ -235,6 +239,201 @@ typedef struct moegemm_gemm_args {
   void *stream;            /* A cudaStream_t. Default: the legacy default stream. */
 } moegemm_gemm_args;
 
+/* ---- The quantizer --------------------------------------------------------------------------- */
+
+/* Each group of 128 in a row gets the FP32 scale max(amax, 1e-4) / 448, where amax is its largest
+ * magnitude. A value x becomes the E4M3 nearest to the FP32 quotient x / scale, ties to even. A NaN
+ * stays a NaN and does not count toward amax. An infinity makes its whole group NaN. */
+typedef int32_t moegemm_scale_rounding;
+enum {
+  MOEGEMM_SCALES_EXACT = 0,       /* DeepSeek-V3, Qwen3, Kimi-K2. */
+  MOEGEMM_SCALES_POWER_OF_TWO = 1 /* Rounded up: DeepSeek-V4, V3.1, V3.2. */
+};
+
+/* Buffers are as in moegemm_gemm_args. Input, output and their row strides align to 16 bytes. */
+typedef struct moegemm_quantize_args {
+  size_t struct_size;
+  int64_t rows;
+  int64_t cols;             /* A multiple of 16. The last group may be short. */
+  moegemm_type input_type;  /* BF16 (default), FP16 or FP32. */
+  moegemm_type output_type; /* E4M3. */
+  moegemm_type scale_type;  /* FP32. */
+  int32_t group;            /* 128. */
+  moegemm_scale_rounding scale_rounding;
+  int32_t reserved;              /* Zero. */
+  const void *input;             /* [rows, cols] */
+  void *output;                  /* [rows, cols] */
+  void *scales;                  /* [rows, groups] */
+  int64_t input_row_stride;      /* Default: cols. */
+  int64_t output_row_stride;     /* Default: cols. */
+  moegemm_strides scale_strides; /* `expert` is not used. */
+  void *stream;
+} moegemm_quantize_args;
+
+/* ---- Layers ---------------------------------------------------------------------------------- */
+
+/* For a row x of the input and an expert, with its weights and biases, a layer computes
+ *
+ *     gate, up = bf16(quantize(x) * w13) + bias13
+ *     y        = round(quantize(activation(gate, up)) * w2)
+ *
+ * where `*` is the GEMM above, `round` is to the output type, and all else is FP32. */
+typedef int32_t moegemm_layer_form;
+enum {
+  /* Input and output are [tokens, hidden]. A token's output is the sum, in the order of its top_k
+   * slots, of router weight * (y + bias2), and then its addend. A slot that names no local expert
+   * is skipped, whatever its weight. A token may name an expert more than once. */
+  MOEGEMM_LAYER_ROUTED = 0,
+  /* Input and output are [experts, tokens, hidden], as DeepEP's low-latency buffers. The first
+   * counts[e] rows of expert e get y + bias2. The other rows are neither used nor written. */
+  MOEGEMM_LAYER_MASKED = 1
+};
+
+typedef int32_t moegemm_activation;
+enum {
+  /* gate * sigmoid(gate) * up */
+  MOEGEMM_ACTIVATION_SILU = 0,
+  /* g * sigmoid(g) * u, with g = min(gate, limit) and u = clamp(up, -limit, limit). DeepSeek-V4. */
+  MOEGEMM_ACTIVATION_CLAMPED_SILU = 1,
+  /* g * sigmoid(alpha * g) * (u + 1), with g and u as above. */
+  MOEGEMM_ACTIVATION_GPT_OSS = 2
+};
+
+/* The order of the rows of w13, and of its scales and bias. */
+typedef int32_t moegemm_gate_order;
+enum {
+  MOEGEMM_GATE_STACKED = 0,    /* All gate rows, then all up rows. */
+  MOEGEMM_GATE_ALTERNATING = 1 /* Gate, up, gate, up. */
+};
+
+typedef int32_t moegemm_weighting;
+enum {
+  MOEGEMM_WEIGHT_AFTER_W2 = 0, /* DeepSeek-V3's reference, and transformers. */
+  /* The router weight multiplies the activation before that is quantized, and a slot adds
+   * y + router weight * bias2. DeepSeek-V4's reference. */
+  MOEGEMM_WEIGHT_BEFORE_W2 = 1
+};
+
+typedef int32_t moegemm_choice;
+enum { MOEGEMM_AUTO = 0, MOEGEMM_ON = 1, MOEGEMM_OFF = 2 };
+
+#define MOEGEMM_MAX_LAYER_EXPERTS 4096 /* Local ones. */
+#define MOEGEMM_MAX_TOP_K 64
+#define MOEGEMM_MAX_STAGES 8
+
+typedef struct moegemm_layer_desc {
+  size_t struct_size;
+  int64_t experts;      /* Local ones. */
+  int64_t hidden;       /* A multiple of 16. */
+  int64_t intermediate; /* A multiple of 16. */
+  int64_t top_k;        /* Routed only. */
+  int64_t max_tokens;   /* The most that moegemm_layer_args.tokens will be. */
+  /* Masked only: the most rows of all experts together, which sizes the workspace. Rows past it are
+   * dropped, from the last expert on, as MOEGEMM_DEVICE_CLAMPED. Default: experts * max_tokens. */
+  int64_t max_live_rows;
+  /* How many rows the local experts usually get together: when routed, the slots that name one. A
+   * hint, as in moegemm_gemm_desc. Default: as many as can be. */
+  int64_t expected_rows;
+  moegemm_layer_form form;
+  moegemm_activation activation;
+  float activation_limit; /* Default: 10 for CLAMPED_SILU, 7 for GPT_OSS. SILU has none. */
+  float activation_alpha; /* GPT_OSS only. Default: 1.702. */
+  moegemm_gate_order gate_order;
+  moegemm_weighting weighting;           /* Routed only. */
+  moegemm_scale_rounding scale_rounding; /* Wherever the layer quantizes. */
+  moegemm_type input_type;               /* BF16 (default), FP16, or E4M3 with input_scales. */
+  moegemm_type output_type;        /* BF16 or FP16. Default: FP16 for FP16 input, or else BF16. */
+  moegemm_type id_type;            /* INT32 (default) or INT64. */
+  moegemm_type router_weight_type; /* FP32 (default), BF16 or FP16. */
+  moegemm_type bias_type;          /* BF16, FP16 or FP32. Default: the output's. */
+  moegemm_type weight_type;        /* This and the next six are as in moegemm_gemm_desc. */
+  moegemm_type input_scale_type;
+  moegemm_type weight_scale_type;
+  int32_t input_group;
+  int32_t weight_block_n;
+  int32_t weight_block_k;
+  int32_t batch_invariant;
+  /* These four pin what the plan would choose on a GPU. The CPU backend has one way to run. */
+  moegemm_choice fuse;    /* w13's epilogue activates and quantizes. */
+  moegemm_choice gather;  /* w13 reads each row from its token's place, and not from a copy. */
+  int32_t reserved;       /* Zero. */
+  const char *w13_config; /* As moegemm_gemm_desc.config. */
+  const char *w2_config;
+} moegemm_layer_desc;
+
+/* Of each expert. */
+typedef struct moegemm_weight_info {
+  int64_t bytes;
+  int64_t scale_rows;
+  int64_t scale_cols;
+} moegemm_weight_info;
+
+typedef struct moegemm_layer_info {
+  size_t struct_size;
+  int64_t workspace_bytes;
+  /* Input, weights, biases, addend, output and workspace start at multiples of this, and so do
+   * their rows. */
+  int64_t alignment_bytes;
+  int64_t input_scale_cols;
+  moegemm_weight_info w13;
+  moegemm_weight_info w2;
+  moegemm_weight_layout weight_layout;
+  int32_t fuse; /* 1 or 0, as the plan chose. */
+  int32_t gather;
+  int32_t stage_count;
+  /* In the order in which they run: "dispatch" (routing and input quantization), "w13",
+   * "activation" (unless fused), "w2", and "combine" (the weighted sum, or a masked layer's bias2
+   * if it has one). On a GPU each is one kernel launch, for up to 1,024 experts. */
+  char stages[MOEGEMM_MAX_STAGES][16];
+  char w13_config[192]; /* With fuse and gather, these pin exactly this plan. */
+  char w2_config[192];
+} moegemm_layer_info;
+
+/* Immutable, and free to be run by many threads at once. It does not depend on its context. */
+typedef struct moegemm_layer_plan moegemm_layer_plan;
+
+typedef struct moegemm_expert_weights {
+  const void
+      *data; /* w13 is [experts, 2 * intermediate, hidden], w2 [experts, hidden, intermediate]. */
+  const void *scales;
+  const void *bias; /* Optional. One for each row of each expert. */
+  moegemm_strides scale_strides;
+} moegemm_expert_weights;
+
+/* Buffers are as in moegemm_gemm_args, except that a routed layer's output may be the very buffer
+ * of its input or addend. With tokens == 0 any of them may be NULL. */
+typedef struct moegemm_layer_args {
+  size_t struct_size;
+  int64_t tokens; /* Each expert's capacity if masked. At most the plan's max_tokens. */
+  const void *input;
+  const void *input_scales; /* For E4M3 input. */
+  void *output;
+  int64_t input_row_stride;  /* Default: hidden. Masked slabs follow each other without a gap. */
+  int64_t output_row_stride; /* Likewise. */
+  moegemm_strides input_scale_strides;
+  moegemm_expert_weights w13;
+  moegemm_expert_weights w2;
+
+  const int32_t *counts; /* Masked only: [experts]. The next seven are routed only. */
+  const void *topk_ids;  /* [tokens, top_k] */
+  const void *topk_weights;
+  /* Id i names local expert i - first_expert or, with a map, expert_map[i]. It names none if that
+   * is outside [0, experts), or if i is outside the map. */
+  int64_t first_expert;
+  const int32_t *expert_map;
+  int64_t expert_map_length;
+  const void *addend;        /* Optional: [tokens, hidden] of the output type. */
+  int64_t addend_row_stride; /* Default: hidden. */
+
+  /* For timing the stages: run only the first so many. The output is then not valid. Default: all.
+   */
+  int64_t stage_limit;
+  void *workspace;
+  int64_t workspace_bytes;
+  uint32_t *device_status;
+  void *stream;
+} moegemm_layer_args;
+
 /* ---- The table ------------------------------------------------------------------------------- */
 
 /* Later versions only append. Check struct_size before using a slot that a minor version added. */
@@ -279,6 +478,19 @@ typedef struct moegemm_api {
    * beside other writers. It refuses to replace a file that it cannot read as a cache. */
   moegemm_status (*store_tuning)(const moegemm_context *context, const char *path,
                                  const moegemm_gemm_desc *desc, double us, moegemm_error *error);
+
+  /* Gives the same bits on every backend. It needs no plan, and may be captured like a run. */
+  moegemm_status (*quantize)(const moegemm_context *context, const moegemm_quantize_args *args,
+                             moegemm_error *error);
+
+  /* These four keep the promises of their GEMM counterparts. One graph serves any routing. */
+  moegemm_status (*query_layer)(const moegemm_context *context, const moegemm_layer_desc *desc,
+                                moegemm_layer_info *info, moegemm_error *error);
+  moegemm_status (*plan_layer)(const moegemm_context *context, const moegemm_layer_desc *desc,
+                               moegemm_layer_plan **plan, moegemm_error *error);
+  moegemm_status (*destroy_layer_plan)(moegemm_layer_plan *plan, moegemm_error *error);
+  moegemm_status (*run_layer)(const moegemm_layer_plan *plan, const moegemm_layer_args *args,
+                              moegemm_error *error);
 } moegemm_api;
 
 /* The library's one symbol. Returns a static table, or NULL if it does not offer `major`. */
