@@ -32,20 +32,23 @@ endif()
 
 # Everything but the exported symbol. Tests link it to reach the parts.
 add_library(moegemm_core STATIC
-  scales/numbers.c
-  kernels/table.c kernels/cpu/gemm.c kernels/sm90/workspace.c
-  moe/config.c moe/cost.c moe/files.c moe/heuristics.c moe/problem.c moe/profile.c moe/reason.c
-  moe/tuning.c
-  plugin/check_desc.c plugin/context.c plugin/error.c plugin/plan.c plugin/run.c plugin/structs.c)
+  scales/numbers.c scales/quantize.c
+  kernels/table.c kernels/cpu/gemm.c kernels/cpu/stages.c kernels/sm90/workspace.c
+  moe/config.c moe/cost.c moe/files.c moe/heuristics.c moe/layer_choice.c moe/layer_wiring.c
+  moe/problem.c moe/profile.c moe/reason.c moe/tuning.c
+  plugin/check_args.c plugin/check_desc.c plugin/check_fields.c plugin/context.c plugin/error.c
+  plugin/layer_desc.c plugin/layer_plan.c plugin/layer_run.c plugin/plan.c plugin/quantize.c
+  plugin/run.c plugin/structs.c plugin/target.c)
 target_include_directories(moegemm_core PUBLIC ${PROJECT_SOURCE_DIR} plugin/include)
 target_include_directories(moegemm_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(moegemm_core PUBLIC MG_CUDA=$<BOOL:${MOEGEMM_CUDA}>)
 target_link_libraries(moegemm_core PUBLIC m Threads::Threads PRIVATE moegemm_warnings)
 set_target_properties(moegemm_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 if(MOEGEMM_CUDA)
-  add_subdirectory(kernels/sm90)
-  target_sources(moegemm_core PRIVATE $<TARGET_OBJECTS:moegemm_sm90>
-    kernels/cuda/device.c kernels/cuda/driver.c kernels/sm90/launch.c kernels/sm90/tensor_maps.c)
+  add_subdirectory(kernels)
+  target_sources(moegemm_core PRIVATE $<TARGET_OBJECTS:moegemm_device>
+    kernels/cuda/device.c kernels/cuda/driver.c kernels/simt/launch.c kernels/sm90/launch.c
+    kernels/sm90/tensor_maps.c)
   target_link_libraries(moegemm_core PUBLIC CUDA::cudart_static)
 else()
   target_sources(moegemm_core PRIVATE kernels/cuda/absent.c)

@@ -2,9 +2,8 @@
 #ifndef MG_KERNELS_GEMM_H
 #define MG_KERNELS_GEMM_H
 
+#include "kernels/activation.h"
 #include "kernels/segments.h"
-#include "scales/layout.h"
-#include "scales/numbers.h"
 
 enum { MG_STATUS_CLAMPED = 1 };
 
@@ -21,6 +20,16 @@ typedef struct {
   mg_scales input_scales; /* By expert, and by row as segments count them. */
   mg_scales weight_scales;
   uint32_t *status; /* May be NULL. */
+
+  /* The rest is for layers, and is zero otherwise. */
+  const int32_t *input_rows;    /* Gathers: the row of `input` that holds each row's values. */
+  const int32_t *output_shifts; /* Moves each expert's output down by so many rows, */
+  int32_t output_rows;          /* within this many. */
+  mg_activation activation;     /* If it has a width, its output takes the place of `output`. */
 } mg_gemm;
+
+MG_PORTABLE int32_t mg_output_row(const mg_gemm *gemm, int32_t expert, int32_t row) {
+  return gemm->output_shifts ? row + gemm->output_shifts[expert] : row;
+}
 
 #endif

@@ -18,7 +18,7 @@ static const config_key keys[] = {
     KEY(kernel, 0, MG_KERNEL_COUNT - 1),
     KEY(ctas, 1, 3),
     KEY(stages, 3, MG_STAGES),
-    KEY(cluster, 1, 2),
+    KEY(cluster, 1, MG_MAX_CLUSTER),
     KEY(split, 0, MG_MAX_PEERS),
     KEY(trim, 0, 1),
     KEY(queue, 0, 1),
@@ -26,7 +26,6 @@ static const config_key keys[] = {
     KEY(evict, 0, 1),
     KEY(pdl, 0, 1),
     KEY(prefetch, 0, 1),
-
 };
 #undef KEY
 enum { KEYS = sizeof keys / sizeof *keys, WORD_BYTES = 48 };

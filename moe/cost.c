@@ -29,9 +29,11 @@ static const double cluster_us = 0.2;
 static const double counters_us = 0.48; /* Zeroing them. */
 static const double split_us = 4;       /* A slice's fence and counter. */
 static const double peer_us = 0.3;      /* Each partial sum's latency. */
+static const double pass_us = 2.5;      /* A small kernel between two others. */
 
 /* Fractions. */
-static const double reread = 0.02;      /* Of shared weights, which L2 has lost meanwhile. */
+static const double pass_efficiency = 0.85; /* Of the bandwidth, where writes mix with reads. */
+static const double reread = 0.02;          /* Of shared weights, which L2 has lost meanwhile. */
 static const double crowding = 0.002;   /* Of the bandwidth, lost as CTAs make rings shallower. */
 static const double ramp = 0.068;       /* Of a tile's time, by which workers finish apart. */
 static const double staggering = 0.085; /* Of a last wave's idle time, which a queue fills. */
@@ -209,4 +211,8 @@ mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_laun
   }
   mean.total_us += mean.overhead_us;
   return mean;
+}
+
+double mg_predict_pass(const mg_profile *profile, double bytes) {
+  return pass_us + bytes / (pass_efficiency * profile->memory_gbps * 1e3);
 }

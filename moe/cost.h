@@ -16,4 +16,7 @@ typedef struct {
 /* Also sets launch->policy, the costs that stream-K weighs on the device, from the same model. */
 mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_launch *launch);
 
+/* In microseconds: a kernel in a chain of dependent launches that only moves `bytes`. */
+double mg_predict_pass(const mg_profile *profile, double bytes);
+
 #endif

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-enum { DEFAULT_COHORT = 8 };
+enum { DEFAULT_COHORT = 8, GPC_SMS = 16 };
 
 /* Evicting weights first leaves L2 to the output's dirty lines, which is slower where there are
  * many. It pays while k is this many times an expert's rows, so that output is 3% of the bytes. */
@@ -24,11 +24,26 @@ static bool occupancy_is_capped(const mg_problem *problem, const mg_profile *pro
          problem->capacity.layout != MG_MASKED && problem->expected_rows >= CAPPED_FROM_ROWS;
 }
 
-/* Under a limit, CTAs would spread over the SMs that were to stay free, so each counts as one. */
+/* Under a limit, CTAs would spread over the SMs that were to stay free, so each counts as one.
+ * A cluster lies within a GPC, whose even number of SMs may leave two CTAs over for clusters of 4.
+ */
 static int32_t count_workers(const mg_profile *profile, const mg_config *config) {
   const int32_t sms = mg_usable_sms(profile);
-  const int32_t ctas = sms < profile->sm_count ? sms : sms * config->ctas;
+  const int32_t stranded =
+      config->cluster > 2 && config->ctas % 2 ? profile->sm_count / GPC_SMS * 2 : 0;
+  const int32_t ctas = sms < profile->sm_count ? sms : sms * config->ctas - stranded;
   return mg_min(ctas, MG_MAX_WORKERS) / config->cluster;
+}
+
+static const char *find_activation_fault(const mg_problem *problem, const mg_config *config) {
+  const int32_t tile_n = mg_kernels[config->kernel].tile_n;
+  if (tile_n * config->cluster != MG_GATED_TILE_N)
+    return "to fuse the activation, a cluster's tile must have 256 columns";
+  if (config->split != 1)
+    return "a fused activation cannot wait for the other slices of a split tile";
+  if (!problem->alternating && problem->n / 2 % tile_n)
+    return "to fuse the activation, stacked up rows must start at a multiple of the tile's columns";
+  return NULL;
 }
 
 static const char *find_fault(const mg_problem *problem, const mg_profile *profile,
@@ -44,13 +59,15 @@ static const char *find_fault(const mg_problem *problem, const mg_profile *profi
     return "its registers do not fit so many CTAs on an SM";
   if (config->ctas > CAPPED_CTAS && occupancy_is_capped(problem, profile))
     return "on this card, large batches with grouped scales need the registers of 2 CTAs per SM";
+  if (config->cluster == 3)
+    return "a cluster has 1, 2 or 4 CTAs";
   if (!launch->workers)
     return "the SM limit leaves no room for a cluster";
   if (problem->batch_invariant && (config->split != 1 || kernel->k_groups > 1))
     return "splitting k changes the order of sums, and the plan is batch-invariant";
   if (mg_sm90_workspace(launch).bytes > MG_WORKSPACE_LIMIT_BYTES)
     return "its partial sums would not fit the workspace limit";
-  return NULL;
+  return problem->activates ? find_activation_fault(problem, config) : NULL;
 }
 
 static mg_candidate assess(const mg_problem *problem, const mg_profile *profile, mg_config config) {
@@ -109,7 +126,9 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
     return;
   }
   /* Multicast saves too little on short tiles to be worth ranking. */
-  for (config.cluster = 1; config.cluster <= 1 + mg_kernels[kernel].tall; config.cluster++)
+  const int32_t gated = MG_GATED_TILE_N / mg_kernels[kernel].tile_n;
+  const int32_t most = problem->activates ? gated : 1 + mg_kernels[kernel].tall;
+  for (config.cluster = problem->activates ? gated : 1; config.cluster <= most; config.cluster++)
     for (size_t i = 0; i < sizeof schedules / sizeof *schedules; i++) {
       config.split = schedules[i].split;
       config.trim = schedules[i].trim;

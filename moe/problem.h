@@ -15,6 +15,9 @@ typedef struct {
   mg_type weight_type;
   mg_type output_type;
   bool batch_invariant;
+  bool gathers; /* These three describe a layer's w13. See mg_gemm. */
+  bool activates;
+  bool alternating;
 } mg_problem;
 
 const char *mg_layout_name(mg_layout layout);

@@ -1,5 +1,8 @@
 /* The vtable, and the one symbol that the library exports. */
+#include "plugin/layer_plan.h"
+#include "plugin/layer_run.h"
 #include "plugin/plan.h"
+#include "plugin/quantize.h"
 #include "plugin/run.h"
 
 static const moegemm_api api = {
@@ -18,6 +21,11 @@ static const moegemm_api api = {
     .rank_gemm_configs = mg_rank_gemm_configs,
     .load_tuning = mg_load_tuning,
     .store_tuning = mg_store_tuning,
+    .quantize = mg_quantize,
+    .query_layer = mg_query_layer,
+    .plan_layer = mg_plan_layer,
+    .destroy_layer_plan = mg_destroy_layer_plan,
+    .run_layer = mg_run_layer,
 };
 
 __attribute__((visibility("default"))) const moegemm_api *moegemm_get_api(int32_t major) {

@@ -16,12 +16,15 @@ static moegemm_status find_profile(const moegemm_context_desc *desc, moegemm_con
                      "modelled_device is \"%.64s\"; allowed: h100, h200, h20",
                      desc->modelled_device);
   } else if (desc->backend == MOEGEMM_BACKEND_CUDA) {
-    MG_TRY(mg_cuda_status(mg_device_open(&context->device), MOEGEMM_NO_DEVICE, error));
-    context->profile = mg_device_profile(&context->device);
+    MG_TRY(mg_cuda_status(mg_device_open(&context->target.device), MOEGEMM_NO_DEVICE, error));
+    context->profile = mg_device_profile(&context->target.device);
+    if (context->profile.compute_capability == MG_SIMT_CAPABILITY)
+      MG_TRY(mg_target_load_stages(&context->target, error));
   } else {
     context->profile = mg_cpu_profile();
   }
   context->profile.sm_limit = desc->sm_limit;
+  context->target.sms = (mg_sm_budget){context->profile.sm_count, mg_usable_sms(&context->profile)};
   return MOEGEMM_OK;
 }
 
@@ -35,7 +38,8 @@ moegemm_status mg_create_context(const moegemm_context_desc *desc, moegemm_conte
   MG_TRY(mg_check_range("backend", known.backend, 0, MOEGEMM_BACKEND_CPU, error));
   MG_TRY(mg_check_range("sm_limit", known.sm_limit, 0, INT32_MAX, error));
 
-  moegemm_context made = {.backend = known.backend, .modelled = known.modelled_device != NULL};
+  moegemm_context made = {.target.backend = known.backend,
+                          .modelled = known.modelled_device != NULL};
   MG_TRY(find_profile(&known, &made, error));
   *context = malloc(sizeof made);
   if (!*context)
@@ -55,7 +59,7 @@ moegemm_status mg_describe_context(const moegemm_context *context, moegemm_conte
                                    moegemm_error *error) {
   MG_REQUIRE(context);
   const mg_profile *profile = &context->profile;
-  moegemm_context_info facts = {.backend = context->backend,
+  moegemm_context_info facts = {.backend = context->target.backend,
                                 .compute_capability = profile->compute_capability,
                                 .sm_count = profile->sm_count,
                                 .usable_sms = mg_usable_sms(profile),
@@ -65,6 +69,13 @@ moegemm_status mg_describe_context(const moegemm_context *context, moegemm_conte
   (void)snprintf(facts.device_name, sizeof facts.device_name, "%s", profile->device_name);
   (void)snprintf(facts.profile, sizeof facts.profile, "%s", profile->name);
   return mg_write_struct(&mg_context_info_struct, &facts, info, error);
+}
+
+moegemm_status mg_require_device(const moegemm_context *context, const char *what,
+                                 moegemm_error *error) {
+  if (context->modelled)
+    return mg_fail(error, MOEGEMM_NO_DEVICE, "a context with a modelled_device %s", what);
+  return MOEGEMM_OK;
 }
 
 moegemm_status mg_load_tuning(moegemm_context *context, const char *path, moegemm_error *error) {

@@ -3,13 +3,11 @@
 #define MG_PLUGIN_CONTEXT_H
 
 #include "moe/tuning.h"
-
-#include <moegemm.h>
+#include "plugin/target.h"
 
 struct moegemm_context {
-  moegemm_backend backend;
-  bool modelled;    /* It has a profile, but no device. */
-  mg_device device; /* Of the CUDA backend. */
+  mg_target target;
+  bool modelled; /* It has a profile, but no device. */
   mg_profile profile;
   mg_tuning tuning;
 };
@@ -20,5 +18,9 @@ moegemm_status mg_destroy_context(moegemm_context *context, moegemm_error *error
 moegemm_status mg_describe_context(const moegemm_context *context, moegemm_context_info *info,
                                    moegemm_error *error);
 moegemm_status mg_load_tuning(moegemm_context *context, const char *path, moegemm_error *error);
+
+/* Fails unless the context can run kernels. `what` completes "A modelled context ...". */
+moegemm_status mg_require_device(const moegemm_context *context, const char *what,
+                                 moegemm_error *error);
 
 #endif

@@ -1,7 +1,6 @@
 #include "plugin/plan.h"
 
-#include "kernels/sm90/launch.h"
-#include "moe/heuristics.h"
+#include "plugin/check_args.h"
 #include "plugin/check_desc.h"
 #include "plugin/error.h"
 #include "plugin/structs.h"
@@ -22,19 +21,23 @@ static moegemm_status rank_candidates(const moegemm_context *context, const moeg
   return MOEGEMM_OK;
 }
 
+moegemm_status mg_require_legal(const moegemm_context *context, const char *field,
+                                const mg_candidate *best, moegemm_error *error) {
+  if (!best->fault)
+    return MOEGEMM_OK;
+  char config[MG_CONFIG_TEXT_BYTES];
+  mg_format_config(&best->launch.config, config);
+  return mg_fail(error, MOEGEMM_UNSUPPORTED, "%s %s cannot run this on %s: %s", field, config,
+                 context->profile.device_name, best->fault);
+}
+
 static moegemm_status choose(const moegemm_context *context, const moegemm_gemm_desc *desc,
                              moegemm_plan *plan, moegemm_error *error) {
   mg_ranking ranking;
   MG_TRY(rank_candidates(context, desc, &plan->problem, &ranking, error));
   const mg_candidate *best = &ranking.candidates[0];
-  if (best->fault) {
-    char config[MG_CONFIG_TEXT_BYTES];
-    mg_format_config(&best->launch.config, config);
-    return mg_fail(error, MOEGEMM_UNSUPPORTED, "config %s cannot run this on %s: %s", config,
-                   context->profile.device_name, best->fault);
-  }
-  plan->backend = context->backend;
-  plan->device = context->device;
+  MG_TRY(mg_require_legal(context, "config", best, error));
+  plan->target = context->target;
   plan->launch = best->launch;
   plan->workspace_bytes = best->workspace_bytes;
   return MOEGEMM_OK;
@@ -61,25 +64,14 @@ moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_
   return mg_write_struct(&mg_gemm_info_struct, &needs, info, error);
 }
 
-static mg_cuda_result load_kernel(const moegemm_plan *plan) {
-  mg_cuda_result result = mg_device_enter(&plan->device);
-  if (!result.call) {
-    result = mg_sm90_load((mg_kernel_id)plan->launch.config.kernel);
-    mg_device_leave();
-  }
-  return result;
-}
-
 moegemm_status mg_plan_gemm(const moegemm_context *context, const moegemm_gemm_desc *desc,
                             moegemm_plan **plan, moegemm_error *error) {
   MG_REQUIRE(plan);
   *plan = NULL;
   moegemm_plan made;
   MG_TRY(choose(context, desc, &made, error));
-  if (context->modelled)
-    return mg_fail(error, MOEGEMM_NO_DEVICE, "a context with a modelled_device makes no plan");
-  if (made.backend == MOEGEMM_BACKEND_CUDA)
-    MG_TRY(mg_cuda_status(load_kernel(&made), MOEGEMM_CUDA_FAILURE, error));
+  MG_TRY(mg_require_device(context, "makes no plan", error));
+  MG_TRY(mg_target_load_gemm(&made.target, &made.launch, error));
   *plan = malloc(sizeof made);
   if (!*plan)
     return mg_fail(error, MOEGEMM_OUT_OF_MEMORY, "there is no host memory for a plan");

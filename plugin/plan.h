@@ -2,17 +2,19 @@
 #ifndef MG_PLUGIN_PLAN_H
 #define MG_PLUGIN_PLAN_H
 
+#include "moe/heuristics.h"
 #include "plugin/context.h"
 
-enum { MG_ALIGNMENT_BYTES = 16 }; /* TMA's. The CPU backend asks the same, to find faults early. */
-
 struct moegemm_plan {
-  moegemm_backend backend;
-  mg_device device;
+  mg_target target;
   mg_problem problem;
   mg_launch launch;
   int64_t workspace_bytes;
 };
+
+/* Fails if the best candidate that obeys the config `field` is not legal. */
+moegemm_status mg_require_legal(const moegemm_context *context, const char *field,
+                                const mg_candidate *best, moegemm_error *error);
 
 moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_desc *desc,
                              moegemm_gemm_info *info, moegemm_error *error);

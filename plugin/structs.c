@@ -16,6 +16,10 @@ const mg_struct mg_gemm_desc_struct = DESCRIBE(moegemm_gemm_desc, config);
 const mg_struct mg_gemm_info_struct = DESCRIBE(moegemm_gemm_info, row_alignment);
 const mg_struct mg_config_info_struct = DESCRIBE(moegemm_config_info, k_split);
 const mg_struct mg_gemm_args_struct = DESCRIBE(moegemm_gemm_args, stream);
+const mg_struct mg_quantize_args_struct = DESCRIBE(moegemm_quantize_args, stream);
+const mg_struct mg_layer_desc_struct = DESCRIBE(moegemm_layer_desc, w2_config);
+const mg_struct mg_layer_info_struct = DESCRIBE(moegemm_layer_info, w2_config);
+const mg_struct mg_layer_args_struct = DESCRIBE(moegemm_layer_args, stream);
 
 static moegemm_status read_size(const mg_struct *type, const void *theirs, size_t *size,
                                 moegemm_error *error) {

@@ -19,6 +19,7 @@ static double dot(const cpu_job *job, const uint8_t *a, const uint8_t *b, int32_
 static void multiply_row(const cpu_job *job, int32_t expert, int32_t row) {
   const mg_gemm *gemm = job->gemm;
   const uint8_t *input = gemm->input + row * gemm->input_stride;
+  uint16_t *output = gemm->output + mg_output_row(gemm, expert, row) * gemm->output_stride;
   for (int32_t col = 0; col < gemm->n; col++) {
     const uint8_t *weights = gemm->weights + ((int64_t)expert * gemm->n + col) * gemm->k;
     double sum = 0;
@@ -28,7 +29,7 @@ static void multiply_row(const cpu_job *job, int32_t expert, int32_t row) {
                            *mg_scale_at(&gemm->weight_scales, expert, col / MG_BLOCK_N, group);
       sum += scale * dot(job, input + at, weights + at, mg_min(MG_GROUP_K, gemm->k - at));
     }
-    gemm->output[row * gemm->output_stride + col] = mg_round_to_16_bits(sum, gemm->output_type);
+    output[col] = mg_round_to_16_bits(sum, gemm->output_type);
   }
 }
 

@@ -1,4 +1,4 @@
-/* The CPU backend. */
+/* The CPU backend's GEMM. It neither gathers nor activates. */
 #ifndef MG_KERNELS_CPU_GEMM_H
 #define MG_KERNELS_CPU_GEMM_H
 

@@ -47,3 +47,17 @@ mg_cuda_result mg_driver_result(const char *call, CUresult error) {
   mg_driver.error_string(error, &cause);
   return (mg_cuda_result){call, cause ? cause : "unknown error"};
 }
+
+cudaError_t mg_launch_kernel(const void *function, cudaLaunchConfig_t shape, int32_t cluster,
+                             bool pdl, void **arguments) {
+  cudaLaunchAttribute attributes[2];
+  shape.attrs = attributes;
+  if (pdl)
+    attributes[shape.numAttrs++] =
+        (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                              .val.programmaticStreamSerializationAllowed = 1};
+  if (cluster > 1)
+    attributes[shape.numAttrs++] = (cudaLaunchAttribute){
+        .id = cudaLaunchAttributeClusterDimension, .val.clusterDim = {(unsigned)cluster, 1, 1}};
+  return cudaLaunchKernelExC(&shape, function, arguments);
+}

@@ -4,22 +4,13 @@
 #ifndef MG_KERNELS_SM90_EPILOGUE_CUH
 #define MG_KERNELS_SM90_EPILOGUE_CUH
 
+#include "kernels/simt/pieces.cuh"
 #include "kernels/sm90/bands.cuh"
-#include "kernels/sm90/pipeline.cuh"
+#include "kernels/sm90/gather.cuh"
 
-template <mg_type TYPE>
-MG_DEVICE uint32_t round_pair(const float *pair) {
-  uint32_t bits = 0;
-  if constexpr (TYPE == MG_FP16)
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair[1]), "f"(pair[0]));
-  else
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair[1]), "f"(pair[0]));
-  return bits;
-}
-
-// The offset in a panel of the 8 columns from `col` on, under the 128-byte swizzle.
+// The offset in a panel of the 8 columns from `col` on.
 MG_DEVICE uint32_t staged_offset(uint32_t row, uint32_t col) {
-  return row * MG_ROW_BYTES + ((col / 8) ^ (row % MG_ROW_STEP)) * 16;
+  return swizzled_offset(row, col / 8);
 }
 
 // Rounds the part of an atom that lies in `panel`.
@@ -66,7 +57,7 @@ MG_DEVICE void stage_output(Pipeline<K> &pipe, uint32_t group, const float *sums
       stage_atom<typename B::Half, TYPE>(panel, pipe.ring + at, group, thread, sums);
       stage_atom<typename B::Spill, TYPE>(panel, pipe.ring + at, group, thread, sums);
     }
-    publish_to_tma();
+    publish_to_async();
     __syncwarp();
     if (elect_one())
       barrier_arrive(pipe.staged(panel));
@@ -83,28 +74,41 @@ MG_DEVICE void store_panel(const CUtensorMap *map, const mg_tile &tile, int32_t 
   tma_wait_until_read();
 }
 
-// The storer: one thread, which releases each output step in the consumers' place.
+// Stores the current output step, if its sums are complete, and releases it in the consumers'
+// place.
 template <class K>
-MG_DEVICE void store_outputs(Pipeline<K> pipe, const mg_tensor_maps &maps) {
-  for (;; pipe.finish_job()) {
-    const Job job = pipe.wait_for_job();
+MG_DEVICE void drain_panel(const Pipeline<K> &pipe, const mg_tensor_maps &maps, const Job &job,
+                           int32_t panel, uint32_t at) {
+  if (job.slice.peers == 1 || pipe.job_slot().arrived_last)
+    store_panel(&maps.output, job.tile, job.tile.col + panel * MG_STORE_COLS, pipe.ring + at);
+#pragma unroll 1
+  for (uint32_t rank = 0; rank < pipe.cluster; rank++)
+    barrier_arrive_in(rank, pipe.empty(pipe.step.slot), K::CONSUMER_WARPS);
+}
+
+// The storer: one thread.
+template <class K>
+MG_DEVICE void store_outputs(Pipeline<K> pipe, const mg_tensor_maps &maps, const mg_gemm &gemm) {
+  for (mg_cursor landed = {};; pipe.finish_job()) {
+    Job job = pipe.wait_for_job();
     if (!job.height)
       return;
+    job.tile.row = mg_output_row(&gemm, job.tile.expert, job.tile.row);
     const uint32_t stage_bytes = mg_stage_bytes(K::TILE_N, job.height);
 #pragma unroll 1
-    for (int32_t step = job.slice.begin; step < job.slice.end; step++)
+    for (int32_t step = job.slice.begin; step < job.slice.end; step++) {
+      if (gemm.input_rows)
+        relay_gathered(pipe, landed);
       pipe.next_step(pipe.place(stage_bytes) + stage_bytes);
+    }
 
     const uint32_t panel_bytes = mg_panel_bytes(job.height);
 #pragma unroll 1
     for (int32_t panel = 0; panel < K::PANELS; panel++) {
       const uint32_t at = pipe.place(panel_bytes);
       barrier_wait(pipe.staged(panel), pipe.job_phase());
-      if (job.slice.peers == 1 || pipe.job_slot().arrived_last)
-        store_panel(&maps.output, job.tile, job.tile.col + panel * MG_STORE_COLS, pipe.ring + at);
-      barrier_arrive_in(0, pipe.empty(pipe.step.slot), K::CONSUMER_WARPS);
-      if (pipe.cluster > 1)
-        barrier_arrive_in(1, pipe.empty(pipe.step.slot), K::CONSUMER_WARPS);
+      if (!gemm.activation.width)
+        drain_panel(pipe, maps, job, panel, at);
       pipe.next_step(at + panel_bytes);
     }
   }

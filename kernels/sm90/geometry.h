@@ -14,7 +14,9 @@ enum {
   MG_WGMMA_K = 32,
   MG_ROW_STEP = 8,    /* wgmma's N comes in these steps, and the swizzle repeats after them. */
   MG_ROW_BYTES = 128, /* Of a row in shared memory: one scale group, and the swizzle's span. */
-  MG_STAGES = 12      /* The most steps in flight. Tall tiles fill the ring with fewer. */
+  MG_MAX_CLUSTER = 4,
+  MG_GATED_TILE_N = 2 * MG_GROUP_K, /* The gate and up rows that make one group of activations. */
+  MG_STAGES = 12 /* The most steps in flight. Tall tiles fill the ring with fewer. */
 };
 
 /* With tokens on wgmma's N side (the swapped form) every thread needs a scale for a quarter of all

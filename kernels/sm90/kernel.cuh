@@ -5,11 +5,15 @@
 //     scale loader    brings their scales, in any strides     scale_loader.cuh
 //     consumers       multiply, promote, reduce and round     mainloop.cuh, reduce.cuh
 //     storer          zeroes counters, writes tiles by TMA    counters.cuh, epilogue.cuh
+//
+// As a layer's w13 it can also gather its tokens (gather.cuh), and activate its output in place of
+// storing it (fused_activation.cuh).
 #ifndef MG_KERNELS_SM90_KERNEL_CUH
 #define MG_KERNELS_SM90_KERNEL_CUH
 
 #include "kernels/sm90/counters.cuh"
 #include "kernels/sm90/epilogue.cuh"
+#include "kernels/sm90/fused_activation.cuh"
 #include "kernels/sm90/mainloop.cuh"
 #include "kernels/sm90/operand_loader.cuh"
 #include "kernels/sm90/reduce.cuh"
@@ -18,8 +22,9 @@
 
 enum ProducerWarp { OPERAND_LOADER, SCALE_LOADER, SCHEDULER, STORER };
 
+// Returns where in the ring it staged the first panel.
 template <class K, int HEIGHT>
-MG_DEVICE void consume_job(Pipeline<K> &pipe, uint32_t group, const mg_sm90_params &params) {
+MG_DEVICE uint32_t consume_job(Pipeline<K> &pipe, uint32_t group, const mg_sm90_params &params) {
   const mg_slice &slice = pipe.job_slot().job.slice;
   const int32_t steps = warp_uniform(slice.end - slice.begin);
   float sums[Bands<K, HEIGHT>::VALUES] = {};
@@ -28,16 +33,18 @@ MG_DEVICE void consume_job(Pipeline<K> &pipe, uint32_t group, const mg_sm90_para
     add_k_groups(pipe.control(), group, sums);
   const bool split = warp_uniform(slice.peers) > 1;
   const bool complete = owns_sums<K>(group) && (!split || add_slices(pipe, params, slice, sums));
+  const uint32_t first_panel = pipe.place(mg_panel_bytes(HEIGHT));
   if (params.gemm.output_type == MG_FP16)
     stage_output<K, HEIGHT, MG_FP16>(pipe, group, sums, complete);
   else
     stage_output<K, HEIGHT, MG_BF16>(pipe, group, sums, complete);
+  return first_panel;
 }
 
 // Branches, by bisection, to the code for the job's height, which lies in [LOW, HIGH].
 template <class K, int LOW, int HIGH>
-MG_DEVICE void consume_height(int32_t height, Pipeline<K> &pipe, uint32_t group,
-                              const mg_sm90_params &params) {
+MG_DEVICE uint32_t consume_height(int32_t height, Pipeline<K> &pipe, uint32_t group,
+                                  const mg_sm90_params &params) {
   static_assert(mg_tile_height(LOW, K::TALL) == LOW);
   constexpr int MIDDLE = (LOW + HIGH) / 2 / MG_ROW_STEP * MG_ROW_STEP;
   constexpr int ABOVE = mg_tile_height(MIDDLE + 1, K::TALL);
@@ -46,9 +53,9 @@ MG_DEVICE void consume_height(int32_t height, Pipeline<K> &pipe, uint32_t group,
       return consume_height<K, ABOVE, HIGH>(height, pipe, group, params);
   }
   if constexpr (LOW < HIGH)
-    consume_height<K, LOW, MIDDLE>(height, pipe, group, params);
+    return consume_height<K, LOW, MIDDLE>(height, pipe, group, params);
   else
-    consume_job<K, LOW>(pipe, group, params);
+    return consume_job<K, LOW>(pipe, group, params);
 }
 
 template <class K>
@@ -66,7 +73,9 @@ MG_DEVICE void consume(Pipeline<K> pipe, const mg_sm90_params &params, uint32_t 
     const int32_t height = warp_uniform(job.height);
     if (!height)
       return;
-    consume_height<K, MG_ROW_STEP, K::ROWS>(height, pipe, group, params);
+    const uint32_t staged = consume_height<K, MG_ROW_STEP, K::ROWS>(height, pipe, group, params);
+    if (params.gemm.activation.width)
+      activate_tile(pipe, params, staged);
   }
 }
 
@@ -102,8 +111,8 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
     open_counters(pipe, params);
     if (!elect_one())
       return;
-    store_outputs(pipe, maps);
-    // Shared memory must outlive the peer's last arrival on it. Threads that exit count as here.
+    store_outputs(pipe, maps, params.gemm);
+    // Shared memory must outlive the peers' last use of it. Threads that exit count as here.
     if (pipe.cluster > 1)
       cluster_sync();
   }
@@ -117,7 +126,7 @@ __global__ __launch_bounds__(K::THREADS, K::CTAS) void grouped_gemm(
   const Pipeline<K> pipe = {warp_uniform((uint32_t)__cvta_generic_to_shared(memory)),
                             (uint32_t)params.config.cluster};
   if (warp == K::CONSUMER_WARPS + SCHEDULER && elect_one())
-    init_barriers(pipe);
+    init_barriers(pipe, params.gemm);
   if (pipe.cluster > 1)
     cluster_sync();
   if (warp < K::CONSUMER_WARPS)

@@ -29,6 +29,20 @@ static void bind_workspace(mg_sm90_params *params, const mg_launch *launch, char
                                        (int32_t *)(memory + parts.tiles_before_offset)};
 }
 
+/* A cluster's CTAs take neighbouring columns. If it activates stacked gate and up rows, half of
+ * them take gate rows, and the others the up rows that go with those. */
+static void place_cluster(mg_sm90_params *params, int32_t tile_n) {
+  const mg_activation *activation = &params->gemm.activation;
+  const bool stacked = activation->width && !activation->alternating;
+  if (stacked)
+    params->tiling.tile_n = MG_GROUP_K;
+  for (int32_t rank = 0; rank < params->config.cluster; rank++) {
+    const int32_t col = rank * tile_n;
+    params->col_shifts[rank] =
+        stacked && col >= MG_GROUP_K ? activation->width + col - MG_GROUP_K : col;
+  }
+}
+
 static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, void *workspace) {
   const mg_config *config = &launch->config;
   const mg_kernel *kernel = &mg_kernels[config->kernel];
@@ -44,30 +58,19 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
       mg_max_blocks(&params.tiling, mg_total_rows(routing),
                     routing->layout == MG_ROW_IDS ? MG_WINDOW_ROWS : routing->experts);
   const int32_t height = mg_tile_height(mg_min(routing->rows, kernel->tile_rows), kernel->tall);
-  while (params.token_maps < MG_TOKEN_MAPS && mg_token_box_rows(params.token_maps) <= height)
+  while (!gemm->input_rows && params.token_maps < MG_TOKEN_MAPS &&
+         mg_token_box_rows(params.token_maps) <= height)
     params.token_maps++;
+  place_cluster(&params, kernel->tile_n);
   bind_workspace(&params, launch, workspace);
   return params;
-}
-
-static cudaError_t start(const void *function, cudaLaunchConfig_t shape, int32_t cluster, bool pdl,
-                         void **arguments) {
-  cudaLaunchAttribute attributes[2];
-  shape.attrs = attributes;
-  if (pdl)
-    attributes[shape.numAttrs++] =
-        (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
-                              .val.programmaticStreamSerializationAllowed = 1};
-  if (cluster > 1)
-    attributes[shape.numAttrs++] = (cudaLaunchAttribute){
-        .id = cudaLaunchAttributeClusterDimension, .val.clusterDim = {(unsigned)cluster, 1, 1}};
-  return cudaLaunchKernelExC(&shape, function, arguments);
 }
 
 static cudaError_t start_prepare(mg_sm90_params *params, cudaStream_t stream) {
   const cudaLaunchConfig_t shape = {
       .gridDim = {1, 1, 1}, .blockDim = {MG_PREPARE_THREADS, 1, 1}, .stream = stream};
-  return start(mg_sm90_prepare_entry(), shape, 1, params->config.pdl, (void *[]){params});
+  return mg_launch_kernel(mg_sm90_prepare_entry(), shape, 1, params->config.pdl,
+                          (void *[]){params});
 }
 
 static cudaError_t start_gemm(mg_tensor_maps *maps, mg_sm90_params *params, cudaStream_t stream) {
@@ -78,7 +81,8 @@ static cudaError_t start_gemm(mg_tensor_maps *maps, mg_sm90_params *params, cuda
       .blockDim = {(unsigned)mg_kernel_warps(&mg_kernels[config->kernel]) * 32, 1, 1},
       .dynamicSmemBytes = (size_t)entry.shared_bytes,
       .stream = stream};
-  return start(entry.function, shape, config->cluster, config->pdl, (void *[]){params, maps});
+  return mg_launch_kernel(entry.function, shape, config->cluster, config->pdl,
+                          (void *[]){params, maps});
 }
 
 mg_cuda_result mg_sm90_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,

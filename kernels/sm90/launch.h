@@ -6,7 +6,6 @@
 #include "kernels/gemm.h"
 #include "kernels/launch.h"
 
-/* Loads the kernel's code now. Left to the first run, that could allocate and synchronise. */
 mg_cuda_result mg_sm90_load(mg_kernel_id kernel);
 
 /* `gemm` has at least one row. */

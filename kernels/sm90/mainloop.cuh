@@ -6,10 +6,10 @@
 #include "kernels/sm90/product.cuh"
 
 template <class K>
-MG_DEVICE void release_step(const Pipeline<K> &pipe, const Consumer &me, uint32_t slot) {
+MG_DEVICE void release_step(const Pipeline<K> &pipe, uint32_t lane, uint32_t slot) {
   __syncwarp();
-  if (me.lane < pipe.cluster)
-    barrier_arrive_in(me.lane, pipe.empty(slot));
+  if (lane < pipe.cluster)
+    barrier_arrive_in(lane, pipe.empty(slot));
 }
 
 // A tall tile is bound by the mainloop, so it waits for the next step while the tensor cores work.
@@ -75,7 +75,7 @@ MG_DEVICE void multiply_steps(Pipeline<K> &pipe, uint32_t group, int32_t steps, 
     half.template wait<1>();
     half.promote(sums);
     main.template wait<0>();
-    release_step(pipe, me, slot);
+    release_step(pipe, me.lane, slot);
     main.promote(sums);
   } while (--steps);
 }

@@ -5,12 +5,15 @@
 #ifndef MG_KERNELS_SM90_OPERAND_LOADER_CUH
 #define MG_KERNELS_SM90_OPERAND_LOADER_CUH
 
-#include "kernels/sm90/pipeline.cuh"
+#include "kernels/sm90/gather.cuh"
 
 struct Ledger {
   mg_ring_account account;
   uint32_t position; // Lane i keeps that of the step in slot i.
+  mg_cursor landed;
 };
+
+enum class Tokens { BY_TMA, MULTICAST, GATHERED };
 
 // Waits until the current step has a slot and room in the ring, and returns its place.
 template <class K>
@@ -42,19 +45,22 @@ MG_DEVICE TokenBox token_box(const mg_tensor_maps &maps, const mg_tile &tile, in
           make_int3(0, warp_uniform(at.y), warp_uniform(at.z))};
 }
 
-template <bool MULTICAST>
-MG_DEVICE void load_tokens(uint32_t to, TokenBox box, int32_t k, uint32_t full) {
+template <Tokens TOKENS>
+MG_DEVICE void load_tokens(uint32_t to, TokenBox box, int32_t k, uint32_t full, uint32_t cluster) {
   box.at.x = k;
-  if constexpr (MULTICAST)
-    tma_multicast(to, box.map, box.at, full, 0b11);
+  if constexpr (TOKENS == Tokens::MULTICAST)
+    tma_multicast(to, box.map, box.at, full, (uint16_t)((1U << cluster) - 1));
   else
     tma_load(to, box.map, box.at, full);
 }
 
-// In a cluster, the CTAs take turns to load the tokens for both.
-template <class K, bool MULTICAST>
+// In a cluster, the CTAs take turns to load the tokens for all, unless each gathers them.
+template <class K, Tokens TOKENS>
 MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_maps &maps,
-                          const Job &job, int32_t height, uint64_t policy, bool gives_notice) {
+                          const mg_gemm &gemm, const Job &job, int32_t height, uint64_t policy,
+                          bool gives_notice) {
+  constexpr bool MULTICAST = TOKENS == Tokens::MULTICAST;
+  constexpr bool GATHERED = TOKENS == Tokens::GATHERED;
   const uint32_t bytes = mg_stage_bytes(K::TILE_N, height);
   const int32_t bulk_rows = mg_div(height, MG_BOX_STEP) * MG_BOX_STEP;
   const TokenBox bulk = token_box(maps, job.tile, 0, bulk_rows);
@@ -64,7 +70,11 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_map
   const int32_t end = warp_uniform(job.slice.end * MG_GROUP_K);
   int32_t k = warp_uniform(job.slice.begin * MG_GROUP_K);
   const int32_t notice = gives_notice ? mg_max(k, end - NOTICE_STEPS * MG_GROUP_K) : end;
+  const int32_t turns = (int32_t)(pipe.cluster - 1) * MG_GROUP_K;
   const int32_t my_turn = MULTICAST ? warp_uniform((int32_t)cluster_rank() * MG_GROUP_K) : 0;
+  const int32_t rows = GATHERED ? warp_uniform(job.tile.rows) : 0;
+  if constexpr (GATHERED)
+    list_sources(pipe, gemm, job.tile);
 
 #pragma unroll 1
   do {
@@ -73,14 +83,21 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_map
     const uint32_t at = make_room(pipe, ledger, bytes);
     const uint32_t full = pipe.full(pipe.step.slot);
     const uint32_t tokens = pipe.ring + at + K::TILE_N * MG_ROW_BYTES;
-    const bool loads_tokens = !MULTICAST || (k & MG_GROUP_K) == my_turn;
+    const bool loads_tokens = MULTICAST ? (k & turns) == my_turn : !GATHERED;
     if (elect_one()) {
-      barrier_expect(full, bytes);
+      if constexpr (GATHERED)
+        barrier_add_bytes(full, K::TILE_N * MG_ROW_BYTES);
+      else
+        barrier_expect(full, bytes);
       tma_load(pipe.ring + at, &maps.weights, make_int3(k, col, expert), full, policy);
       if (loads_tokens && bulk_rows)
-        load_tokens<MULTICAST>(tokens, bulk, k, full);
+        load_tokens<TOKENS>(tokens, bulk, k, full, pipe.cluster);
       if (loads_tokens && bulk_rows != height)
-        load_tokens<MULTICAST>(tokens + bulk_rows * MG_ROW_BYTES, rest, k, full);
+        load_tokens<TOKENS>(tokens + bulk_rows * MG_ROW_BYTES, rest, k, full, pipe.cluster);
+    }
+    if constexpr (GATHERED) {
+      gather_tokens(pipe, gemm, tokens, rows, k);
+      announce_gathered(pipe, ledger.landed);
     }
     pipe.next_step(at + bytes);
   } while ((k += MG_GROUP_K) < end);
@@ -100,7 +117,8 @@ MG_DEVICE void grant_panels(Pipeline<K> &pipe, Ledger &ledger, uint32_t bytes) {
 template <class K>
 MG_DEVICE void load_operands(Pipeline<K> pipe, const mg_tensor_maps &maps,
                              const mg_sm90_params &params) {
-  Ledger ledger = {{0, Shared<K>::RING_BYTES, params.config.stages, {}}, 0};
+  const mg_gemm &gemm = params.gemm;
+  Ledger ledger = {{0, Shared<K>::RING_BYTES, params.config.stages, {}}, 0, {}};
   const bool gives_notice = is_paced(params) && cluster_rank() == 0;
   for (;; pipe.finish_job_as_warp()) {
     const Job job = pipe.wait_for_job();
@@ -110,10 +128,12 @@ MG_DEVICE void load_operands(Pipeline<K> pipe, const mg_tensor_maps &maps,
     // Weights that no other tile reads need not push other data out of L2.
     const bool evict = warp_uniform(params.config.evict && job.tile.readers == 1);
     const uint64_t policy = evict ? evict_first_policy() : evict_normal_policy();
-    if (pipe.cluster > 1)
-      load_steps<K, true>(pipe, ledger, maps, job, height, policy, gives_notice);
+    if (gemm.input_rows)
+      load_steps<K, Tokens::GATHERED>(pipe, ledger, maps, gemm, job, height, policy, gives_notice);
+    else if (pipe.cluster > 1)
+      load_steps<K, Tokens::MULTICAST>(pipe, ledger, maps, gemm, job, height, policy, gives_notice);
     else
-      load_steps<K, false>(pipe, ledger, maps, job, height, policy, gives_notice);
+      load_steps<K, Tokens::BY_TMA>(pipe, ledger, maps, gemm, job, height, policy, gives_notice);
     grant_panels(pipe, ledger, mg_panel_bytes(height));
   }
 }

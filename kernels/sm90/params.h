@@ -54,7 +54,8 @@ typedef struct {
   mg_tiling tiling;
   mg_split_policy policy;
   mg_segment_table table;
-  int32_t window_begin; /* The row ids that this launch covers. */
+  int32_t col_shifts[MG_MAX_CLUSTER]; /* From a tile's first column to each CTA's. */
+  int32_t window_begin;               /* The row ids that this launch covers. */
   int32_t window_end;
   int32_t max_blocks;
   int32_t steps; /* Along k. */

@@ -5,6 +5,8 @@
 //
 //     k step:       loaders --full--> consumers --empty--> loaders
 //     output step:  loaders --full--> consumers --staged--> storer --empty--> loaders
+//
+// A layer's w13 may change either: see gather.cuh and fused_activation.cuh.
 #ifndef MG_KERNELS_SM90_PIPELINE_CUH
 #define MG_KERNELS_SM90_PIPELINE_CUH
 
@@ -48,6 +50,7 @@ struct Job {
 struct JobSlot {
   uint64_t posted;
   uint64_t staged[2]; // For each panel.
+  uint64_t shared;    // Every CTA of the cluster has staged its panels.
   uint64_t done;      // Used in the cluster's first CTA, whose scheduler serves them all.
   Job job;
   int32_t arrived_last; // Of the slices of a split tile.
@@ -59,6 +62,7 @@ enum NamedBarrier { CONSUMERS = 2, OWNERS, PRODUCERS, BARRIERS_READY, TILES_NUMB
 // The loader takes about as long for these steps as the scheduler does to find a job.
 constexpr int32_t NOTICE_STEPS = 4;
 constexpr uint32_t JOB_SLOTS = 4;
+constexpr uint32_t CHUNK_BYTES = 16;
 constexpr int32_t SCALE_STEPS = 4; // A row's scales for so many steps lie side by side.
 constexpr uint32_t SCALE_ROW_BYTES = SCALE_STEPS * sizeof(float);
 constexpr uint32_t PRODUCER_READERS = 3; // Of each job: two loaders and the storer.
@@ -68,6 +72,9 @@ struct Control {
   // Each row's input scales, then the weight scales.
   alignas(SCALE_ROW_BYTES) float scales[MG_STAGES / SCALE_STEPS][K::ROWS + 1][SCALE_STEPS];
 
+  alignas(int4) int32_t sources[mg_round_up(K::ROWS, 32)]; // The input rows of a gathered tile.
+
+  uint64_t landed[MG_STAGES]; // Gathered rows, by the count of k steps.
   uint64_t full[MG_STAGES];
   uint64_t empty[MG_STAGES];
   uint64_t hungry; // The loader will soon need another job.
@@ -114,6 +121,9 @@ struct Pipeline {
     return field(offset) + slot * sizeof(uint64_t);
   }
   MG_DEVICE uint32_t full(uint32_t slot) const { return barrier(offsetof(Control<K>, full), slot); }
+  MG_DEVICE uint32_t landed(uint32_t slot) const {
+    return barrier(offsetof(Control<K>, landed), slot);
+  }
   MG_DEVICE uint32_t empty(uint32_t slot) const {
     return barrier(offsetof(Control<K>, empty), slot);
   }
@@ -125,6 +135,7 @@ struct Pipeline {
   MG_DEVICE uint32_t staged(uint32_t panel) const {
     return job_field(offsetof(JobSlot, staged) + panel * sizeof(uint64_t));
   }
+  MG_DEVICE uint32_t shared() const { return job_field(offsetof(JobSlot, shared)); }
   MG_DEVICE uint32_t done() const { return job_field(offsetof(JobSlot, done)); }
   MG_DEVICE uint32_t hungry() const { return field(offsetof(Control<K>, hungry)); }
   MG_DEVICE uint32_t zeroed() const { return field(offsetof(Control<K>, zeroed)); }
@@ -176,22 +187,31 @@ MG_DEVICE bool is_paced(const mg_sm90_params &params) {
 
 // Multicast writes to every CTA of the cluster, so a step is empty only when all have released it.
 template <class K>
-MG_DEVICE void init_barriers(Pipeline<K> pipe) {
+MG_DEVICE void init_barriers(Pipeline<K> pipe, const mg_gemm &gemm) {
 #pragma unroll
   for (uint32_t slot = 0; slot < MG_STAGES; slot++) {
     barrier_init(pipe.full(slot), 1 + 32); // The operand loader, and the scale loader's lanes.
     barrier_init(pipe.empty(slot), K::CONSUMER_WARPS * pipe.cluster);
+    if (gemm.input_rows)
+      barrier_init(pipe.landed(slot), 32);
   }
 #pragma unroll
   for (pipe.job = 0; pipe.job < JOB_SLOTS; pipe.job++) {
     barrier_init(pipe.posted(), 1);
     for (int panel = 0; panel < K::PANELS; panel++)
       barrier_init(pipe.staged(panel), K::CONSUMER_WARPS);
+    if (gemm.activation.width)
+      barrier_init(pipe.shared(), K::CONSUMER_WARPS * pipe.cluster);
     barrier_init(pipe.done(), (K::CONSUMER_WARPS + PRODUCER_READERS) * pipe.cluster);
   }
   barrier_init(pipe.hungry(), 1);
   barrier_init(pipe.zeroed(), 1);
   publish_barriers();
+}
+
+// The offset, under the 128-byte swizzle, of a row's 16-byte chunk.
+MG_DEVICE uint32_t swizzled_offset(uint32_t row, uint32_t chunk) {
+  return row * MG_ROW_BYTES + (chunk ^ (row % MG_ROW_STEP)) * CHUNK_BYTES;
 }
 
 // The box coordinates that move `count` rows from `row` on. See mg_tensor_maps.

@@ -2,18 +2,11 @@
 #ifndef MG_KERNELS_SM90_PTX_CUH
 #define MG_KERNELS_SM90_PTX_CUH
 
-#include <cuda.h>
-#include <stdint.h>
+#include "kernels/cuda/threads.cuh"
 
-#define MG_DEVICE __device__ __forceinline__
+#include <cuda.h>
 
 // ---- Threads ----
-
-constexpr uint32_t ALL_LANES = 0xFFFFFFFF;
-
-MG_DEVICE uint32_t lane_id() {
-  return threadIdx.x % 32;
-}
 
 // threadIdx.x, read anew. What is derived from it cannot be hoisted out of the loop over jobs, to
 // take up registers that the mainloop needs.
@@ -33,10 +26,6 @@ MG_DEVICE T warp_uniform(T value) {
 // Moves the value of one lane to a uniform register.
 MG_DEVICE uint32_t uniform_from(uint32_t lane, uint32_t value) {
   return __reduce_or_sync(ALL_LANES, lane_id() == lane ? value : 0);
-}
-
-MG_DEVICE int32_t warp_sum(int32_t value) {
-  return (int32_t)__reduce_add_sync(ALL_LANES, (uint32_t)value);
 }
 
 MG_DEVICE bool elect_one() {
@@ -63,11 +52,6 @@ MG_DEVICE void cluster_sync() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
-template <int ID, int THREADS>
-MG_DEVICE void named_sync() {
-  asm volatile("bar.sync %0, %1;" ::"n"(ID), "n"(THREADS) : "memory");
-}
-
 // Counts toward a named_sync without waiting for it.
 template <int ID, int THREADS>
 MG_DEVICE void named_arrive() {
@@ -82,15 +66,6 @@ MG_DEVICE void shrink_registers() {
 template <int REGISTERS>
 MG_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
-}
-
-// ---- Dependent launch ----
-
-MG_DEVICE void wait_for_earlier_kernels() {
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-}
-MG_DEVICE void let_next_kernel_start() {
-  asm volatile("griddepcontrol.launch_dependents;");
 }
 
 // ---- Global memory ----
@@ -130,6 +105,16 @@ MG_DEVICE uint64_t compare_and_swap(uint64_t *word, uint64_t expected, uint64_t 
 MG_DEVICE uint32_t address_in(uint32_t rank, uint32_t address) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;
+}
+
+// Of any CTA of the cluster, as address_in gives it.
+MG_DEVICE uint4 load_from_cluster(uint32_t address) {
+  uint4 bits;
+  asm volatile("ld.shared::cluster.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+               : "r"(address)
+               : "memory");
+  return bits;
 }
 
 MG_DEVICE float load_float(uint32_t address) {
@@ -177,6 +162,12 @@ MG_DEVICE void barrier_expect(uint32_t barrier, uint32_t bytes) {
                : "memory");
 }
 
+// The same, without arriving.
+MG_DEVICE void barrier_add_bytes(uint32_t barrier, uint32_t bytes) {
+  asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+}
+
 MG_DEVICE void barrier_expect_in(uint32_t rank, uint32_t barrier, uint32_t bytes) {
   asm volatile(
       "mbarrier.arrive.expect_tx.shared::cluster.b64 _, [%0], %1;" ::"r"(address_in(rank, barrier)),
@@ -202,6 +193,23 @@ MG_DEVICE void barrier_wait(uint32_t barrier, uint32_t phase) {
                : "memory");
 }
 
+// These two also order a CTA's shared memory for the others of its cluster, as the plain ones do
+// not. Being restricted to shared memory, their fences wait for no write to global memory.
+MG_DEVICE void barrier_release_to(uint32_t rank, uint32_t barrier) {
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;"
+               "mbarrier.arrive.relaxed.cluster.shared::cluster.b64 _, [%0];" ::"r"(
+                   address_in(rank, barrier))
+               : "memory");
+}
+
+MG_DEVICE void barrier_acquire(uint32_t barrier, uint32_t phase) {
+  asm volatile(
+      "{ .reg .pred p; again: mbarrier.try_wait.parity.relaxed.cluster.shared::cta.b64 p, [%0], %1;"
+      "@!p bra again; } fence.acquire.sync_restrict::shared::cluster.cluster;" ::"r"(barrier),
+      "r"(phase)
+      : "memory");
+}
+
 // ---- Asynchronous copies ----
 
 MG_DEVICE void copy_float_if(bool wanted, uint32_t to, const float *from) {
@@ -218,6 +226,14 @@ MG_DEVICE void copy_float4_if(bool wanted, uint32_t to, const float *from) {
           to),
       "l"(from), "r"((int)wanted)
       : "memory");
+}
+
+// Copies 16 bytes or, if `blank`, writes zeros and reads nothing.
+MG_DEVICE void copy_chunk_if(bool wanted, uint32_t to, const void *from, bool blank) {
+  asm volatile("{ .reg .pred p, q; setp.ne.b32 p, %2, 0; setp.ne.b32 q, %3, 0;"
+               "@p cp.async.cg.shared.global [%0], [%1], 16, q; }" ::"r"(to),
+               "l"(from), "r"((int)wanted), "r"((int)blank)
+               : "memory");
 }
 
 // Arrives once this thread's copies have landed.
@@ -278,8 +294,8 @@ MG_DEVICE void tma_multicast(uint32_t to, const CUtensorMap *map, int3 at, uint3
                : "memory");
 }
 
-// TMA sees a thread's ordinary writes to shared memory only after this.
-MG_DEVICE void publish_to_tma() {
+// TMA and wgmma see ordinary writes to shared memory only after this.
+MG_DEVICE void publish_to_async() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

@@ -67,7 +67,7 @@ MG_DEVICE void pass_slots(Pipeline<K> &pipe, int32_t count) {
 template <class K>
 MG_DEVICE void load_job_scales(Pipeline<K> &pipe, const mg_gemm &gemm, const Job &job) {
   const mg_tile &tile = job.tile;
-  // The second CTA of a cluster may lie wholly past n.
+  // A later CTA of a cluster may lie wholly past n.
   const int32_t block = mg_div(mg_min(tile.col, gemm.n - 1), MG_BLOCK_N);
   ScaleSource source = {mg_scale_at(&gemm.input_scales, tile.expert, tile.row, job.slice.begin),
                         mg_scale_at(&gemm.weight_scales, tile.expert, block, job.slice.begin)};

@@ -9,20 +9,21 @@
 template <class K>
 constexpr int START_THREADS = K::CONSUMER_THREADS + 32;
 
-// The second CTA of a cluster gets the next columns, with partial sums and counters of its own.
-// Each lane sends one word of the job.
+// Each CTA of a cluster gets columns, partial sums and counters of its own. Each lane sends one
+// word of the job.
 template <class K>
-MG_DEVICE void send_job_to_peer(const Pipeline<K> &pipe, int32_t workers) {
+MG_DEVICE void send_job(const Pipeline<K> &pipe, const mg_sm90_params &params, uint32_t rank) {
+  const int32_t workers = (int32_t)rank * params.workers;
   const uint32_t at = thread_id_here() % 32 * sizeof(int32_t);
-  const int32_t shift = at == offsetof(Job, tile.col)              ? K::TILE_N
+  const int32_t shift = at == offsetof(Job, tile.col)              ? params.col_shifts[rank]
                         : at == offsetof(Job, slice.first_partial) ? 2 * workers
                         : at == offsetof(Job, slice.partial)       ? 2 * workers
                         : at == offsetof(Job, slice.counter)       ? workers
                                                                    : 0;
   if (at == 0)
-    barrier_expect_in(1, pipe.posted(), sizeof(Job));
+    barrier_expect_in(rank, pipe.posted(), sizeof(Job));
   if (at < sizeof(Job))
-    send_word(1, pipe.job_field(offsetof(JobSlot, job) + at),
+    send_word(rank, pipe.job_field(offsetof(JobSlot, job) + at),
               ((const int32_t *)&pipe.job_slot().job)[at / sizeof(int32_t)] + shift, pipe.posted());
 }
 
@@ -35,15 +36,16 @@ MG_DEVICE void begin_job(const Pipeline<K> &pipe, const mg_slice &slice) {
 }
 
 template <class K>
-MG_DEVICE void post_job(Pipeline<K> &pipe, const mg_tile &tile, int32_t workers) {
+MG_DEVICE void post_job(Pipeline<K> &pipe, const mg_sm90_params &params, const mg_tile &tile) {
   if (lane_id() == 0) {
     pipe.job_slot().job.tile = tile;
     pipe.job_slot().job.height = mg_tile_height(tile.rows, K::TALL);
     barrier_arrive(pipe.posted());
   }
   __syncwarp();
-  if (pipe.cluster > 1)
-    send_job_to_peer(pipe, workers);
+#pragma unroll 1
+  for (uint32_t rank = 1; rank < pipe.cluster; rank++)
+    send_job(pipe, params, rank);
   __syncwarp();
   pipe.job++;
 }
@@ -97,7 +99,7 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
       if (slice.end <= slice.begin)
         break;
       begin_job(pipe, slice);
-      post_job(pipe, find_tile<K>(params, tiles_before, segments, slice.tile), params.workers);
+      post_job(pipe, params, find_tile<K>(params, tiles_before, segments, slice.tile));
       if (paced)
         barrier_wait(pipe.hungry(), (pipe.job - 1) % 2);
     }
@@ -106,7 +108,7 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
     unit = draws ? dealt + __shfl_sync(ALL_LANES, ticket, 0) : unit + partition.workers;
   }
   begin_job(pipe, {});
-  post_job(pipe, {}, params.workers);
+  post_job(pipe, params, {});
 }
 
 #endif

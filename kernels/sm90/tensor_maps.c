@@ -42,7 +42,8 @@ mg_cuda_result mg_encode_tensor_maps(const mg_sm90_params *params, mg_tensor_map
                           .extents = {k, n, (cuuint64_t)gemm->routing.experts},
                           .stride_bytes = {k, n * k},
                           .box_rows = (uint32_t)mg_kernels[params->config.kernel].tile_n};
-  const tensor output = ragged(gemm->output, 2, rows, gemm->n, gemm->output_stride, MG_STORE_ROWS);
+  const tensor output = ragged(gemm->output, 2, gemm->output_shifts ? gemm->output_rows : rows,
+                               gemm->n, gemm->output_stride, MG_STORE_ROWS);
 
   CUresult error = encode(&maps->weights, weights, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
   if (!error)

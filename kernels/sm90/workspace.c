@@ -1,16 +1,7 @@
 #include "kernels/sm90/workspace.h"
 
+#include "kernels/arena.h"
 #include "kernels/sm90/geometry.h"
-
-enum { PART_ALIGNMENT_BYTES = 256 };
-
-/* Adds a part to the workspace, and returns its offset. */
-static int64_t append(mg_workspace *workspace, int64_t count, int64_t element_bytes) {
-  const int64_t offset = workspace->bytes;
-  const int64_t lines = (count * element_bytes + PART_ALIGNMENT_BYTES - 1) / PART_ALIGNMENT_BYTES;
-  workspace->bytes += lines * PART_ALIGNMENT_BYTES;
-  return offset;
-}
 
 static int32_t table_segments(const mg_routing *capacity) {
   if (capacity->layout == MG_ROW_IDS)
@@ -30,15 +21,18 @@ mg_workspace mg_sm90_workspace(const mg_launch *launch) {
                             .segments = table_segments(&launch->capacity),
                             .partial_floats = splits ? kernel->tile_n * height : 0};
   if (workspace.counters) {
-    workspace.gate_offset = append(&workspace, 1, sizeof(uint64_t));
-    workspace.counters_offset = append(&workspace, workspace.counters, sizeof(int32_t));
+    workspace.gate_offset = mg_append_part(&workspace.bytes, 1, sizeof(uint64_t));
+    workspace.counters_offset =
+        mg_append_part(&workspace.bytes, workspace.counters, sizeof(int32_t));
   }
   if (workspace.segments) {
-    workspace.count_offset = append(&workspace, 1, sizeof(int32_t));
-    workspace.segments_offset = append(&workspace, workspace.segments, sizeof(mg_segment));
-    workspace.tiles_before_offset = append(&workspace, workspace.segments + 1, sizeof(int32_t));
+    workspace.count_offset = mg_append_part(&workspace.bytes, 1, sizeof(int32_t));
+    workspace.segments_offset =
+        mg_append_part(&workspace.bytes, workspace.segments, sizeof(mg_segment));
+    workspace.tiles_before_offset =
+        mg_append_part(&workspace.bytes, workspace.segments + 1, sizeof(int32_t));
   }
   workspace.partials_offset =
-      append(&workspace, (int64_t)2 * ctas * workspace.partial_floats, sizeof(float));
+      mg_append_part(&workspace.bytes, (int64_t)2 * ctas * workspace.partial_floats, sizeof(float));
   return workspace;
 }

@@ -318,7 +318,7 @@ typedef int32_t moegemm_choice;
 enum { MOEGEMM_AUTO = 0, MOEGEMM_ON = 1, MOEGEMM_OFF = 2 };
 
 #define MOEGEMM_MAX_LAYER_EXPERTS 4096 /* Local ones. */
-#define MOEGEMM_MAX_TOP_K 64
+#define MOEGEMM_MAX_TOP_K 32
 #define MOEGEMM_MAX_STAGES 8
 
 typedef struct moegemm_layer_desc {
@@ -383,7 +383,7 @@ typedef struct moegemm_layer_info {
   int32_t stage_count;
   /* In the order in which they run: "dispatch" (routing and input quantization), "w13",
    * "activation" (unless fused), "w2", and "combine" (the weighted sum, or a masked layer's bias2
-   * if it has one). On a GPU each is one kernel launch, for up to 1,024 experts. */
+   * if it has one). On a GPU each is at most one launch, for up to 1,024 experts. */
   char stages[MOEGEMM_MAX_STAGES][16];
   char w13_config[192]; /* With fuse and gather, these pin exactly this plan. */
   char w2_config[192];

@@ -1,0 +1,156 @@
+#include "kernels/cpu/stages.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Zero if the matrix is absent. */
+static float value_at(const mg_matrix *matrix, int32_t row, int32_t col) {
+  return matrix->data ? mg_float_at(matrix->data, matrix->type, row * matrix->stride + col) : 0;
+}
+
+void mg_cpu_quantize(const mg_quantization *job) {
+  for (int32_t row = 0; row < job->rows; row++)
+    mg_quantize_row(&job->input, row, job->cols, &job->output, row);
+}
+
+/* ---- Dispatch ---- */
+
+static void pack_row(const mg_layer *layer, int32_t input_row, int32_t row) {
+  const mg_matrix *input = &layer->input;
+  const mg_quantized *to = &layer->quantized;
+  if (input->type != MG_E4M3) {
+    mg_quantize_row(input, input_row, layer->hidden, to, row);
+    return;
+  }
+  memcpy(to->values + row * to->stride, (const uint8_t *)input->data + input_row * input->stride,
+         (size_t)layer->hidden);
+  for (int32_t col = 0; col < layer->hidden; col += MG_GROUP_K)
+    *mg_quantized_scale(to, row, col) =
+        *mg_scale_at(&layer->input_scales, 0, input_row, col / MG_GROUP_K);
+}
+
+/* A counting sort. ends[e] starts at expert e's first row, and moves on with each row placed. */
+static void dispatch_tokens(const mg_layer *layer) {
+  const mg_router *router = &layer->router;
+  const mg_layer_tables *tables = &layer->tables;
+  const int32_t slots = layer->tokens * router->top_k;
+  int32_t *ends = tables->offsets + 1;
+  memset(ends, 0, (size_t)layer->experts * sizeof *ends);
+  for (int32_t slot = 0; slot < slots; slot++) {
+    const int32_t expert = mg_slot_expert(layer, slot);
+    if (expert >= 0 && expert + 1 < layer->experts)
+      ends[expert + 1]++;
+  }
+  for (int32_t expert = 1; expert < layer->experts; expert++)
+    ends[expert] += ends[expert - 1];
+
+  for (int32_t slot = 0; slot < slots; slot++) {
+    const int32_t expert = mg_slot_expert(layer, slot);
+    const mg_slot placed = {expert < 0 ? -1 : ends[expert]++,
+                            mg_float_at(router->weights, router->weight_type, slot)};
+    tables->slots[slot] = placed;
+    if (placed.row >= 0) {
+      tables->row_weights[placed.row] = placed.weight;
+      pack_row(layer, slot / router->top_k, placed.row);
+    }
+  }
+}
+
+static void dispatch_slabs(const mg_layer *layer) {
+  const int32_t *offsets = layer->tables.offsets;
+  for (int32_t expert = 0; expert < layer->experts; expert++) {
+    if (mg_pack_slab(layer, expert, offsets[expert]) && layer->status)
+      *layer->status |= MG_STATUS_CLAMPED;
+    if (layer->quantized.values)
+      for (int32_t row = offsets[expert]; row < offsets[expert + 1]; row++)
+        pack_row(layer, row + layer->tables.to_slab[expert], row);
+  }
+}
+
+/* ---- Activation ---- */
+
+/* Unlike fminf, it keeps a NaN. */
+static float at_most(float value, float limit) {
+  return value > limit ? limit : value;
+}
+
+static float activate(const mg_layer *layer, int32_t expert, int32_t row, int32_t col) {
+  const mg_activation *how = &layer->activation;
+  const int32_t gate_col = how->alternating ? 2 * col : col;
+  const int32_t up_col = gate_col + (how->alternating ? 1 : how->width);
+  const float gate =
+      value_at(&layer->gate_up, row, gate_col) + value_at(&how->bias, expert, gate_col);
+  const float up = value_at(&layer->gate_up, row, up_col) + value_at(&how->bias, expert, up_col);
+  const double g = at_most(gate, how->limit);
+  const double u = -at_most(-at_most(up, how->limit), how->limit);
+  const double weight = how->row_weights ? how->row_weights[row] : 1;
+  return (float)(g / (1 + exp(-how->alpha * g)) * (u + how->up_offset) * weight);
+}
+
+static void activate_row(const mg_layer *layer, int32_t expert, int32_t row) {
+  const int32_t width = layer->activation.width;
+  for (int32_t col = 0; col < width; col += MG_GROUP_K) {
+    float values[MG_GROUP_K];
+    const int32_t count = mg_min(MG_GROUP_K, width - col);
+    for (int32_t i = 0; i < count; i++)
+      values[i] = activate(layer, expert, row, col + i);
+    mg_quantize_group(values, count, &layer->activation.output, row, col);
+  }
+}
+
+/* ---- Combine ---- */
+
+static void put_output(const mg_layer *layer, int32_t row, int32_t col, float value) {
+  layer->output[row * layer->output_stride + col] =
+      mg_round_to_16_bits(value, layer->products.type);
+}
+
+static float sum_slots(const mg_layer *layer, int32_t token, int32_t col) {
+  const int32_t top_k = layer->router.top_k;
+  const mg_slot *slots = layer->tables.slots + (int64_t)token * top_k;
+  float sum = 0;
+  for (int32_t i = 0; i < top_k; i++)
+    if (slots[i].row >= 0)
+      sum = fmaf(layer->activation.row_weights ? 1 : slots[i].weight,
+                 value_at(&layer->products, slots[i].row, col), sum);
+  for (int32_t i = 0; layer->bias.data && i < top_k; i++)
+    if (slots[i].row >= 0)
+      sum = fmaf(slots[i].weight,
+                 value_at(&layer->bias, mg_slot_expert(layer, token * top_k + i), col), sum);
+  return sum;
+}
+
+static void combine_tokens(const mg_layer *layer) {
+  for (int32_t token = 0; token < layer->tokens; token++)
+    for (int32_t col = 0; col < layer->hidden; col++)
+      put_output(layer, token, col,
+                 sum_slots(layer, token, col) + value_at(&layer->addend, token, col));
+}
+
+static void add_bias(const mg_layer *layer, int32_t expert, int32_t packed_row) {
+  const int32_t row = packed_row + layer->tables.to_slab[expert];
+  for (int32_t col = 0; col < layer->hidden; col++)
+    put_output(layer, row, col,
+               value_at(&layer->products, row, col) + value_at(&layer->bias, expert, col));
+}
+
+static void for_each_row(const mg_layer *layer,
+                         void (*visit)(const mg_layer *, int32_t expert, int32_t row)) {
+  const int32_t *offsets = layer->tables.offsets;
+  for (int32_t expert = 0; expert < layer->experts; expert++)
+    for (int32_t row = offsets[expert]; row < offsets[expert + 1]; row++)
+      visit(layer, expert, row);
+}
+
+void mg_cpu_stage(mg_stage stage, const mg_layer *layer) {
+  if (stage == MG_DISPATCH) {
+    layer->tables.offsets[0] = 0;
+    (layer->masked ? dispatch_slabs : dispatch_tokens)(layer);
+  } else if (stage == MG_ACTIVATION) {
+    for_each_row(layer, activate_row);
+  } else if (layer->masked) {
+    for_each_row(layer, add_bias);
+  } else {
+    combine_tokens(layer);
+  }
+}

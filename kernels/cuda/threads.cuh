@@ -1,0 +1,36 @@
+// What every GPU kernel needs to know of its threads, and of the kernels around it.
+#ifndef MG_KERNELS_CUDA_THREADS_CUH
+#define MG_KERNELS_CUDA_THREADS_CUH
+
+#include <stdint.h>
+
+#define MG_DEVICE __device__ __forceinline__
+
+constexpr uint32_t ALL_LANES = 0xFFFFFFFF;
+
+MG_DEVICE uint32_t lane_id() {
+  return threadIdx.x % 32;
+}
+
+MG_DEVICE int32_t warp_sum(int32_t value) {
+  return (int32_t)__reduce_add_sync(ALL_LANES, (uint32_t)value);
+}
+
+template <int ID, int THREADS>
+MG_DEVICE void named_sync() {
+  asm volatile("bar.sync %0, %1;" ::"n"(ID), "n"(THREADS) : "memory");
+}
+
+MG_DEVICE void prefetch_to_l2(const void *address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Programmatic dependent launch.
+MG_DEVICE void wait_for_earlier_kernels() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+MG_DEVICE void let_next_kernel_start() {
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+
+#endif

@@ -1,0 +1,122 @@
+/* The operands of a layer's stages, other than its two GEMMs.
+ *
+ *     input -dispatch-> quantized -w13-> gate_up -activation-> -w2-> products -combine-> output
+ *
+ * Between the first stage and the last, rows are packed: sorted by expert, without gaps, and within
+ * an expert in the order of the input. */
+#ifndef MG_KERNELS_LAYER_H
+#define MG_KERNELS_LAYER_H
+
+#include "kernels/gemm.h"
+
+enum {
+  MG_MAX_LAYER_EXPERTS = 4096,
+  MG_MAX_TOP_K = 32,
+  MG_PACKED_SCALE_STEP = 4 /* Packed rows of scales are padded to move so many at once. */
+};
+
+typedef enum { MG_DISPATCH, MG_W13, MG_ACTIVATION, MG_W2, MG_COMBINE, MG_LAYER_STAGES } mg_stage;
+
+/* Slot number token * top_k + i is a token's i-th choice of an expert. */
+typedef struct {
+  int32_t top_k;
+  mg_type id_type;
+  mg_type weight_type;
+  const void *ids;
+  const void *weights;
+  int64_t first_expert;
+  const int32_t *map; /* May be NULL. */
+  int64_t map_length;
+} mg_router;
+
+typedef struct __attribute__((aligned(8))) { /* So that it is one load. */
+  int32_t row;                               /* Packed, or -1 if the slot is skipped. */
+  float weight;
+} mg_slot;
+
+/* What dispatch writes for the later stages. */
+typedef struct {
+  int32_t *offsets; /* Each expert's first packed row, and the end. */
+
+  mg_slot *slots;      /* Routed layers have these three. */
+  int32_t *row_tokens; /* By packed row. */
+  float *row_weights;
+
+  int32_t *counts;    /* Masked layers have these three, by expert. The counts are clamped. */
+  int32_t *to_packed; /* Added to a row of the slabs. */
+  int32_t *to_slab;   /* Added to a packed row. */
+} mg_layer_tables;
+
+typedef struct {
+  bool masked;
+  bool gather; /* Quantized values stay in the order of the tokens. Scales are always packed. */
+  int32_t experts;
+  int32_t hidden;
+  int32_t tokens;   /* Or each expert's capacity. */
+  int32_t max_rows; /* Packed. */
+  const int32_t *counts;
+  mg_router router;
+  mg_layer_tables tables;
+
+  mg_matrix input;
+  mg_scales input_scales; /* Of E4M3 input, as in mg_gemm. */
+  mg_quantized quantized; /* It has no values where w13 reads E4M3 input in place. */
+  mg_matrix gate_up;
+  mg_activation activation;
+  mg_matrix products; /* A masked layer's are its output. */
+  mg_matrix bias;     /* Of w2. Its data may be NULL, and so may the addend's. */
+  mg_matrix addend;
+  uint16_t *output; /* Of the products' type. */
+  int64_t output_stride;
+  uint32_t *status; /* May be NULL. */
+} mg_layer;
+
+MG_PORTABLE int64_t mg_slot_id(const mg_router *router, int32_t slot) {
+  return router->id_type == MG_INT64 ? ((const int64_t *)router->ids)[slot]
+                                     : ((const int32_t *)router->ids)[slot];
+}
+
+/* The local expert that an id names, or -1. */
+MG_PORTABLE int32_t mg_local_expert(const mg_layer *layer, int64_t id) {
+  const mg_router *router = &layer->router;
+  uint64_t local = (uint64_t)id - (uint64_t)router->first_expert;
+  if (router->map)
+    local = (uint64_t)id < (uint64_t)router->map_length ? (uint64_t)router->map[id] : UINT64_MAX;
+  return local < (uint64_t)layer->experts ? (int32_t)local : -1;
+}
+
+MG_PORTABLE int32_t mg_slot_expert(const mg_layer *layer, int32_t slot) {
+  return mg_local_expert(layer, mg_slot_id(&layer->router, slot));
+}
+
+/* The rows that a masked layer's caller gives an expert, within its slab. */
+MG_PORTABLE int32_t mg_slab_count(const mg_layer *layer, int32_t expert) {
+  return mg_clamp(layer->counts[expert], 0, layer->tokens);
+}
+
+/* Fills in a masked layer's tables for an expert whose slab has `before` live rows ahead of it.
+ * Returns whether it has fewer or more rows than the caller's count. */
+MG_PORTABLE bool mg_pack_slab(const mg_layer *layer, int32_t expert, int32_t before) {
+  const int32_t begin = mg_min(before, layer->max_rows);
+  const int32_t count = mg_min(mg_slab_count(layer, expert), layer->max_rows - begin);
+  layer->tables.offsets[expert + 1] = begin + count;
+  layer->tables.counts[expert] = count;
+  layer->tables.to_slab[expert] = expert * layer->tokens - begin;
+  layer->tables.to_packed[expert] = begin - expert * layer->tokens;
+  return count != layer->counts[expert];
+}
+
+/* The expert that owns a packed row. */
+MG_PORTABLE int32_t mg_row_expert(const int32_t *offsets, int32_t experts, int32_t row) {
+  int32_t low = 0;
+  for (int32_t high = experts; high - low > 1;) {
+    const int32_t middle = (low + high) / 2;
+    if (offsets[middle] <= row)
+      low = middle;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+#endif

@@ -1,0 +1,92 @@
+// A layer's last stage: each token's weighted sum over its slots, or a masked layer's bias.
+#include "kernels/simt/entries.h"
+#include "kernels/simt/strips.cuh"
+
+constexpr int THREADS = 256;
+constexpr int CTAS = 3;
+
+template <mg_type TYPE>
+static MG_DEVICE void store_output(const mg_layer &layer, int32_t row, int32_t col,
+                                   const Piece &piece) {
+  *(uint4 *)(layer.output + row * layer.output_stride + col) = round_piece<TYPE>(piece);
+}
+
+// Adds up to BATCH slots from `first` on, in their order, with all their loads in flight at once.
+template <mg_type TYPE, int BATCH>
+static MG_DEVICE void add_slots(const mg_layer &layer, int32_t first, int32_t end, int32_t col,
+                                Piece &sum) {
+  mg_slot slots[BATCH];
+  uint4 products[BATCH];
+#pragma unroll
+  for (int i = 0; i < BATCH; i++)
+    slots[i] = first + i < end ? layer.tables.slots[first + i] : mg_slot{-1, 0};
+#pragma unroll
+  for (int i = 0; i < BATCH; i++)
+    products[i] = slots[i].row < 0 ? uint4{} : load_bits(layer.products, slots[i].row, col);
+#pragma unroll
+  for (int i = 0; i < BATCH; i++) {
+    const float weight = layer.activation.row_weights || slots[i].row < 0 ? 1 : slots[i].weight;
+    const Piece product = unpack_piece<TYPE>(products[i]);
+#pragma unroll
+    for (int j = 0; j < PIECE_COLS; j++)
+      sum.at[j] = fmaf(weight, product.at[j], sum.at[j]);
+  }
+}
+
+static MG_DEVICE void add_biases(const mg_layer &layer, int32_t first, int32_t end, int32_t col,
+                                 Piece &sum) {
+#pragma unroll 1
+  for (int32_t slot = first; slot < end; slot++) {
+    const int32_t expert = mg_slot_expert(&layer, slot);
+    if (expert >= 0)
+      add_piece(sum, layer.tables.slots[slot].weight, layer.bias, expert, col);
+  }
+}
+
+template <mg_type TYPE>
+static __global__
+__launch_bounds__(THREADS, CTAS) void combine_tokens(const __grid_constant__ mg_layer layer) {
+  constexpr int BATCH = 8;
+  const int32_t top_k = layer.router.top_k;
+  let_next_kernel_start();
+  wait_for_earlier_kernels();
+  for_each_strip<WARP_COLS>(whole_grid(), 0, layer.tokens, layer.hidden,
+                            [&](int32_t token, int32_t col) {
+                              if (col >= layer.hidden)
+                                return;
+                              const int32_t end = (token + 1) * top_k;
+                              Piece sum = {};
+#pragma unroll 1
+                              for (int32_t first = end - top_k; first < end; first += BATCH)
+                                add_slots<TYPE, BATCH>(layer, first, end, col, sum);
+                              if (layer.bias.data)
+                                add_biases(layer, end - top_k, end, col, sum);
+                              if (layer.addend.data)
+                                add_piece(sum, 1, layer.addend, token, col);
+                              store_output<TYPE>(layer, token, col, sum);
+                            });
+}
+
+template <mg_type TYPE>
+static __global__
+__launch_bounds__(THREADS, CTAS) void add_slab_biases(const __grid_constant__ mg_layer layer) {
+  const int32_t *offsets = layer.tables.offsets;
+  let_next_kernel_start();
+  wait_for_earlier_kernels();
+  for_each_strip<WARP_COLS>(whole_grid(), 0, offsets[layer.experts], layer.hidden,
+                            [&](int32_t row, int32_t col) {
+                              if (col >= layer.hidden)
+                                return;
+                              const int32_t expert = mg_row_expert(offsets, layer.experts, row);
+                              const int32_t slab_row = row + layer.tables.to_slab[expert];
+                              Piece sum = load_piece<TYPE>(layer.products, slab_row, col);
+                              add_piece(sum, 1, layer.bias, expert, col);
+                              store_output<TYPE>(layer, slab_row, col, sum);
+                            });
+}
+
+mg_simt_entry mg_combine_entry(bool masked, mg_type output) {
+  void (*const kernels[2][2])(mg_layer) = {{combine_tokens<MG_BF16>, combine_tokens<MG_FP16>},
+                                           {add_slab_biases<MG_BF16>, add_slab_biases<MG_FP16>}};
+  return {(const void *)kernels[masked][output == MG_FP16], THREADS, CTAS, WARP_COLS};
+}

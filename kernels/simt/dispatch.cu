@@ -1,0 +1,149 @@
+// A layer's first stage, in one launch: it packs the rows, and quantizes the input for them.
+#include "kernels/simt/entries.h"
+#include "kernels/simt/quantize.cuh"
+#include "kernels/simt/routing.cuh"
+#include "kernels/simt/strips.cuh"
+
+// ---- Routed ----
+
+// Starts the first of the CTA's input on its way, to arrive while the CTA routes.
+static MG_DEVICE void prefetch_input(const mg_layer &layer, Span tokens) {
+  constexpr int32_t LINE_BYTES = 128;
+  const mg_matrix &input = layer.input;
+  const int32_t bytes = mg_type_bytes(input.type);
+  const int32_t lines = mg_ceil_div(layer.hidden * bytes, LINE_BYTES);
+  const int32_t row = mg_div((int32_t)threadIdx.x, lines);
+  const int32_t at = ((int32_t)threadIdx.x - row * lines) * LINE_BYTES;
+  if (tokens.begin + row < tokens.end)
+    prefetch_to_l2((const char *)input.data + (tokens.begin + row) * input.stride * bytes + at);
+}
+
+template <mg_type TYPE>
+static MG_DEVICE Strip read_strip(const mg_layer &layer, int32_t token, int32_t col) {
+  const mg_matrix &input = layer.input;
+  if constexpr (TYPE == MG_E4M3) {
+    Strip strip = {};
+#pragma unroll
+    for (int i = 0; i < STRIP_PIECES; i++) {
+      const int32_t at = readable_col(col + i * WARP_COLS, layer.hidden);
+      strip.pieces[i].scale = *mg_scale_at(&layer.input_scales, 0, token, mg_div(at, MG_GROUP_K));
+      if (layer.quantized.values)
+        strip.pieces[i].bits =
+            *(const uint2 *)((const char *)input.data + token * input.stride + at);
+    }
+    return strip;
+  } else {
+    return quantize_strip<TYPE>(input, token, col, layer.hidden, layer.quantized.power_of_two);
+  }
+}
+
+static MG_DEVICE void store_strip_values(const mg_layer &layer, int32_t row, int32_t col,
+                                         const Strip &strip) {
+#pragma unroll
+  for (int i = 0; i < STRIP_PIECES; i++)
+    if (col + i * WARP_COLS < layer.hidden)
+      store_values(layer.quantized, row, col + i * WARP_COLS, strip.pieces[i].bits);
+}
+
+// Lane i serves the token's slot i. Rows of scales are padded to whole strips.
+static MG_DEVICE void store_strip_scales(const mg_layer &layer, int32_t my_row, int32_t col,
+                                         const Strip &strip) {
+  static_assert(STRIP_COLS == MG_PACKED_SCALE_STEP * MG_GROUP_K && STRIP_PIECES == 2);
+  const float first = strip.pieces[0].scale;
+  const float second = strip.pieces[1].scale;
+  const float4 scales = {
+      __shfl_sync(ALL_LANES, first, 0), __shfl_sync(ALL_LANES, first, GROUP_LANES),
+      __shfl_sync(ALL_LANES, second, 0), __shfl_sync(ALL_LANES, second, GROUP_LANES)};
+  if (my_row >= 0)
+    *(float4 *)mg_quantized_scale(&layer.quantized, my_row, col & -STRIP_COLS) = scales;
+}
+
+template <mg_type TYPE>
+static MG_DEVICE void spread_strip(const mg_layer &layer, int32_t token, int32_t col) {
+  static_assert(MG_MAX_TOP_K <= 32);
+  const int32_t top_k = layer.router.top_k;
+  const int32_t lane = (int32_t)lane_id();
+  const int32_t my_row = lane < top_k ? layer.tables.slots[token * top_k + lane].row : -1;
+  uint32_t wanted = __ballot_sync(ALL_LANES, my_row >= 0);
+  if (!wanted)
+    return;
+  const Strip strip = read_strip<TYPE>(layer, token, col);
+  store_strip_scales(layer, my_row, col, strip);
+  if (!layer.gather)
+    for (; wanted; wanted &= wanted - 1)
+      store_strip_values(layer, __shfl_sync(ALL_LANES, my_row, __ffs((int32_t)wanted) - 1), col,
+                         strip);
+  else if (layer.quantized.values)
+    store_strip_values(layer, token, col, strip);
+}
+
+template <mg_type TYPE>
+static __global__
+__launch_bounds__(DISPATCH_THREADS,
+                  1) void dispatch_tokens(const __grid_constant__ mg_layer layer) {
+  __shared__ Tally tally;
+  const int32_t share = mg_ceil_div(layer.tokens, (int32_t)gridDim.x);
+  const int32_t first = mg_min((int32_t)blockIdx.x * share, layer.tokens);
+  const Span tokens = {first, mg_min(first + share, layer.tokens)};
+  let_next_kernel_start();
+  clear_tally(tally, layer.experts);
+  wait_for_earlier_kernels();
+  if (layer.quantized.values)
+    prefetch_input(layer, tokens);
+  route_tokens(layer, tokens, tally);
+  for_each_strip<STRIP_COLS>(
+      whole_cta(), tokens.begin, tokens.end, layer.hidden,
+      [&](int32_t token, int32_t col) { spread_strip<TYPE>(layer, token, col); });
+}
+
+// ---- Masked ----
+
+// Every CTA finds the `offsets`, and the first also writes the tables.
+static MG_DEVICE void pack_slabs(const mg_layer &layer, int32_t *offsets) {
+  __shared__ int32_t warp_totals[DISPATCH_THREADS / 32];
+  const Span experts = my_span<DISPATCH_THREADS>(layer.experts);
+  int32_t rows = 0;
+  for (int32_t expert = experts.begin; expert < experts.end; expert++)
+    rows += mg_slab_count(&layer, expert);
+  int32_t before = sum_before<DISPATCH_THREADS>(rows, layer.experts * layer.tokens, warp_totals);
+  for (int32_t expert = experts.begin; expert < experts.end; expert++) {
+    if (blockIdx.x == 0 && mg_pack_slab(&layer, expert, before) && layer.status)
+      atomicOr(layer.status, MG_STATUS_CLAMPED);
+    before += mg_slab_count(&layer, expert);
+    offsets[expert + 1] = mg_min(before, layer.max_rows);
+  }
+  if (threadIdx.x == 0)
+    offsets[0] = 0;
+  if (threadIdx.x == 0 && blockIdx.x == 0)
+    layer.tables.offsets[0] = 0;
+  __syncthreads();
+}
+
+template <mg_type TYPE>
+static __global__ __launch_bounds__(DISPATCH_THREADS,
+                                    1) void dispatch_slabs(const __grid_constant__ mg_layer layer) {
+  __shared__ int32_t offsets[MG_MAX_LAYER_EXPERTS + 1];
+  let_next_kernel_start();
+  wait_for_earlier_kernels();
+  pack_slabs(layer, offsets);
+  if constexpr (TYPE != MG_E4M3) { // w13 reads quantized slabs where they are.
+    const int32_t rows = offsets[layer.experts];
+    for_each_strip<STRIP_COLS>(whole_grid(), 0, rows, layer.hidden, [&](int32_t row, int32_t col) {
+      const int32_t expert = mg_row_expert(offsets, layer.experts, row);
+      const int32_t slab_row = expert * layer.tokens + row - offsets[expert];
+      store_strip(layer.quantized, row, col, layer.hidden, read_strip<TYPE>(layer, slab_row, col));
+    });
+  }
+}
+
+template <mg_type TYPE>
+static const void *kernel(bool masked) {
+  return (const void *)(masked ? dispatch_slabs<TYPE> : dispatch_tokens<TYPE>);
+}
+
+mg_simt_entry mg_dispatch_entry(bool masked, mg_type input) {
+  return {input == MG_E4M3   ? kernel<MG_E4M3>(masked)
+          : input == MG_FP16 ? kernel<MG_FP16>(masked)
+                             : kernel<MG_BF16>(masked),
+          DISPATCH_THREADS, 1, STRIP_COLS};
+}

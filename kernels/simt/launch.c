@@ -1,0 +1,65 @@
+#include "kernels/simt/launch.h"
+
+#include "kernels/cuda/driver.h"
+#include "kernels/simt/entries.h"
+
+static void load(mg_simt_entry entry, cudaError_t *error) {
+  struct cudaFuncAttributes attributes;
+  if (!*error)
+    *error = cudaFuncGetAttributes(&attributes, entry.function);
+}
+
+mg_cuda_result mg_simt_load(void) {
+  cudaError_t error = cudaSuccess;
+  for (mg_type type = MG_E4M3; type <= MG_FP32; type++) {
+    load(mg_quantize_entry(type), &error);
+    for (int masked = 0; masked < 2; masked++) {
+      load(mg_dispatch_entry(masked, type), &error);
+      load(mg_combine_entry(masked, type), &error);
+    }
+  }
+  for (int kind = 0; kind < 4; kind++)
+    load(mg_activation_entry(kind & 1, kind & 2), &error);
+  return mg_runtime_result("loading the kernels", error);
+}
+
+/* Up to `wanted_ctas`, as far as they can all run at once. */
+static mg_cuda_result start(mg_simt_entry entry, int64_t wanted_ctas, mg_sm_budget sms, bool pdl,
+                            const void *operands, void *stream) {
+  const int32_t most = sms.usable < sms.all ? sms.usable : sms.all * entry.ctas_per_sm;
+  const cudaLaunchConfig_t shape = {
+      .gridDim = {(unsigned)(wanted_ctas < most ? wanted_ctas : most), 1, 1},
+      .blockDim = {(unsigned)entry.threads, 1, 1},
+      .stream = stream};
+  return mg_runtime_result("cudaLaunchKernelExC", mg_launch_kernel(entry.function, shape, 1, pdl,
+                                                                   (void *[]){(void *)operands}));
+}
+
+static int64_t ctas_for(mg_simt_entry entry, int32_t rows, int32_t cols) {
+  const int32_t warps = entry.threads / 32;
+  return ((int64_t)rows * mg_ceil_div(cols, entry.strip_cols) + warps - 1) / warps;
+}
+
+mg_cuda_result mg_simt_quantize(const mg_quantization *job, mg_sm_budget sms, void *stream) {
+  const mg_simt_entry entry = mg_quantize_entry(job->input.type);
+  return start(entry, ctas_for(entry, job->rows, job->cols), sms, true, job, stream);
+}
+
+mg_cuda_result mg_simt_stage(mg_stage stage, const mg_layer *layer, mg_sm_budget sms, bool pdl,
+                             void *stream) {
+  const int32_t rows = layer->masked ? layer->max_rows : layer->tokens;
+  const mg_activation *activation = &layer->activation;
+  mg_simt_entry entry;
+  int64_t ctas = 0;
+  if (stage == MG_DISPATCH) {
+    entry = mg_dispatch_entry(layer->masked, layer->input.type);
+    ctas = layer->masked && !layer->quantized.values ? 1 : rows;
+  } else if (stage == MG_ACTIVATION) {
+    entry = mg_activation_entry(activation->alternating, activation->bias.data);
+    ctas = ctas_for(entry, layer->max_rows, activation->width);
+  } else {
+    entry = mg_combine_entry(layer->masked, layer->products.type);
+    ctas = ctas_for(entry, rows, layer->hidden);
+  }
+  return start(entry, ctas, sms, pdl, layer, stream);
+}

@@ -1,0 +1,22 @@
+/* Launches the kernels that need no tensor cores, on the current device. */
+#ifndef MG_KERNELS_SIMT_LAUNCH_H
+#define MG_KERNELS_SIMT_LAUNCH_H
+
+#include "kernels/cuda/device.h"
+#include "kernels/layer.h"
+
+enum { MG_SIMT_CAPABILITY = 90 }; /* The one that they are built for. */
+
+typedef struct {
+  int32_t all;
+  int32_t usable; /* If these are fewer, they bound the CTAs of a launch. */
+} mg_sm_budget;
+
+mg_cuda_result mg_simt_load(void);
+
+/* These have at least one row or token. `stage` is no GEMM. */
+mg_cuda_result mg_simt_quantize(const mg_quantization *job, mg_sm_budget sms, void *stream);
+mg_cuda_result mg_simt_stage(mg_stage stage, const mg_layer *layer, mg_sm_budget sms, bool pdl,
+                             void *stream);
+
+#endif

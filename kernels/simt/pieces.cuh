@@ -1,0 +1,83 @@
+// A piece is the 8 neighbouring values of a row that one thread holds. The pieces of a warp follow
+// each other, so each half of it holds one scale group.
+#ifndef MG_KERNELS_SIMT_PIECES_CUH
+#define MG_KERNELS_SIMT_PIECES_CUH
+
+#include "kernels/cuda/threads.cuh"
+#include "scales/quantize.h"
+
+#include <cuda_fp16.h>
+
+constexpr int PIECE_COLS = 8;
+constexpr int GROUP_LANES = MG_GROUP_K / PIECE_COLS;
+constexpr int WARP_COLS = 32 * PIECE_COLS;
+
+struct Piece {
+  float at[PIECE_COLS];
+};
+
+// Where a thread reads, if its piece starts at `col`. Past the end of a row it repeats the last
+// piece, which changes no group's maximum and spares the load a branch.
+MG_DEVICE int32_t readable_col(int32_t col, int32_t cols) {
+  return mg_min(col, cols - PIECE_COLS);
+}
+
+template <mg_type TYPE>
+MG_DEVICE float2 unpack_pair(uint32_t bits) {
+  if constexpr (TYPE == MG_FP16)
+    return {__half2float(__ushort_as_half((uint16_t)bits)),
+            __half2float(__ushort_as_half((uint16_t)(bits >> 16)))};
+  return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xFFFF0000)};
+}
+
+template <mg_type TYPE>
+MG_DEVICE uint32_t round_pair(const float *pair) {
+  uint32_t bits = 0;
+  if constexpr (TYPE == MG_FP16)
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair[1]), "f"(pair[0]));
+  else
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair[1]), "f"(pair[0]));
+  return bits;
+}
+
+template <mg_type TYPE>
+MG_DEVICE Piece unpack_piece(uint4 bits) {
+  const float2 a = unpack_pair<TYPE>(bits.x), b = unpack_pair<TYPE>(bits.y);
+  const float2 c = unpack_pair<TYPE>(bits.z), d = unpack_pair<TYPE>(bits.w);
+  return {{a.x, a.y, b.x, b.y, c.x, c.y, d.x, d.y}};
+}
+
+template <mg_type TYPE>
+MG_DEVICE uint4 round_piece(const Piece &piece) {
+  return {round_pair<TYPE>(piece.at), round_pair<TYPE>(piece.at + 2),
+          round_pair<TYPE>(piece.at + 4), round_pair<TYPE>(piece.at + 6)};
+}
+
+// Of a 16-bit matrix.
+MG_DEVICE uint4 load_bits(const mg_matrix &matrix, int32_t row, int32_t col) {
+  return *(const uint4 *)((const uint16_t *)matrix.data + row * matrix.stride + col);
+}
+
+template <mg_type TYPE>
+MG_DEVICE Piece load_piece(const mg_matrix &matrix, int32_t row, int32_t col) {
+  if constexpr (TYPE == MG_FP32) {
+    const float4 *from = (const float4 *)((const float *)matrix.data + row * matrix.stride + col);
+    const float4 a = from[0], b = from[1];
+    return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
+  } else {
+    return unpack_piece<TYPE>(load_bits(matrix, row, col));
+  }
+}
+
+// Adds `factor` times a piece of a matrix of any floating-point type.
+MG_DEVICE void add_piece(Piece &sum, float factor, const mg_matrix &matrix, int32_t row,
+                         int32_t col) {
+  const Piece term = matrix.type == MG_FP32   ? load_piece<MG_FP32>(matrix, row, col)
+                     : matrix.type == MG_FP16 ? load_piece<MG_FP16>(matrix, row, col)
+                                              : load_piece<MG_BF16>(matrix, row, col);
+#pragma unroll
+  for (int i = 0; i < PIECE_COLS; i++)
+    sum.at[i] = fmaf(factor, term.at[i], sum.at[i]);
+}
+
+#endif

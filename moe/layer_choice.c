@@ -1,0 +1,74 @@
+#include "moe/layer_choice.h"
+
+bool mg_reads_slabs(const mg_layer_problem *layer) {
+  return layer->masked && layer->input_type == MG_E4M3;
+}
+
+bool mg_has_stage(const mg_layer_choice *choice, mg_stage stage) {
+  return stage != MG_ACTIVATION || !choice->fuse;
+}
+
+static mg_problem packed_gemm(const mg_layer_problem *layer, int32_t n, int32_t k, mg_type output) {
+  return (mg_problem){.capacity = {NULL, MG_OFFSETS, layer->experts, layer->max_rows, 1},
+                      .n = n,
+                      .k = k,
+                      .expected_rows = layer->expected_rows,
+                      .input_group = MG_GROUP_K,
+                      .input_type = MG_E4M3,
+                      .weight_type = MG_E4M3,
+                      .output_type = output,
+                      .batch_invariant = layer->batch_invariant};
+}
+
+static mg_problem w13_gemm(const mg_layer_problem *layer, bool fuse, bool gather) {
+  mg_problem problem = packed_gemm(layer, 2 * layer->intermediate, layer->hidden, MG_BF16);
+  if (mg_reads_slabs(layer))
+    problem.capacity = (mg_routing){NULL, MG_MASKED, layer->experts, layer->max_tokens, 1};
+  problem.gathers = gather;
+  problem.activates = fuse;
+  problem.alternating = layer->alternating;
+  return problem;
+}
+
+static mg_candidate best_launch(const mg_problem *problem, const mg_profile *profile,
+                                const mg_tuning *tuning, const mg_config *pins) {
+  mg_ranking ranking;
+  mg_rank(problem, profile, pins, mg_tuning_find(tuning, problem, profile), &ranking);
+  return ranking.candidates[0];
+}
+
+/* The time of w13, and of the work that it leaves to other kernels. */
+static double predict_us(const mg_layer_problem *layer, const mg_profile *profile,
+                         const mg_layer_choice *choice) {
+  const double rows = layer->expected_rows;
+  const double copies = choice->gather ? mg_min(layer->max_tokens, layer->expected_rows) : rows;
+  const double bytes_per_activation = 2 * sizeof(uint16_t) + sizeof(uint8_t);
+  return choice->w13.cost.total_us + mg_predict_pass(profile, copies * layer->hidden) +
+         (choice->fuse
+              ? 0
+              : mg_predict_pass(profile, rows * layer->intermediate * bytes_per_activation));
+}
+
+static bool allows(int32_t pin, bool value) {
+  return pin == MG_UNPINNED || pin == value;
+}
+
+mg_layer_choice mg_choose_layer(const mg_layer_problem *layer, const mg_profile *profile,
+                                const mg_tuning *tuning, const mg_layer_pins *pins) {
+  const bool on_cpu = !profile->compute_capability;
+  const mg_problem w2 = packed_gemm(layer, layer->hidden, layer->intermediate, layer->output_type);
+  mg_layer_choice best = {.w2 = best_launch(&w2, profile, tuning, &pins->w2)};
+  bool first = true;
+  for (int way = 0; way < (on_cpu ? 1 : 4); way++) {
+    mg_layer_choice choice = {.fuse = way & 1, .gather = way & 2, .w2 = best.w2};
+    if (!on_cpu && !(allows(pins->fuse, choice.fuse) && allows(pins->gather, choice.gather)))
+      continue;
+    const mg_problem w13 = w13_gemm(layer, choice.fuse, choice.gather);
+    choice.w13 = best_launch(&w13, profile, tuning, &pins->w13);
+    if (first || (!choice.w13.fault && (best.w13.fault || predict_us(layer, profile, &choice) <
+                                                              predict_us(layer, profile, &best))))
+      best = choice;
+    first = false;
+  }
+  return best;
+}

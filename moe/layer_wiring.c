@@ -1,0 +1,147 @@
+#include "moe/layer_wiring.h"
+
+#include "kernels/arena.h"
+
+static int64_t scale_stride(int32_t cols) {
+  return mg_round_up(mg_ceil_div(cols, MG_GROUP_K), MG_PACKED_SCALE_STEP);
+}
+
+static int64_t larger(int64_t a, int64_t b) {
+  return a > b ? a : b;
+}
+
+/* The rows of input values that dispatch writes. */
+static int64_t input_copies(const mg_layer_problem *problem, const mg_layer_choice *choice) {
+  if (mg_reads_slabs(problem) || (choice->gather && problem->input_type == MG_E4M3))
+    return 0;
+  return choice->gather ? problem->max_tokens : problem->max_rows;
+}
+
+static void lay_out_tables(const mg_layer_problem *problem, mg_layer_workspace *at) {
+  const int64_t slots = problem->masked ? 0 : problem->max_rows;
+  at->offsets = mg_append_part(&at->bytes, problem->experts + 1, sizeof(int32_t));
+  at->slots = mg_append_part(&at->bytes, slots, sizeof(mg_slot));
+  at->row_tokens = mg_append_part(&at->bytes, slots, sizeof(int32_t));
+  at->row_weights = mg_append_part(&at->bytes, slots, sizeof(float));
+  at->slab_tables =
+      mg_append_part(&at->bytes, problem->masked ? problem->experts : 0, 3 * sizeof(int32_t));
+}
+
+/* Each stage reads one of two regions and writes the other. Counting back from the products, which
+ * are in the first, the activation is in the second, and so on. */
+mg_layer_workspace mg_lay_out_layer(const mg_layer_problem *problem,
+                                    const mg_layer_choice *choice) {
+  const int64_t rows = problem->max_rows;
+  const int32_t hidden = problem->hidden;
+  const int32_t width = problem->intermediate;
+  mg_layer_workspace at = {0};
+  at.gemm =
+      mg_append_part(&at.bytes, larger(choice->w13.workspace_bytes, choice->w2.workspace_bytes), 1);
+  lay_out_tables(problem, &at);
+
+  int64_t input_bytes = 0;
+  mg_append_part(&input_bytes, input_copies(problem, choice), hidden);
+  const int64_t to_input_scales = mg_append_part(
+      &input_bytes, mg_reads_slabs(problem) ? 0 : rows * scale_stride(hidden), sizeof(float));
+  int64_t activation_bytes = 0;
+  mg_append_part(&activation_bytes, rows, width);
+  const int64_t to_activation_scales =
+      mg_append_part(&activation_bytes, rows * scale_stride(width), sizeof(float));
+  const int64_t gate_up_bytes = rows * 2 * width * (int64_t)sizeof(uint16_t);
+  const int64_t product_bytes = problem->masked ? 0 : rows * hidden * (int64_t)sizeof(uint16_t);
+
+  at.products = at.gate_up = mg_append_part(
+      &at.bytes, larger(product_bytes, choice->fuse ? input_bytes : gate_up_bytes), 1);
+  at.activation_values =
+      mg_append_part(&at.bytes, larger(activation_bytes, choice->fuse ? 0 : input_bytes), 1);
+  at.activation_scales = at.activation_values + to_activation_scales;
+  at.input_values = choice->fuse ? at.products : at.activation_values;
+  at.input_scales = at.input_values + to_input_scales;
+  return at;
+}
+
+static mg_layer_tables find_tables(const mg_layer_problem *problem, const mg_layer_workspace *at,
+                                   char *workspace) {
+  mg_layer_tables tables = {.offsets = (int32_t *)(workspace + at->offsets)};
+  if (problem->masked) {
+    tables.counts = (int32_t *)(workspace + at->slab_tables);
+    tables.to_packed = tables.counts + problem->experts;
+    tables.to_slab = tables.to_packed + problem->experts;
+  } else {
+    tables.slots = (mg_slot *)(workspace + at->slots);
+    tables.row_tokens = (int32_t *)(workspace + at->row_tokens);
+    tables.row_weights = (float *)(workspace + at->row_weights);
+  }
+  return tables;
+}
+
+static void place_rows(mg_quantized *rows, char *values, char *scales, int32_t cols) {
+  rows->values = (uint8_t *)values;
+  rows->stride = cols;
+  rows->scales = (float *)scales;
+  rows->scale_row_stride = scale_stride(cols);
+  rows->scale_group_stride = 1;
+}
+
+static void read_packed_rows(mg_gemm *gemm, const mg_layer *layer, const mg_quantized *rows) {
+  gemm->routing =
+      (mg_routing){layer->tables.offsets, MG_OFFSETS, layer->experts, layer->max_rows, 1};
+  gemm->input = rows->values;
+  gemm->input_stride = rows->stride;
+  gemm->input_scales = (mg_scales){rows->scales, 0, rows->scale_row_stride, 1};
+}
+
+static void wire_w13(const mg_layer_problem *problem, const mg_layer_choice *choice,
+                     const mg_layer *layer, char *gate_up, mg_gemm *w13) {
+  read_packed_rows(w13, layer, &layer->quantized);
+  if (!layer->quantized.values) {
+    w13->input = layer->input.data;
+    w13->input_stride = layer->input.stride;
+  }
+  if (mg_reads_slabs(problem)) {
+    w13->routing = (mg_routing){layer->tables.counts, MG_MASKED, layer->experts, layer->tokens, 1};
+    w13->input_scales = layer->input_scales;
+    w13->output_shifts = layer->tables.to_packed;
+    w13->output_rows = layer->max_rows;
+  }
+  w13->n = 2 * problem->intermediate;
+  w13->k = problem->hidden;
+  w13->output_type = MG_BF16;
+  w13->output = (uint16_t *)gate_up;
+  w13->output_stride = w13->n;
+  w13->input_rows = choice->gather ? layer->tables.row_tokens : NULL;
+  if (choice->fuse)
+    w13->activation = layer->activation;
+}
+
+static void wire_w2(const mg_layer_problem *problem, const mg_layer *layer, char *products,
+                    mg_gemm *w2) {
+  read_packed_rows(w2, layer, &layer->activation.output);
+  w2->n = problem->hidden;
+  w2->k = problem->intermediate;
+  w2->output_type = problem->output_type;
+  w2->output = problem->masked ? layer->output : (uint16_t *)products;
+  w2->output_stride = problem->masked ? layer->output_stride : w2->n;
+  w2->output_shifts = layer->tables.to_slab;
+  w2->output_rows = problem->masked ? layer->experts * layer->tokens : 0;
+}
+
+void mg_wire_layer(const mg_layer_problem *problem, const mg_layer_choice *choice,
+                   const mg_layer_workspace *at, bool weight_before_w2, char *workspace,
+                   mg_layer_run *run) {
+  mg_layer *layer = &run->layer;
+  layer->gather = choice->gather;
+  layer->max_rows = mg_min(layer->tokens * (problem->masked ? problem->experts : problem->top_k),
+                           problem->max_rows);
+  layer->tables = find_tables(problem, at, workspace);
+  layer->activation.row_weights = weight_before_w2 ? layer->tables.row_weights : NULL;
+  place_rows(&layer->quantized, input_copies(problem, choice) ? workspace + at->input_values : NULL,
+             workspace + at->input_scales, problem->hidden);
+  place_rows(&layer->activation.output, workspace + at->activation_values,
+             workspace + at->activation_scales, problem->intermediate);
+
+  wire_w13(problem, choice, layer, workspace + at->gate_up, &run->w13);
+  wire_w2(problem, layer, workspace + at->products, &run->w2);
+  layer->gate_up = (mg_matrix){run->w13.output, run->w13.output_stride, run->w13.output_type};
+  layer->products = (mg_matrix){run->w2.output, run->w2.output_stride, run->w2.output_type};
+}

@@ -1,0 +1,161 @@
+#include "plugin/layer_desc.h"
+
+#include "plugin/check_fields.h"
+#include "plugin/error.h"
+#include "plugin/structs.h"
+
+#include <math.h>
+
+/* A field that a layer does not use must be zero, so that none is silently ignored. */
+static moegemm_status check_unused(const char *field, double value, const char *by,
+                                   moegemm_error *error) {
+  if (value == 0)
+    return MOEGEMM_OK;
+  return mg_fail(error, MOEGEMM_INVALID, "%s is %.10g, but %s has none: leave it 0", field, value,
+                 by);
+}
+
+static int64_t rows_per_token(const moegemm_layer_desc *desc) {
+  return desc->form == MOEGEMM_LAYER_MASKED ? desc->experts : desc->top_k;
+}
+
+static int32_t most_rows(const moegemm_layer_desc *desc) {
+  const int64_t rows = desc->max_tokens * rows_per_token(desc);
+  return (int32_t)(desc->max_live_rows && desc->max_live_rows < rows ? desc->max_live_rows : rows);
+}
+
+static moegemm_status check_form(const moegemm_layer_desc *desc, moegemm_error *error) {
+  MG_TRY(mg_check_range("form", desc->form, 0, MOEGEMM_LAYER_MASKED, error));
+  if (desc->form == MOEGEMM_LAYER_ROUTED) {
+    MG_TRY(mg_check_range("top_k", desc->top_k, 1, MOEGEMM_MAX_TOP_K, error));
+    MG_TRY(mg_check_range("weighting", desc->weighting, 0, MOEGEMM_WEIGHT_BEFORE_W2, error));
+    return check_unused("max_live_rows", (double)desc->max_live_rows, "a routed layer", error);
+  }
+  MG_TRY(check_unused("top_k", (double)desc->top_k, "a masked layer", error));
+  MG_TRY(check_unused("weighting", desc->weighting, "a masked layer", error));
+  if (desc->gather == MOEGEMM_ON)
+    return mg_fail(error, MOEGEMM_UNSUPPORTED, "gather is on, but only a routed layer gathers");
+  return mg_check_range("max_live_rows", desc->max_live_rows, 0, INT64_MAX, error);
+}
+
+static moegemm_status check_shape(const moegemm_layer_desc *desc, moegemm_error *error) {
+  MG_TRY(mg_check_range("experts", desc->experts, 1, MOEGEMM_MAX_LAYER_EXPERTS, error));
+  MG_TRY(mg_check_dimension("hidden", desc->hidden, MOEGEMM_MAX_DIMENSION, error));
+  MG_TRY(mg_check_dimension("intermediate", desc->intermediate, MOEGEMM_MAX_DIMENSION / 2, error));
+  const int64_t w13_rows = 2 * desc->intermediate;
+  MG_TRY(mg_check_range("experts * 2 * intermediate * hidden",
+                        desc->experts * w13_rows * desc->hidden, 1, MG_MAX_ELEMENTS - 1, error));
+  MG_TRY(mg_check_range("max_tokens", desc->max_tokens, 0, MOEGEMM_MAX_ROWS / rows_per_token(desc),
+                        error));
+  MG_TRY(mg_check_range("the rows of max_tokens * the larger of hidden and 2 * intermediate",
+                        most_rows(desc) * (desc->hidden > w13_rows ? desc->hidden : w13_rows), 0,
+                        MG_MAX_ELEMENTS, error));
+  return mg_check_range("expected_rows", desc->expected_rows, 0, INT64_MAX, error);
+}
+
+static moegemm_status check_activation(const moegemm_layer_desc *desc, moegemm_error *error) {
+  MG_TRY(mg_check_range("activation", desc->activation, 0, MOEGEMM_ACTIVATION_GPT_OSS, error));
+  if (desc->activation == MOEGEMM_ACTIVATION_SILU)
+    MG_TRY(check_unused("activation_limit", desc->activation_limit, "this activation", error));
+  if (desc->activation != MOEGEMM_ACTIVATION_GPT_OSS)
+    MG_TRY(check_unused("activation_alpha", desc->activation_alpha, "this activation", error));
+  if (!(desc->activation_limit >= 0))
+    return mg_fail(error, MOEGEMM_INVALID, "activation_limit is %g; allowed: positive numbers",
+                   desc->activation_limit);
+  if (!(desc->activation_alpha >= 0) || isinf(desc->activation_alpha))
+    return mg_fail(error, MOEGEMM_INVALID,
+                   "activation_alpha is %g; allowed: positive, finite numbers",
+                   desc->activation_alpha);
+  return mg_check_range("gate_order", desc->gate_order, 0, MOEGEMM_GATE_ALTERNATING, error);
+}
+
+static moegemm_status check_numbers(const moegemm_layer_desc *desc, moegemm_error *error) {
+  MG_TRY(mg_check_type("input_type", desc->input_type, MG_16_BIT_TYPES | MG_ONLY(MG_E4M3), error));
+  MG_TRY(mg_check_type("output_type", desc->output_type, MG_16_BIT_TYPES, error));
+  MG_TRY(mg_check_type("id_type", desc->id_type, MG_ONLY(MG_INT32) | MG_ONLY(MG_INT64), error));
+  MG_TRY(mg_check_type("router_weight_type", desc->router_weight_type, MG_FLOAT_TYPES, error));
+  MG_TRY(mg_check_type("bias_type", desc->bias_type, MG_FLOAT_TYPES, error));
+  MG_TRY(mg_check_formats(MG_FORMAT_FIELDS(desc), error));
+  MG_TRY(mg_check_range("scale_rounding", desc->scale_rounding, 0, MOEGEMM_SCALES_POWER_OF_TWO,
+                        error));
+  return mg_check_range("batch_invariant", desc->batch_invariant, 0, 1, error);
+}
+
+static moegemm_status read_choice(const char *field, moegemm_choice choice, int32_t *pin,
+                                  moegemm_error *error) {
+  *pin = choice == MOEGEMM_AUTO ? MG_UNPINNED : choice == MOEGEMM_ON;
+  return mg_check_range(field, choice, MOEGEMM_AUTO, MOEGEMM_OFF, error);
+}
+
+static moegemm_status read_pins(const moegemm_layer_desc *desc, mg_layer_pins *pins,
+                                moegemm_error *error) {
+  MG_TRY(read_choice("fuse", desc->fuse, &pins->fuse, error));
+  MG_TRY(read_choice("gather", desc->gather, &pins->gather, error));
+  if (desc->form == MOEGEMM_LAYER_MASKED)
+    pins->gather = 0;
+  MG_TRY(mg_check_config("w13_config", desc->w13_config, &pins->w13, error));
+  return mg_check_config("w2_config", desc->w2_config, &pins->w2, error);
+}
+
+static mg_layer_problem make_problem(const moegemm_layer_desc *desc) {
+  const mg_type input_type = mg_type_or(desc->input_type, MG_BF16);
+  return (mg_layer_problem){
+      .masked = desc->form == MOEGEMM_LAYER_MASKED,
+      .alternating = desc->gate_order == MOEGEMM_GATE_ALTERNATING,
+      .batch_invariant = desc->batch_invariant,
+      .experts = (int32_t)desc->experts,
+      .hidden = (int32_t)desc->hidden,
+      .intermediate = (int32_t)desc->intermediate,
+      .top_k = (int32_t)desc->top_k,
+      .max_tokens = (int32_t)desc->max_tokens,
+      .max_rows = most_rows(desc),
+      .expected_rows = mg_expected_rows(desc->expected_rows, most_rows(desc)),
+      .input_type = input_type,
+      .output_type = mg_type_or(desc->output_type, input_type == MG_FP16 ? MG_FP16 : MG_BF16)};
+}
+
+static mg_activation make_activation(const moegemm_layer_desc *desc) {
+  static const mg_activation usual[] = {
+      [MOEGEMM_ACTIVATION_SILU] = {.limit = INFINITY, .alpha = 1},
+      [MOEGEMM_ACTIVATION_CLAMPED_SILU] = {.limit = 10, .alpha = 1},
+      [MOEGEMM_ACTIVATION_GPT_OSS] = {.limit = 7, .alpha = 1.702F, .up_offset = 1}};
+  mg_activation activation = usual[desc->activation];
+  activation.width = (int32_t)desc->intermediate;
+  activation.alternating = desc->gate_order == MOEGEMM_GATE_ALTERNATING;
+  activation.limit = desc->activation_limit > 0 ? desc->activation_limit : activation.limit;
+  activation.alpha = desc->activation_alpha > 0 ? desc->activation_alpha : activation.alpha;
+  return activation;
+}
+
+static mg_layer make_blank(const moegemm_layer_desc *desc, const mg_layer_problem *problem) {
+  const mg_type bias_type = mg_type_or(desc->bias_type, problem->output_type);
+  mg_layer layer = {.masked = problem->masked,
+                    .experts = problem->experts,
+                    .hidden = problem->hidden,
+                    .router = {.top_k = problem->top_k,
+                               .id_type = mg_type_or(desc->id_type, MG_INT32),
+                               .weight_type = mg_type_or(desc->router_weight_type, MG_FP32)},
+                    .input.type = problem->input_type,
+                    .activation = make_activation(desc),
+                    .bias = {NULL, problem->hidden, bias_type},
+                    .addend.type = problem->output_type};
+  layer.activation.bias = (mg_matrix){NULL, 2 * desc->intermediate, bias_type};
+  layer.quantized.power_of_two = layer.activation.output.power_of_two =
+      desc->scale_rounding == MOEGEMM_SCALES_POWER_OF_TWO;
+  return layer;
+}
+
+moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec *spec,
+                                   mg_layer_pins *pins, moegemm_error *error) {
+  moegemm_layer_desc known;
+  MG_TRY(mg_read_struct(&mg_layer_desc_struct, desc, &known, error));
+  MG_TRY(check_form(&known, error));
+  MG_TRY(check_shape(&known, error));
+  MG_TRY(check_activation(&known, error));
+  MG_TRY(check_numbers(&known, error));
+  MG_TRY(mg_check_range("reserved", known.reserved, 0, 0, error));
+  spec->problem = make_problem(&known);
+  spec->blank = make_blank(&known, &spec->problem);
+  spec->weight_before_w2 = known.weighting == MOEGEMM_WEIGHT_BEFORE_W2;
+  return read_pins(&known, pins, error);
+}

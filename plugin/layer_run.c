@@ -1,0 +1,159 @@
+#include "plugin/layer_run.h"
+
+#include "plugin/check_args.h"
+#include "plugin/error.h"
+#include "plugin/layer_plan.h"
+#include "plugin/structs.h"
+
+/* As MG_CHECK_BUFFER, for a field that may be NULL, and for one that must be. */
+#define CHECK_OPTIONAL(field, alignment_bytes)                                                     \
+  MG_TRY(args->field ? mg_check_buffer(target, #field, args->field, alignment_bytes, error)        \
+                     : MOEGEMM_OK)
+#define CHECK_ABSENT(field, layer)                                                                 \
+  MG_TRY(args->field                                                                               \
+             ? mg_fail(error, MOEGEMM_INVALID, "%s is set, but %s has none", #field, layer)        \
+             : MOEGEMM_OK)
+
+static moegemm_status take_counts(const mg_target *target, const moegemm_layer_args *args,
+                                  mg_layer *layer, moegemm_error *error) {
+  MG_CHECK_BUFFER(counts, sizeof(int32_t));
+  CHECK_ABSENT(topk_ids, "a masked layer");
+  CHECK_ABSENT(topk_weights, "a masked layer");
+  CHECK_ABSENT(first_expert, "a masked layer");
+  CHECK_ABSENT(expert_map, "a masked layer");
+  CHECK_ABSENT(addend, "a masked layer");
+  layer->counts = args->counts;
+  return MOEGEMM_OK;
+}
+
+static moegemm_status take_router(const mg_target *target, const moegemm_layer_args *args,
+                                  mg_router *router, moegemm_error *error) {
+  CHECK_ABSENT(counts, "a routed layer");
+  MG_CHECK_BUFFER(topk_ids, mg_type_bytes(router->id_type));
+  MG_CHECK_BUFFER(topk_weights, mg_type_bytes(router->weight_type));
+  if (args->expert_map || args->expert_map_length) {
+    MG_CHECK_BUFFER(expert_map, sizeof(int32_t));
+    MG_TRY(mg_check_range("expert_map_length", args->expert_map_length, 1, INT32_MAX, error));
+    CHECK_ABSENT(first_expert, "a layer with an expert_map");
+  }
+  router->ids = args->topk_ids;
+  router->weights = args->topk_weights;
+  router->first_expert = args->first_expert;
+  router->map = args->expert_map;
+  router->map_length = args->expert_map_length;
+  return mg_check_range("first_expert", args->first_expert, 0, INT32_MAX, error);
+}
+
+static moegemm_status take_input(const mg_target *target, const moegemm_layer_args *args,
+                                 const mg_routing *rows, mg_layer *layer, moegemm_error *error) {
+  mg_matrix *input = &layer->input;
+  MG_CHECK_BUFFER(input, MG_ALIGNMENT_BYTES);
+  input->data = args->input;
+  input->stride = args->input_row_stride;
+  MG_TRY(mg_resolve_stride("input_row_stride", &input->stride, mg_total_rows(rows), layer->hidden,
+                           input->type, error));
+  /* The gather's addresses are products of 32-bit numbers. */
+  MG_TRY(mg_check_range("input_row_stride", input->stride, layer->hidden, INT32_MAX, error));
+  if (input->type != MG_E4M3) {
+    CHECK_ABSENT(input_scales, "input that is not E4M3");
+    return MOEGEMM_OK;
+  }
+  MG_CHECK_BUFFER(input_scales, sizeof(float));
+  return mg_resolve_input_scales("input_scale_strides", args->input_scales,
+                                 args->input_scale_strides, rows, layer->hidden,
+                                 &layer->input_scales, error);
+}
+
+static moegemm_status take_output(const mg_target *target, const moegemm_layer_args *args,
+                                  int32_t rows, mg_layer *layer, moegemm_error *error) {
+  mg_matrix *addend = &layer->addend;
+  MG_CHECK_BUFFER(output, MG_ALIGNMENT_BYTES);
+  CHECK_OPTIONAL(addend, MG_ALIGNMENT_BYTES);
+  layer->output = args->output;
+  layer->output_stride = args->output_row_stride;
+  addend->data = args->addend;
+  addend->stride = args->addend_row_stride;
+  MG_TRY(mg_resolve_stride("output_row_stride", &layer->output_stride, rows, layer->hidden,
+                           addend->type, error));
+  MG_TRY(mg_resolve_stride("addend_row_stride", &addend->stride, rows, layer->hidden, addend->type,
+                           error));
+  if (addend->data == layer->output && addend->stride != layer->output_stride)
+    return mg_fail(error, MOEGEMM_INVALID, "addend is the output, but their row strides differ");
+  return MOEGEMM_OK;
+}
+
+static moegemm_status take_weights(const mg_target *target, const moegemm_layer_args *args,
+                                   mg_layer_run *run, moegemm_error *error) {
+  mg_layer *layer = &run->layer;
+  const int32_t width = layer->activation.width;
+  MG_CHECK_BUFFER(w13.data, MG_ALIGNMENT_BYTES);
+  MG_CHECK_BUFFER(w13.scales, sizeof(float));
+  CHECK_OPTIONAL(w13.bias, MG_ALIGNMENT_BYTES);
+  MG_CHECK_BUFFER(w2.data, MG_ALIGNMENT_BYTES);
+  MG_CHECK_BUFFER(w2.scales, sizeof(float));
+  CHECK_OPTIONAL(w2.bias, MG_ALIGNMENT_BYTES);
+  run->w13.weights = args->w13.data;
+  run->w2.weights = args->w2.data;
+  layer->activation.bias.data = args->w13.bias;
+  layer->bias.data = args->w2.bias;
+  MG_TRY(mg_resolve_weight_scales("w13.scale_strides", args->w13.scales, args->w13.scale_strides,
+                                  layer->experts, 2 * width, layer->hidden, &run->w13.weight_scales,
+                                  error));
+  return mg_resolve_weight_scales("w2.scale_strides", args->w2.scales, args->w2.scale_strides,
+                                  layer->experts, layer->hidden, width, &run->w2.weight_scales,
+                                  error);
+}
+
+static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_layer_args *args,
+                               mg_layer_run *run, moegemm_error *error) {
+  const mg_target *target = &plan->target;
+  *run = (mg_layer_run){.layer = plan->spec.blank};
+  mg_layer *layer = &run->layer;
+  layer->tokens = (int32_t)args->tokens;
+  layer->status = args->device_status;
+  const mg_routing rows = {.layout = layer->masked ? MG_MASKED : MG_OFFSETS,
+                           .experts = layer->experts,
+                           .rows = layer->tokens};
+  MG_TRY(layer->masked ? take_counts(target, args, layer, error)
+                       : take_router(target, args, &layer->router, error));
+  MG_TRY(take_input(target, args, &rows, layer, error));
+  MG_TRY(take_output(target, args, mg_total_rows(&rows), layer, error));
+  MG_TRY(take_weights(target, args, run, error));
+  MG_TRY(mg_check_scratch(target, args->workspace, args->workspace_bytes, plan->workspace.bytes,
+                          args->device_status, error));
+  mg_wire_layer(&plan->spec.problem, &plan->choice, &plan->workspace, plan->spec.weight_before_w2,
+                args->workspace, run);
+  return MOEGEMM_OK;
+}
+
+static moegemm_status run_stage(const moegemm_layer_plan *plan, mg_stage stage,
+                                const mg_layer_run *run, const moegemm_layer_args *args,
+                                moegemm_error *error) {
+  const mg_launch *launch = stage < MG_W2 ? &plan->choice.w13.launch : &plan->choice.w2.launch;
+  if (stage == MG_W13 || stage == MG_W2)
+    return mg_target_gemm(&plan->target, launch, stage == MG_W13 ? &run->w13 : &run->w2,
+                          (char *)args->workspace + plan->workspace.gemm, args->stream, error);
+  if (stage == MG_COMBINE && run->layer.masked && !run->layer.bias.data)
+    return MOEGEMM_OK;
+  return mg_target_stage(&plan->target, stage, &run->layer, launch->config.pdl, args->stream,
+                         error);
+}
+
+moegemm_status mg_run_layer(const moegemm_layer_plan *plan, const moegemm_layer_args *args,
+                            moegemm_error *error) {
+  MG_REQUIRE(plan);
+  moegemm_layer_args known;
+  MG_TRY(mg_read_struct(&mg_layer_args_struct, args, &known, error));
+  MG_TRY(mg_check_range("tokens (up to the plan's max_tokens)", known.tokens, 0,
+                        plan->spec.problem.max_tokens, error));
+  MG_TRY(mg_check_range("stage_limit", known.stage_limit, 0, MOEGEMM_MAX_STAGES, error));
+  if (known.tokens == 0)
+    return mg_succeed(error);
+  mg_layer_run run;
+  MG_TRY(make_run(plan, &known, &run, error));
+  int64_t left = known.stage_limit ? known.stage_limit : MG_LAYER_STAGES;
+  for (mg_stage stage = MG_DISPATCH; stage < MG_LAYER_STAGES; stage++)
+    if (mg_has_stage(&plan->choice, stage) && left-- > 0)
+      MG_TRY(run_stage(plan, stage, &run, &known, error));
+  return MOEGEMM_OK;
+}
