@@ -11,14 +11,15 @@ typedef struct {
   size_t offset;
   int32_t low;
   int32_t high;
+  bool doubles; /* Only powers of two are allowed. */
 } config_key;
 
-#define KEY(field, low, high) {#field, offsetof(mg_config, field), low, high}
+#define KEY(field, low, high) {#field, offsetof(mg_config, field), low, high, false}
 static const config_key keys[] = {
     KEY(kernel, 0, MG_KERNEL_COUNT - 1),
     KEY(ctas, 1, 3),
     KEY(stages, 3, MG_STAGES),
-    KEY(cluster, 1, MG_MAX_CLUSTER),
+    {"cluster", offsetof(mg_config, cluster), 1, MG_MAX_CLUSTER, true},
     KEY(split, 0, MG_MAX_PEERS),
     KEY(trim, 0, 1),
     KEY(queue, 0, 1),
@@ -60,7 +61,7 @@ static bool equals(const char *word, const char *text, int length) {
 static bool parse_value(const config_key *key, const char *text, int length, mg_config *pins,
                         mg_reason *why) {
   char allowed[320] = "";
-  for (int32_t value = key->low; value <= key->high; value++) {
+  for (int32_t value = key->low; value <= key->high; value += key->doubles ? value : 1) {
     char word[WORD_BYTES];
     spell(key, value, word);
     if (equals(word, text, length)) {

@@ -14,6 +14,9 @@ static const double swapped_row_cycles = 3.3;   /* and for each of its rows. */
 static const double shortest_step_cycles = 390; /* The loader's loop, or one wgmma's latency. */
 static const double job_cycles = 450;           /* From one tile to the next, */
 static const double job_row_cycles = 8.7;       /* and for each row. */
+static const double gather_row_cycles = 4; /* More in the loader's loop, for each gathered row. */
+static const double activate_cycles = 800; /* A fused activation, for each tile, */
+static const double activate_row_cycles = 12; /* and for each row. */
 
 /* Bytes that one SM moves in a cycle. */
 static const double memory_fetch_bytes = 55; /* By TMA from device memory, */
@@ -58,6 +61,8 @@ typedef struct {
   double fetch_us;   /* likewise, */
   double memory_us;  /* and as a claim on the whole device's memory, */
   double l2_us;      /* and L2. */
+  double loader_us;  /* The least that a step takes. */
+  double between_us; /* From a tile's last step to the next one's first. */
   double variation;  /* The standard deviation of the heights, over their mean. */
 } tile_model;
 
@@ -121,12 +126,23 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
   const double found_bytes = weight_bytes - fresh_bytes + token_bytes;
   tile.fetch_us =
       cycles_to_us(profile, fresh_bytes / memory_fetch_bytes + found_bytes / l2_fetch_bytes);
-  tile.l2_us = cycles_to_us(profile, (weight_bytes * config->cluster + token_bytes) / l2_bytes) /
+  const double token_reads = problem->gathered_rows ? config->cluster : 1;
+  tile.l2_us = cycles_to_us(profile, (weight_bytes * config->cluster + token_bytes * token_reads) /
+                                         l2_bytes) /
                profile->sm_count;
+  tile.loader_us =
+      cycles_to_us(profile, shortest_step_cycles +
+                                (problem->gathered_rows ? gather_row_cycles * tile.height : 0));
+  tile.between_us = cycles_to_us(
+      profile, job_cycles + job_row_cycles * tile.height +
+                   (problem->activates ? activate_cycles + activate_row_cycles * tile.height : 0));
 
   const double all_weight_bytes = live_experts(problem) * problem->n * problem->k;
+  const double input_rows =
+      problem->gathered_rows ? problem->gathered_rows : problem->expected_rows;
+  const double output_row_bytes = problem->n * (problem->activates ? 0.5 : 2.0);
   const double all_bytes = all_weight_bytes * (1 + reread * (tile.readers - 1)) +
-                           problem->expected_rows * (problem->k + 2.0 * problem->n);
+                           input_rows * problem->k + problem->expected_rows * output_row_bytes;
   const double bytes_per_us =
       profile->memory_gbps * 1e3 / (1 + crowding * pow(config->ctas - 1, 2));
   tile.memory_us = all_bytes / bytes_per_us / (tile.count * mg_ceil_div(problem->k, MG_GROUP_K));
@@ -134,9 +150,8 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
 }
 
 /* Of one CTA, while `resident` of them share its SM. */
-static double step_us(const mg_profile *profile, const tile_model *tile, double resident) {
-  return fmax(resident * join(tile->compute_us, tile->fetch_us),
-              cycles_to_us(profile, shortest_step_cycles));
+static double step_us(const tile_model *tile, double resident) {
+  return fmax(resident * join(tile->compute_us, tile->fetch_us), tile->loader_us);
 }
 
 static mg_split_policy make_policy(const mg_profile *profile, const mg_config *config,
@@ -145,7 +160,7 @@ static mg_split_policy make_policy(const mg_profile *profile, const mg_config *c
   const double move_us = cycles_to_us(profile, sums_bytes / partial_bytes);
   return (mg_split_policy){.peers = config->split,
                            .trim = config->trim,
-                           .step_us = (float)step_us(profile, tile, 1),
+                           .step_us = (float)step_us(tile, 1),
                            .memory_us = (float)tile->memory_us,
                            .base_us = (float)(split_us + move_us),
                            .peer_us = (float)(peer_us + move_us)};
@@ -158,8 +173,7 @@ static void add_waves(mg_cost *cost, const mg_profile *profile, const mg_config 
                       bool spread) {
   const double resident =
       spread ? ceil((double)workers * config->cluster / profile->sm_count) : config->ctas;
-  const double between_us = cycles_to_us(profile, job_cycles + job_row_cycles * tile->height);
-  const double sm_us = waves * (steps * step_us(profile, tile, resident) + between_us);
+  const double sm_us = waves * (steps * step_us(tile, resident) + tile->between_us);
   const double memory_us = waves * workers * steps * join(tile->memory_us, tile->l2_us);
   cost->sm_us += sm_us;
   cost->memory_us += memory_us;
@@ -183,7 +197,7 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
   if (tail)
     add_waves(&cost, profile, config, tile, 1 - smooth, shares, (double)steps * tail / shares,
               !waves || !config->queue);
-  double uneven_us = ramp * step_us(profile, tile, 1) * steps * (tail ? (double)tail / shares : 1);
+  double uneven_us = ramp * step_us(tile, 1) * steps * (tail ? (double)tail / shares : 1);
   if (waves && !config->queue)
     uneven_us += drift * tile->variation * cost.sm_us / sqrt(waves) + unfairness * cost.memory_us;
   cost.sm_us += uneven_us;

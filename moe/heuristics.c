@@ -59,8 +59,6 @@ static const char *find_fault(const mg_problem *problem, const mg_profile *profi
     return "its registers do not fit so many CTAs on an SM";
   if (config->ctas > CAPPED_CTAS && occupancy_is_capped(problem, profile))
     return "on this card, large batches with grouped scales need the registers of 2 CTAs per SM";
-  if (config->cluster == 3)
-    return "a cluster has 1, 2 or 4 CTAs";
   if (!launch->workers)
     return "the SM limit leaves no room for a cluster";
   if (problem->batch_invariant && (config->split != 1 || kernel->k_groups > 1))

@@ -20,11 +20,16 @@ static mg_problem packed_gemm(const mg_layer_problem *layer, int32_t n, int32_t 
                       .batch_invariant = layer->batch_invariant};
 }
 
+/* At most. Under expert parallelism few tokens have more than one row. */
+static int32_t expected_tokens(const mg_layer_problem *layer) {
+  return mg_clamp(layer->max_tokens, 1, layer->expected_rows);
+}
+
 static mg_problem w13_gemm(const mg_layer_problem *layer, bool fuse, bool gather) {
   mg_problem problem = packed_gemm(layer, 2 * layer->intermediate, layer->hidden, MG_BF16);
   if (mg_reads_slabs(layer))
     problem.capacity = (mg_routing){NULL, MG_MASKED, layer->experts, layer->max_tokens, 1};
-  problem.gathers = gather;
+  problem.gathered_rows = gather ? expected_tokens(layer) : 0;
   problem.activates = fuse;
   problem.alternating = layer->alternating;
   return problem;
@@ -41,7 +46,7 @@ static mg_candidate best_launch(const mg_problem *problem, const mg_profile *pro
 static double predict_us(const mg_layer_problem *layer, const mg_profile *profile,
                          const mg_layer_choice *choice) {
   const double rows = layer->expected_rows;
-  const double copies = choice->gather ? mg_min(layer->max_tokens, layer->expected_rows) : rows;
+  const double copies = choice->gather ? expected_tokens(layer) : rows;
   const double bytes_per_activation = 2 * sizeof(uint16_t) + sizeof(uint8_t);
   return choice->w13.cost.total_us + mg_predict_pass(profile, copies * layer->hidden) +
          (choice->fuse

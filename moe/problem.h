@@ -15,7 +15,9 @@ typedef struct {
   mg_type weight_type;
   mg_type output_type;
   bool batch_invariant;
-  bool gathers; /* These three describe a layer's w13. See mg_gemm. */
+
+  /* These describe a layer's w13. See mg_gemm. */
+  int32_t gathered_rows; /* How many rows of input it expects to gather from, or 0. */
   bool activates;
   bool alternating;
 } mg_problem;

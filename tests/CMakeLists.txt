@@ -1,7 +1,7 @@
 # One program tests the library. Suites named gpu_* are skipped where there is no Hopper GPU.
 file(GLOB sources CONFIGURE_DEPENDS support/*.c scales/*.c kernels/*.c moe/*.c plugin/*.c)
 if(NOT MOEGEMM_CUDA)
-  list(FILTER sources EXCLUDE REGEX "/streams\\.c$")
+  list(FILTER sources EXCLUDE REGEX "streams\\.c$")
 endif()
 
 add_executable(library_tests ${sources})

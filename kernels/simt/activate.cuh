@@ -21,8 +21,8 @@ MG_DEVICE float at_most(float value, float limit) {
   return value;
 }
 
-MG_DEVICE float at_least(float value, float limit) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(limit));
+MG_DEVICE float within(float value, float limit) {
+  asm("min.NaN.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(limit));
   return value;
 }
 
@@ -34,7 +34,7 @@ MG_DEVICE float approximate_exp2(float value) {
 MG_DEVICE float activate(const mg_activation &how, float gate, float up, float weight) {
   constexpr float LOG2_E = 1.44269504F;
   const float g = at_most(gate, how.limit);
-  const float u = at_least(at_most(up, how.limit), -how.limit);
+  const float u = within(up, how.limit);
   const float sigmoid = approximate_reciprocal(1 + approximate_exp2(-LOG2_E * how.alpha * g));
   return g * sigmoid * fmaf(u, weight, how.up_offset * weight);
 }

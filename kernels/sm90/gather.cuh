@@ -39,13 +39,18 @@ MG_DEVICE void gather_tokens(const Pipeline<K> &pipe, const mg_gemm &gemm, uint3
   const uint8_t *from = gemm.input + (blank ? 0 : col);
   const uint4 *list = (const uint4 *)(pipe.control().sources + my_row);
   to += swizzled_offset(my_row, lane % 8);
-#pragma unroll 2
-  for (int32_t row = 0; row < rows; row += ROUND_ROWS, to += ROUND_ROWS * MG_ROW_BYTES) {
-    const uint4 four = list[row / 4];
+  asm volatile("" : "+l"(from)); // Or the compiler adds its two terms anew for each row.
+  uint4 four = list[0];
+#pragma unroll
+  for (int32_t row = 0; row < K::ROWS; row += ROUND_ROWS) {
+    if (row >= rows)
+      break;
     const uint32_t sources[] = {four.x, four.y, four.z, four.w};
+    if (row + ROUND_ROWS < K::ROWS)
+      four = list[(row + ROUND_ROWS) / 4];
 #pragma unroll
     for (uint32_t i = 0; i < 4; i++)
-      copy_chunk_if(row + my_row < rows, (to ^ i * CHUNK_BYTES) + i * MG_ROW_BYTES,
+      copy_chunk_if(row < rows - my_row, (to ^ i * CHUNK_BYTES) + (row + i) * MG_ROW_BYTES,
                     from + (uint64_t)sources[i] * (uint32_t)gemm.input_stride, blank);
   }
 }

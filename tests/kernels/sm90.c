@@ -49,6 +49,9 @@ Test(gpu_sm90, every_height_on_one_sm) {
 Test(gpu_sm90, every_height_multicast) {
   check_every_height(MOEGEMM_TYPE_BF16, 5, "cluster=2");
 }
+Test(gpu_sm90, every_height_in_clusters_of_4) {
+  check_every_height(MOEGEMM_TYPE_BF16, 9, "cluster=4");
+}
 
 static void check_random_schedules(uint64_t first_seed) {
   for (uint64_t seed = first_seed; seed < first_seed + 40; seed++) {
@@ -60,7 +63,7 @@ static void check_random_schedules(uint64_t first_seed) {
     spec.layout = random_int(&state, 0, MOEGEMM_LAYOUT_MASKED);
     spec.n = 16 + 16 * random_size(&state, 40);
     spec.k = 16 + 16 * random_size(&state, 160);
-    spec.sm_limit = 2 + random_size(&state, 140);
+    spec.sm_limit = 4 + random_size(&state, 140);
 
     static const char *const splits[] = {"1", "auto", "2", "5", "16"};
     const uint64_t bits = random_bits(&state);
@@ -68,7 +71,7 @@ static void check_random_schedules(uint64_t first_seed) {
     (void)snprintf(
         choices, sizeof choices,
         "trim=%d,evict=%d,cluster=%d,queue=%d,pdl=%d,prefetch=%d,cohort=%d,stages=%d,split=%s",
-        (int)(bits >> 6 & 1), (int)(bits >> 7 & 1), 1 + (int)(bits & 1), (int)(bits >> 1 & 1),
+        (int)(bits >> 6 & 1), (int)(bits >> 7 & 1), 1 << (bits >> 40) % 3, (int)(bits >> 1 & 1),
         (int)(bits >> 2 & 1), (int)(bits >> 3 & 1), 1 + (int)(bits >> 4 & 3),
         3 + (int)((bits >> 8) % 10), splits[(bits >> 32) % 5]);
     check_forced(spec, FIRST_GPU_KERNEL + (int)(seed % (MG_KERNEL_COUNT - 1)), choices);

@@ -41,7 +41,7 @@ BACKEND_TEST(arguments, of_a_problem) {
   REFUSE_DESC(desc.weight_scale_type = MOEGEMM_TYPE_BF16, UNSUPPORTED, "weight_scale_type");
   REFUSE_DESC(desc.input_group = 64, UNSUPPORTED, "input_group is 64; supported: 128");
   REFUSE_DESC(desc.reserved = 1, INVALID, "reserved is 1");
-  REFUSE_DESC(desc.config = "cluster=3", INVALID, "cluster is \"3\"; allowed: 1, 2");
+  REFUSE_DESC(desc.config = "cluster=3", INVALID, "cluster is \"3\"; allowed: 1, 2, 4");
   REFUSE_DESC(desc.config = "kernel=best", INVALID, "allowed: cpu_e4m3, sm90_");
   REFUSE_DESC(desc.config = "stages", INVALID, "not key=value");
   REFUSE_DESC(desc.config =

@@ -35,11 +35,6 @@ static cudaGraphExec_t capture(const fixture *f, int calls) {
   return replay;
 }
 
-static void *copy_of_output(const fixture *f) {
-  return memcpy(backend_alloc(MOEGEMM_BACKEND_CPU, f->output.bytes), f->output.host,
-                f->output.bytes);
-}
-
 Test(gpu_streams, the_first_call_is_captured_and_replays_with_other_routing) {
   uint64_t state = 7;
   for (moegemm_layout layout = 0; layout <= MOEGEMM_LAYOUT_MASKED; layout++) {
@@ -63,7 +58,7 @@ Test(gpu_streams, a_thousand_runs_give_the_same_bits) {
   fixture *f = make(MOEGEMM_LAYOUT_OFFSETS, 2048, busy_schedule);
   fixture_run(f);
   fixture_check(f);
-  void *first = copy_of_output(f);
+  void *first = buffer_copy(&f->output);
   cudaGraphExec_t replay = capture(f, 1);
   for (int run = 0; run < 1000; run++) {
     cudaMemsetAsync(f->output.twin, POISON, f->output.bytes, f->args.stream);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { GUARD_BYTES = 1024, GROUP = 128, SPARE_ROWS = 3, BUFFERS = 8 };
+enum { SPARE_ROWS = 3, BUFFERS = 8 };
 
 static int32_t ceil_div(int32_t a, int32_t b) {
   return (a + b - 1) / b;
@@ -16,21 +16,6 @@ static bool is_masked(const fixture *f) {
 
 /* ---- Buffers ---- */
 
-static char *with_guard(void *memory) {
-  return (char *)memory - GUARD_BYTES;
-}
-static size_t guarded_bytes(const buffer *b) {
-  return b->bytes + (size_t)2 * GUARD_BYTES;
-}
-
-static buffer make_buffer(const fixture *f, int64_t count, size_t element_bytes) {
-  buffer b = {.bytes = (size_t)count * element_bytes};
-  b.host = (char *)backend_alloc(MOEGEMM_BACKEND_CPU, guarded_bytes(&b)) + GUARD_BYTES;
-  b.twin = (char *)backend_alloc(f->spec.backend, guarded_bytes(&b)) + GUARD_BYTES;
-  memset(with_guard(b.host), POISON, guarded_bytes(&b));
-  return b;
-}
-
 static buffer *buffer_at(fixture *f, int i) {
   buffer *all[BUFFERS] = {&f->index,         &f->input,  &f->input_scales, &f->weights,
                           &f->weight_scales, &f->output, &f->workspace,    &f->status};
@@ -40,29 +25,14 @@ static buffer *buffer_at(fixture *f, int i) {
 void fixture_upload(fixture *f) {
   memset(f->output.host, POISON, f->output.bytes);
   memset(f->status.host, 0, f->status.bytes);
-  for (int i = 0; i < BUFFERS; i++) {
-    const buffer *b = buffer_at(f, i);
-    backend_copy(f->spec.backend, with_guard(b->twin), with_guard(b->host), guarded_bytes(b));
-  }
-}
-
-static void check_guard(const fixture *f, const char *twin) {
-  uint8_t guard[GUARD_BYTES];
-  backend_copy(f->spec.backend, guard, twin, GUARD_BYTES);
-  for (int i = 0; i < GUARD_BYTES; i++)
-    if (guard[i] != POISON)
-      cr_assert_fail("a guard band was written");
+  for (int i = 0; i < BUFFERS; i++)
+    buffer_upload(buffer_at(f, i));
 }
 
 void fixture_download(fixture *f) {
-  backend_copy(f->spec.backend, f->output.host, f->output.twin, f->output.bytes);
-  backend_copy(f->spec.backend, f->status.host, f->status.twin, f->status.bytes);
-  const buffer *written[] = {&f->output, &f->workspace, &f->status};
-  for (int i = 0; i < 3; i++) {
-    const buffer *b = written[i];
-    check_guard(f, with_guard(b->twin));
-    check_guard(f, (char *)b->twin + b->bytes);
-  }
+  buffer_download(&f->output);
+  buffer_download(&f->status);
+  buffer_check_guards(&f->workspace);
 }
 
 /* ---- Scales ---- */
@@ -78,7 +48,7 @@ static int64_t lay_out_scales(const fixture *f, int32_t slabs, int32_t rows, buf
       [REVERSED] = {-rows * cols, -cols, -1}};
   *strides = orders[f->spec.scales];
   const int64_t count = slabs * llabs(strides->expert);
-  *b = make_buffer(f, count, sizeof(float));
+  *b = buffer_create(f->spec.backend, count, sizeof(float));
   return f->spec.scales == REVERSED ? count - 1 : 0;
 }
 
@@ -209,12 +179,13 @@ static void make_buffers(fixture *f, const moegemm_gemm_info *info) {
                               .input_row_stride = spec->k + spec->row_padding,
                               .output_row_stride = spec->n + spec->row_padding,
                               .workspace_bytes = info->workspace_bytes};
-  f->index = make_buffer(f, info->index_length, sizeof(int32_t));
-  f->input = make_buffer(f, f->total_rows * args->input_row_stride, 1);
-  f->weights = make_buffer(f, spec->experts * info->weight_bytes, 1);
-  f->output = make_buffer(f, f->total_rows * args->output_row_stride, sizeof(uint16_t));
-  f->workspace = make_buffer(f, info->workspace_bytes, 1);
-  f->status = make_buffer(f, 1, sizeof(uint32_t));
+  f->index = buffer_create(f->spec.backend, info->index_length, sizeof(int32_t));
+  f->input = buffer_create(f->spec.backend, f->total_rows * args->input_row_stride, 1);
+  f->weights = buffer_create(f->spec.backend, spec->experts * info->weight_bytes, 1);
+  f->output =
+      buffer_create(f->spec.backend, f->total_rows * args->output_row_stride, sizeof(uint16_t));
+  f->workspace = buffer_create(f->spec.backend, info->workspace_bytes, 1);
+  f->status = buffer_create(f->spec.backend, 1, sizeof(uint32_t));
   const int64_t input_origin = lay_out_scales(f, f->total_rows / spec->rows, spec->rows,
                                               &f->input_scales, &args->input_scale_strides);
   const int64_t weight_origin = lay_out_scales(f, spec->experts, (int32_t)info->weight_scale_rows,
@@ -244,10 +215,8 @@ fixture *fixture_create(fixture_spec spec) {
 }
 
 void fixture_destroy(fixture *f) {
-  for (int i = 0; i < BUFFERS; i++) {
-    free(with_guard(buffer_at(f, i)->host));
-    backend_free(f->spec.backend, with_guard(buffer_at(f, i)->twin));
-  }
+  for (int i = 0; i < BUFFERS; i++)
+    buffer_destroy(buffer_at(f, i));
   EXPECT_OK(api()->destroy_plan(f->plan, &error));
   free(f->owners);
   free(f);

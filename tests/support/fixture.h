@@ -2,7 +2,8 @@
 #ifndef MG_TESTS_FIXTURE_H
 #define MG_TESTS_FIXTURE_H
 
-#include "tests/support/backend.h"
+#include "tests/support/buffer.h"
+#include "tests/support/formats.h"
 
 #include <stdbool.h>
 
@@ -27,13 +28,6 @@ typedef struct {
   const char *config;
   uint64_t seed;
 } fixture_spec;
-
-/* Host bytes, and their twin on the backend. Both have guard bands before and after. */
-typedef struct {
-  void *host;
-  void *twin;
-  size_t bytes;
-} buffer;
 
 typedef struct {
   fixture_spec spec;
@@ -66,10 +60,5 @@ void fixture_check(const fixture *f);
 
 /* All of the above, with garbage in the unowned rows. */
 void check_gemm(fixture_spec spec);
-
-double e4m3_value(uint8_t bits);
-double output_value(uint16_t bits, moegemm_type type);
-
-enum { POISON = 0xFF }; /* A NaN in every format. */
 
 #endif

@@ -3,33 +3,8 @@
 
 #include <math.h>
 
-enum { GROUP = 128 };
-
 /* Tensor cores align the products of a group to the largest, and drop their low bits. */
 static const double tensor_core_error = 0x1p-11;
-
-static double decode(unsigned bits, int exponent_bits, int fraction_bits) {
-  const int exponent = (int)(bits >> fraction_bits) & ((1 << exponent_bits) - 1);
-  const double fraction = ldexp(bits & ((1U << fraction_bits) - 1), -fraction_bits);
-  const int bias = (1 << (exponent_bits - 1)) - 1;
-  const double magnitude =
-      exponent ? ldexp(1 + fraction, exponent - bias) : ldexp(fraction, 1 - bias);
-  return bits >> (exponent_bits + fraction_bits) ? -magnitude : magnitude;
-}
-
-double e4m3_value(uint8_t bits) {
-  return (bits & 0x7F) == 0x7F ? NAN : decode(bits, 4, 3);
-}
-
-double output_value(uint16_t bits, moegemm_type type) {
-  const bool half = type == MOEGEMM_TYPE_FP16;
-  const int infinity = half ? 0x7C00 : 0x7F80;
-  if ((bits & 0x7FFF) > infinity)
-    return NAN;
-  if ((bits & 0x7FFF) == infinity)
-    return bits >> 15 ? -INFINITY : INFINITY;
-  return half ? decode(bits, 5, 10) : decode(bits, 8, 7);
-}
 
 typedef struct {
   double value;

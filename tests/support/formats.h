@@ -1,0 +1,25 @@
+/* Number formats and the quantizer, written anew so that tests share no code with the backends. */
+#ifndef MG_TESTS_FORMATS_H
+#define MG_TESTS_FORMATS_H
+
+#include <moegemm.h>
+#include <stdbool.h>
+
+enum { GROUP = 128 };
+
+double e4m3_value(uint8_t bits);
+double output_value(uint16_t bits, moegemm_type type);
+
+/* The nearest value of a floating-point type, ties to even, given that it does not overflow. */
+double round_to(double value, moegemm_type type);
+
+size_t type_bytes(moegemm_type type);
+
+/* Elements of an array of any floating-point type. Storing rounds. */
+double get_number(const void *array, moegemm_type type, int64_t index);
+void put_number(void *array, moegemm_type type, int64_t index, double value);
+
+/* Replaces up to GROUP finite values by their E4M3 values, and returns their scale. */
+float quantize_values(double *values, int32_t count, bool power_of_two);
+
+#endif

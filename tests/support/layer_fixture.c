@@ -1,0 +1,300 @@
+#include "tests/support/layer_fixture.h"
+
+#include "tests/support/random.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { FIRST_EXPERT = 5, FOREIGN_AFTER = 3 };
+
+static bool is_masked(const layer_fixture *f) {
+  return f->spec.desc.form == MOEGEMM_LAYER_MASKED;
+}
+static void *host(const layer_fixture *f, int which) {
+  return f->buffers[which].host;
+}
+static int32_t all_experts(const layer_fixture *f) {
+  return FIRST_EXPERT + (int32_t)f->spec.desc.experts + FOREIGN_AFTER;
+}
+
+float *layer_input_scale(const layer_fixture *f, int32_t row, int32_t group) {
+  const moegemm_strides *strides = &f->args.input_scale_strides;
+  return (float *)host(f, INPUT_SCALES) + row / f->spec.tokens * strides->expert +
+         row % f->spec.tokens * strides->row + group * strides->col;
+}
+
+uint16_t *layer_output(const layer_fixture *f, int32_t row) {
+  return (uint16_t *)host(f, OUTPUT) + row * f->args.output_row_stride;
+}
+
+/* ---- Routing ---- */
+
+/* The map turns the local experts round. */
+static int32_t local_expert(const layer_fixture *f, int64_t id) {
+  const int64_t experts = f->spec.desc.experts;
+  const int64_t local = f->spec.share == ALL_LOCAL ? id : id - FIRST_EXPERT;
+  if (local < 0 || local >= experts)
+    return -1;
+  return (int32_t)(f->spec.share == BY_MAP ? experts - 1 - local : local);
+}
+
+void layer_set_id(layer_fixture *f, int32_t slot, int64_t id, int32_t local) {
+  if (f->spec.desc.id_type == MOEGEMM_TYPE_INT64)
+    ((int64_t *)host(f, IDS))[slot] = id;
+  else
+    ((int32_t *)host(f, IDS))[slot] = (int32_t)id;
+  f->experts[slot] = local;
+}
+
+/* Tokens go round the experts that still want rows. */
+static void route_by_counts(layer_fixture *f) {
+  int32_t slot = 0;
+  for (int32_t round = 0; round < f->rows; round++)
+    for (int32_t expert = 0; expert < f->spec.desc.experts; expert++)
+      if (round < f->spec.counts[expert])
+        layer_set_id(f, slot++, expert, expert);
+  while (slot < f->rows)
+    layer_set_id(f, slot++, -1, -1);
+}
+
+static void fill_slabs(layer_fixture *f, uint64_t *state) {
+  const int32_t capacity = f->spec.tokens;
+  for (int32_t expert = 0; expert < f->spec.desc.experts; expert++) {
+    const int32_t count = f->spec.counts ? f->spec.counts[expert] : random_size(state, capacity);
+    ((int32_t *)host(f, COUNTS))[expert] = count;
+    for (int32_t row = 0; row < capacity; row++)
+      f->experts[expert * capacity + row] = row < count ? expert : -1;
+  }
+}
+
+void layer_draw_routing(layer_fixture *f, uint64_t seed) {
+  if (is_masked(f)) {
+    fill_slabs(f, &seed);
+    return;
+  }
+  const int32_t experts = (int32_t)f->spec.desc.experts;
+  for (int32_t slot = 0; slot < f->rows * f->slots; slot++) {
+    const int32_t id = f->spec.share == ALL_LOCAL ? random_size(&seed, experts - 1)
+                                                  : random_int(&seed, -1, all_experts(f));
+    layer_set_id(f, slot, id, local_expert(f, id));
+    put_number(host(f, ROUTER_WEIGHTS), f->spec.desc.router_weight_type, slot,
+               random_int(&seed, 100, 1000) / 1000.0);
+  }
+  if (f->spec.counts)
+    route_by_counts(f);
+}
+
+void layer_spoil_unused(layer_fixture *f) {
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  const size_t row_bytes = (size_t)f->args.input_row_stride * type_bytes(desc->input_type);
+  for (int32_t row = 0; row < f->rows; row++) {
+    bool used = false;
+    for (int32_t slot = row * f->slots; slot < (row + 1) * f->slots; slot++) {
+      used |= f->experts[slot] >= 0;
+      if (f->experts[slot] < 0)
+        put_number(host(f, ROUTER_WEIGHTS), desc->router_weight_type, slot, NAN);
+    }
+    if (used)
+      continue;
+    memset((char *)host(f, INPUT) + (size_t)row * row_bytes, POISON, row_bytes);
+    for (int32_t group = 0; group < f->info.input_scale_cols; group++)
+      *layer_input_scale(f, row, group) = row % 2 ? NAN : INFINITY;
+  }
+}
+
+/* ---- Operands ---- */
+
+/* Inputs span few exponents and weights are small integers, so that the tensor cores' sums for w13
+ * lose nothing, and few activations round otherwise than in FP64. */
+static double random_value(uint64_t *state) {
+  const int32_t draw = random_int(state, -192, 191);
+  return (draw < 0 ? draw - 64 : draw + 64) / 256.0;
+}
+
+static void fill_input(layer_fixture *f, uint64_t *state) {
+  const moegemm_type type = f->spec.desc.input_type;
+  for (int32_t row = 0; row < f->rows; row++) {
+    double size = 1;
+    for (int32_t col = 0; col < f->spec.desc.hidden; col++) {
+      if (col % GROUP == 0) {
+        size = random_int(state, 20, 160) / 64.0;
+        *layer_input_scale(f, row, col / GROUP) = (float)(size / 256);
+      }
+      put_number(host(f, INPUT), type, row * f->args.input_row_stride + col,
+                 random_value(state) * (type == MOEGEMM_TYPE_E4M3 ? 256 : size));
+    }
+  }
+}
+
+/* Outputs come to about `gain` times the inputs. */
+static void fill_weights(const buffer *weights, const buffer *scales, int64_t k, double gain,
+                         uint64_t *state) {
+  static const uint8_t small_integers[] = {0x00, 0x38, 0x40, 0x44, 0x80, 0xB8, 0xC0, 0xC4};
+  for (size_t i = 0; i < weights->bytes; i++)
+    ((uint8_t *)weights->host)[i] = small_integers[random_bits(state) % 8];
+  for (size_t i = 0; i < scales->bytes / sizeof(float); i++)
+    ((float *)scales->host)[i] =
+        (float)(gain * random_int(state, 200, 800) / 1e3 / sqrt((double)k));
+}
+
+static void fill_numbers(const buffer *b, moegemm_type type, double size, uint64_t *state) {
+  for (size_t i = 0; i < b->bytes / type_bytes(type); i++)
+    put_number(b->host, type, (int64_t)i, size * random_value(state));
+}
+
+static void fill_operands(layer_fixture *f) {
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  uint64_t state = f->spec.seed;
+  /* Gates and ups often pass the limits of the clamps. */
+  fill_weights(&f->buffers[W13], &f->buffers[W13_SCALES], desc->hidden, 8, &state);
+  fill_weights(&f->buffers[W2], &f->buffers[W2_SCALES], desc->intermediate, 0.1, &state);
+  fill_numbers(&f->buffers[W13_BIAS], desc->bias_type, 3, &state);
+  fill_numbers(&f->buffers[W2_BIAS], desc->bias_type, 2, &state);
+  fill_input(f, &state);
+  fill_numbers(&f->buffers[ADDEND], desc->output_type, 2, &state);
+  for (int32_t id = 0; id < all_experts(f); id++)
+    ((int32_t *)host(f, EXPERT_MAP))[id] = local_expert(f, id);
+}
+
+/* ---- Making and running ---- */
+
+static void *add_buffer(layer_fixture *f, int which, int64_t count, moegemm_type type) {
+  f->buffers[which] = buffer_create(f->spec.backend, count, type_bytes(type));
+  return f->buffers[which].twin;
+}
+
+static moegemm_expert_weights add_weights(layer_fixture *f, int which,
+                                          const moegemm_weight_info *info, int64_t n) {
+  const int64_t experts = f->spec.desc.experts;
+  const void *bias =
+      add_buffer(f, which + 2, f->spec.biases ? experts * n : 0, f->spec.desc.bias_type);
+  return (moegemm_expert_weights){
+      add_buffer(f, which, experts * info->bytes, MOEGEMM_TYPE_E4M3),
+      add_buffer(f, which + 1, experts * info->scale_rows * info->scale_cols, MOEGEMM_TYPE_FP32),
+      f->spec.biases ? bias : NULL};
+}
+
+static void add_routing(layer_fixture *f) {
+  const layer_spec *spec = &f->spec;
+  const int64_t slots = (int64_t)f->rows * f->slots;
+  const void *counts = add_buffer(f, COUNTS, spec->desc.experts, MOEGEMM_TYPE_INT32);
+  const void *ids = add_buffer(f, IDS, slots, spec->desc.id_type);
+  const void *weights = add_buffer(f, ROUTER_WEIGHTS, slots, spec->desc.router_weight_type);
+  const void *map = add_buffer(f, EXPERT_MAP, all_experts(f), MOEGEMM_TYPE_INT32);
+  f->args.counts = is_masked(f) ? counts : NULL;
+  f->args.topk_ids = is_masked(f) ? NULL : ids;
+  f->args.topk_weights = is_masked(f) ? NULL : weights;
+  f->args.first_expert = spec->share == BY_RANGE ? FIRST_EXPERT : 0;
+  f->args.expert_map = spec->share == BY_MAP ? map : NULL;
+  f->args.expert_map_length = spec->share == BY_MAP ? all_experts(f) : 0;
+}
+
+static void add_operands(layer_fixture *f) {
+  const layer_spec *spec = &f->spec;
+  const moegemm_layer_desc *desc = &spec->desc;
+  moegemm_layer_args *args = &f->args;
+  const int64_t stride = desc->hidden + spec->row_padding;
+  const int64_t groups = f->info.input_scale_cols;
+  const void *scales = add_buffer(f, INPUT_SCALES, f->rows * groups, MOEGEMM_TYPE_FP32);
+  const void *addend =
+      add_buffer(f, ADDEND, spec->addend ? f->rows * stride : 0, desc->output_type);
+  args->struct_size = sizeof *args;
+  args->tokens = spec->tokens;
+  args->input = add_buffer(f, INPUT, f->rows * stride, desc->input_type);
+  args->input_scales = desc->input_type == MOEGEMM_TYPE_E4M3 ? scales : NULL;
+  args->output = add_buffer(f, OUTPUT, f->rows * stride, desc->output_type);
+  args->addend = spec->addend ? addend : NULL;
+  args->input_row_stride = args->output_row_stride = args->addend_row_stride = stride;
+  args->input_scale_strides = spec->column_major_scales
+                                  ? (moegemm_strides){spec->tokens * groups, 1, spec->tokens}
+                                  : (moegemm_strides){spec->tokens * groups, groups, 1};
+  args->w13 = add_weights(f, W13, &f->info.w13, 2 * desc->intermediate);
+  args->w2 = add_weights(f, W2, &f->info.w2, desc->hidden);
+  args->device_status = add_buffer(f, STATUS, 1, MOEGEMM_TYPE_INT32);
+}
+
+static void add_plan(layer_fixture *f) {
+  moegemm_context *context = open_context(f->spec.backend, f->spec.sm_limit);
+  f->info.struct_size = sizeof f->info;
+  EXPECT_OK(api()->query_layer(context, &f->spec.desc, &f->info, &error));
+  EXPECT_OK(api()->plan_layer(context, &f->spec.desc, &f->plan, &error));
+  EXPECT_OK(api()->destroy_context(context, &error));
+  f->args.workspace = add_buffer(f, WORKSPACE, f->info.workspace_bytes, MOEGEMM_TYPE_E4M3);
+  f->args.workspace_bytes = f->info.workspace_bytes;
+}
+
+void layer_replan(layer_fixture *f, moegemm_choice fuse, moegemm_choice gather,
+                  const char *w13_config) {
+  EXPECT_OK(api()->destroy_layer_plan(f->plan, &error));
+  buffer_destroy(&f->buffers[WORKSPACE]);
+  f->spec.desc.fuse = fuse;
+  f->spec.desc.gather = gather;
+  f->spec.desc.w13_config = w13_config;
+  add_plan(f);
+}
+
+static void fill_in(moegemm_type *type, moegemm_type usual) {
+  *type = *type ? *type : usual;
+}
+
+layer_fixture *layer_create(layer_spec spec) {
+  moegemm_layer_desc *desc = &spec.desc;
+  desc->struct_size = sizeof *desc;
+  spec.tokens = spec.tokens ? spec.tokens : (int32_t)desc->max_tokens;
+  layer_fixture *f = backend_alloc(MOEGEMM_BACKEND_CPU, sizeof *f);
+  *f = (layer_fixture){.spec = spec};
+  add_plan(f); /* With the library's defaults, which must be these: */
+  desc = &f->spec.desc;
+  fill_in(&desc->input_type, MOEGEMM_TYPE_BF16);
+  fill_in(&desc->output_type,
+          desc->input_type == MOEGEMM_TYPE_FP16 ? MOEGEMM_TYPE_FP16 : MOEGEMM_TYPE_BF16);
+  fill_in(&desc->id_type, MOEGEMM_TYPE_INT32);
+  fill_in(&desc->router_weight_type, MOEGEMM_TYPE_FP32);
+  fill_in(&desc->bias_type, desc->output_type);
+
+  f->rows = is_masked(f) ? (int32_t)desc->experts * spec.tokens : spec.tokens;
+  f->slots = is_masked(f) ? 1 : (int32_t)desc->top_k;
+  f->experts =
+      backend_alloc(MOEGEMM_BACKEND_CPU, sizeof(int32_t) * (size_t)f->rows * (size_t)f->slots);
+  add_operands(f);
+  add_routing(f);
+  fill_operands(f);
+  layer_draw_routing(f, spec.seed);
+  return f;
+}
+
+void layer_destroy(layer_fixture *f) {
+  for (int i = 0; i < LAYER_BUFFERS; i++)
+    buffer_destroy(&f->buffers[i]);
+  EXPECT_OK(api()->destroy_layer_plan(f->plan, &error));
+  free(f->experts);
+  free(f);
+}
+
+void layer_upload(layer_fixture *f) {
+  memset(host(f, OUTPUT), POISON, f->buffers[OUTPUT].bytes);
+  memset(host(f, STATUS), 0, f->buffers[STATUS].bytes);
+  for (int i = 0; i < LAYER_BUFFERS; i++)
+    buffer_upload(&f->buffers[i]);
+}
+
+void layer_download(layer_fixture *f) {
+  buffer_download(&f->buffers[OUTPUT]);
+  buffer_download(&f->buffers[STATUS]);
+  buffer_check_guards(&f->buffers[WORKSPACE]);
+}
+
+void layer_run(layer_fixture *f) {
+  layer_upload(f);
+  EXPECT_OK(api()->run_layer(f->plan, &f->args, &error));
+  layer_download(f);
+}
+
+void check_layer(layer_spec spec) {
+  layer_fixture *f = layer_create(spec);
+  layer_spoil_unused(f);
+  layer_run(f);
+  layer_check(f);
+  cr_assert_eq(*(uint32_t *)host(f, STATUS), 0);
+  layer_destroy(f);
+}

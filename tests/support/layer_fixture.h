@@ -1,0 +1,81 @@
+/* One layer through the vtable, with random operands, guard bands and a check of its own in FP64.
+ */
+#ifndef MG_TESTS_LAYER_FIXTURE_H
+#define MG_TESTS_LAYER_FIXTURE_H
+
+#include "tests/support/buffer.h"
+#include "tests/support/formats.h"
+
+typedef enum { ALL_LOCAL, BY_RANGE, BY_MAP } expert_share;
+
+typedef struct {
+  moegemm_backend backend;
+  moegemm_layer_desc desc;
+  int32_t tokens;        /* Default: desc.max_tokens. */
+  const int32_t *counts; /* Rows of each expert, if masked, or of tokens with a top_k of 1. */
+  expert_share share;    /* Otherwise ids are random. Unless ALL_LOCAL, some are foreign or -1. */
+  bool biases;
+  bool addend;
+  bool column_major_scales;
+  int32_t row_padding; /* Elements after each row of the input, addend and output. */
+  int32_t sm_limit;
+  uint64_t seed;
+} layer_spec;
+
+enum {
+  INPUT,
+  INPUT_SCALES,
+  W13,
+  W13_SCALES,
+  W13_BIAS,
+  W2,
+  W2_SCALES,
+  W2_BIAS,
+  COUNTS,
+  IDS,
+  ROUTER_WEIGHTS,
+  EXPERT_MAP,
+  ADDEND,
+  OUTPUT,
+  WORKSPACE,
+  STATUS,
+  LAYER_BUFFERS
+};
+
+typedef struct {
+  layer_spec spec; /* With every type filled in. */
+  moegemm_layer_plan *plan;
+  moegemm_layer_info info;
+  moegemm_layer_args args; /* For the twins. */
+  int32_t rows;            /* Of the input and the output. */
+  int32_t slots;           /* Of each row: top_k, or 1 if masked. */
+  int32_t *experts;        /* Each slot's local expert, or -1. */
+  buffer buffers[LAYER_BUFFERS];
+} layer_fixture;
+
+layer_fixture *layer_create(layer_spec spec);
+void layer_destroy(layer_fixture *f);
+
+/* Replaces the plan by one for the same layer with other pins. */
+void layer_replan(layer_fixture *f, moegemm_choice fuse, moegemm_choice gather,
+                  const char *w13_config);
+
+/* These change or point to the host's bytes. */
+void layer_draw_routing(layer_fixture *f, uint64_t seed);
+void layer_set_id(layer_fixture *f, int32_t slot, int64_t id, int32_t local_expert);
+void layer_spoil_unused(layer_fixture *f); /* Rows without an expert, and skipped slots' weights. */
+float *layer_input_scale(const layer_fixture *f, int32_t row, int32_t group);
+uint16_t *layer_output(const layer_fixture *f, int32_t row);
+
+/* Upload also poisons the output. Download also checks the guard bands. */
+void layer_upload(layer_fixture *f);
+void layer_download(layer_fixture *f);
+void layer_run(layer_fixture *f); /* Upload, run and download. */
+
+/* Live rows are right, and no other byte of the output was written. */
+void layer_check(const layer_fixture *f);
+
+/* All of the above, with garbage wherever it may be. Nothing may be clamped. */
+void check_layer(layer_spec spec);
+
+#endif

@@ -1,0 +1,159 @@
+/* The layer fixture's check: the header's formulas in FP64. */
+#include "tests/support/layer_fixture.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Relative L2 errors. Rounding the output to BF16 makes 2e-3. An activation at a tie may round to
+ * the other E4M3, up to an eighth away, which is rare but shows in its own row. */
+static const double whole_tolerance = 4e-3;
+static const double row_tolerance = 5e-2;
+
+typedef struct {
+  const layer_fixture *f;
+  double e4m3[256];
+  double *input;
+  double *gate_up;
+  double *activations;
+  double *products;
+  double *sum;
+} reference;
+
+static double number(const layer_fixture *f, int which, moegemm_type type, int64_t index) {
+  return f->buffers[which].bytes ? get_number(f->buffers[which].host, type, index) : 0;
+}
+
+/* Leaves the values that the quantized ones stand for. */
+static void pass_through_e4m3(const layer_fixture *f, double *values, int64_t count) {
+  for (int64_t first = 0; first < count; first += GROUP) {
+    const int32_t length = (int32_t)(count - first < GROUP ? count - first : GROUP);
+    const float scale = quantize_values(values + first, length, f->spec.desc.scale_rounding);
+    for (int32_t i = 0; i < length; i++)
+      values[first + i] *= scale;
+  }
+}
+
+static void read_input(const reference *r, int32_t row) {
+  const layer_fixture *f = r->f;
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  const bool quantized = desc->input_type == MOEGEMM_TYPE_E4M3;
+  for (int32_t col = 0; col < desc->hidden; col++)
+    r->input[col] = number(f, INPUT, desc->input_type, row * f->args.input_row_stride + col) *
+                    (quantized ? *layer_input_scale(f, row, col / GROUP) : 1);
+  if (!quantized)
+    pass_through_e4m3(f, r->input, desc->hidden);
+}
+
+static void multiply(const reference *r, int which, int32_t expert, const double *from, int64_t k,
+                     double *to, int64_t n, moegemm_type type) {
+  const moegemm_weight_info *info = which == W13 ? &r->f->info.w13 : &r->f->info.w2;
+  for (int64_t col = 0; col < n; col++) {
+    const uint8_t *weights = (uint8_t *)r->f->buffers[which].host + (expert * n + col) * k;
+    const float *scales = (float *)r->f->buffers[which + 1].host +
+                          (expert * info->scale_rows + col / GROUP) * info->scale_cols;
+    double sum = 0;
+    for (int64_t i = 0; i < k; i++)
+      sum += from[i] * r->e4m3[weights[i]] * scales[i / GROUP];
+    to[col] = round_to(sum, type);
+  }
+}
+
+static double activate(const moegemm_layer_desc *desc, double gate, double up) {
+  if (desc->activation == MOEGEMM_ACTIVATION_SILU)
+    return gate / (1 + exp(-gate)) * up;
+  const bool oss = desc->activation == MOEGEMM_ACTIVATION_GPT_OSS;
+  const double limit = desc->activation_limit > 0 ? desc->activation_limit : oss ? 7 : 10;
+  const double alpha = desc->activation_alpha > 0 ? desc->activation_alpha : oss ? 1.702 : 1;
+  const double g = fmin(gate, limit);
+  return g / (1 + exp(-alpha * g)) * (fmax(fmin(up, limit), -limit) + oss);
+}
+
+static void add_expert(const reference *r, int32_t expert, double weight) {
+  const layer_fixture *f = r->f;
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  const int64_t hidden = desc->hidden;
+  const int64_t width = desc->intermediate;
+  const bool before = desc->weighting == MOEGEMM_WEIGHT_BEFORE_W2;
+  const bool alternating = desc->gate_order == MOEGEMM_GATE_ALTERNATING;
+  multiply(r, W13, expert, r->input, hidden, r->gate_up, 2 * width, MOEGEMM_TYPE_BF16);
+  for (int64_t col = 0; col < 2 * width; col++)
+    r->gate_up[col] += number(f, W13_BIAS, desc->bias_type, 2 * width * expert + col);
+  for (int64_t i = 0; i < width; i++)
+    r->activations[i] = activate(desc, r->gate_up[alternating ? 2 * i : i],
+                                 r->gate_up[alternating ? 2 * i + 1 : width + i]) *
+                        (before ? weight : 1);
+  pass_through_e4m3(f, r->activations, width);
+  multiply(r, W2, expert, r->activations, width, r->products, hidden, desc->output_type);
+  for (int64_t col = 0; col < hidden; col++)
+    r->sum[col] += (before ? 1 : weight) * r->products[col] +
+                   weight * number(f, W2_BIAS, desc->bias_type, expert * hidden + col);
+}
+
+static void compute_row(const reference *r, int32_t row) {
+  const layer_fixture *f = r->f;
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  read_input(r, row);
+  for (int32_t col = 0; col < desc->hidden; col++)
+    r->sum[col] = number(f, ADDEND, desc->output_type, row * f->args.addend_row_stride + col);
+  for (int32_t slot = row * f->slots; slot < (row + 1) * f->slots; slot++)
+    if (f->experts[slot] >= 0)
+      add_expert(r, f->experts[slot],
+                 f->args.counts ? 1 : number(f, ROUTER_WEIGHTS, desc->router_weight_type, slot));
+}
+
+typedef struct {
+  double error; /* Both are sums of squares. */
+  double norm;
+} misfit;
+
+static void require_close(const layer_fixture *f, misfit m, double tolerance, int32_t row) {
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  if (!(m.error <= tolerance * tolerance * m.norm))
+    cr_assert_fail("row %d (-1: all) is off by %g (seed %llu, form %d, hidden %d, intermediate %d, "
+                   "SM limit %d, fuse %d, gather %d, w13 %s, w2 %s)",
+                   row, sqrt(m.error / m.norm), (unsigned long long)f->spec.seed, desc->form,
+                   (int)desc->hidden, (int)desc->intermediate, f->spec.sm_limit, f->info.fuse,
+                   f->info.gather, f->info.w13_config, f->info.w2_config);
+}
+
+static misfit check_row(const reference *r, int32_t row) {
+  const layer_fixture *f = r->f;
+  const bool live = !f->args.counts || f->experts[row] >= 0;
+  const int64_t cols = live ? f->spec.desc.hidden : 0;
+  const uint16_t *output = layer_output(f, row);
+  for (int64_t col = cols; col < f->args.output_row_stride; col++)
+    if (output[col] != 0xFFFF)
+      cr_assert_fail("row %d, column %d was written", row, (int)col);
+  if (live)
+    compute_row(r, row);
+  misfit m = {0, 0};
+  for (int64_t col = 0; col < cols; col++) {
+    m.error += pow(output_value(output[col], f->spec.desc.output_type) - r->sum[col], 2);
+    m.norm += r->sum[col] * r->sum[col];
+  }
+  require_close(f, m, row_tolerance, row);
+  return m;
+}
+
+void layer_check(const layer_fixture *f) {
+  const int64_t hidden = f->spec.desc.hidden;
+  const int64_t width = f->spec.desc.intermediate;
+  double *memory =
+      backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)(3 * (hidden + width)) * sizeof(double));
+  reference r = {.f = f,
+                 .input = memory,
+                 .products = memory + hidden,
+                 .sum = memory + 2 * hidden,
+                 .activations = memory + 3 * hidden,
+                 .gate_up = memory + 3 * hidden + width};
+  for (int bits = 0; bits < 256; bits++)
+    r.e4m3[bits] = e4m3_value((uint8_t)bits);
+  misfit whole = {0, 0};
+  for (int32_t row = 0; row < f->rows; row++) {
+    const misfit m = check_row(&r, row);
+    whole.error += m.error;
+    whole.norm += m.norm;
+  }
+  require_close(f, whole, whole_tolerance, -1);
+  free(memory);
+}
