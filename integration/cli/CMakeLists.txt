@@ -1,21 +1,25 @@
 # The moegemm command. Everything but main() is a static library, which the tests link too.
 
-# The built-in cases become the bytes of a C array.
-set(case_table ${CMAKE_CURRENT_SOURCE_DIR}/cases/gemm-cases.tsv)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${case_table})
-file(READ ${case_table} case_bytes HEX)
-string(REGEX REPLACE "(..)" "0x\\1,\n" case_bytes "${case_bytes}")
-file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/gemm-cases.inc CONTENT "${case_bytes}")
+# The built-in cases become the bytes of C arrays.
+foreach(name gemm-cases layer-cases)
+  set(case_table ${CMAKE_CURRENT_SOURCE_DIR}/cases/${name}.tsv)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${case_table})
+  file(READ ${case_table} case_bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1,\n" case_bytes "${case_bytes}")
+  file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.inc CONTENT "${case_bytes}")
+endforeach()
 
 add_library(moegemm_cli STATIC
   help.c host.c load_cases.c options.c
-  cases/case_file.c cases/cases.c cases/fields.c cases/routing.c
-  commands/bench.c commands/case_report.c commands/explain.c commands/info.c commands/tune.c
-  commands/validate.c
+  cases/case_file.c cases/cases.c cases/fields.c cases/models.c cases/routing.c cases/schema.c
+  commands/bench.c commands/case_report.c commands/explain.c commands/info.c
+  commands/layer_cells.c commands/tune.c commands/validate.c
   cublaslt/operands.c
   device/cpu.c device/pool.c device/timing.c
+  layer/draw.c layer/layer.c layer/pins.c layer/unfused.c
   text/console.c text/encoding.c text/report.c text/sheet.c text/words.c
-  trial/check.c trial/peer.c trial/placement.c trial/problem.c trial/ranking.c trial/trial.c)
+  trial/buffers.c trial/check.c trial/gemm_trial.c trial/layer_trial.c trial/peer.c
+  trial/placement.c trial/problem.c trial/ranking.c trial/trial.c)
 target_include_directories(moegemm_cli
   PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(moegemm_cli PUBLIC $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)

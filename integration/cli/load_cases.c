@@ -1,10 +1,17 @@
 #include <inttypes.h>
 
+#include "cases/models.h"
+#include "layer/pins.h"
 #include "options.h"
+#include "text/report.h"
+
+#define DEFAULT_TOKENS "1,128,2048"
+
+enum { CLOSING_RANKS = 8 };
 
 static bool has_shape(const struct shape_options *shape) {
   return shape->n || shape->k || shape->rows_per_expert || shape->experts != NOT_GIVEN ||
-         shape->rows != NOT_GIVEN || shape->routing != NOT_GIVEN;
+         shape->rows != NOT_GIVEN;
 }
 
 bool uses_builtin_cases(const struct options *options) {
@@ -16,11 +23,10 @@ static bool set_rows(const struct options *options, struct gemm_case *gemm,
   const struct shape_options *shape = &options->shape;
   if (!shape->rows_per_expert) {
     gemm->experts = shape->experts;
-    const int32_t routing = shape->routing == NOT_GIVEN ? ROUTING_RANDOM : shape->routing;
-    route_rows(gemm, shape->rows, (enum routing)routing, options->seed);
+    route_rows(gemm, shape->rows, routing_of(options), options->seed);
     return true;
   }
-  if (shape->experts != NOT_GIVEN || shape->rows != NOT_GIVEN || shape->routing != NOT_GIVEN)
+  if (shape->experts != NOT_GIVEN || shape->rows != NOT_GIVEN || options->routing != NOT_GIVEN)
     return FAIL(failure, "--rows-per-expert takes the place of --m, --experts and --routing");
   return parse_rows_per_expert("--rows-per-expert", shape->rows_per_expert, gemm, failure);
 }
@@ -29,18 +35,73 @@ static bool add_shape(const struct options *options, struct case_list *list,
                       struct failure *failure) {
   const struct shape_options *shape = &options->shape;
   const bool has_totals = shape->rows != NOT_GIVEN && shape->experts != NOT_GIVEN;
-  if (options->case_file)
-    return FAIL(failure, "give either --cases or a shape, not both");
   if (!shape->n || !shape->k || !(has_totals || shape->rows_per_expert))
     return FAIL(failure, "a shape needs --n, --k, and either --m with --experts or "
                          "--rows-per-expert");
 
-  struct gemm_case *gemm = add_case(list);
+  struct named_case *added = add_case(list);
+  struct gemm_case *gemm = &added->gemm;
   if (!parse_dimension("--n", shape->n, &gemm->n, failure) ||
       !parse_dimension("--k", shape->k, &gemm->k, failure) || !set_rows(options, gemm, failure))
     return false;
-  snprintf(gemm->name, sizeof gemm->name, "m%" PRId64 "-n%" PRId64 "-k%" PRId64 "-e%" PRId64,
+  snprintf(added->name, sizeof added->name, "m%" PRId64 "-n%" PRId64 "-k%" PRId64 "-e%" PRId64,
            total_rows(gemm), gemm->n, gemm->k, gemm->experts);
+  return true;
+}
+
+static bool add_model(const struct layer_options *layer, struct case_list *list,
+                      struct failure *failure) {
+  const struct sharding sharding = {
+      layer->expert_parallel == NOT_GIVEN ? 1 : layer->expert_parallel,
+      layer->tensor_parallel == NOT_GIVEN ? 1 : layer->tensor_parallel};
+  return add_model_cases((enum model)layer->model, sharding,
+                         layer->tokens ? layer->tokens : DEFAULT_TOKENS, list, failure);
+}
+
+/* --only looks among the GEMMs, unless it begins by naming layers alone. */
+static bool add_builtin(const struct options *options, struct case_list *list,
+                        struct failure *failure) {
+  if (!read_builtin_cases(options->layer.builtin ? LAYER_CASES : GEMM_CASES, list, failure))
+    return false;
+  if (options->only.count == 0 || starts_with_match(list, options->only.texts[0]))
+    return true;
+  struct case_list layers = {0};
+  const bool read = read_builtin_cases(LAYER_CASES, &layers, failure);
+  if (read && starts_with_match(&layers, options->only.texts[0])) {
+    free_cases(list);
+    *list = layers;
+  } else {
+    free_cases(&layers);
+  }
+  return read;
+}
+
+struct given_option {
+  const char *name;
+  bool given;
+};
+
+/* The index of the first that was given, from `start` on, or `count`. */
+static int find_given(const struct given_option *options, int count, int start) {
+  while (start < count && !options[start].given)
+    start++;
+  return start;
+}
+
+static bool check_one_source(const struct options *options, struct failure *failure) {
+  const struct layer_options *layer = &options->layer;
+  const struct given_option sources[] = {{"--cases", options->case_file != NULL},
+                                         {"--layers", layer->builtin},
+                                         {"--model", layer->model != NOT_GIVEN},
+                                         {"a shape", has_shape(&options->shape)}};
+  const int first = find_given(sources, LENGTH_OF(sources), 0);
+  const int second = find_given(sources, LENGTH_OF(sources), first + 1);
+  if (second < LENGTH_OF(sources))
+    return FAIL(failure, "give either %s or %s, not both", sources[first].name,
+                sources[second].name);
+  if (layer->model == NOT_GIVEN &&
+      (layer->tokens || layer->expert_parallel != NOT_GIVEN || layer->tensor_parallel != NOT_GIVEN))
+    return FAIL(failure, "--tokens, --ep and --tp need a --model");
   return true;
 }
 
@@ -48,15 +109,64 @@ static bool read_source(const struct options *options, struct case_list *list,
                         struct failure *failure) {
   if (has_shape(&options->shape))
     return add_shape(options, list, failure);
+  if (options->layer.model != NOT_GIVEN)
+    return add_model(&options->layer, list, failure);
   if (options->case_file)
     return read_case_file(options->case_file, list, failure);
-  return read_builtin_cases(list, failure);
+  return add_builtin(options, list, failure);
+}
+
+static bool adapt_gemms(const struct options *options, struct case_list *list,
+                        struct failure *failure) {
+  const struct layer_options *layer = &options->layer;
+  const struct given_option misplaced[] = {{"--like", layer->like != NOT_GIVEN},
+                                           {"--form", layer->form != NOT_GIVEN},
+                                           {"--input", layer->input_type != NOT_GIVEN},
+                                           {"--no-stages", layer->no_stages}};
+  const int first = find_given(misplaced, LENGTH_OF(misplaced), 0);
+  if (first < LENGTH_OF(misplaced))
+    return FAIL(failure,
+                "%s applies to layers, and these cases are GEMMs; see --layers and --model",
+                misplaced[first].name);
+  if (options->routing != NOT_GIVEN && !has_shape(&options->shape))
+    return FAIL(failure, "--routing needs layers or a shape; these GEMM cases have their own rows");
+  for (int i = 0; i < list->count && options->layout != NOT_GIVEN; i++)
+    list->cases[i].gemm.layout = options->layout;
+  return true;
+}
+
+static bool adapt_layers(const struct options *options, struct case_list *list,
+                         struct failure *failure) {
+  if (options->command == TUNE)
+    return FAIL(failure, "tune takes GEMMs, and these cases are layers; to compare a layer's "
+                         "plans, give bench several --config");
+  if (options->layout != NOT_GIVEN)
+    return FAIL(failure, "--layout applies to GEMMs, and these cases are layers; see --form");
+  if (options->all)
+    return FAIL(failure, "--all applies to GEMMs, and these cases are layers; see --config");
+  for (int i = 0; i < options->configs.count; i++) {
+    struct pins pins;
+    if (!parse_pins(options->configs.texts[i], &pins, failure))
+      return false;
+  }
+  for (int i = 0; i < list->count && options->layer.like != NOT_GIVEN; i++)
+    list->cases[i].layer.recipe = recipe_of((enum model)options->layer.like);
+  return true;
 }
 
 bool load_cases(const struct options *options, struct case_list *list, struct failure *failure) {
-  if (!read_source(options, list, failure))
-    return false;
-  for (int i = 0; i < list->count && options->layout != NOT_GIVEN; i++)
-    list->cases[i].layout = options->layout;
-  return select_cases(list, options->only.texts, options->only.count, failure);
+  return check_one_source(options, failure) && read_source(options, list, failure) &&
+         (list->kind == LAYER_CASES ? adapt_layers : adapt_gemms)(options, list, failure) &&
+         select_cases(list, options->only.texts, options->only.count, failure);
+}
+
+/* TSV and JSON hold one table, and a GEMM's --config and --layout mean nothing to a layer. */
+bool load_closing_cases(const struct options *options, struct case_list *list,
+                        struct failure *failure) {
+  const bool names_no_cases = uses_builtin_cases(options) && options->only.count == 0 &&
+                              !options->layer.builtin && options->layer.model == NOT_GIVEN;
+  if (options->command != BENCH || options->format != FORMAT_TABLE || !names_no_cases ||
+      !pins_nothing(options) || options->layout != NOT_GIVEN)
+    return true;
+  return add_model_cases(V4PRO, (struct sharding){CLOSING_RANKS, 1}, DEFAULT_TOKENS, list, failure);
 }

@@ -20,14 +20,30 @@ static bool run_command(const struct host *host, struct case_list *list) {
   return options->command == VALIDATE ? run_validate(host, list) : run_tune(host, list);
 }
 
+static bool run_closing_cases(const struct host *host) {
+  struct case_list list = {0};
+  struct failure failure;
+  if (!load_closing_cases(host->options, &list, &failure))
+    die("%s", failure.text);
+  bool succeeded = true;
+  if (list.count > 0) {
+    putchar('\n');
+    succeeded = run_command(host, &list);
+  }
+  free_cases(&list);
+  return succeeded;
+}
+
 static int run_on_host(const struct options *options, struct case_list *list) {
   struct host host;
   struct failure failure;
   bool succeeded = open_host(&host, options, &failure);
-  if (succeeded)
+  if (succeeded) {
     succeeded = run_command(&host, list);
-  else
+    succeeded &= run_closing_cases(&host);
+  } else {
     note("%s", failure.text);
+  }
   close_host(&host);
   return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cases/models.h"
 #include "text/report.h"
 
 enum { DEFAULT_ALIGNMENT = 128, MAX_ALIGNMENT = 65536 };
@@ -22,6 +23,10 @@ const struct choice BACKENDS[] = {
     {"cuda", MOEGEMM_BACKEND_CUDA}, {"cpu", MOEGEMM_BACKEND_CPU}, {NULL, 0}};
 const struct choice OUTPUT_TYPES[] = {
     {"bf16", MOEGEMM_TYPE_BF16}, {"fp16", MOEGEMM_TYPE_FP16}, {NULL, 0}};
+const struct choice LAYER_FORMS[] = {
+    {"routed", MOEGEMM_LAYER_ROUTED}, {"masked", MOEGEMM_LAYER_MASKED}, {NULL, 0}};
+static const struct choice INPUT_TYPES[] = {
+    {"bf16", MOEGEMM_TYPE_BF16}, {"e4m3", MOEGEMM_TYPE_E4M3}, {NULL, 0}};
 
 /* Exactly one of the pointers to a value is set, and it decides how the option is read. */
 struct option {
@@ -38,6 +43,7 @@ struct option {
 
 static bool find_option(struct options *o, const char *name, size_t length, struct option *found) {
   const struct range rows = {0, MOEGEMM_MAX_ROWS};
+  const struct range ranks = {1, MOEGEMM_MAX_LAYER_EXPERTS};
   const struct option table[] = {
       {"--format", EVERY, .choice = &o->format, .choices = FORMATS},
       {"--backend", EVERY, .choice = &o->backend, .choices = BACKENDS},
@@ -50,8 +56,17 @@ static bool find_option(struct options *o, const char *name, size_t length, stru
       {"--k", WITH_CASES, .text = &o->shape.k},
       {"--m", WITH_CASES, .integer = &o->shape.rows, .range = rows},
       {"--experts", WITH_CASES, .integer = &o->shape.experts, .range = {1, MOEGEMM_MAX_EXPERTS}},
-      {"--routing", WITH_CASES, .choice = &o->shape.routing, .choices = ROUTINGS},
+      {"--routing", WITH_CASES, .choice = &o->routing, .choices = ROUTINGS},
       {"--rows-per-expert", WITH_CASES, .text = &o->shape.rows_per_expert},
+      {"--layers", WITH_CASES, .flag = &o->layer.builtin},
+      {"--model", WITH_CASES, .choice = &o->layer.model, .choices = MODELS},
+      {"--tokens", WITH_CASES, .text = &o->layer.tokens},
+      {"--ep", WITH_CASES, .integer = &o->layer.expert_parallel, .range = ranks},
+      {"--tp", WITH_CASES, .integer = &o->layer.tensor_parallel, .range = ranks},
+      {"--like", WITH_CASES, .choice = &o->layer.like, .choices = MODELS},
+      {"--form", WITH_CASES, .choice = &o->layer.form, .choices = LAYER_FORMS},
+      {"--input", WITH_CASES, .choice = &o->layer.input_type, .choices = INPUT_TYPES},
+      {"--no-stages", 1 << BENCH, .flag = &o->layer.no_stages},
       {"--layout", WITH_CASES, .choice = &o->layout, .choices = LAYOUTS},
       {"--alignment", WITH_CASES, .integer = &o->alignment, .range = {1, MAX_ALIGNMENT}},
       {"--output", WITH_CASES, .choice = &o->output_type, .choices = OUTPUT_TYPES},
@@ -140,7 +155,14 @@ bool parse_options(const char *const *arguments, struct options *options, struct
   *options = (struct options){
       .format = FORMAT_TABLE,
       .backend = NOT_GIVEN,
-      .shape = {.experts = NOT_GIVEN, .rows = NOT_GIVEN, .routing = NOT_GIVEN},
+      .shape = {.experts = NOT_GIVEN, .rows = NOT_GIVEN},
+      .layer = {.model = NOT_GIVEN,
+                .expert_parallel = NOT_GIVEN,
+                .tensor_parallel = NOT_GIVEN,
+                .like = NOT_GIVEN,
+                .form = NOT_GIVEN,
+                .input_type = NOT_GIVEN},
+      .routing = NOT_GIVEN,
       .layout = NOT_GIVEN,
       .alignment = DEFAULT_ALIGNMENT,
       .output_type = MOEGEMM_TYPE_BF16,
@@ -155,4 +177,12 @@ bool parse_options(const char *const *arguments, struct options *options, struct
   if (options->configs.count == 0)
     options->configs.texts[options->configs.count++] = DEFAULT_CONFIG;
   return check_combination(options, failure);
+}
+
+bool pins_nothing(const struct options *options) {
+  return options->configs.count == 1 && same_word(options->configs.texts[0], DEFAULT_CONFIG);
+}
+
+enum routing routing_of(const struct options *options) {
+  return options->routing == NOT_GIVEN ? ROUTING_RANDOM : (enum routing)options->routing;
 }

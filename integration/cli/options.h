@@ -23,7 +23,17 @@ struct text_list {
 struct shape_options {
   const char *n, *k, *rows_per_expert;
   int64_t experts, rows;
-  int32_t routing;
+};
+
+/* What applies to layers alone. Numbers and choices may be NOT_GIVEN. */
+struct layer_options {
+  bool builtin;
+  int32_t model;
+  const char *tokens;
+  int64_t expert_parallel, tensor_parallel;
+  int32_t like; /* The model whose recipe every case follows. */
+  int32_t form, input_type;
+  bool no_stages;
 };
 
 /* Texts point into argv. */
@@ -39,6 +49,8 @@ struct options {
   const char *case_file;
   struct text_list only;
   struct shape_options shape;
+  struct layer_options layer;
+  int32_t routing; /* May be NOT_GIVEN. */
 
   int32_t layout; /* NOT_GIVEN leaves each case its own. */
   int64_t alignment;
@@ -53,13 +65,21 @@ struct options {
 
 extern const struct choice BACKENDS[];
 extern const struct choice OUTPUT_TYPES[];
+extern const struct choice LAYER_FORMS[];
 
 /* `arguments` is what follows the program's name, and ends with NULL. */
 bool parse_options(const char *const *arguments, struct options *options, struct failure *failure);
 
 /* The cases that the options name. `list` is to be freed even if this fails. */
 bool load_cases(const struct options *options, struct case_list *list, struct failure *failure);
+/* The models count as built in. */
 bool uses_builtin_cases(const struct options *options);
+/* The layers that end the table of a `bench` that names no cases. Otherwise none. */
+bool load_closing_cases(const struct options *options, struct case_list *list,
+                        struct failure *failure);
+
+bool pins_nothing(const struct options *options);
+enum routing routing_of(const struct options *options);
 
 void print_help(FILE *file);
 

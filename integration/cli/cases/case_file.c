@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cases/cases.h"
+#include "cases/schema.h"
 #include "text/encoding.h"
 #include "text/sheet.h"
 
@@ -16,20 +16,17 @@ enum {
   ABSENT = -1
 };
 
-/* Other columns, such as `routing`, describe a case and are not needed to run it. */
-enum field { NAME, LAYOUT, N, K, ROWS_PER_EXPERT, FIELD_COUNT };
-static const char *const FIELD_NAMES[FIELD_COUNT] = {"name", "layout", "n", "k", "rows_per_expert"};
-
 struct header {
+  const struct schema *schema;
   char delimiter;
-  int positions[FIELD_COUNT];
+  int positions[MAX_FIELDS];
   int known;            /* Fields that it has. */
   int width;            /* Up to its last cell that is not empty. */
   const char *repeated; /* A field that it has twice, if any. */
 };
 
 struct record {
-  const char *fields[FIELD_COUNT];
+  const char *fields[MAX_FIELDS];
   bool blank;
 };
 
@@ -38,20 +35,20 @@ struct record {
 static void add_heading(struct header *header, const char *heading, int position) {
   if (*heading)
     header->width = position + 1;
-  for (int field = 0; field < FIELD_COUNT; field++) {
-    if (!same_word(heading, FIELD_NAMES[field]))
+  for (int field = 0; field < header->schema->count; field++) {
+    if (!same_word(heading, header->schema->fields[field]))
       continue;
     if (header->positions[field] == ABSENT)
       header->known++;
     else
-      header->repeated = FIELD_NAMES[field];
+      header->repeated = header->schema->fields[field];
     header->positions[field] = position;
   }
 }
 
-static struct header split_header(const char *line, char delimiter) {
-  struct header header = {.delimiter = delimiter};
-  for (int field = 0; field < FIELD_COUNT; field++)
+static struct header split_header(const char *line, char delimiter, const struct schema *schema) {
+  struct header header = {.schema = schema, .delimiter = delimiter};
+  for (int field = 0; field < MAX_FIELDS; field++)
     header.positions[field] = ABSENT;
 
   char copy[MAX_HEADER_BYTES];
@@ -65,31 +62,45 @@ static struct header split_header(const char *line, char delimiter) {
   return header;
 }
 
-static bool explain_missing_header(const struct header *best, struct failure *failure) {
-  const char *needed = "name, layout, n, k and rows_per_expert";
-  for (int field = 0; field < FIELD_COUNT && best->known > 1; field++)
-    if (best->positions[field] == ABSENT)
-      return FAIL(failure, "the header has no column \"%s\"; it needs %s", FIELD_NAMES[field],
-                  needed);
-  return FAIL(failure, "no header names the columns %s", needed);
+static int missing_fields(const struct header *header) {
+  return header->schema->count - header->known;
 }
 
-/* The header is the first line that names every field, and it settles the delimiter. Titles and
- * notes may stand above it. `line` is set to the line that came closest. */
-static bool find_header(struct sheet *sheet, struct header *best, int *line,
-                        struct failure *failure) {
-  *best = (struct header){0};
-  while (*sheet->rest && sheet->line <= MAX_LINES_BEFORE_HEADER && best->known < FIELD_COUNT) {
-    for (const char *delimiter = DELIMITERS; *delimiter && *sheet->rest != '#'; delimiter++) {
-      const struct header header = split_header(sheet->rest, *delimiter);
-      if (header.known > best->known) {
+static bool explain_missing_header(const struct header *best, struct failure *failure) {
+  for (int field = 0; field < best->schema->count && best->known > 1; field++)
+    if (best->positions[field] == ABSENT)
+      return FAIL(failure, "the header has no column \"%s\"; it needs %s",
+                  best->schema->fields[field], best->schema->in_words);
+  return FAIL(failure, "no header names the columns of GEMMs (%s) or of layers (%s)",
+              SCHEMAS[GEMM_CASES].in_words, SCHEMAS[LAYER_CASES].in_words);
+}
+
+/* Tries a line as each kind of header, with each delimiter. True if it comes closer than `best`. */
+static bool improve_header(const char *line, struct header *best) {
+  bool improved = false;
+  for (int kind = 0; kind < LENGTH_OF(SCHEMAS); kind++) {
+    for (const char *delimiter = DELIMITERS; *delimiter && missing_fields(best) > 0; delimiter++) {
+      const struct header header = split_header(line, *delimiter, &SCHEMAS[kind]);
+      if (header.known > best->known || missing_fields(&header) == 0) {
         *best = header;
-        *line = sheet->line;
+        improved = true;
       }
     }
+  }
+  return improved;
+}
+
+/* The header is the first line that names every field of a schema, and it settles the delimiter.
+ * Titles and notes may stand above it. `line` is set to the line that came closest. */
+static bool find_header(struct sheet *sheet, struct header *best, int *line,
+                        struct failure *failure) {
+  *best = (struct header){.schema = &SCHEMAS[GEMM_CASES]};
+  while (*sheet->rest && sheet->line <= MAX_LINES_BEFORE_HEADER && missing_fields(best) > 0) {
+    if (*sheet->rest != '#' && improve_header(sheet->rest, best))
+      *line = sheet->line;
     skip_line(sheet);
   }
-  if (best->known < FIELD_COUNT)
+  if (missing_fields(best) > 0)
     return explain_missing_header(best, failure);
   if (best->repeated)
     return FAIL(failure, "the header has the column \"%s\" twice", best->repeated);
@@ -111,7 +122,9 @@ static void join_count(char *list, size_t *length, const char *count, int empty_
 
 static bool read_record(struct sheet *sheet, const struct header *header, struct record *record,
                         struct failure *failure) {
-  const bool counts_are_last = header->positions[ROWS_PER_EXPERT] == header->width - 1;
+  const struct schema *schema = header->schema;
+  const int counts_position = schema->ends_in_list ? header->positions[schema->count - 1] : ABSENT;
+  const bool counts_are_last = counts_position == header->width - 1;
   *record = (struct record){.blank = true};
   char *counts = NULL;
   size_t counts_length = 0;
@@ -121,18 +134,18 @@ static bool read_record(struct sheet *sheet, const struct header *header, struct
     char *cell;
     if (!read_cell(sheet, &cell, &last, failure))
       return false;
-    for (int field = 0; field < FIELD_COUNT; field++)
+    for (int field = 0; field < schema->count; field++)
       if (header->positions[field] == position)
         record->fields[field] = cell;
     if (!*cell)
       continue;
-    if (position == header->positions[ROWS_PER_EXPERT]) {
+    if (position == counts_position) {
       counts = cell;
       counts_length = strlen(cell);
     } else if (position >= header->width) {
       if (!counts_are_last || !counts)
-        return FAIL(failure, "there are more cells than the header's %d; put lists in quotes",
-                    header->width);
+        return FAIL(failure, "there are more cells than the header's %d; %s", header->width,
+                    schema->ends_in_list ? "put lists in quotes" : "write numbers in plain digits");
       join_count(counts, &counts_length, cell, position - last_filled - 1);
     }
     last_filled = position;
@@ -154,31 +167,27 @@ static bool check_name(const struct case_list *list, const char *name, struct fa
 }
 
 /* As where two files have been joined. */
-static bool repeats_header(const struct record *record) {
-  for (int field = 0; field < FIELD_COUNT; field++)
-    if (!record->fields[field] || !same_word(record->fields[field], FIELD_NAMES[field]))
+static bool repeats_header(const struct schema *schema, const struct record *record) {
+  for (int field = 0; field < schema->count; field++)
+    if (!record->fields[field] || !same_word(record->fields[field], schema->fields[field]))
       return false;
   return true;
 }
 
-static bool add_record(struct case_list *list, const struct record *record,
-                       struct failure *failure) {
+static bool add_record(const struct schema *schema, struct case_list *list,
+                       const struct record *record, struct failure *failure) {
   const char *const *fields = record->fields;
-  for (int field = 0; field < FIELD_COUNT; field++)
+  for (int field = 0; field < schema->count; field++)
     if (!fields[field] || !*fields[field])
-      return FAIL(failure, "%s is missing", FIELD_NAMES[field]);
+      return FAIL(failure, "%s is missing", schema->fields[field]);
   if (list->count == MAX_CASES)
     return FAIL(failure, "a file may hold at most %d cases", MAX_CASES);
-  if (!check_name(list, fields[NAME], failure))
+  if (!check_name(list, fields[NAME_FIELD], failure))
     return false;
 
-  struct gemm_case *gemm = add_case(list);
-  snprintf(gemm->name, sizeof gemm->name, "%s", fields[NAME]);
-  return parse_choice(FIELD_NAMES[LAYOUT], fields[LAYOUT], LAYOUTS, &gemm->layout, failure) &&
-         parse_dimension(FIELD_NAMES[N], fields[N], &gemm->n, failure) &&
-         parse_dimension(FIELD_NAMES[K], fields[K], &gemm->k, failure) &&
-         parse_rows_per_expert(FIELD_NAMES[ROWS_PER_EXPERT], fields[ROWS_PER_EXPERT], gemm,
-                               failure);
+  struct named_case *added = add_case(list);
+  snprintf(added->name, sizeof added->name, "%s", fields[NAME_FIELD]);
+  return schema->parse(fields, added, failure);
 }
 
 /* `line` follows the record in hand, for the caller's message. */
@@ -187,6 +196,7 @@ static bool read_sheet(struct sheet *sheet, struct case_list *list, int *line,
   struct header header;
   if (!find_header(sheet, &header, line, failure))
     return false;
+  list->kind = header.schema->kind;
   while (*sheet->rest) {
     if (*sheet->rest == '#') {
       skip_line(sheet);
@@ -196,7 +206,8 @@ static bool read_sheet(struct sheet *sheet, struct case_list *list, int *line,
     *line = sheet->line;
     if (!read_record(sheet, &header, &record, failure))
       return false;
-    if (!record.blank && !repeats_header(&record) && !add_record(list, &record, failure))
+    if (!record.blank && !repeats_header(header.schema, &record) &&
+        !add_record(header.schema, list, &record, failure))
       return false;
   }
   return list->count > 0 || FAIL(failure, "no case follows the header");
@@ -244,9 +255,15 @@ bool read_case_file(const char *path, struct case_list *list, struct failure *fa
   return read;
 }
 
-bool read_builtin_cases(struct case_list *list, struct failure *failure) {
-  static const unsigned char table[] = {
-#include "gemm-cases.inc" /* The bytes of gemm-cases.tsv, written by the build. */
+/* The build writes the bytes of each .tsv file into its .inc file. */
+bool read_builtin_cases(enum case_kind kind, struct case_list *list, struct failure *failure) {
+  static const unsigned char gemms[] = {
+#include "gemm-cases.inc"
   };
-  return parse_cases("the built-in cases", table, sizeof table, list, failure);
+  static const unsigned char layers[] = {
+#include "layer-cases.inc"
+  };
+  if (kind == LAYER_CASES)
+    return parse_cases("the built-in layers", layers, sizeof layers, list, failure);
+  return parse_cases("the built-in cases", gemms, sizeof gemms, list, failure);
 }

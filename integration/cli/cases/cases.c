@@ -8,7 +8,9 @@
 
 enum {
   SCALED_EXPERTS = 4,
-  SCALE_DOWN_FACTOR = 16 /* Of n, k and each expert's rows. */
+  SCALED_TOKENS = 32,
+  SCALED_INTERMEDIATE = 128, /* No layer is made narrower than one scale group. */
+  SCALE_DOWN_FACTOR = 16     /* Of the dimensions, the tokens and each expert's rows. */
 };
 
 const struct choice LAYOUTS[] = {
@@ -17,18 +19,18 @@ const struct choice LAYOUTS[] = {
     {"contiguous", MOEGEMM_LAYOUT_OFFSETS},      {NULL, 0},
 };
 
-struct gemm_case *add_case(struct case_list *list) {
-  struct gemm_case *cases = realloc(list->cases, (size_t)(list->count + 1) * sizeof *cases);
+struct named_case *add_case(struct case_list *list) {
+  struct named_case *cases = realloc(list->cases, (size_t)(list->count + 1) * sizeof *cases);
   if (!cases)
     die("out of host memory: %d cases", list->count);
   list->cases = cases;
-  cases[list->count] = (struct gemm_case){0};
+  cases[list->count] = (struct named_case){0};
   return &cases[list->count++];
 }
 
 void free_cases(struct case_list *list) {
   for (int i = 0; i < list->count; i++)
-    free(list->cases[i].rows_per_expert);
+    free(list->cases[i].gemm.rows_per_expert);
   free(list->cases);
   *list = (struct case_list){0};
 }
@@ -40,14 +42,34 @@ int64_t total_rows(const struct gemm_case *gemm) {
   return rows;
 }
 
+struct pattern {
+  char text[2 * MAX_CASE_NAME];
+};
+
+/* `wanted` may be NULL. */
 static bool mark_matches(const struct case_list *list, const char *pattern, bool *wanted) {
   bool found = false;
   for (int i = 0; i < list->count; i++) {
     const char *name = list->cases[i].name;
-    if (same_word(pattern, name) || fnmatch(pattern, name, FNM_CASEFOLD) == 0)
-      wanted[i] = found = true;
+    const bool matches = same_word(pattern, name) || fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+    found |= matches;
+    if (matches && wanted)
+      wanted[i] = true;
   }
   return found;
+}
+
+/* Moves past the next pattern of a filter, and returns it within `pattern`. */
+static const char *take_pattern(const char **filter, struct pattern *pattern) {
+  const size_t length = strcspn(*filter, ",");
+  snprintf(pattern->text, sizeof pattern->text, "%.*s", (int)length, *filter);
+  *filter += length + ((*filter)[length] == ',');
+  return trim(pattern->text);
+}
+
+bool starts_with_match(const struct case_list *list, const char *filter) {
+  struct pattern pattern;
+  return mark_matches(list, take_pattern(&filter, &pattern), NULL);
 }
 
 static bool mark_filter(const struct case_list *list, const char *filter, bool *wanted,
@@ -55,13 +77,11 @@ static bool mark_filter(const struct case_list *list, const char *filter, bool *
   if (mark_matches(list, filter, wanted)) /* A name may itself hold a comma. */
     return true;
   do {
-    char pattern[2 * MAX_CASE_NAME];
-    const size_t length = strcspn(filter, ",");
-    snprintf(pattern, sizeof pattern, "%.*s", (int)length, filter);
-    if (!mark_matches(list, trim(pattern), wanted))
-      return FAIL(failure, "--only \"%s\" matches none of the %d cases, such as \"%s\"", pattern,
-                  list->count, list->cases[0].name);
-    filter += length + (filter[length] == ',');
+    struct pattern pattern;
+    if (!mark_matches(list, take_pattern(&filter, &pattern), wanted))
+      return FAIL(failure, "--only \"%s\" matches none of the %d %s cases, such as \"%s\"",
+                  pattern.text, list->count, list->kind == LAYER_CASES ? "layer" : "GEMM",
+                  list->cases[0].name);
   } while (*filter);
   return true;
 }
@@ -72,7 +92,7 @@ static void keep_wanted(struct case_list *list, const bool *wanted) {
     if (wanted[i])
       list->cases[kept++] = list->cases[i];
     else
-      free(list->cases[i].rows_per_expert);
+      free(list->cases[i].gemm.rows_per_expert);
   }
   list->count = kept;
 }
@@ -89,8 +109,12 @@ bool select_cases(struct case_list *list, const char *const *filters, int filter
   return matched;
 }
 
+static int64_t scaled_dimension(int64_t size) {
+  return round_up(size / SCALE_DOWN_FACTOR, DIMENSION_STEP);
+}
+
 /* The experts that stay begin at a live one, so that a sparse case still has work to check. */
-static void scale_down_case(struct gemm_case *gemm) {
+static void scale_down_gemm(struct gemm_case *gemm) {
   const int64_t experts = smaller(gemm->experts, SCALED_EXPERTS);
   int64_t first = 0;
   while (first + experts < gemm->experts && gemm->rows_per_expert[first] == 0)
@@ -98,12 +122,24 @@ static void scale_down_case(struct gemm_case *gemm) {
   for (int64_t i = 0; i < experts; i++)
     gemm->rows_per_expert[i] = divide_up(gemm->rows_per_expert[first + i], SCALE_DOWN_FACTOR);
   gemm->experts = experts;
-  gemm->n = round_up(gemm->n / SCALE_DOWN_FACTOR, DIMENSION_STEP);
-  gemm->k = round_up(gemm->k / SCALE_DOWN_FACTOR, DIMENSION_STEP);
+  gemm->n = scaled_dimension(gemm->n);
+  gemm->k = scaled_dimension(gemm->k);
+}
+
+static void scale_down_layer(struct layer_case *layer) {
+  layer->experts = smaller(layer->experts, larger(layer->top_k, SCALED_EXPERTS));
+  layer->tokens = smaller(divide_up(layer->tokens, SCALE_DOWN_FACTOR), SCALED_TOKENS);
+  layer->hidden = scaled_dimension(layer->hidden);
+  layer->intermediate = larger(scaled_dimension(layer->intermediate),
+                               smaller(layer->intermediate, SCALED_INTERMEDIATE));
 }
 
 void scale_down(struct case_list *list) {
-  for (int i = 0; i < list->count; i++)
-    scale_down_case(&list->cases[i]);
+  for (int i = 0; i < list->count; i++) {
+    if (list->kind == LAYER_CASES)
+      scale_down_layer(&list->cases[i].layer);
+    else
+      scale_down_gemm(&list->cases[i].gemm);
+  }
   list->scaled_down = true;
 }

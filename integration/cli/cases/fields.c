@@ -53,18 +53,31 @@ static void drop_exponent(char *number) {
   number[1 + places] = '\0';
 }
 
-bool parse_dimension(const char *what, const char *text, int64_t *value, struct failure *failure) {
-  const struct range range = {DIMENSION_STEP, MOEGEMM_MAX_DIMENSION};
+static bool read_whole_number(const char *text, struct range range, int64_t *value) {
   char number[LONGEST_NUMBER + 1];
+  struct failure ignored;
   const bool fits = snprintf(number, sizeof number, "%s", text) <= LONGEST_NUMBER;
   drop_exponent(number);
   drop_zero_decimals(number);
   drop_thousands_marks(number);
-  if (fits && parse_integer(what, number, range, value, failure) && *value % DIMENSION_STEP == 0)
+  return fits && parse_integer("", number, range, value, &ignored);
+}
+
+bool parse_dimension(const char *what, const char *text, int64_t *value, struct failure *failure) {
+  const struct range range = {DIMENSION_STEP, MOEGEMM_MAX_DIMENSION};
+  if (read_whole_number(text, range, value) && *value % DIMENSION_STEP == 0)
     return true;
   return FAIL(failure,
               "%s is \"%.40s\"; it must be a multiple of %d from %d to %d, in plain digits", what,
               text, DIMENSION_STEP, DIMENSION_STEP, MOEGEMM_MAX_DIMENSION);
+}
+
+bool parse_quantity(const char *what, const char *text, int64_t most, int64_t *value,
+                    struct failure *failure) {
+  return read_whole_number(text, (struct range){1, most}, value) ||
+         FAIL(failure,
+              "%s is \"%.40s\"; it must be a whole number from 1 to %" PRId64 ", in plain digits",
+              what, text, most);
 }
 
 /* Past the spaces after a count, and one comma or semicolon among them. */
@@ -75,17 +88,30 @@ static const char *next_count(const char *text) {
   return text + strspn(text, " \t\n");
 }
 
-static bool parse_count(const char *what, int64_t expert, const char *text, int64_t *rows,
+static bool parse_count(const char *what, const char *text, struct range range, int64_t *count,
                         struct failure *failure) {
-  char label[64], number[LONGEST_NUMBER + 1];
-  const int length = (int)strcspn(text, COUNT_SEPARATORS);
-  snprintf(label, sizeof label, "%s of expert %" PRId64, what, expert);
-  snprintf(number, sizeof number, "%.*s", length, text);
-  /* "1,024" would otherwise pass for two experts. */
+  char number[LONGEST_NUMBER + 1];
+  snprintf(number, sizeof number, "%.*s", (int)strcspn(text, COUNT_SEPARATORS), text);
+  /* "1,024" would otherwise pass for two counts. */
   if (number[0] == '0' && isdigit((unsigned char)number[1]))
     return FAIL(failure, "%s is \"%s\"; write counts without leading zeros or thousands marks",
-                label, number);
-  return parse_integer(label, number, (struct range){0, MOEGEMM_MAX_ROWS}, rows, failure);
+                what, number);
+  return parse_integer(what, number, range, count, failure);
+}
+
+bool add_token_counts(const char *what, const char *text, const struct layer_case *layer,
+                      struct case_list *list, struct failure *failure) {
+  text += strspn(text, " \t\n");
+  do {
+    char label[64];
+    snprintf(label, sizeof label, "entry %d of %s", list->count + 1, what);
+    struct layer_case *copy = &add_case(list)->layer;
+    *copy = *layer;
+    if (!parse_count(label, text, (struct range){1, MAX_TOKENS}, &copy->tokens, failure))
+      return false;
+    text = next_count(text);
+  } while (*text);
+  return true;
 }
 
 bool parse_rows_per_expert(const char *what, const char *text, struct gemm_case *gemm,
@@ -100,9 +126,13 @@ bool parse_rows_per_expert(const char *what, const char *text, struct gemm_case 
 
   gemm->experts = experts;
   gemm->rows_per_expert = allocate_array(experts, sizeof *gemm->rows_per_expert);
-  for (int64_t expert = 0; expert < experts; expert++, text = next_count(text))
-    if (!parse_count(what, expert, text, &gemm->rows_per_expert[expert], failure))
+  for (int64_t expert = 0; expert < experts; expert++, text = next_count(text)) {
+    const struct range range = {0, MOEGEMM_MAX_ROWS};
+    char label[64];
+    snprintf(label, sizeof label, "%s of expert %" PRId64, what, expert);
+    if (!parse_count(label, text, range, &gemm->rows_per_expert[expert], failure))
       return false;
+  }
   if (total_rows(gemm) > MOEGEMM_MAX_ROWS)
     return FAIL(failure, "%s adds up to %" PRId64 " rows; the most is %d", what, total_rows(gemm),
                 MOEGEMM_MAX_ROWS);

@@ -29,20 +29,35 @@ static int64_t first_above(const double *ascending, int64_t count, double value)
   return low;
 }
 
-static void route_by_chance(struct gemm_case *gemm, int64_t rows, double skew, int64_t seed) {
-  double *cumulative = allocate_array(gemm->experts, sizeof *cumulative);
+/* Draws experts by their popularity. */
+struct lottery {
+  double *cumulative; /* The caller frees it. */
+  int64_t experts;
+  uint64_t key;
+};
+
+static struct lottery open_lottery(int64_t experts, enum routing routing, int64_t seed) {
+  const double skew = routing == ROUTING_SKEWED ? SKEW_DEVIATION : 0;
+  double *cumulative = allocate_array(experts, sizeof *cumulative);
   double total = 0;
-  for (int64_t expert = 0; expert < gemm->experts; expert++) {
+  for (int64_t expert = 0; expert < experts; expert++) {
     total += exp(skew * random_gaussians(random_key(seed, RANDOM_POPULARITY), expert).first);
     cumulative[expert] = total;
   }
+  return (struct lottery){cumulative, experts, random_key(seed, RANDOM_ROUTING)};
+}
+
+static int64_t draw_expert(const struct lottery *lottery, int64_t ticket) {
+  const double total = lottery->cumulative[lottery->experts - 1];
+  return first_above(lottery->cumulative, lottery->experts,
+                     total * random_fraction(lottery->key, ticket));
+}
+
+static void route_by_chance(struct gemm_case *gemm, int64_t rows, struct lottery lottery) {
   const int64_t bundle = divide_up(rows, MOST_DRAWS);
-  for (int64_t dealt = 0; dealt < rows; dealt += bundle) {
-    const double point = total * random_fraction(random_key(seed, RANDOM_ROUTING), dealt);
-    const int64_t expert = first_above(cumulative, gemm->experts, point);
-    gemm->rows_per_expert[expert] += smaller(bundle, rows - dealt);
-  }
-  free(cumulative);
+  for (int64_t dealt = 0; dealt < rows; dealt += bundle)
+    gemm->rows_per_expert[draw_expert(&lottery, dealt)] += smaller(bundle, rows - dealt);
+  free(lottery.cumulative);
 }
 
 void route_rows(struct gemm_case *gemm, int64_t rows, enum routing routing, int64_t seed) {
@@ -50,5 +65,39 @@ void route_rows(struct gemm_case *gemm, int64_t rows, enum routing routing, int6
   if (routing == ROUTING_EVEN)
     route_evenly(gemm, rows);
   else
-    route_by_chance(gemm, rows, routing == ROUTING_SKEWED ? SKEW_DEVIATION : 0, seed);
+    route_by_chance(gemm, rows, open_lottery(gemm->experts, routing, seed));
+}
+
+/* Ranks take turns, and so do the experts within each. */
+static void pick_in_turn(const struct layer_case *layer, int32_t *ids) {
+  for (int64_t i = 0; i < layer->tokens * layer->top_k; i++)
+    ids[i] = (int32_t)(i % layer->ranks * layer->experts + i / layer->ranks % layer->experts);
+}
+
+static bool repeats_earlier(const int32_t *ids, int64_t position) {
+  for (int64_t i = 0; i < position; i++)
+    if (ids[i] == ids[position])
+      return true;
+  return false;
+}
+
+static void pick_by_chance(const struct layer_case *layer, int32_t *ids, struct lottery lottery) {
+  int64_t ticket = 0;
+  for (int64_t token = 0; token < layer->tokens; token++, ids += layer->top_k) {
+    for (int64_t i = 0; i < layer->top_k; i++) {
+      do
+        ids[i] = (int32_t)draw_expert(&lottery, ticket++);
+      while (repeats_earlier(ids, i));
+    }
+  }
+  free(lottery.cumulative);
+}
+
+int32_t *route_tokens(const struct layer_case *layer, enum routing routing, int64_t seed) {
+  int32_t *ids = allocate_array(layer->tokens * layer->top_k, sizeof *ids);
+  if (routing == ROUTING_EVEN)
+    pick_in_turn(layer, ids);
+  else
+    pick_by_chance(layer, ids, open_lottery(layer->ranks * layer->experts, routing, seed));
+  return ids;
 }

@@ -5,14 +5,24 @@
 #include "text/report.h"
 #include "trial/trial.h"
 
-enum { MAX_COLUMNS = 32, KERNEL_WIDTH = 24 };
+enum { MAX_COLUMNS = 40, KERNEL_WIDTH = 24, BYTES_PER_MB = 1000000 };
 
 /* Whether a table has room for the shape. TSV and JSON always have it. */
 enum shape_columns { WITH_SHAPE, WITHOUT_SHAPE };
 
+struct column_list {
+  struct column columns[MAX_COLUMNS];
+  int count;
+};
+
+void add_columns(struct column_list *list, const struct column *columns, int count);
+#define ADD_COLUMNS(list, ...)                                                                     \
+  add_columns(list, (const struct column[]){__VA_ARGS__},                                          \
+              LENGTH_OF(((const struct column[]){__VA_ARGS__})))
+
 struct case_report {
   struct report report;
-  struct column columns[MAX_COLUMNS];
+  struct column_list all;
   const struct case_list *list;
 };
 
@@ -21,8 +31,9 @@ void begin_case_report(struct case_report *report, const struct host *host,
                        const struct case_list *list, enum shape_columns shape,
                        const struct column *columns, int column_count);
 
-/* Starts a row, and returns the report that takes the rest of it. */
-struct report *begin_case_row(struct case_report *report, const struct gemm_case *gemm);
+/* These start a row, and return the report that takes the rest of it. */
+struct report *begin_gemm_row(struct case_report *report, const struct named_case *subject);
+struct report *begin_case_row(struct case_report *report, const struct trial *trial);
 
 void announce_case(const struct case_list *list, int index);
 

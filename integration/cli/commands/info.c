@@ -17,6 +17,11 @@ static const struct choice TYPES[] = {{"e4m3", MOEGEMM_TYPE_E4M3},
                                       {NULL, 0}};
 static const struct choice GROUPS[] = {{"32", 32}, {"64", 64}, {"128", 128}, {NULL, 0}};
 
+static const struct choice ACTIVATIONS[] = {{"silu", MOEGEMM_ACTIVATION_SILU},
+                                            {"clamped-silu", MOEGEMM_ACTIVATION_CLAMPED_SILU},
+                                            {"gpt-oss", MOEGEMM_ACTIVATION_GPT_OSS},
+                                            {NULL, 0}};
+
 struct word_list {
   char text[256];
 };
@@ -70,31 +75,58 @@ static void report_cublaslt(struct report *report) {
     report_property(report, "cublaslt", "not available: %s", failure.text);
 }
 
+/* A small GEMM and a small layer, one field of which is varied at a time. */
+struct probes {
+  moegemm_gemm_desc gemm;
+  moegemm_layer_desc layer;
+};
+
+static struct probes fresh_probes(void) {
+  const moegemm_gemm_desc gemm = probe_problem();
+  return (struct probes){gemm,
+                         {.struct_size = sizeof(moegemm_layer_desc),
+                          .experts = gemm.experts,
+                          .hidden = gemm.k,
+                          .intermediate = gemm.n,
+                          .max_tokens = gemm.max_rows}};
+}
+
+static bool supports_layer(const struct host *host, moegemm_layer_desc desc) {
+  moegemm_layer_info info = {.struct_size = sizeof info};
+  desc.top_k = desc.form == MOEGEMM_LAYER_ROUTED ? 2 : 0;
+  return host->api->query_layer(host->context, &desc, &info, NULL) == MOEGEMM_OK;
+}
+
 /* Asks the library about each value in turn, so that the answer cannot go out of date. */
 static void report_support(struct report *report, const struct host *host) {
-  moegemm_gemm_desc desc;
+  struct probes probes;
   const struct {
     const char *name;
     int32_t *field;
     const struct choice *choices;
+    enum case_kind kind;
   } questions[] = {
-      {"layouts", &desc.layout, LAYOUTS},
-      {"input_types", &desc.input_type, TYPES},
-      {"weight_types", &desc.weight_type, TYPES},
-      {"output_types", &desc.output_type, TYPES},
-      {"input_scale_types", &desc.input_scale_type, TYPES},
-      {"weight_scale_types", &desc.weight_scale_type, TYPES},
-      {"input_groups", &desc.input_group, GROUPS},
-      {"weight_blocks_n", &desc.weight_block_n, GROUPS},
-      {"weight_blocks_k", &desc.weight_block_k, GROUPS},
+      {"layouts", &probes.gemm.layout, LAYOUTS, GEMM_CASES},
+      {"input_types", &probes.gemm.input_type, TYPES, GEMM_CASES},
+      {"weight_types", &probes.gemm.weight_type, TYPES, GEMM_CASES},
+      {"output_types", &probes.gemm.output_type, TYPES, GEMM_CASES},
+      {"input_scale_types", &probes.gemm.input_scale_type, TYPES, GEMM_CASES},
+      {"weight_scale_types", &probes.gemm.weight_scale_type, TYPES, GEMM_CASES},
+      {"input_groups", &probes.gemm.input_group, GROUPS, GEMM_CASES},
+      {"weight_blocks_n", &probes.gemm.weight_block_n, GROUPS, GEMM_CASES},
+      {"weight_blocks_k", &probes.gemm.weight_block_k, GROUPS, GEMM_CASES},
+      {"layer_forms", &probes.layer.form, LAYER_FORMS, LAYER_CASES},
+      {"layer_activations", &probes.layer.activation, ACTIVATIONS, LAYER_CASES},
+      {"layer_input_types", &probes.layer.input_type, TYPES, LAYER_CASES},
   };
   for (int i = 0; i < LENGTH_OF(questions); i++) {
     struct word_list supported = {""};
     for (const struct choice *choice = questions[i].choices; choice->word; choice++) {
       const bool is_alias = word_for(questions[i].choices, choice->value) != choice->word;
-      desc = probe_problem();
+      probes = fresh_probes();
       *questions[i].field = choice->value;
-      if (!is_alias && supports(host, &desc, NULL))
+      if (!is_alias && (questions[i].kind == LAYER_CASES ? supports_layer(host, probes.layer)
+                                                         : supports(host, &probes.gemm, NULL)))
         append_word(&supported, choice->word);
     }
     report_property(report, questions[i].name, "%s", *supported.text ? supported.text : "none");

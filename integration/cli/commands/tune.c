@@ -22,8 +22,8 @@ struct race {
 };
 
 static int by_time(const void *a, const void *b) {
-  const double left = (*(struct contender *const *)a)->us;
-  const double right = (*(struct contender *const *)b)->us;
+  const double left = time_of(*(struct contender *const *)a);
+  const double right = time_of(*(struct contender *const *)b);
   return (left > right) - (left < right);
 }
 
@@ -32,10 +32,10 @@ static void time_and_sort(const struct device *device, struct contender **runner
   struct call *calls = allocate_array(count, sizeof *calls);
   double *us = allocate_array(count, sizeof *us);
   for (int i = 0; i < count; i++)
-    calls[i] = contender_call(runners[i]);
+    calls[i] = prefix_call(&runners[i]->prefixes[0]);
   time_calls(device, calls, count, method, us);
   for (int i = 0; i < count; i++)
-    runners[i]->us = us[i];
+    runners[i]->prefixes[0].us = us[i];
   qsort(runners, (size_t)count, sizeof(struct contender *), by_time);
   free(us);
   free(calls);
@@ -81,11 +81,11 @@ static const struct column WINNER_COLUMNS[] = {
 
 static void report_winner(struct tuner *tuner, const struct trial *trial, const struct race *race) {
   const struct contender *heuristic = &trial->contenders[0], *winner = race->runners[0];
-  struct report *row = begin_case_row(&tuner->report, trial->gemm);
+  struct report *row = begin_case_row(&tuner->report, trial);
   report_number(row, race->count);
-  report_number(row, heuristic->us);
-  report_number(row, winner->us);
-  report_number(row, heuristic->us / winner->us);
+  report_number(row, time_of(heuristic));
+  report_number(row, time_of(winner));
+  report_number(row, time_of(heuristic) / time_of(winner));
   report_text(row, kernel_of(winner));
   report_text(row, winner->config);
 }
@@ -111,10 +111,10 @@ static void report_candidates(struct tuner *tuner, const struct trial *trial,
                               const struct race *race, const struct ranking *ranking) {
   for (int rank = 0; rank < trial->contender_count; rank++) {
     const struct contender *contender = &trial->contenders[rank];
-    struct report *row = begin_case_row(&tuner->report, trial->gemm);
+    struct report *row = begin_case_row(&tuner->report, trial);
     report_number(row, rank);
     report_number(row, ranking->configs[rank].predicted_us);
-    report_number(row, contender->us);
+    report_number(row, time_of(contender));
     report_text(row, outcome_of(race, contender));
     report_text(row, ranking->configs[rank].kernel);
     report_text(row, contender->config);
@@ -125,7 +125,7 @@ static void store_winner(struct tuner *tuner, const struct contender *winner) {
   const struct host *host = tuner->host;
   const moegemm_gemm_desc desc = configured(&winner->trial->placement, winner->config);
   moegemm_error error;
-  if (host->api->store_tuning(host->context, tuner->cache, &desc, winner->us, &error)) {
+  if (host->api->store_tuning(host->context, tuner->cache, &desc, time_of(winner), &error)) {
     note("tuning stops, since the cache cannot be written: %s", error.message);
     tuner->cache_failed = true;
   }
@@ -140,14 +140,15 @@ static bool tune_trial(struct tuner *tuner, struct trial *trial, const struct ra
   else if (race.count > 0)
     report_winner(tuner, trial, &race);
   if (race.count > 0) {
-    add_ratio(&tuner->speedup, trial->contenders[0].us / race.runners[0]->us);
+    add_ratio(&tuner->speedup, time_of(trial->contenders) / time_of(race.runners[0]));
     store_winner(tuner, race.runners[0]);
   }
   free(race.runners);
   return none_wrong;
 }
 
-static bool tune_case(struct tuner *tuner, const struct gemm_case *gemm) {
+static bool tune_case(struct tuner *tuner, const struct case_list *list, int index) {
+  const struct named_case *gemm = &list->cases[index];
   const struct host *host = tuner->host;
   const struct ranking ranking = rank_case(host, gemm, host->options->configs.texts[0]);
   if (ranking.count > 0 && ranking.legal == 0)
@@ -157,8 +158,8 @@ static bool tune_case(struct tuner *tuner, const struct gemm_case *gemm) {
     configs[rank] = ranking.configs[rank].config;
 
   struct trial trial;
-  const bool succeeded =
-      open_trial(&trial, host, gemm, configs, ranking.legal) && tune_trial(tuner, &trial, &ranking);
+  const bool succeeded = open_trial(&trial, host, list, index, configs, ranking.legal) &&
+                         tune_trial(tuner, &trial, &ranking);
   close_trial(&trial);
   free(configs);
   free(ranking.configs);
@@ -178,7 +179,7 @@ bool run_tune(const struct host *host, const struct case_list *list) {
   bool succeeded = true;
   for (int i = 0; i < list->count && !tuner.cache_failed; i++) {
     announce_case(list, i);
-    succeeded &= tune_case(&tuner, &list->cases[i]);
+    succeeded &= tune_case(&tuner, list, i);
   }
   end_report(&tuner.report.report);
   if (tuner.speedup.count > 0 && !tuner.cache_failed)

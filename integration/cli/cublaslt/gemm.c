@@ -32,7 +32,7 @@ static struct result bind_block_scaled(struct cublaslt_gemm *gemm) {
   const struct block_scaled_operands operands = arrange_block_scaled(problem, &gemm->pool);
   uint16_t *products = pool_allocate(&gemm->pool, placement->slot_count * n, sizeof *products);
   gemm->operand_type = CUDA_R_8F_E4M3;
-  gemm->product_type = problem->output.type == MOEGEMM_TYPE_FP16 ? CUDA_R_16F : CUDA_R_16BF;
+  gemm->product_type = placement->desc.output_type == MOEGEMM_TYPE_FP16 ? CUDA_R_16F : CUDA_R_16BF;
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment *segment = &placement->segments[i];
     gemm->matmuls[i] = (struct matmul){
@@ -43,7 +43,7 @@ static struct result bind_block_scaled(struct cublaslt_gemm *gemm) {
         .product = products + segment->first_slot * n,
     };
   }
-  return (struct result){products, problem->output.type, .by_slot = true};
+  return (struct result){products, placement->desc.output_type, .by_slot = true};
 }
 
 static struct result bind_dequantized(struct cublaslt_gemm *gemm) {

@@ -6,6 +6,7 @@
 #include "jobs/compare.h"
 #include "jobs/fp64.h"
 #include "jobs/generate.h"
+#include "jobs/layer.h"
 #include "text/console.h"
 
 enum { ALIGNMENT_BYTES = 256 }; /* As cudaMalloc gives. */
@@ -46,6 +47,10 @@ DEFINE_LOOP(quantize, generate_job, quantize_item)
 DEFINE_LOOP(dequantize, dequantize_job, dequantize_item)
 DEFINE_LOOP(multiply_fp64, fp64_job, fp64_item)
 DEFINE_LOOP(compare, compare_job, compare_item)
+DEFINE_LOOP(draw_bf16, bf16_job, draw_bf16_item)
+DEFINE_LOOP(encode, encode_job, encode_item)
+DEFINE_LOOP(activate, activate_job, activate_item)
+DEFINE_LOOP(combine, combine_job, combine_item)
 
 double wall_time_us(const struct call *call) {
   struct timespec start, end;
@@ -76,6 +81,10 @@ const struct device *open_cpu_device(void) {
       .dequantize = dequantize,
       .multiply_fp64 = multiply_fp64,
       .compare = compare,
+      .draw_bf16 = draw_bf16,
+      .encode = encode,
+      .activate = activate,
+      .combine = combine,
       .time_rounds = time_rounds,
   };
   return &device;

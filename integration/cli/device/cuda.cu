@@ -2,6 +2,7 @@
 #include "jobs/compare.h"
 #include "jobs/fp64.h"
 #include "jobs/generate.h"
+#include "jobs/layer.h"
 
 enum { JOB_THREADS = 128 };
 
@@ -73,6 +74,10 @@ const device *open_cuda_device(void) {
   gpu.dequantize = launch_job<dequantize_job, dequantize_item>;
   gpu.multiply_fp64 = launch_job<fp64_job, fp64_item>;
   gpu.compare = launch_job<compare_job, compare_item>;
+  gpu.draw_bf16 = launch_job<bf16_job, draw_bf16_item>;
+  gpu.encode = launch_job<encode_job, encode_item>;
+  gpu.activate = launch_job<activate_job, activate_item>;
+  gpu.combine = launch_job<combine_job, combine_item>;
   gpu.time_rounds = time_rounds;
   return &gpu;
 }

@@ -14,6 +14,10 @@ struct generate_job;
 struct dequantize_job;
 struct fp64_job;
 struct compare_job;
+struct bf16_job;
+struct encode_job;
+struct activate_job;
+struct combine_job;
 
 /* Something to time. It launches its work on the device's stream. */
 struct call {
@@ -43,6 +47,10 @@ struct device {
   void (*dequantize)(const struct dequantize_job *job, int64_t items);
   void (*multiply_fp64)(const struct fp64_job *job, int64_t items);
   void (*compare)(const struct compare_job *job, int64_t items);
+  void (*draw_bf16)(const struct bf16_job *job, int64_t items);
+  void (*encode)(const struct encode_job *job, int64_t items);
+  void (*activate)(const struct activate_job *job, int64_t items);
+  void (*combine)(const struct combine_job *job, int64_t items);
 
   /* Lets the calls take turns, and sets us[call * method.rounds + round]. */
   void (*time_rounds)(const struct call *calls, int count, struct timing_method method, double *us);

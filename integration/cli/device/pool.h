@@ -4,7 +4,7 @@
 
 #include "device/device.h"
 
-enum { POOL_CAPACITY = 16 };
+enum { POOL_CAPACITY = 24 };
 
 struct pool {
   const struct device *device;

@@ -7,8 +7,6 @@
 #include "jobs/segment.h"
 #include "jobs/tensor.h"
 
-#define SMALLEST_BLOCK_MAXIMUM 1e-4f
-
 struct generate_job {
   struct tensor tensor;
   uint64_t key;
@@ -70,6 +68,23 @@ PORTABLE void quantize_item(const struct generate_job *job, int64_t item) {
     word |= (uint64_t)e4m3_from_float(pair.second * inverse_scale) << 8 * (i + 1);
   }
   tensor->words[item] = word;
+}
+
+/* Gaussian values that are not quantized. An item is two of them. */
+struct bf16_job {
+  uint16_t *values;
+  int64_t cols;
+  uint64_t key;
+  float deviation;
+  const int32_t *slots; /* Optional. Rows without a slot are left as they are. */
+};
+
+PORTABLE void draw_bf16_item(const struct bf16_job *job, int64_t item) {
+  if (job->slots && job->slots[2 * item / job->cols] == NO_SLOT)
+    return;
+  const struct gaussian_pair pair = random_gaussians(job->key, item);
+  job->values[2 * item] = bf16_from_float(pair.first * job->deviation);
+  job->values[2 * item + 1] = bf16_from_float(pair.second * job->deviation);
 }
 
 #endif

@@ -41,6 +41,13 @@ PORTABLE float bf16_to_float(uint16_t bits) {
   return float_from_bits((uint32_t)bits << 16);
 }
 
+/* Of a finite value. Rounds to nearest even. */
+PORTABLE uint16_t bf16_from_float(float value) {
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return (uint16_t)((bits + 0x7fffu + (bits >> 16 & 1)) >> 16);
+}
+
 /* As for E4M3, with a bias correction of 127 - 15. */
 PORTABLE float fp16_to_float(uint16_t bits) {
   const uint32_t moved = (bits & 0x8000u) << 16 | (bits & 0x7fffu) << 13;

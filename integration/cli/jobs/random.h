@@ -5,7 +5,16 @@
 #include "jobs/portable.h"
 
 /* Each use of a seed draws from a sequence of its own. */
-enum random_use { RANDOM_INPUT, RANDOM_WEIGHTS, RANDOM_POPULARITY, RANDOM_ROUTING };
+enum random_use {
+  RANDOM_INPUT,
+  RANDOM_WEIGHTS,
+  RANDOM_POPULARITY,
+  RANDOM_ROUTING,
+  RANDOM_ROUTER_WEIGHTS,
+  RANDOM_W2,
+  RANDOM_BIAS13,
+  RANDOM_BIAS2
+};
 
 /* Output number `counter` of the SplitMix64 generator that starts at `key`. */
 PORTABLE uint64_t random_bits(uint64_t key, int64_t counter) {

@@ -4,6 +4,8 @@
 
 #include "jobs/numbers.h"
 
+#define SMALLEST_BLOCK_MAXIMUM 1e-4f
+
 enum {
   SCALE_GROUP = 128,       /* Columns that share a scale. */
   WEIGHT_BLOCK_ROWS = 128, /* Weight rows that share a scale. */

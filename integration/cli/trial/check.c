@@ -13,22 +13,45 @@ static const double CUBLASLT_TOLERANCE = 4e-3;
  * the worst that rounding can do. */
 enum { VALUES_THAT_AVERAGE = 128 };
 
+/* A layer's error is that of the E4M3 activations that round the other way. A shift of d flips a
+ * rounding of step s with chance d / s, so the mean square error is d * s.
+ *
+ * - Sums that keep 14 bits are off by about 5e-4 at most, or a GEMM's error would show above BF16's
+ *   1.7e-3. Gate and up make d = 1e-3, and s averages 0.09: an error of 1e-2. LAYER_FLOOR is twice
+ *   that, which covers noise on both sides and the roundings after w2.
+ * - Few activations do not average their flips out. One of 10 times their RMS moves by up to 1/8,
+ *   or 1.25 RMS. A scale that moves redraws 128 roundings of 3.8e-2, or 0.4 RMS. LAYER_FLIPS, in
+ *   RMS, is the former under a router weight of 1.5 times the mean. */
+static const double LAYER_FLOOR = 2e-2;
+static const double LAYER_FLIPS = 2;
+
+/* A row, or a whole result. */
+struct extent {
+  int64_t values;
+  int64_t activations; /* The quantized ones that feed it. A GEMM has none. */
+};
+
+/* The row whose error is the largest part of its limit. */
 struct worst_row {
   const struct segment *segment;
   int64_t row;
+  double error, limit;
 };
 
-struct reference fp64_reference(const struct problem *problem) {
-  const bool fp16 = problem->output.type == MOEGEMM_TYPE_FP16;
-  return (struct reference){"FP64", problem->fp64, fp16 ? FP16_TOLERANCE : BF16_TOLERANCE};
+struct reference fp64_reference(const struct buffers *buffers) {
+  const bool fp16 = buffers->placement->desc.output_type == MOEGEMM_TYPE_FP16;
+  return (struct reference){"FP64", buffers->fp64, fp16 ? FP16_TOLERANCE : BF16_TOLERANCE};
 }
 
 struct reference cublaslt_reference(struct result result) {
   return (struct reference){"cuBLASLt", result, CUBLASLT_TOLERANCE};
 }
 
-static double allowed_error(const struct reference *reference, int64_t values) {
-  return values < VALUES_THAT_AVERAGE ? 2 * reference->tolerance : reference->tolerance;
+static double allowed_error(const struct reference *reference, struct extent extent) {
+  const double tolerance = extent.activations > 0
+                               ? hypot(LAYER_FLOOR, LAYER_FLIPS / sqrt((double)extent.activations))
+                               : reference->tolerance;
+  return extent.values < VALUES_THAT_AVERAGE ? 2 * tolerance : tolerance;
 }
 
 static double relative_error(double squared_error, double squared_norm) {
@@ -37,64 +60,80 @@ static double relative_error(double squared_error, double squared_norm) {
   return sqrt(squared_error / squared_norm);
 }
 
-static struct row_error *compare_rows(const struct problem *problem, struct result actual,
+static struct row_error *compare_rows(const struct buffers *buffers, struct result actual,
                                       struct result expected) {
-  const int64_t rows = problem->placement->buffer_rows;
-  const struct compare_job job = {actual, expected, problem->slots, problem->placement->desc.n,
-                                  problem->row_errors};
-  problem->device->compare(&job, rows);
+  const int64_t rows = buffers->placement->buffer_rows;
+  const struct compare_job job = {actual, expected, buffers->slots, buffers->placement->desc.n,
+                                  buffers->row_errors};
+  buffers->device->compare(&job, rows);
   struct row_error *row_errors = allocate_array(rows, sizeof *row_errors);
-  problem->device->copy(row_errors, job.errors, (size_t)rows * sizeof *row_errors);
+  buffers->device->copy(row_errors, job.errors, (size_t)rows * sizeof *row_errors);
   return row_errors;
 }
 
-static struct errors sum_up(const struct placement *placement, const struct row_error *rows,
-                            struct worst_row *worst) {
+/* Sets `worst` and `whole`, which start at zero. */
+static struct errors sum_up(const struct buffers *buffers, const struct row_error *rows,
+                            const struct reference *reference, struct worst_row *worst,
+                            struct extent *whole) {
+  const struct placement *placement = buffers->placement;
   struct errors errors = {0, 0};
   double squared_error = 0, squared_norm = 0;
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment *segment = &placement->segments[i];
     for (int64_t row = segment->first_row; row < segment->first_row + segment->rows; row++) {
+      const struct extent extent = {placement->desc.n,
+                                    buffers->activations ? buffers->activations[row] : 0};
       const double error = relative_error(rows[row].squared_error, rows[row].squared_norm);
+      const double limit = allowed_error(reference, extent);
       squared_error += rows[row].squared_error;
       squared_norm += rows[row].squared_norm;
-      if (error > errors.worst_row || !worst->segment) {
-        errors.worst_row = error;
-        *worst = (struct worst_row){segment, row};
-      }
+      whole->values += extent.values;
+      whole->activations += extent.activations;
+      errors.worst_row = fmax(errors.worst_row, error);
+      if (!worst->segment || error / limit > worst->error / worst->limit)
+        *worst = (struct worst_row){segment, row, error, limit};
     }
   }
   errors.overall = relative_error(squared_error, squared_norm);
   return errors;
 }
 
-static bool check_owned_rows(const struct placement *placement, const struct row_error *rows,
+static bool check_owned_rows(const struct buffers *buffers, const struct row_error *rows,
                              const struct reference *reference, struct errors *errors,
                              struct failure *failure) {
-  struct worst_row worst = {NULL, 0};
-  *errors = sum_up(placement, rows, &worst);
-  const double row_limit = allowed_error(reference, placement->desc.n);
-  const double limit = allowed_error(reference, placement->desc.n * placement->owned_rows);
-  if (!worst.segment || (errors->worst_row <= row_limit && errors->overall <= limit))
+  struct worst_row worst = {0};
+  struct extent whole = {0};
+  *errors = sum_up(buffers, rows, reference, &worst, &whole);
+  const double limit = allowed_error(reference, whole);
+  if (!worst.segment || (worst.error <= worst.limit && errors->overall <= limit))
     return true;
+  char place[64];
+  if (buffers->rows_are_tokens)
+    snprintf(place, sizeof place, "token %" PRId64, worst.row);
+  else
+    snprintf(place, sizeof place, "expert %" PRId64 ", row %" PRId64, worst.segment->expert,
+             worst.row - worst.segment->first_row);
   const struct row_error *row = &rows[worst.row];
   return FAIL(failure,
-              "mismatch with %s at expert %" PRId64 ", row %" PRId64 ", column %d: got %g, "
-              "expected %g (row %" PRId64 " of the output; the error is %.2e in that row and %.2e "
-              "overall, where %.1e and %.1e are allowed)",
-              reference->name, worst.segment->expert, worst.row - worst.segment->first_row,
-              row->column, row->actual, row->expected, worst.row, errors->worst_row,
-              errors->overall, row_limit, limit);
+              "mismatch with %s at %s, column %d: got %g, expected %g (row %" PRId64
+              " of the output; "
+              "the error is %.2e in that row and %.2e overall, where %.1e and %.1e are allowed)",
+              reference->name, place, row->column, row->actual, row->expected, worst.row,
+              worst.error, errors->overall, worst.limit, limit);
 }
 
 /* The rows from `first` up to `end`. `before` is the last segment above them, if there is one. */
-static bool check_gap(const struct row_error *rows, int64_t first, int64_t end,
-                      const struct segment *before, struct failure *failure) {
+static bool check_gap(const struct buffers *buffers, const struct row_error *rows, int64_t first,
+                      int64_t end, const struct segment *before, struct failure *failure) {
   int64_t row = first;
   while (row < end && rows[row].column == NO_COLUMN)
     row++;
   if (row == end)
     return true;
+  if (buffers->rows_are_tokens)
+    return FAIL(failure,
+                "%g was written to row %" PRId64 ", column %d, which is past the last token",
+                rows[row].actual, row, rows[row].column);
   char place[128] = "before any expert's rows";
   if (before)
     snprintf(place, sizeof place,
@@ -104,25 +143,26 @@ static bool check_gap(const struct row_error *rows, int64_t first, int64_t end,
               rows[row].actual, row, rows[row].column, place);
 }
 
-static bool check_unowned_rows(const struct placement *placement, const struct row_error *rows,
+static bool check_unowned_rows(const struct buffers *buffers, const struct row_error *rows,
                                struct failure *failure) {
+  const struct placement *placement = buffers->placement;
   const struct segment *before = NULL;
   int64_t first = 0;
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment *segment = &placement->segments[i];
-    if (!check_gap(rows, first, segment->first_row, before, failure))
+    if (!check_gap(buffers, rows, first, segment->first_row, before, failure))
       return false;
     before = segment;
     first = segment->first_row + segment->rows;
   }
-  return check_gap(rows, first, placement->buffer_rows, before, failure);
+  return check_gap(buffers, rows, first, placement->buffer_rows, before, failure);
 }
 
-bool check_result(const struct problem *problem, struct result actual, struct reference reference,
+bool check_result(const struct buffers *buffers, struct result actual, struct reference reference,
                   struct errors *errors, struct failure *failure) {
-  struct row_error *rows = compare_rows(problem, actual, reference.result);
-  const bool passed = check_owned_rows(problem->placement, rows, &reference, errors, failure) &&
-                      check_unowned_rows(problem->placement, rows, failure);
+  struct row_error *rows = compare_rows(buffers, actual, reference.result);
+  const bool passed = check_owned_rows(buffers, rows, &reference, errors, failure) &&
+                      check_unowned_rows(buffers, rows, failure);
   free(rows);
   return passed;
 }

@@ -1,5 +1,7 @@
 #include "trial/peer.h"
 
+#include "layer/unfused.h"
+
 const struct cublaslt *find_peer_library(const struct host *host) {
   const struct cublaslt *library = NULL;
   struct failure failure;
@@ -14,17 +16,41 @@ const struct cublaslt *find_peer_library(const struct host *host) {
   return library;
 }
 
+static bool multiply(struct peer *peer, const struct problem *problem, struct failure *failure) {
+  peer->library->destroy(peer->gemm);
+  peer->gemm = peer->library->multiply(problem, peer->route, &peer->result, failure);
+  return peer->gemm != NULL;
+}
+
+/* The library's GEMMs borrow their problems, so none outlives this call. */
+static bool compute_layer(struct peer *peer, const struct layer *layer, struct failure *failure) {
+  const struct device *device = layer->w13.device;
+  peer->pool.device = device;
+  if (!multiply(peer, &layer->w13, failure))
+    return false;
+  const struct problem w2 = activate(layer, peer->result, &peer->pool);
+  device->finish("the activation after cuBLASLt");
+  if (!multiply(peer, &w2, failure))
+    return false;
+  peer->result = combine(layer, peer->result, &peer->pool);
+  device->finish("the sum after cuBLASLt");
+  peer->library->destroy(peer->gemm);
+  peer->gemm = NULL;
+  return true;
+}
+
 bool run_peer(struct peer *peer, const struct trial *trial, enum cublaslt_route route) {
   if (!peer->library)
     return false;
-  const struct problem *problem = &trial->problem;
+  const struct buffers *buffers = &trial->buffers;
   struct failure failure;
   struct errors errors;
   peer->route = route;
-  peer->gemm = peer->library->multiply(problem, route, &peer->result, &failure);
-  if (peer->gemm && check_result(problem, peer->result, fp64_reference(problem), &errors, &failure))
+  const bool computed = is_layer(trial) ? compute_layer(peer, &trial->layer, &failure)
+                                        : multiply(peer, &trial->problem, &failure);
+  if (computed && check_result(buffers, peer->result, fp64_reference(buffers), &errors, &failure))
     return true;
-  note("%s: cuBLASLt cannot be used %s: %s", trial->gemm->name,
+  note("%s: cuBLASLt cannot be used %s: %s", trial->subject->name,
        route == BLOCK_SCALED_FP8 ? "with block scales" : "on FP32", failure.text);
   close_peer(peer);
   return false;
@@ -33,5 +59,6 @@ bool run_peer(struct peer *peer, const struct trial *trial, enum cublaslt_route 
 void close_peer(struct peer *peer) {
   if (peer->library)
     peer->library->destroy(peer->gemm);
-  peer->gemm = NULL;
+  release_pool(&peer->pool);
+  *peer = (struct peer){.library = peer->library};
 }

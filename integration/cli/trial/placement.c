@@ -17,10 +17,12 @@ static int64_t masked_capacity(const struct gemm_case *gemm) {
   return capacity;
 }
 
-struct placement place_case(const struct gemm_case *gemm, const struct options *options) {
+struct placement place_rows(const struct gemm_case *gemm, int64_t alignment,
+                            moegemm_type output_type) {
   const bool masked = gemm->layout == MOEGEMM_LAYOUT_MASKED;
   const int64_t capacity = masked_capacity(gemm);
-  const int64_t alignment = is_aligned(gemm->layout) ? options->alignment : 1;
+  if (!is_aligned(gemm->layout))
+    alignment = 1;
   struct placement placement = {.segments = allocate_array(gemm->experts, sizeof(struct segment))};
 
   int64_t row = 0;
@@ -45,9 +47,14 @@ struct placement place_case(const struct gemm_case *gemm, const struct options *
       .expected_rows = placement.owned_rows,
       .layout = gemm->layout,
       .alignment = is_aligned(gemm->layout) ? (int32_t)alignment : 0,
-      .output_type = options->output_type,
-      .batch_invariant = options->batch_invariant,
+      .output_type = output_type,
   };
+  return placement;
+}
+
+struct placement place_case(const struct gemm_case *gemm, const struct options *options) {
+  struct placement placement = place_rows(gemm, options->alignment, options->output_type);
+  placement.desc.batch_invariant = options->batch_invariant;
   return placement;
 }
 
@@ -62,7 +69,7 @@ moegemm_gemm_desc configured(const struct placement *placement, const char *conf
   return desc;
 }
 
-static int32_t *filled_array(int64_t length, int32_t value) {
+int32_t *filled_array(int64_t length, int32_t value) {
   int32_t *array = allocate_array(length, sizeof *array);
   for (int64_t i = 0; i < length; i++)
     array[i] = value;

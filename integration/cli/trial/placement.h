@@ -21,15 +21,20 @@ struct placement {
   int64_t slot_count;
 };
 
+/* `alignment` counts only in the layouts that have one. */
+struct placement place_rows(const struct gemm_case *gemm, int64_t alignment,
+                            moegemm_type output_type);
+/* That, as the options ask for. */
 struct placement place_case(const struct gemm_case *gemm, const struct options *options);
 void free_placement(struct placement *placement);
 
 /* The problem, with `config` pinned unless that is DEFAULT_CONFIG. */
 moegemm_gemm_desc configured(const struct placement *placement, const char *config);
 
-/* The caller frees these: the layout's expert_index, and the slot of each buffer row. */
+/* The caller frees these: the layout's expert_index, the slot of each buffer row, and any list. */
 int32_t *make_expert_index(const struct placement *placement, int64_t *length);
 int32_t *make_slots(const struct placement *placement);
+int32_t *filled_array(int64_t length, int32_t value);
 
 double multiply_adds(const struct placement *placement);
 /* What any kernel has to move: the live experts' weights, and the owned input and output rows. */

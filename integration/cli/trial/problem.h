@@ -1,31 +1,28 @@
-/* The buffers of one case on a device: Gaussian operands, and the answer in FP64. */
+/* The operands of one grouped GEMM on a device, and their product in FP64. */
 #ifndef CLI_TRIAL_PROBLEM_H
 #define CLI_TRIAL_PROBLEM_H
 
-#include "device/pool.h"
-#include "jobs/compare.h"
 #include "jobs/tensor.h"
-#include "trial/placement.h"
+#include "trial/buffers.h"
 
 struct problem {
   const struct placement *placement; /* Borrowed. */
   const struct device *device;
-  struct pool pool;
   struct tensor input, weights;
-  const int32_t *slots;
-  struct row_error *row_errors; /* Scratch for comparisons. */
-  moegemm_gemm_args args;       /* Ready for run_gemm. */
-  struct result output, fp64;
 };
 
-/* A generous estimate of the memory that a case takes, with its references and its timing. */
+/* A generous estimate of the memory that a GEMM takes, with its references. */
 double needed_bytes(const struct placement *placement);
 
-void create_problem(struct problem *problem, const struct placement *placement,
-                    const struct device *device, int64_t workspace_bytes, int64_t seed);
-void destroy_problem(struct problem *problem);
+/* An input of `rows` rows, which is all NaN. */
+struct tensor allocate_input(struct pool *pool, int64_t rows, int64_t cols);
+/* Gaussian, and such that inputs of deviation 1 give outputs of deviation `gain`. */
+struct tensor generate_weights(struct pool *pool, const moegemm_gemm_desc *desc, uint64_t key,
+                               float gain);
 
-/* Dirties the output and the workspace, so that no run can profit from an earlier one. */
-void reset_outputs(const struct problem *problem);
+/* Gaussian operands for the GEMM whose output is in `buffers`. */
+struct problem generate_problem(struct buffers *buffers, int64_t seed);
+
+struct result multiply_in_fp64(const struct problem *problem, struct pool *pool);
 
 #endif

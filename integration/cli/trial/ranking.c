@@ -21,9 +21,9 @@ static bool fetch_ranking(const struct host *host, const moegemm_gemm_desc *desc
   return true;
 }
 
-struct ranking rank_case(const struct host *host, const struct gemm_case *gemm,
+struct ranking rank_case(const struct host *host, const struct named_case *subject,
                          const char *config) {
-  struct placement placement = place_case(gemm, host->options);
+  struct placement placement = place_case(&subject->gemm, host->options);
   const moegemm_gemm_desc desc = configured(&placement, config);
   free_placement(&placement);
 
@@ -31,7 +31,7 @@ struct ranking rank_case(const struct host *host, const struct gemm_case *gemm,
   moegemm_error error;
   if (fetch_ranking(host, &desc, &ranking, &error))
     return ranking;
-  note("%s is refused: %s", gemm->name, error.message);
+  note("%s is refused: %s", subject->name, error.message);
   free(ranking.configs);
   return (struct ranking){0};
 }

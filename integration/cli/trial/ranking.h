@@ -11,6 +11,7 @@ struct ranking {
 };
 
 /* Tells the user, and returns an empty ranking, if the library refuses the case. */
-struct ranking rank_case(const struct host *host, const struct gemm_case *gemm, const char *config);
+struct ranking rank_case(const struct host *host, const struct named_case *subject,
+                         const char *config);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { FIXED_BYTES = 512 << 20 }; /* The buffer that flushes L2, graphs and cuBLASLt's code. */
+
 static const double BYTES_PER_GB = 1e9;
 /* Several seconds of one core, for each pass over the case. */
 static const double LONG_CPU_MULTIPLY_ADDS = 1e10;
@@ -12,7 +14,7 @@ struct label {
 
 static struct label label_of(const struct contender *contender) {
   struct label label;
-  const char *name = contender->trial->gemm->name;
+  const char *name = contender->trial->subject->name;
   if (same_word(contender->config, DEFAULT_CONFIG))
     snprintf(label.text, sizeof label.text, "%s", name);
   else
@@ -20,71 +22,73 @@ static struct label label_of(const struct contender *contender) {
   return label;
 }
 
-/* Raises *workspace_bytes to what the plan needs. */
-static bool plan_contender(struct contender *contender, int64_t *workspace_bytes) {
-  const struct host *host = contender->trial->host;
-  const moegemm_gemm_desc desc = configured(&contender->trial->placement, contender->config);
-  moegemm_gemm_info info = {.struct_size = sizeof info};
-  moegemm_error error;
-  int32_t count;
-  if (host->api->query_gemm(host->context, &desc, &info, &error) ||
-      host->api->rank_gemm_configs(host->context, &desc, 0, &contender->choice, &count, &error) ||
-      host->api->plan_gemm(host->context, &desc, &contender->plan, &error)) {
-    note("%s is refused: %s", label_of(contender).text, error.message);
+static bool plan_contender(struct contender *contender, const struct trial *trial,
+                           const char *config) {
+  *contender = (struct contender){.trial = trial, .config = config, .errors = {NAN, NAN}};
+  for (int stages = 0; stages < MOEGEMM_MAX_STAGES; stages++)
+    contender->prefixes[stages] = (struct prefix){contender, stages, NAN};
+  struct failure failure;
+  if (!trial->kind->plan(contender, &failure)) {
+    note("%s is refused: %s", label_of(contender).text, failure.text);
     return false;
   }
   contender->standing = PLANNED;
-  *workspace_bytes = larger(*workspace_bytes, info.workspace_bytes);
   return true;
 }
 
-static bool fits_in_memory(const struct trial *trial) {
-  const double needed = needed_bytes(&trial->placement);
+bool plan_trial(struct trial *trial, const struct host *host, const struct case_list *list,
+                int index, const char *const *configs, int config_count) {
+  *trial = (struct trial){
+      .host = host,
+      .subject = &list->cases[index],
+      .kind = list->kind == LAYER_CASES ? &LAYER_TRIAL : &GEMM_TRIAL,
+      .contenders = allocate_array(config_count, sizeof *trial->contenders),
+      .contender_count = config_count,
+  };
+  trial->work = trial->kind->lay_out(trial);
+  bool planned = false;
+  for (int i = 0; i < config_count; i++)
+    planned |= plan_contender(&trial->contenders[i], trial, configs[i]);
+  return planned;
+}
+
+static bool fits_in_memory(const struct trial *trial, int64_t workspace_bytes) {
+  const double needed = trial->work.needed_bytes + (double)(workspace_bytes + FIXED_BYTES);
   const double available = (double)trial->host->device->available_bytes();
   if (needed > available)
     note("%s is too large: with its references it needs %.1f GB, and the %s has %.1f GB to spare",
-         trial->gemm->name, needed / BYTES_PER_GB, on_gpu(trial->host) ? "GPU" : "host",
+         trial->subject->name, needed / BYTES_PER_GB, on_gpu(trial->host) ? "GPU" : "host",
          available / BYTES_PER_GB);
   return needed <= available;
 }
 
-bool open_trial(struct trial *trial, const struct host *host, const struct gemm_case *gemm,
-                const char *const *configs, int config_count) {
-  *trial = (struct trial){
-      .host = host,
-      .gemm = gemm,
-      .placement = place_case(gemm, host->options),
-      .contenders = allocate_array(config_count, sizeof *trial->contenders),
-      .contender_count = config_count,
-  };
-  int64_t workspace_bytes = 0;
-  int planned = 0;
-  for (int i = 0; i < config_count; i++) {
-    trial->contenders[i] = (struct contender){
-        .trial = trial,
-        .config = configs[i],
-        .choice = {.struct_size = sizeof(moegemm_config_info)},
-        .errors = {NAN, NAN},
-        .us = NAN,
-    };
-    planned += plan_contender(&trial->contenders[i], &workspace_bytes);
-  }
-  if (planned == 0 || !fits_in_memory(trial))
+bool open_trial(struct trial *trial, const struct host *host, const struct case_list *list,
+                int index, const char *const *configs, int config_count) {
+  if (!plan_trial(trial, host, list, index, configs, config_count))
     return false;
-  if (!on_gpu(host) && multiply_adds(&trial->placement) > LONG_CPU_MULTIPLY_ADDS)
-    note("%s has %.1e multiply-adds, so expect minutes on the CPU", gemm->name,
-         multiply_adds(&trial->placement));
-  create_problem(&trial->problem, &trial->placement, host->device, workspace_bytes,
-                 host->options->seed);
+  int64_t workspace_bytes = 0;
+  for (int i = 0; i < config_count; i++)
+    workspace_bytes = larger(workspace_bytes, trial->contenders[i].workspace_bytes);
+  if (!fits_in_memory(trial, workspace_bytes))
+    return false;
+  if (!on_gpu(host) && trial->work.multiply_adds > LONG_CPU_MULTIPLY_ADDS)
+    note("%s has %.1e multiply-adds, so expect minutes on the CPU", trial->subject->name,
+         trial->work.multiply_adds);
+  trial->kind->generate(trial, workspace_bytes);
+  host->device->finish("the making of the data and the FP64 reference");
   return true;
 }
 
 void close_trial(struct trial *trial) {
-  destroy_problem(&trial->problem);
-  for (int i = 0; i < trial->contender_count; i++)
+  destroy_buffers(&trial->buffers);
+  for (int i = 0; i < trial->contender_count; i++) {
     trial->host->api->destroy_plan(trial->contenders[i].plan, NULL);
+    if (is_layer(trial))
+      trial->host->api->destroy_layer_plan(trial->contenders[i].layer_plan, NULL);
+  }
   free(trial->contenders);
   free_placement(&trial->placement);
+  free_draw(&trial->draw);
 }
 
 void mark_wrong(struct contender *contender, const char *cause) {
@@ -92,29 +96,28 @@ void mark_wrong(struct contender *contender, const char *cause) {
   contender->standing = WRONG;
 }
 
-static bool run_once(const struct contender *contender, struct failure *failure) {
-  const struct trial *trial = contender->trial;
+static bool run_once(const struct prefix *prefix, struct failure *failure) {
   moegemm_error error;
-  return trial->host->api->run_gemm(contender->plan, &trial->problem.args, &error) == MOEGEMM_OK ||
+  return prefix->contender->trial->kind->run(prefix, &error) == MOEGEMM_OK ||
          FAIL(failure, "the run failed: %s", error.message);
 }
 
-static bool check_device_status(const struct problem *problem, struct failure *failure) {
+static bool check_device_status(const struct buffers *buffers, struct failure *failure) {
   uint32_t status;
-  problem->device->copy(&status, problem->args.device_status, sizeof status);
-  return status == 0 || FAIL(failure, "the device status is %u on a valid expert index", status);
+  buffers->device->copy(&status, buffers->device_status, sizeof status);
+  return status == 0 || FAIL(failure, "the device status is %u on valid routing", status);
 }
 
 void check_contender(struct contender *contender) {
-  const struct problem *problem = &contender->trial->problem;
+  const struct buffers *buffers = &contender->trial->buffers;
   struct failure failure;
-  reset_outputs(problem);
-  const bool ran = run_once(contender, &failure);
-  problem->device->finish(label_of(contender).text);
+  reset_outputs(buffers);
+  const bool ran = run_once(&contender->prefixes[0], &failure);
+  buffers->device->finish(label_of(contender).text);
   if (ran &&
-      check_result(problem, problem->output, fp64_reference(problem), &contender->errors,
+      check_result(buffers, output_of(buffers), fp64_reference(buffers), &contender->errors,
                    &failure) &&
-      check_device_status(problem, &failure))
+      check_device_status(buffers, &failure))
     contender->standing = CORRECT;
   else
     mark_wrong(contender, failure.text);
@@ -130,12 +133,13 @@ bool check_contenders(struct trial *trial) {
   return none_wrong;
 }
 
-static void run_or_die(const void *contender) {
+static void run_or_die(const void *subject) {
+  const struct prefix *prefix = subject;
   struct failure failure;
-  if (!run_once(contender, &failure))
-    die("%s: %s", label_of(contender).text, failure.text);
+  if (!run_once(prefix, &failure))
+    die("%s: %s", label_of(prefix->contender).text, failure.text);
 }
 
-struct call contender_call(const struct contender *contender) {
-  return (struct call){run_or_die, contender};
+struct call prefix_call(const struct prefix *prefix) {
+  return (struct call){run_or_die, prefix};
 }

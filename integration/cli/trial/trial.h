@@ -4,44 +4,96 @@
 
 #include "device/timing.h"
 #include "host.h"
+#include "layer/layer.h"
 #include "trial/check.h"
 
 enum standing { REFUSED, PLANNED, WRONG, CORRECT };
+
+/* The first stages of a contender's run. */
+struct prefix {
+  const struct contender *contender;
+  int stages; /* 0 is the whole run. */
+  double us;  /* NaN until it is timed. */
+};
 
 struct contender {
   const struct trial *trial;
   const char *config; /* Borrowed. */
   enum standing standing;
+  int64_t workspace_bytes;
+  struct errors errors;                       /* Against FP64. NaN until it is checked. */
+  struct prefix prefixes[MOEGEMM_MAX_STAGES]; /* By their `stages`. */
+
+  /* What the library made of the config: for a GEMM, and for a layer. */
   moegemm_plan *plan;
-  moegemm_config_info choice; /* What the library made of the config. */
-  struct errors errors;       /* Against FP64. NaN until it is checked. */
-  double us;                  /* NaN until it is timed. */
+  moegemm_config_info choice;
+  moegemm_layer_plan *layer_plan;
+  moegemm_layer_info layer_info;
+};
+
+struct work {
+  double multiply_adds;
+  double essential_bytes; /* What any implementation has to move. */
+  double needed_bytes;    /* A generous estimate of the memory for its data and references. */
 };
 
 /* Its parts point at each other, so it stays where it was opened. */
 struct trial {
   const struct host *host;
-  const struct gemm_case *gemm;
-  struct placement placement;
-  struct problem problem;
+  const struct named_case *subject;
+  const struct trial_kind *kind;
+  struct work work;
+  struct buffers buffers;
   struct contender *contenders;
   int contender_count;
+
+  /* Of a GEMM. */
+  struct placement placement;
+  struct problem problem;
+  moegemm_gemm_args args;
+  /* Of a layer. */
+  struct draw draw;
+  struct layer layer;
 };
 
-/* Plans each config, and makes the data. Fails if the case does not fit in memory, or if every
- * config is refused. The trial is to be closed either way. */
-bool open_trial(struct trial *trial, const struct host *host, const struct gemm_case *gemm,
-                const char *const *configs, int config_count);
+/* The steps in which GEMMs and layers differ, in the order in which they are taken. */
+struct trial_kind {
+  struct work (*lay_out)(struct trial *trial);
+  /* Describes the plan, and makes it unless the card is only modelled. */
+  bool (*plan)(struct contender *contender, struct failure *failure);
+  /* Makes the buffers, the operands and the answer in FP64. */
+  void (*generate)(struct trial *trial, int64_t workspace_bytes);
+  moegemm_status (*run)(const struct prefix *prefix, moegemm_error *error);
+};
+
+extern const struct trial_kind GEMM_TRIAL, LAYER_TRIAL;
+
+static inline bool is_layer(const struct trial *trial) {
+  return trial->kind == &LAYER_TRIAL;
+}
+
+/* Plans each config for one case of a list. Fails if every config is refused. */
+bool plan_trial(struct trial *trial, const struct host *host, const struct case_list *list,
+                int index, const char *const *configs, int config_count);
+/* That, and makes the data. Also fails if the case does not fit in memory. */
+bool open_trial(struct trial *trial, const struct host *host, const struct case_list *list,
+                int index, const char *const *configs, int config_count);
+/* Follows either of those, whether it failed or not. */
 void close_trial(struct trial *trial);
 
 /* Runs a planned contender on dirty buffers, and compares its output with FP64. The output stays
- * in the problem until the next run. */
+ * in the buffers until the next run. */
 void check_contender(struct contender *contender);
 /* All of the planned ones. False if any is wrong. */
 bool check_contenders(struct trial *trial);
 
 void mark_wrong(struct contender *contender, const char *cause);
 
-struct call contender_call(const struct contender *contender);
+struct call prefix_call(const struct prefix *prefix);
+
+/* Of the whole run. NaN until it is timed. */
+static inline double time_of(const struct contender *contender) {
+  return contender->prefixes[0].us;
+}
 
 #endif

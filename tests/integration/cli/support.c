@@ -60,6 +60,12 @@ struct outcome run_moegemm(const char *const *words) {
   return outcome;
 }
 
+struct outcome run_to_status(int status, const char *const *words) {
+  const struct outcome outcome = run_moegemm(words);
+  cr_assert_eq(outcome.status, status, "%s%s", outcome.out, outcome.err);
+  return outcome;
+}
+
 static const char *skip_past(const char *text, char delimiter, int count) {
   for (int i = 0; i < count && *text; i++) {
     text = strchrnul(text, delimiter);
@@ -99,14 +105,19 @@ int tsv_rows(const char *tsv) {
   return lines - 1;
 }
 
+bool load_words(const char *const *words, struct options *options, struct case_list *list,
+                struct failure *failure) {
+  free_cases(list);
+  return parse_options(words, options, failure) && load_cases(options, list, failure);
+}
+
 void open_fixture(struct fixture *fixture, const char *const *words) {
   struct failure failure;
   fixture->list = (struct case_list){0};
-  if (!parse_options(words, &fixture->options, &failure) ||
-      !load_cases(&fixture->options, &fixture->list, &failure) ||
+  if (!load_words(words, &fixture->options, &fixture->list, &failure) ||
       !open_host(&fixture->host, &fixture->options, &failure))
     die("%s", failure.text);
-  cr_assert(open_trial(&fixture->trial, &fixture->host, fixture->list.cases,
+  cr_assert(open_trial(&fixture->trial, &fixture->host, &fixture->list, 0,
                        fixture->options.configs.texts, 1));
 }
 
@@ -114,6 +125,17 @@ void close_fixture(struct fixture *fixture) {
   close_trial(&fixture->trial);
   close_host(&fixture->host);
   free_cases(&fixture->list);
+}
+
+struct outcome run_in_process(const struct fixture *fixture,
+                              bool (*command)(const struct host *, const struct case_list *)) {
+  FILE *out = scratch_file(), *err = scratch_file();
+  dup2(fileno(out), STDOUT_FILENO);
+  dup2(fileno(err), STDERR_FILENO);
+  struct outcome outcome = {.status = !command(&fixture->host, &fixture->list)};
+  read_back(out, outcome.out, sizeof outcome.out);
+  read_back(err, outcome.err, sizeof outcome.err);
+  return outcome;
 }
 
 bool has_usable_gpu(void) {
@@ -138,4 +160,11 @@ struct temporary temporary_file(const char *contents) {
   cr_assert_eq(write(descriptor, contents, strlen(contents)), (ssize_t)strlen(contents));
   close(descriptor);
   return file;
+}
+
+struct temporary layer_file(const char *shape) {
+  char contents[256];
+  snprintf(contents, sizeof contents, "name,hidden,intermediate,experts,top_k,tokens\none,%s\n",
+           shape);
+  return temporary_file(contents);
 }

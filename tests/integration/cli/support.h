@@ -20,6 +20,9 @@ struct outcome {
 /* Runs $MOEGEMM_COMMAND, or else the `moegemm` beside this program. */
 struct outcome run_moegemm(const char *const *words);
 
+/* That, and ends the test unless it exits with `status`. */
+struct outcome run_to_status(int status, const char *const *words);
+
 /* Reads a stream from its start into a string, and closes it. */
 void read_back(FILE *file, char *text, size_t capacity);
 
@@ -27,7 +30,7 @@ FILE *scratch_file(void);
 
 /* Of TSV output. Row 0 is the first after the header. */
 struct cell {
-  char text[256];
+  char text[1024];
 };
 struct cell tsv_cell(const char *tsv, int row, const char *column);
 double tsv_number(const char *tsv, int row, const char *column);
@@ -45,8 +48,17 @@ struct fixture {
   struct trial trial; /* Of the first case. */
 };
 
+/* Parses a command line, and reads its cases into `list`, which it frees first. */
+bool load_words(const char *const *words, struct options *options, struct case_list *list,
+                struct failure *failure);
+
 void open_fixture(struct fixture *fixture, const char *const *words);
 void close_fixture(struct fixture *fixture);
+
+/* Runs a command on the fixture's host and cases. This process's own output is lost from then on.
+ */
+struct outcome run_in_process(const struct fixture *fixture,
+                              bool (*command)(const struct host *, const struct case_list *));
 
 bool has_usable_gpu(void);
 void skip_without_gpu(void);
@@ -56,5 +68,7 @@ struct temporary {
   char path[256];
 };
 struct temporary temporary_file(const char *contents);
+/* A case file of one layer: "hidden,intermediate,experts,top_k,tokens". */
+struct temporary layer_file(const char *shape);
 
 #endif

@@ -3,6 +3,7 @@
 #include "support.h"
 
 #define HEADER "name\tlayout\tn\tk\trouting\trows_per_expert\n"
+#define LAYER_HEADER "name\thidden\tintermediate\texperts\ttop_k\ttokens\n"
 #define CSV_HEADER "name,layout,n,k,routing,rows_per_expert\n"
 
 static struct case_list list;
@@ -27,8 +28,8 @@ static bool parse(const char *text) {
 static void expect_the_case(const char *form) {
   const int64_t rows[] = {12, 0, 700};
   cr_assert_eq(list.count, 1, "%s", form);
-  const struct gemm_case *gemm = list.cases;
-  cr_expect_str_eq(gemm->name, "one", "%s", form);
+  const struct gemm_case *gemm = &list.cases->gemm;
+  cr_expect_str_eq(list.cases->name, "one", "%s", form);
   cr_expect(gemm->layout == MOEGEMM_LAYOUT_MASKED && gemm->n == 6144 && gemm->k == 128, "%s", form);
   cr_assert_eq(gemm->experts, 3, "%s", form);
   cr_expect_arr_eq(gemm->rows_per_expert, rows, sizeof rows, "%s", form);
@@ -57,6 +58,25 @@ Test(case_file, reads_what_spreadsheets_and_people_write) {
     cr_assert(parse(forms[i]), "%s\n%s", failure.text, forms[i]);
     expect_the_case(forms[i]);
   }
+}
+
+Test(case_file, the_header_tells_layers_from_gemms) {
+  static const char *const forms[] = {
+      LAYER_HEADER "one\t7168\t256\t48\t6\t2048\n",
+      "Layers;;\r\n\r\nTokens;Top-K;Name;Experts;Hidden;Intermediate;k\r\n2.048;6,0;one;48;7 "
+      "168;256;\r\n",
+  };
+  for (int i = 0; i < LENGTH_OF(forms); i++) {
+    cr_assert(parse(forms[i]), "%s", failure.text);
+    cr_assert(list.kind == LAYER_CASES && list.count == 1);
+    const struct layer_case *layer = &list.cases->layer;
+    cr_expect(layer->hidden == 7168 && layer->intermediate == 256 && layer->experts == 48);
+    cr_expect(layer->ranks == 1 && layer->top_k == 6 && layer->tokens == 2048);
+  }
+  cr_assert(parse("hidden,intermediate,experts,top_k,tokens," CSV_HEADER
+                  "1,1,1,1,1,one,masked,6144,128,,12,0,700\n"));
+  cr_expect_eq(list.kind, GEMM_CASES);
+  expect_the_case("a GEMM that tells of its layer");
 }
 
 Test(case_file, reads_utf16_in_both_byte_orders) {
@@ -99,6 +119,14 @@ Test(case_file, a_bad_file_gets_its_line_and_cause) {
       {HEADER "a\tmasked\t16\t16\t\t\"1\"2\n", "text follows a closing quote"},
       {HEADER "a\tmasked\t16\t16\t\t1\na\tmasked\t16\t16\t\t1\n", "line 3: the name \"a\" is used"},
       {"rows_per_expert,name,layout,n,k\n1,2,a,masked,16,16\n", "line 2: there are more cells"},
+      {"name,hidden,intermediate,experts,tokens\n", "the header has no column \"top_k\""},
+      {LAYER_HEADER "a\t100\t16\t8\t2\t1\n", "line 2: hidden is \"100\"; it must be a multiple"},
+      {LAYER_HEADER "a\t16\t16\t8\t2\t0\n", "line 2: tokens is \"0\""},
+      {LAYER_HEADER "a\t16\t16\t8\t2.5\t1\n", "top_k is \"2.5\""},
+      {LAYER_HEADER "a\t16\t16\t5000\t2\t1\n", "from 1 to 4096"},
+      {LAYER_HEADER "a\t16\t16\t4\t6\t1\n", "top_k is 6, but a token has only 4 experts"},
+      {LAYER_HEADER "a\t16\t16\t8\t2\n", "line 2: tokens is missing"},
+      {"name,hidden,intermediate,experts,top_k,tokens\na,16,16,8,2,8,192\n", "in plain digits"},
   };
   for (int i = 0; i < LENGTH_OF(bad); i++) {
     cr_expect_not(parse(bad[i][0]), "%s", bad[i][0]);
@@ -142,20 +170,21 @@ Test(case_file, an_unreadable_path_is_named) {
 }
 
 Test(case_file, the_built_in_cases_start_with_the_v4pro_problem) {
-  cr_assert(read_builtin_cases(&list, &failure), "%s", failure.text);
+  cr_assert(read_builtin_cases(GEMM_CASES, &list, &failure), "%s", failure.text);
   cr_expect_eq(list.count, 23);
-  const struct gemm_case *seed = list.cases;
-  cr_expect_str_eq(seed->name, "v4pro-w13-seed");
+  const struct gemm_case *seed = &list.cases->gemm;
+  cr_expect_str_eq(list.cases->name, "v4pro-w13-seed");
   cr_expect(total_rows(seed) == 12288 && seed->n == 6144 && seed->k == 7168 && seed->experts == 48);
 }
 
 Test(case_file, scaled_down_cases_are_legal_and_keep_some_work) {
-  cr_assert(read_builtin_cases(&list, &failure));
+  cr_assert(read_builtin_cases(GEMM_CASES, &list, &failure));
   scale_down(&list);
   for (int i = 0; i < list.count; i++) {
-    const struct gemm_case *gemm = &list.cases[i];
-    cr_expect(gemm->n % DIMENSION_STEP == 0 && gemm->k % DIMENSION_STEP == 0, "%s", gemm->name);
+    const struct gemm_case *gemm = &list.cases[i].gemm;
+    cr_expect(gemm->n % DIMENSION_STEP == 0 && gemm->k % DIMENSION_STEP == 0, "%s",
+              list.cases[i].name);
     const int64_t multiply_adds = total_rows(gemm) * gemm->n * gemm->k;
-    cr_expect(multiply_adds > 0 && multiply_adds < 200000000, "%s", gemm->name);
+    cr_expect(multiply_adds > 0 && multiply_adds < 200000000, "%s", list.cases[i].name);
   }
 }

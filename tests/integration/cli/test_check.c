@@ -11,13 +11,13 @@ static int64_t index_of(int64_t expert, int64_t row, int64_t column) {
 }
 
 static uint16_t *output_at(int64_t index) {
-  return (uint16_t *)fixture.trial.problem.args.output + index;
+  return (uint16_t *)fixture.trial.buffers.output + index;
 }
 
 static bool passes(void) {
-  const struct problem *problem = &fixture.trial.problem;
+  const struct buffers *buffers = &fixture.trial.buffers;
   struct errors errors;
-  return check_result(problem, problem->output, fp64_reference(problem), &errors, &failure);
+  return check_result(buffers, output_of(buffers), fp64_reference(buffers), &errors, &failure);
 }
 
 static void run_afresh(void) {

@@ -8,8 +8,7 @@
 static struct outcome outcome;
 
 static void expect_status(int status, const char *const *words) {
-  outcome = run_moegemm(words);
-  cr_assert_eq(outcome.status, status, "%s%s", outcome.out, outcome.err);
+  outcome = run_to_status(status, words);
 }
 
 static double number(int row, const char *column) {
@@ -27,6 +26,8 @@ Test(command, info_lists_what_the_library_supports) {
   expect_status(0, WORDS("info", "--backend=cpu", "--format=tsv"));
   EXPECT_IN(outcome.out, "layouts\toffsets, row-ids, prefix-sums, masked\n");
   EXPECT_IN(outcome.out, "output_types\tbf16, fp16\n");
+  EXPECT_IN(outcome.out, "layer_forms\trouted, masked\n");
+  EXPECT_IN(outcome.out, "layer_input_types\te4m3, bf16, fp16\n");
 }
 
 static void expect_every_layout_valid(const char *backend) {

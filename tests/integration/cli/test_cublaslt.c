@@ -38,7 +38,7 @@ Test(cublaslt, dequantized_operands_multiply_to_the_reference) {
   double sum = 0;
   for (int k = 0; k < K; k++)
     sum += (double)input[SLOT * K + k] * weights[COLUMN * K + k];
-  cr_expect_float_eq(sum, value_at(&problem->fp64, SLOT * N + COLUMN), 1e-5);
+  cr_expect_float_eq(sum, value_at(&fixture.trial.buffers.fp64, SLOT * N + COLUMN), 1e-5);
   release_pool(&pool);
   close_fixture(&fixture);
 }

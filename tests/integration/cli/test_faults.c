@@ -31,32 +31,21 @@ static void tear_down(void) {
 
 TestSuite(faults, .init = set_up, .fini = tear_down);
 
-static struct outcome run_in_process(bool (*command)(const struct host *,
-                                                     const struct case_list *)) {
-  FILE *out = scratch_file(), *err = scratch_file();
-  dup2(fileno(out), STDOUT_FILENO);
-  dup2(fileno(err), STDERR_FILENO);
-  struct outcome outcome = {.status = !command(&fixture.host, &fixture.list)};
-  read_back(out, outcome.out, sizeof outcome.out);
-  read_back(err, outcome.err, sizeof outcome.err);
-  return outcome;
-}
-
 Test(faults, validate_fails_and_names_the_place) {
-  const struct outcome outcome = run_in_process(run_validate);
+  const struct outcome outcome = run_in_process(&fixture, run_validate);
   cr_expect_neq(outcome.status, 0);
   EXPECT_CELL(outcome.out, 0, "status", "WRONG");
   EXPECT_IN(outcome.err, "expert 1, row 1, column 5");
 }
 
 Test(faults, bench_gives_no_time) {
-  const struct outcome outcome = run_in_process(run_bench);
+  const struct outcome outcome = run_in_process(&fixture, run_bench);
   cr_expect_neq(outcome.status, 0);
   EXPECT_CELL(outcome.out, 0, "us", "-");
 }
 
 Test(faults, tune_stores_nothing) {
-  const struct outcome outcome = run_in_process(run_tune);
+  const struct outcome outcome = run_in_process(&fixture, run_tune);
   cr_expect_neq(outcome.status, 0);
   EXPECT_IN(outcome.err, "mismatch with FP64");
   cr_expect_neq(access(cache.path, F_OK), 0);

@@ -23,6 +23,12 @@ Test(numbers, e4m3_rounds_to_nearest_even_and_saturates) {
   cr_expect_eq(e4m3_from_float(1e9f), LARGEST_E4M3);
 }
 
+Test(numbers, bf16_rounds_to_nearest_even) {
+  cr_expect_eq(bf16_from_float(float_from_bits(0x3f808000)), 0x3f80);
+  cr_expect_eq(bf16_from_float(float_from_bits(0x3f808001)), 0x3f81);
+  cr_expect_eq(bf16_from_float(float_from_bits(0xbf818000)), 0xbf82);
+}
+
 Test(numbers, outputs_decode_with_their_special_values) {
   cr_expect_eq(fp16_to_float(0xc100), -2.5f);
   cr_expect_eq(fp16_to_float(0x0001), 0x1p-24f);

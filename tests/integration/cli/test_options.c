@@ -12,8 +12,7 @@ static void free_list(void) {
 TestSuite(options, .fini = free_list);
 
 static bool load(const char *const *words) {
-  free_cases(&list);
-  return parse_options(words, &options, &failure) && load_cases(&options, &list, &failure);
+  return load_words(words, &options, &list, &failure);
 }
 
 Test(options, values_follow_a_space_or_an_equals_sign) {
@@ -44,7 +43,7 @@ Test(options, only_takes_names_lists_and_patterns) {
 Test(options, layout_applies_to_every_case) {
   cr_assert(load(WORDS("validate", "--layout", "row-ids")));
   for (int i = 0; i < list.count; i++)
-    cr_expect_eq(list.cases[i].layout, MOEGEMM_LAYOUT_ROW_IDS);
+    cr_expect_eq(list.cases[i].gemm.layout, MOEGEMM_LAYOUT_ROW_IDS);
 }
 
 /* The busiest expert's rows, when 64 experts share `rows`. */
@@ -53,8 +52,8 @@ static int64_t busiest(const char *routing, const char *rows, const char *name) 
       load(WORDS("bench", "--n=32", "--k=48", "--experts=64", "--m", rows, "--routing", routing)));
   cr_expect_str_eq(list.cases[0].name, name);
   int64_t most = 0;
-  for (int64_t expert = 0; expert < list.cases[0].experts; expert++)
-    most = larger(most, list.cases[0].rows_per_expert[expert]);
+  for (int64_t expert = 0; expert < list.cases[0].gemm.experts; expert++)
+    most = larger(most, list.cases[0].gemm.rows_per_expert[expert]);
   return most;
 }
 
@@ -88,6 +87,21 @@ Test(options, mistakes_are_named) {
       {WORDS("bench", "--n=24", "--k=16", "--rows-per-expert=4"), "--n is \"24\""},
       {WORDS("bench", "--n=16", "--k=16", "--m=4", "--rows-per-expert=4"), "takes the place of"},
       {WORDS("bench", "--n=16", "--cases=a"), "not both"},
+      {WORDS("bench", "--layers", "--model=v3"), "either --layers or --model"},
+      {WORDS("bench", "--model=v5"), "it must be v4pro, v4flash"},
+      {WORDS("bench", "--ep=8"), "need a --model"},
+      {WORDS("bench", "--model=v4pro", "--ep=5"), "must divide the 384 experts of v4pro"},
+      {WORDS("bench", "--model=gptoss", "--tp=8"), "2880, into multiples of 16"},
+      {WORDS("bench", "--model=v3", "--tokens=1,0"), "entry 2 of --tokens is \"0\""},
+      {WORDS("bench", "--model=v3", "--tokens="), "entry 1 of --tokens is \"\""},
+      {WORDS("bench", "--model=v3", "--tokens=2,048"), "thousands marks"},
+      {WORDS("bench", "--only=v4pro-1,v4pro-w2"), "\"v4pro-w2\" matches none of the 14 layer"},
+      {WORDS("bench", "--form=masked"), "--form applies to layers"},
+      {WORDS("bench", "--routing=even"), "--routing needs layers or a shape"},
+      {WORDS("bench", "--layers", "--layout=masked"), "see --form"},
+      {WORDS("bench", "--layers", "--config=split=1"), "\"split=1\"; a layer takes fuse="},
+      {WORDS("bench", "--layers", "--config=fuse=2"), "fuse in --config is \"2\""},
+      {WORDS("tune", "--layers"), "tune takes GEMMs"},
   };
   for (int i = 0; i < LENGTH_OF(mistakes); i++) {
     cr_expect_not(load(mistakes[i].words), "%s", mistakes[i].message);

@@ -15,6 +15,11 @@ static const struct problem *open_in(const char *layout) {
   return &fixture.trial.problem;
 }
 
+static const moegemm_gemm_args *arguments_in(const char *layout) {
+  open_in(layout);
+  return &fixture.trial.args;
+}
+
 static double value_of(const struct tensor *tensor, int64_t slab, int64_t row, int64_t col) {
   const uint8_t *codes = (const uint8_t *)tensor->words;
   const int64_t block = slab * scale_rows(tensor) + row / tensor->block_rows;
@@ -24,26 +29,26 @@ static double value_of(const struct tensor *tensor, int64_t slab, int64_t row, i
 
 Test(problem, offsets_have_no_padding) {
   const int32_t index[] = {0, 0, 5, 5, 14};
-  cr_expect_arr_eq(open_in("offsets")->args.expert_index, index, sizeof index);
+  cr_expect_arr_eq(arguments_in("offsets")->expert_index, index, sizeof index);
 }
 
 Test(problem, row_ids_are_padded_with_minus_one) {
   const int32_t index[] = {1, 1, 1, 1, 1, -1, -1, -1, 3, 3, 3, 3, 3, 3, 3, 3, 3, -1, -1, -1};
-  const struct problem *problem = open_in("row-ids");
-  cr_assert_eq(problem->args.rows, LENGTH_OF(index));
-  cr_expect_arr_eq(problem->args.expert_index, index, sizeof index);
+  const moegemm_gemm_args *args = arguments_in("row-ids");
+  cr_assert_eq(args->rows, LENGTH_OF(index));
+  cr_expect_arr_eq(args->expert_index, index, sizeof index);
 }
 
 Test(problem, prefix_sums_are_unpadded_ends) {
   const int32_t index[] = {0, 5, 8, 17};
-  cr_expect_arr_eq(open_in("prefix-sums")->args.expert_index, index, sizeof index);
+  cr_expect_arr_eq(arguments_in("prefix-sums")->expert_index, index, sizeof index);
 }
 
 Test(problem, masked_slabs_have_room_for_256_rows_and_nan_in_the_rest) {
   const int32_t index[] = {0, 5, 0, 9};
   const struct problem *problem = open_in("masked");
-  cr_expect_arr_eq(problem->args.expert_index, index, sizeof index);
-  cr_expect_eq(problem->args.rows, 256);
+  cr_expect_arr_eq(fixture.trial.args.expert_index, index, sizeof index);
+  cr_expect_eq(fixture.trial.args.rows, 256);
   cr_expect(isfinite(scales_of_row(&problem->input, 256 + 4)[0]));
   cr_expect(isnan(scales_of_row(&problem->input, 256 + 5)[0]));
   cr_expect_eq(words_of_row(&problem->input, 256 + 5)[0], UINT64_MAX);
@@ -85,7 +90,8 @@ Test(problem, the_fp64_reference_is_the_plain_sum) {
       for (int64_t k = 0; k < placement->desc.k; k++)
         sum += value_of(&problem->input, 0, segment->first_row + item / n, k) *
                value_of(&problem->weights, segment->expert, item % n, k);
-      cr_assert_float_eq(value_at(&problem->fp64, segment->first_slot * n + item), sum, 1e-6);
+      cr_assert_float_eq(value_at(&fixture.trial.buffers.fp64, segment->first_slot * n + item), sum,
+                         1e-6);
     }
   }
 }

@@ -1,0 +1,22 @@
+/* The columns that each kind of case file needs. Others, such as `routing`, describe a case and are
+ * not needed to run it. */
+#ifndef CLI_CASES_SCHEMA_H
+#define CLI_CASES_SCHEMA_H
+
+#include "cases/cases.h"
+
+enum { NAME_FIELD = 0, MAX_FIELDS = 6 };
+
+struct schema {
+  enum case_kind kind;
+  const char *const *fields;
+  int count;
+  const char *in_words;
+  bool ends_in_list; /* The last field is a list of counts. */
+  /* Sets all but the name, from the text of each field. */
+  bool (*parse)(const char *const *texts, struct named_case *parsed, struct failure *failure);
+};
+
+extern const struct schema SCHEMAS[LAYER_CASES + 1];
+
+#endif

@@ -1,0 +1,141 @@
+/* The steps around a layer's two GEMMs, for its references. A slot is one token at one expert. */
+#ifndef CLI_JOBS_LAYER_H
+#define CLI_JOBS_LAYER_H
+
+#include "jobs/compare.h"
+#include "jobs/tensor.h"
+
+#define CLAMPED_SILU_LIMIT 10.0
+#define GPT_OSS_LIMIT 7.0
+#define GPT_OSS_ALPHA 1.702
+
+enum { NO_SOURCE = -1 }; /* Of the slots that pad an expert's run. */
+
+/* What a slot holds. */
+struct route {
+  int32_t source; /* A row of the layer's input. */
+  int32_t expert;
+  float weight; /* The router's, or 1 in a masked layer. */
+};
+
+/* ---- Quantizing: an item is one group of the tensor ---- */
+
+struct encode_job {
+  struct result values;       /* With the tensor's columns. */
+  const struct route *routes; /* Optional: where in `values` each row of the tensor is. */
+  moegemm_scale_rounding rounding;
+  struct tensor tensor;
+};
+
+/* A group of NaN gets a scale of NaN. */
+PORTABLE float group_scale(const struct encode_job *job, int64_t first, int64_t count) {
+  float maximum = 0;
+  for (int64_t i = 0; i < count; i++) {
+    const float magnitude = fabsf(value_at(&job->values, first + i));
+    if (magnitude > maximum || isnan(magnitude))
+      maximum = magnitude;
+  }
+  const float scale =
+      (maximum < SMALLEST_BLOCK_MAXIMUM ? SMALLEST_BLOCK_MAXIMUM : maximum) / E4M3_MAX;
+  int exponent;
+  const bool between_powers = frexpf(scale, &exponent) > 0.5f;
+  return job->rounding == MOEGEMM_SCALES_POWER_OF_TWO && between_powers ? ldexpf(1.0f, exponent)
+                                                                        : scale;
+}
+
+PORTABLE void encode_item(const struct encode_job *job, int64_t item) {
+  const struct tensor *tensor = &job->tensor;
+  const int64_t row = item / scale_cols(tensor), col = item % scale_cols(tensor) * SCALE_GROUP;
+  const int64_t source = job->routes ? job->routes[row].source : row;
+  if (source == NO_SOURCE)
+    return;
+  const int64_t first = source * tensor->cols + col;
+  const int64_t count = smaller(SCALE_GROUP, tensor->cols - col);
+  const float scale = group_scale(job, first, count);
+  tensor->scales[item] = scale;
+  for (int64_t at = 0; at < count; at += WORD_CODES) {
+    uint64_t word = 0;
+    for (int i = 0; i < WORD_CODES; i++)
+      word |= (uint64_t)e4m3_from_float(value_at(&job->values, first + at + i) / scale) << 8 * i;
+    tensor->words[(row * tensor->cols + col + at) / WORD_CODES] = word;
+  }
+}
+
+/* ---- Activating: an item is one value of [slots, intermediate] ---- */
+
+struct activate_job {
+  struct result gate_up; /* [slots, 2 * intermediate]. */
+  const uint16_t *bias;  /* Optional: BF16 [experts, 2 * intermediate]. */
+  const struct route *routes;
+  int64_t intermediate;
+  moegemm_activation activation;
+  moegemm_gate_order gate_order;
+  moegemm_weighting weighting;
+  float *output;
+};
+
+PORTABLE double activation_of(moegemm_activation activation, double gate, double up) {
+  const bool gpt_oss = activation == MOEGEMM_ACTIVATION_GPT_OSS;
+  if (activation != MOEGEMM_ACTIVATION_SILU) {
+    const double limit = gpt_oss ? GPT_OSS_LIMIT : CLAMPED_SILU_LIMIT;
+    gate = fmin(gate, limit);
+    up = fmax(-limit, fmin(up, limit));
+  }
+  if (gpt_oss)
+    return gate / (1 + exp(-GPT_OSS_ALPHA * gate)) * (up + 1);
+  return gate / (1 + exp(-gate)) * up;
+}
+
+PORTABLE double bias_at(const uint16_t *bias, int64_t index) {
+  return bias ? bf16_to_float(bias[index]) : 0;
+}
+
+PORTABLE double preactivation(const struct activate_job *job, int64_t slot, int64_t col) {
+  const int64_t cols = 2 * job->intermediate;
+  const float sum = value_at(&job->gate_up, slot * cols + col);
+  return bf16_to_float(bf16_from_float(sum)) +
+         bias_at(job->bias, job->routes[slot].expert * cols + col);
+}
+
+PORTABLE void activate_item(const struct activate_job *job, int64_t item) {
+  const int64_t slot = item / job->intermediate, col = item % job->intermediate;
+  const struct route route = job->routes[slot];
+  if (route.source == NO_SOURCE) {
+    job->output[item] = 0;
+    return;
+  }
+  const bool stacked = job->gate_order == MOEGEMM_GATE_STACKED;
+  const double gate = preactivation(job, slot, stacked ? col : 2 * col);
+  const double up = preactivation(job, slot, stacked ? job->intermediate + col : 2 * col + 1);
+  const double weight = job->weighting == MOEGEMM_WEIGHT_BEFORE_W2 ? route.weight : 1;
+  job->output[item] = (float)(weight * activation_of(job->activation, gate, up));
+}
+
+/* ---- Summing: an item is one value of [sums, hidden] ---- */
+
+struct combine_job {
+  struct result products; /* [slots, hidden]. */
+  const uint16_t *bias;   /* Optional: BF16 [experts, hidden]. */
+  const struct route *routes;
+  const int32_t *terms; /* [sums, terms_per_sum]: slots, or NO_SLOT. */
+  int64_t terms_per_sum, hidden;
+  moegemm_weighting weighting;
+  float *output;
+};
+
+PORTABLE void combine_item(const struct combine_job *job, int64_t item) {
+  const int32_t *terms = job->terms + item / job->hidden * job->terms_per_sum;
+  const int64_t col = item % job->hidden;
+  double sum = 0;
+  for (int64_t i = 0; i < job->terms_per_sum; i++) {
+    if (terms[i] == NO_SLOT)
+      continue;
+    const struct route route = job->routes[terms[i]];
+    const double product = value_at(&job->products, terms[i] * job->hidden + col);
+    sum += job->weighting == MOEGEMM_WEIGHT_BEFORE_W2 ? product : route.weight * product;
+    sum += route.weight * bias_at(job->bias, route.expert * job->hidden + col);
+  }
+  job->output[item] = (float)sum;
+}
+
+#endif

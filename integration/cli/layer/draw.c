@@ -1,0 +1,148 @@
+#include "layer/draw.h"
+
+#include <stdlib.h>
+
+#include "jobs/random.h"
+
+/* Sets first_expert, and returns the rows of each of that rank's experts. The caller frees them. */
+static int64_t *count_busiest_rank(struct draw *draw, const struct layer_case *layer) {
+  int64_t *rank_rows = allocate_array(layer->ranks, sizeof *rank_rows);
+  for (int64_t i = 0; i < draw->top_k_length; i++)
+    rank_rows[draw->ids[i] / layer->experts]++;
+  int64_t busiest = 0;
+  for (int64_t rank = 1; rank < layer->ranks; rank++)
+    if (rank_rows[rank] > rank_rows[busiest])
+      busiest = rank;
+  free(rank_rows);
+
+  draw->first_expert = busiest * layer->experts;
+  int64_t *rows = allocate_array(layer->experts, sizeof *rows);
+  for (int64_t i = 0; i < draw->top_k_length; i++)
+    if (draw->ids[i] / layer->experts == busiest)
+      rows[draw->ids[i] - draw->first_expert]++;
+  return rows;
+}
+
+/* They differ, yet none is so small that its expert could be dropped unnoticed. */
+static float *draw_router_weights(const struct layer_case *layer, int64_t seed) {
+  const uint64_t key = random_key(seed, RANDOM_ROUTER_WEIGHTS);
+  float *weights = allocate_array(layer->tokens * layer->top_k, sizeof *weights);
+  for (int64_t i = 0; i < layer->tokens * layer->top_k; i++)
+    weights[i] = (float)((0.5 + random_fraction(key, i)) / (double)layer->top_k);
+  return weights;
+}
+
+static void place_gemms(struct draw *draw, const struct layer_case *layer, int64_t *rows,
+                        moegemm_type output_type) {
+  const int64_t hidden = layer->hidden, intermediate = layer->intermediate;
+  const moegemm_layout by_slot = MOEGEMM_LAYOUT_PREFIX_SUMS;
+  int64_t tokens = layer->tokens;
+  const struct gemm_case w13 = {by_slot, 2 * intermediate, hidden, layer->experts, rows};
+  const struct gemm_case w2 = {by_slot, hidden, intermediate, layer->experts, rows};
+  const struct gemm_case slabs = {MOEGEMM_LAYOUT_MASKED, hidden, hidden, layer->experts, rows};
+  const struct gemm_case batch = {MOEGEMM_LAYOUT_OFFSETS, hidden, hidden, 1, &tokens};
+  draw->w13 = place_rows(&w13, SLOT_ALIGNMENT, MOEGEMM_TYPE_BF16);
+  draw->w2 = place_rows(&w2, SLOT_ALIGNMENT, output_type);
+  draw->ends = place_rows(is_masked(draw) ? &slabs : &batch, 1, output_type);
+}
+
+static void list_masked_routes(struct draw *draw) {
+  for (int64_t i = 0; i < draw->ends.segment_count; i++) {
+    const struct segment *segment = &draw->ends.segments[i];
+    for (int64_t row = 0; row < segment->rows; row++) {
+      const int64_t slot = segment->first_slot + row, source = segment->first_row + row;
+      draw->routes[slot] = (struct route){(int32_t)source, (int32_t)segment->expert, 1};
+      draw->terms[slot] = (int32_t)slot;
+      draw->activations[source] = draw->w2.desc.k;
+    }
+  }
+}
+
+static void list_token_routes(struct draw *draw, const struct layer_case *layer) {
+  int64_t *next_slots = allocate_array(layer->experts, sizeof *next_slots);
+  for (int64_t i = 0; i < draw->w13.segment_count; i++)
+    next_slots[draw->w13.segments[i].expert] = draw->w13.segments[i].first_slot;
+  for (int64_t i = 0; i < draw->top_k_length; i++) {
+    const int64_t expert = draw->ids[i] - draw->first_expert, token = i / layer->top_k;
+    if (expert < 0 || expert >= layer->experts)
+      continue;
+    const int64_t slot = next_slots[expert]++;
+    draw->routes[slot] = (struct route){(int32_t)token, (int32_t)expert, draw->weights[i]};
+    draw->terms[i] = (int32_t)slot;
+    draw->activations[token] += layer->intermediate;
+  }
+  free(next_slots);
+}
+
+static void list_routes(struct draw *draw, const struct layer_case *layer) {
+  draw->terms_per_sum = is_masked(draw) ? 1 : layer->top_k;
+  draw->terms = filled_array(draw->ends.slot_count * draw->terms_per_sum, NO_SLOT);
+  draw->activations = allocate_array(draw->ends.buffer_rows, sizeof *draw->activations);
+  draw->routes = allocate_array(draw->w13.slot_count, sizeof *draw->routes);
+  for (int64_t slot = 0; slot < draw->w13.slot_count; slot++)
+    draw->routes[slot].source = NO_SOURCE;
+  if (is_masked(draw))
+    list_masked_routes(draw);
+  else
+    list_token_routes(draw, layer);
+}
+
+/* A runtime plans before it sees the routing, so expected_rows is the mean and not the draw's. */
+static moegemm_layer_desc describe(const struct layer_case *layer, const struct options *options) {
+  const bool masked = options->layer.form == MOEGEMM_LAYER_MASKED;
+  const bool quantized = options->layer.input_type == MOEGEMM_TYPE_E4M3;
+  return (moegemm_layer_desc){
+      .struct_size = sizeof(moegemm_layer_desc),
+      .experts = layer->experts,
+      .hidden = layer->hidden,
+      .intermediate = layer->intermediate,
+      .top_k = masked ? 0 : layer->top_k,
+      .expected_rows = divide_up(layer->tokens * layer->top_k, layer->ranks),
+      .form = masked ? MOEGEMM_LAYER_MASKED : MOEGEMM_LAYER_ROUTED,
+      .activation = layer->recipe.activation,
+      .gate_order = layer->recipe.gate_order,
+      .weighting = masked ? MOEGEMM_WEIGHT_AFTER_W2 : layer->recipe.weighting,
+      .scale_rounding = layer->recipe.scale_rounding,
+      .input_type = quantized ? MOEGEMM_TYPE_E4M3 : MOEGEMM_TYPE_BF16,
+      .output_type = options->output_type,
+      .bias_type = MOEGEMM_TYPE_BF16,
+      .batch_invariant = options->batch_invariant,
+  };
+}
+
+struct draw draw_layer(const struct layer_case *layer, const struct options *options) {
+  struct draw draw = {
+      .desc = describe(layer, options),
+      .biases = layer->recipe.biases,
+      .top_k_length = layer->tokens * layer->top_k,
+      .ids = route_tokens(layer, routing_of(options), options->seed),
+      .weights = draw_router_weights(layer, options->seed),
+  };
+  int64_t *rows = count_busiest_rank(&draw, layer);
+  place_gemms(&draw, layer, rows, options->output_type);
+  free(rows);
+  draw.desc.max_tokens = draw.ends.desc.max_rows;
+  list_routes(&draw, layer);
+  return draw;
+}
+
+void free_draw(struct draw *draw) {
+  free(draw->ids);
+  free(draw->weights);
+  free(draw->routes);
+  free(draw->terms);
+  free(draw->activations);
+  free_placement(&draw->ends);
+  free_placement(&draw->w13);
+  free_placement(&draw->w2);
+}
+
+double touched_bytes(const struct draw *draw) {
+  int64_t used_rows = 0;
+  for (int64_t row = 0; row < draw->ends.buffer_rows; row++)
+    used_rows += draw->activations[row] > 0;
+  const int64_t input_bytes = draw->desc.input_type == MOEGEMM_TYPE_E4M3 ? 1 : 2;
+  const int64_t bytes_per_column = draw->w13.segment_count * 3 * draw->desc.intermediate +
+                                   used_rows * input_bytes + draw->ends.owned_rows * 2;
+  return (double)bytes_per_column * (double)draw->desc.hidden;
+}

@@ -1,0 +1,105 @@
+#include "layer/layer.h"
+
+#include "jobs/generate.h"
+
+/* The deviation of gates and ups. A clamp lies two deviations out, so it changes a few values in
+ * every hundred, and a layer without it is far off. */
+static const float GATE_DEVIATIONS[] = {
+    [MOEGEMM_ACTIVATION_SILU] = 2,
+    [MOEGEMM_ACTIVATION_CLAMPED_SILU] = (float)CLAMPED_SILU_LIMIT / 2,
+    [MOEGEMM_ACTIVATION_GPT_OSS] = (float)GPT_OSS_LIMIT / 2,
+};
+static const float BIAS_SHARE = 0.25f; /* A bias's deviation over that of what it is added to. */
+
+struct tensor quantize_rows(const struct draw *draw, struct result values, int64_t rows,
+                            int64_t cols, const struct route *routes, struct pool *pool) {
+  const struct encode_job job = {values, routes, draw->desc.scale_rounding,
+                                 allocate_input(pool, rows, cols)};
+  pool->device->encode(&job, scale_count(&job.tensor));
+  return job.tensor;
+}
+
+/* Allocates and fills job.values. What the job leaves alone is NaN. */
+static const uint16_t *generate_bf16(struct pool *pool, int64_t rows, struct bf16_job job) {
+  job.values = pool_filled(pool, rows * job.cols, sizeof *job.values, POISON_BYTE);
+  pool->device->draw_bf16(&job, rows * job.cols / 2);
+  return job.values;
+}
+
+static void generate_input(struct layer *layer, struct buffers *buffers, int64_t seed) {
+  const struct draw *draw = layer->draw;
+  struct pool *pool = &buffers->pool;
+  const int64_t rows = draw->ends.buffer_rows, hidden = draw->desc.hidden;
+  const struct bf16_job job = {.cols = hidden,
+                               .key = random_key(seed, RANDOM_INPUT),
+                               .deviation = 1,
+                               .slots = buffers->slots};
+  const struct result input = {generate_bf16(pool, rows, job), MOEGEMM_TYPE_BF16, false};
+  layer->w13.input = quantize_rows(draw, input, draw->w13.slot_count, hidden, layer->routes, pool);
+  layer->args.input = input.values;
+  if (draw->desc.input_type == MOEGEMM_TYPE_E4M3) {
+    const struct tensor quantized = quantize_rows(draw, input, rows, hidden, NULL, pool);
+    layer->args.input = quantized.words;
+    layer->args.input_scales = quantized.scales;
+  }
+}
+
+static const uint16_t *generate_bias(struct pool *pool, const struct tensor *weights, uint64_t key,
+                                     float deviation) {
+  const struct bf16_job job = {.cols = weights->rows, .key = key, .deviation = deviation};
+  return generate_bf16(pool, weights->slabs, job);
+}
+
+/* Activations grow with the square of the gates' deviation. w2 undoes that, which suits FP16. */
+static void generate_experts(struct layer *layer, struct pool *pool, int64_t seed) {
+  const struct draw *draw = layer->draw;
+  const float gain = GATE_DEVIATIONS[draw->desc.activation];
+  const struct tensor w13 =
+      generate_weights(pool, &draw->w13.desc, random_key(seed, RANDOM_WEIGHTS), gain);
+  const struct tensor w2 =
+      generate_weights(pool, &draw->w2.desc, random_key(seed, RANDOM_W2), 1 / (gain * gain));
+  layer->w13.weights = w13;
+  layer->w2 = w2;
+  layer->args.w13 = (moegemm_expert_weights){.data = w13.words, .scales = w13.scales};
+  layer->args.w2 = (moegemm_expert_weights){.data = w2.words, .scales = w2.scales};
+  if (draw->biases) {
+    layer->args.w13.bias =
+        generate_bias(pool, &w13, random_key(seed, RANDOM_BIAS13), BIAS_SHARE * gain);
+    layer->args.w2.bias = generate_bias(pool, &w2, random_key(seed, RANDOM_BIAS2), BIAS_SHARE);
+  }
+}
+
+static void upload_routing(struct layer *layer, struct pool *pool) {
+  const struct draw *draw = layer->draw;
+  moegemm_layer_args *args = &layer->args;
+  layer->routes = pool_copy(pool, draw->routes, draw->w13.slot_count, sizeof *draw->routes);
+  layer->terms =
+      pool_copy(pool, draw->terms, draw->ends.slot_count * draw->terms_per_sum, sizeof(int32_t));
+  if (is_masked(draw)) {
+    int64_t length;
+    int32_t *counts = make_expert_index(&draw->ends, &length);
+    args->counts = move_to_device(pool, counts, length);
+    return;
+  }
+  args->topk_ids = pool_copy(pool, draw->ids, draw->top_k_length, sizeof *draw->ids);
+  args->topk_weights = pool_copy(pool, draw->weights, draw->top_k_length, sizeof *draw->weights);
+  args->first_expert = draw->first_expert;
+}
+
+struct layer generate_layer(const struct draw *draw, struct buffers *buffers, int64_t seed) {
+  struct layer layer = {
+      .draw = draw,
+      .args = {.struct_size = sizeof layer.args,
+               .tokens = draw->desc.max_tokens,
+               .output = buffers->output,
+               .workspace = buffers->workspace,
+               .workspace_bytes = buffers->workspace_bytes,
+               .device_status = buffers->device_status,
+               .stream = buffers->device->stream},
+      .w13 = {.placement = &draw->w13, .device = buffers->device},
+  };
+  upload_routing(&layer, &buffers->pool);
+  generate_input(&layer, buffers, seed);
+  generate_experts(&layer, &buffers->pool, seed);
+  return layer;
+}

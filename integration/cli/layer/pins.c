@@ -1,0 +1,99 @@
+#include "layer/pins.h"
+
+#include <string.h>
+
+#include "options.h"
+
+#define SEPARATORS ", "
+#define W13_PREFIX "w13."
+#define W2_PREFIX "w2."
+#define KERNEL_KEY "kernel="
+
+static const struct choice SWITCHES[] = {{"1", MOEGEMM_ON},      {"0", MOEGEMM_OFF},
+                                         {"on", MOEGEMM_ON},     {"off", MOEGEMM_OFF},
+                                         {"auto", MOEGEMM_AUTO}, {NULL, 0}};
+
+/* Moves past the next "key=value" of a list. False at its end. */
+static bool take_pair(const char **list, struct config_text *pair) {
+  *list += strspn(*list, SEPARATORS);
+  const size_t length = strcspn(*list, SEPARATORS);
+  snprintf(pair->text, sizeof pair->text, "%.*s", (int)length, *list);
+  *list += length;
+  return length > 0;
+}
+
+/* What follows `prefix` in `text`, or NULL if it starts otherwise. */
+static const char *after(const char *prefix, const char *text) {
+  return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static bool append_pair(char *list, size_t capacity, const char *prefix, const char *pair) {
+  const size_t used = strlen(list);
+  return (size_t)snprintf(list + used, capacity - used, "%s%s%s", used ? "," : "", prefix, pair) <
+         capacity - used;
+}
+
+static bool pin_gemm(char *config, const char *pair, struct failure *failure) {
+  return append_pair(config, GEMM_CONFIG_BYTES, "", pair) ||
+         FAIL(failure, "--config has more than %d bytes for one GEMM", GEMM_CONFIG_BYTES - 1);
+}
+
+static bool pin(const char *pair, struct pins *pins, struct failure *failure) {
+  const char *fuse = after("fuse=", pair), *gather = after("gather=", pair);
+  const char *w13 = after(W13_PREFIX, pair), *w2 = after(W2_PREFIX, pair);
+  if (fuse)
+    return parse_choice("fuse in --config", fuse, SWITCHES, &pins->fuse, failure);
+  if (gather)
+    return parse_choice("gather in --config", gather, SWITCHES, &pins->gather, failure);
+  if (w13 && *w13)
+    return pin_gemm(pins->w13, w13, failure);
+  if (w2 && *w2)
+    return pin_gemm(pins->w2, w2, failure);
+  return FAIL(failure,
+              "--config has \"%.60s\"; a layer takes fuse=, gather=, " W13_PREFIX
+              "KEY= and " W2_PREFIX "KEY=, each with a value",
+              pair);
+}
+
+bool parse_pins(const char *text, struct pins *pins, struct failure *failure) {
+  *pins = (struct pins){.fuse = MOEGEMM_AUTO, .gather = MOEGEMM_AUTO};
+  if (same_word(text, DEFAULT_CONFIG))
+    return true;
+  for (struct config_text pair; take_pair(&text, &pair);)
+    if (!pin(pair.text, pins, failure))
+      return false;
+  return true;
+}
+
+moegemm_layer_desc pinned(moegemm_layer_desc desc, const struct pins *pins) {
+  desc.fuse = pins->fuse;
+  desc.gather = pins->gather;
+  desc.w13_config = *pins->w13 ? pins->w13 : NULL;
+  desc.w2_config = *pins->w2 ? pins->w2 : NULL;
+  return desc;
+}
+
+/* The library's configs always fit. */
+static void append_gemm(struct config_text *plan, const char *prefix, const char *config) {
+  for (struct config_text pair; take_pair(&config, &pair);)
+    if (!append_pair(plan->text, sizeof plan->text, prefix, pair.text))
+      return;
+}
+
+struct config_text spell_plan(const moegemm_layer_info *info) {
+  struct config_text plan;
+  snprintf(plan.text, sizeof plan.text, "fuse=%d,gather=%d", info->fuse, info->gather);
+  append_gemm(&plan, W13_PREFIX, info->w13_config);
+  append_gemm(&plan, W2_PREFIX, info->w2_config);
+  return plan;
+}
+
+struct config_text kernel_in(const char *config) {
+  struct config_text kernel = {""};
+  for (struct config_text pair; take_pair(&config, &pair);) {
+    const char *name = after(KERNEL_KEY, pair.text);
+    if (name)
+      append_pair(kernel.text, sizeof kernel.text, "", name);
+  }
+  return kernel;
+}

@@ -1,0 +1,30 @@
+/* A layer's --config, such as "fuse=1,gather=0,w13.kernel=NAME,w2.split=1". */
+#ifndef CLI_LAYER_PINS_H
+#define CLI_LAYER_PINS_H
+
+#include <moegemm.h>
+
+#include "text/console.h"
+
+enum { GEMM_CONFIG_BYTES = 256 };
+
+struct pins {
+  moegemm_choice fuse, gather;
+  char w13[GEMM_CONFIG_BYTES], w2[GEMM_CONFIG_BYTES]; /* The library judges these. */
+};
+
+bool parse_pins(const char *text, struct pins *pins, struct failure *failure);
+
+/* The result points into `pins`. */
+moegemm_layer_desc pinned(moegemm_layer_desc desc, const struct pins *pins);
+
+struct config_text {
+  char text[4 * GEMM_CONFIG_BYTES];
+};
+
+/* The --config that pins exactly this plan. */
+struct config_text spell_plan(const moegemm_layer_info *info);
+/* The kernel that a GEMM's config names. Empty if it names none. */
+struct config_text kernel_in(const char *config);
+
+#endif

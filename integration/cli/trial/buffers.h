@@ -1,0 +1,42 @@
+/* What every case has on a device: the memory that a run writes, and the answer in FP64. */
+#ifndef CLI_TRIAL_BUFFERS_H
+#define CLI_TRIAL_BUFFERS_H
+
+#include "device/pool.h"
+#include "jobs/compare.h"
+#include "trial/placement.h"
+
+enum { POISON_BYTE = 0xff }; /* NaN in E4M3, BF16 and FP32, and -1 as a counter. */
+
+struct buffers {
+  const struct placement *placement; /* Of the output's rows. Borrowed. */
+  const struct device *device;
+  struct pool pool; /* Holds the case's operands too. */
+  const int32_t *slots;
+  struct row_error *row_errors; /* Scratch for comparisons. */
+  void *output;
+  void *workspace;
+  int64_t workspace_bytes;
+  uint32_t *device_status;
+  struct result fp64; /* Set by whoever makes the operands. */
+
+  /* Of a layer alone. Borrowed host memory: how many quantized activations feed each row. */
+  const int64_t *activations;
+  bool rows_are_tokens;
+};
+
+void create_buffers(struct buffers *buffers, const struct placement *placement,
+                    const struct device *device, int64_t workspace_bytes);
+void destroy_buffers(struct buffers *buffers);
+
+static inline struct result output_of(const struct buffers *buffers) {
+  return (struct result){buffers->output, buffers->placement->desc.output_type, .by_slot = false};
+}
+
+/* Dirties the output and the workspace, so that no run can profit from an earlier one. */
+void reset_outputs(const struct buffers *buffers);
+
+/* Frees `array`. */
+const int32_t *move_to_device(struct pool *pool, int32_t *array, int64_t length);
+
+#endif

@@ -1,0 +1,54 @@
+#include "trial/trial.h"
+
+static struct work lay_out(struct trial *trial) {
+  trial->placement = place_case(&trial->subject->gemm, trial->host->options);
+  const struct placement *placement = &trial->placement;
+  return (struct work){multiply_adds(placement), essential_bytes(placement),
+                       needed_bytes(placement)};
+}
+
+static bool plan(struct contender *contender, struct failure *failure) {
+  const struct host *host = contender->trial->host;
+  const moegemm_gemm_desc desc = configured(&contender->trial->placement, contender->config);
+  moegemm_gemm_info info = {.struct_size = sizeof info};
+  moegemm_error error;
+  int32_t count;
+  contender->choice.struct_size = sizeof contender->choice;
+  if (host->api->query_gemm(host->context, &desc, &info, &error) ||
+      host->api->rank_gemm_configs(host->context, &desc, 0, &contender->choice, &count, &error) ||
+      (host->device && host->api->plan_gemm(host->context, &desc, &contender->plan, &error)))
+    return FAIL(failure, "%s", error.message);
+  contender->workspace_bytes = info.workspace_bytes;
+  return true;
+}
+
+static void generate(struct trial *trial, int64_t workspace_bytes) {
+  struct buffers *buffers = &trial->buffers;
+  create_buffers(buffers, &trial->placement, trial->host->device, workspace_bytes);
+  trial->problem = generate_problem(buffers, trial->host->options->seed);
+  buffers->fp64 = multiply_in_fp64(&trial->problem, &buffers->pool);
+
+  int64_t index_length;
+  int32_t *index = make_expert_index(&trial->placement, &index_length);
+  trial->args = (moegemm_gemm_args){
+      .struct_size = sizeof trial->args,
+      .rows = trial->placement.desc.max_rows,
+      .expert_index = move_to_device(&buffers->pool, index, index_length),
+      .input = trial->problem.input.words,
+      .input_scales = trial->problem.input.scales,
+      .weights = trial->problem.weights.words,
+      .weight_scales = trial->problem.weights.scales,
+      .output = buffers->output,
+      .workspace = buffers->workspace,
+      .workspace_bytes = workspace_bytes,
+      .device_status = buffers->device_status,
+      .stream = buffers->device->stream,
+  };
+}
+
+static moegemm_status run(const struct prefix *prefix, moegemm_error *error) {
+  const struct trial *trial = prefix->contender->trial;
+  return trial->host->api->run_gemm(prefix->contender->plan, &trial->args, error);
+}
+
+const struct trial_kind GEMM_TRIAL = {lay_out, plan, generate, run};

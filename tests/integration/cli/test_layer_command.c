@@ -1,0 +1,93 @@
+/* The command on layers, run as a user runs it. */
+#include "cases/models.h"
+#include "support.h"
+
+static struct outcome outcome;
+
+static double number(int row, const char *column) {
+  return tsv_number(outcome.out, row, column);
+}
+
+/* On a GPU the models have their full size, so each is cut to one of eight ranks. */
+static void expect_every_model_valid(const char *backend) {
+  for (const struct choice *model = MODELS; model->word; model++) {
+    outcome = run_to_status(0, WORDS("validate", "--backend", backend, "--format=tsv", "--model",
+                                     model->word, "--ep=8", "--tokens=1,200"));
+    EXPECT_CELL(outcome.out, 1, "status", "ok");
+    cr_expect_gt(number(1, "error"), 1e-3, "%s", model->word);
+  }
+}
+
+Test(layer_command, every_model_is_valid_on_the_cpu) {
+  expect_every_model_valid("cpu");
+  EXPECT_CELL(outcome.out, 0, "size", "scaled-down");
+}
+
+Test(layer_command, every_model_is_valid_on_the_gpu) {
+  skip_without_gpu();
+  expect_every_model_valid("cuda");
+}
+
+Test(layer_command, both_forms_take_both_inputs) {
+  for (int i = 0; i < 4; i++) {
+    const char *form = i % 2 ? "masked" : "routed";
+    outcome = run_to_status(0, WORDS("validate", "--format=tsv", "--only=qwen30b-32", "--form",
+                                     form, "--input", i / 2 ? "e4m3" : "bf16", "--like=gptoss",
+                                     "--output", i / 2 ? "fp16" : "bf16"));
+    EXPECT_CELL(outcome.out, 0, "form", form);
+    EXPECT_CELL(outcome.out, 0, "status", "ok");
+  }
+}
+
+Test(layer_command, the_stages_add_up_to_the_layer) {
+  static const char *const stages[] = {"dispatch_us", "w13_us", "activation_us", "w2_us",
+                                       "combine_us"};
+  outcome = run_to_status(0, WORDS("bench", "--format=tsv", "--only=qwen30b-2048"));
+  const double us = number(0, "us");
+  double sum = 0;
+  for (int i = 0; i < LENGTH_OF(stages); i++)
+    if (strcmp(stages[i], "activation_us") != 0 || number(0, "fuse") == 0)
+      sum += number(0, stages[i]);
+  cr_expect_float_eq(sum / us, 1, 0.01);
+  const double operations = 6 * number(0, "rows") * number(0, "hidden") * number(0, "intermediate");
+  cr_expect_float_eq(number(0, "tflops") * us * 1e6 / operations, 1, 0.05);
+  cr_expect_float_eq(number(0, "gbps") * us / 1e3 / number(0, "megabytes"), 1, 0.05);
+
+  outcome = run_to_status(0, WORDS("bench", "--format=tsv", "--only=qwen30b-1", "--no-stages"));
+  EXPECT_CELL(outcome.out, 0, "w2_us", "-");
+  cr_expect(isfinite(number(0, "us")));
+}
+
+Test(layer_command, a_refused_variant_does_not_stop_the_others) {
+  outcome = run_to_status(0, WORDS("bench", "--format=tsv", "--only=qwen30b-1",
+                                   "--config=w2.no_such_key=1", "--config=fuse=0"));
+  EXPECT_IN(outcome.err, "qwen30b-1 with w2.no_such_key=1 is refused");
+  EXPECT_CELL(outcome.out, 0, "status", "refused");
+  EXPECT_CELL(outcome.out, 1, "status", "ok");
+}
+
+Test(layer_command, plain_bench_ends_with_a_layer_only_in_a_table, .timeout = 300) {
+  outcome = run_to_status(0, WORDS("bench", "--backend=cpu"));
+  const char *last = strstr(outcome.out, "\nv4pro-ep8-2048 ");
+  cr_assert_not_null(last, "%s", outcome.out);
+  cr_expect_str_eq(strchr(last + 1, '\n'), "\n");
+
+  struct options options;
+  struct case_list list = {0};
+  struct failure failure;
+  cr_assert(parse_options(WORDS("bench", "--format=json"), &options, &failure));
+  cr_assert(load_closing_cases(&options, &list, &failure));
+  cr_expect_eq(list.count, 0);
+}
+
+Test(layer_command, explain_gives_the_config_that_pins_its_plan) {
+  outcome =
+      run_to_status(0, WORDS("explain", "--device=h100", "--format=tsv", "--only=v4pro-8192"));
+  EXPECT_CELL(outcome.out, 0, "tokens", "8192");
+  EXPECT_IN(tsv_cell(outcome.out, 0, "w13_kernel").text, "sm90");
+  cr_expect_gt(number(0, "workspace_mb"), 0);
+  const struct cell config = tsv_cell(outcome.out, 0, "full_config");
+  outcome = run_to_status(0, WORDS("explain", "--device=h100", "--format=tsv", "--only=v4pro-8192",
+                                   "--config", config.text));
+  EXPECT_CELL(outcome.out, 0, "full_config", config.text);
+}

@@ -1,0 +1,158 @@
+/* The layer's references, and its tolerance under noise such as a GPU's. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "jobs/random.h"
+#include "support.h"
+#include "trial/peer.h"
+
+/* Twice the most that the sums of a GEMM can be off by, as a share of their RMS. */
+static const float SUM_NOISE = 1e-3f;
+
+static struct fixture fixture;
+
+/* `shape` is hidden, intermediate, experts, top_k and tokens. */
+static void open_layer(const char *backend, const char *shape, const char *model,
+                       const char *form) {
+  const struct temporary file = layer_file(shape);
+  open_fixture(&fixture, WORDS("validate", "--backend", backend, "--cases", file.path, "--like",
+                               model, "--form", form));
+  unlink(file.path);
+}
+
+static double squares_of(const float *values, int64_t count) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; i++)
+    sum += (double)values[i] * values[i];
+  return sum;
+}
+
+/* A product with noise in its sums, rounded to BF16. */
+static struct result multiply_noisily(const struct problem *problem, struct pool *pool) {
+  static uint64_t key;
+  const struct placement *placement = problem->placement;
+  const int64_t n = placement->desc.n;
+  const float *sums = multiply_in_fp64(problem, pool).values;
+  uint16_t *rounded = pool_filled(pool, placement->slot_count * n, sizeof *rounded, POISON_BYTE);
+  key++;
+  for (int64_t i = 0; i < placement->segment_count; i++) {
+    const struct segment *segment = &placement->segments[i];
+    for (int64_t slot = segment->first_slot; slot < segment->first_slot + segment->rows; slot++) {
+      const float noise = SUM_NOISE * (float)sqrt(squares_of(sums + slot * n, n) / (double)n);
+      for (int64_t at = slot * n; at < (slot + 1) * n; at++)
+        rounded[at] = bf16_from_float(sums[at] + noise * random_gaussians(key, at).first);
+    }
+  }
+  return (struct result){rounded, MOEGEMM_TYPE_BF16, .by_slot = true};
+}
+
+/* It stands in for cuBLASLt, so that the peer's code runs without a GPU. */
+struct mock_gemm {
+  struct pool pool;
+};
+static int mock_gemms, refused_call, calls;
+
+static struct cublaslt_gemm *mock_multiply(const struct problem *problem, enum cublaslt_route route,
+                                           struct result *result, struct failure *failure) {
+  if (++calls == refused_call) {
+    describe_failure(failure, "route %d is refused", route);
+    return NULL;
+  }
+  struct mock_gemm *gemm = allocate_array(1, sizeof *gemm);
+  gemm->pool.device = problem->device;
+  *result = multiply_noisily(problem, &gemm->pool);
+  mock_gemms++;
+  return (struct cublaslt_gemm *)gemm;
+}
+
+static void mock_destroy(struct cublaslt_gemm *gemm) {
+  if (!gemm)
+    return;
+  release_pool(&((struct mock_gemm *)gemm)->pool);
+  free(gemm);
+  mock_gemms--;
+}
+
+static const struct cublaslt NOISY = {.multiply = mock_multiply, .destroy = mock_destroy};
+
+/* The noise has to show, or the test would prove nothing. */
+static void expect_noise_passes(const char *shape, const char *model, const char *form) {
+  struct peer peer = {.library = &NOISY};
+  struct errors errors;
+  struct failure failure;
+  open_layer("cpu", shape, model, form);
+  const struct buffers *buffers = &fixture.trial.buffers;
+  cr_assert(run_peer(&peer, &fixture.trial, BLOCK_SCALED_FP8), "%s %s %s", shape, model, form);
+  cr_expect(check_result(buffers, peer.result, fp64_reference(buffers), &errors, &failure));
+  cr_expect_gt(errors.overall, 5e-3, "%s %s %s", shape, model, form);
+  close_peer(&peer);
+  close_fixture(&fixture);
+}
+
+Test(layer_reference, the_tolerance_admits_noisy_sums, .timeout = 120) {
+  static const char *const models[] = {"v3", "v4pro", "gptoss"};
+  static const char *const shapes[] = {"16,16,4,1,2000", "128,256,8,2,400", "128,3072,6,6,8"};
+  for (int i = 0; i < LENGTH_OF(models); i++) {
+    for (int j = 0; j < LENGTH_OF(shapes); j++)
+      expect_noise_passes(shapes[j], models[i], "routed");
+    expect_noise_passes(shapes[1], models[i], "masked");
+  }
+  cr_expect_eq(mock_gemms, 0);
+}
+
+Test(layer_reference, a_refusal_of_either_gemm_leaves_the_other_route_open) {
+  struct peer peer = {.library = &NOISY};
+  open_layer("cpu", "144,208,4,2,9", "v3", "routed");
+  for (refused_call = 1; refused_call <= 2; refused_call++) {
+    calls = 0;
+    cr_expect_not(run_peer(&peer, &fixture.trial, BLOCK_SCALED_FP8));
+    cr_expect_null(peer.result.values);
+    cr_expect(run_peer(&peer, &fixture.trial, DEQUANTIZED_FP32));
+    close_peer(&peer);
+  }
+  cr_expect_eq(mock_gemms, 0);
+  close_fixture(&fixture);
+}
+
+Test(layer_reference, activations_are_those_of_the_models) {
+  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_SILU, 12, -20), -239.99853, 1e-4);
+  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_CLAMPED_SILU, 12, -20), -99.99546, 1e-4);
+  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_CLAMPED_SILU, -12, 20), -7.3730e-4, 1e-8);
+  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_GPT_OSS, 1, 9), 6.76637, 1e-4);
+}
+
+Test(layer_reference, the_input_is_quantized_to_the_bits_of_the_library) {
+  enum { HIDDEN = 208, TOKENS = 50 };
+  _Alignas(16) static uint8_t codes[TOKENS * HIDDEN];
+  static float scales[TOKENS * 2];
+  for (int rounded = 0; rounded < 2; rounded++) {
+    open_layer("cpu", "208,16,1,1,50", rounded ? "v4pro" : "v3", "routed");
+    const struct layer *layer = &fixture.trial.layer;
+    const moegemm_quantize_args args = {.struct_size = sizeof args,
+                                        .rows = TOKENS,
+                                        .cols = HIDDEN,
+                                        .scale_rounding = rounded,
+                                        .input = layer->args.input,
+                                        .output = codes,
+                                        .scales = scales};
+    cr_assert_eq(fixture.host.api->quantize(fixture.host.context, &args, NULL), MOEGEMM_OK);
+    cr_expect_arr_eq(layer->w13.input.words, codes, sizeof codes);
+    cr_expect_arr_eq(layer->w13.input.scales, scales, sizeof scales);
+    close_fixture(&fixture);
+  }
+}
+
+Test(layer_reference, cublaslt_agrees_with_fp64) {
+  struct failure failure;
+  skip_without_gpu();
+  struct peer peer = {.library = open_cublaslt(&failure)};
+  if (!peer.library)
+    cr_skip_test("%s", failure.text);
+  open_layer("cuda", "512,256,8,2,50", "gptoss", "routed");
+  cr_expect(run_peer(&peer, &fixture.trial, DEQUANTIZED_FP32));
+  close_peer(&peer);
+  if (fixture.host.info.compute_capability == 90)
+    cr_expect(run_peer(&peer, &fixture.trial, BLOCK_SCALED_FP8));
+  close_peer(&peer);
+  close_fixture(&fixture);
+}
