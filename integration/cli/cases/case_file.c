@@ -123,7 +123,8 @@ static void join_count(char *list, size_t *length, const char *count, int empty_
 static bool read_record(struct sheet *sheet, const struct header *header, struct record *record,
                         struct failure *failure) {
   const struct schema *schema = header->schema;
-  const int counts_position = schema->ends_in_list ? header->positions[schema->count - 1] : ABSENT;
+  const bool has_list = schema->list_field != NO_FIELD;
+  const int counts_position = has_list ? header->positions[schema->list_field] : ABSENT;
   const bool counts_are_last = counts_position == header->width - 1;
   *record = (struct record){.blank = true};
   char *counts = NULL;
@@ -145,7 +146,7 @@ static bool read_record(struct sheet *sheet, const struct header *header, struct
     } else if (position >= header->width) {
       if (!counts_are_last || !counts)
         return FAIL(failure, "there are more cells than the header's %d; %s", header->width,
-                    schema->ends_in_list ? "put lists in quotes" : "write numbers in plain digits");
+                    has_list ? "put lists in quotes" : "write numbers in plain digits");
       join_count(counts, &counts_length, cell, position - last_filled - 1);
     }
     last_filled = position;

@@ -25,6 +25,10 @@ static const struct preset {
     [MIXTRAL] = {4096, 14336, 8, 2, &USUAL},      [GPTOSS] = {2880, 2880, 128, 4, &GPT_OSS},
 };
 
+static const char *name_of(enum model model) {
+  return word_for(MODELS, (int32_t)model);
+}
+
 struct recipe recipe_of(enum model model) {
   return *PRESETS[model].recipe;
 }
@@ -33,13 +37,12 @@ static bool check_sharding(enum model model, struct sharding sharding, struct fa
   const struct preset *preset = &PRESETS[model];
   if (preset->experts % sharding.expert_parallel != 0)
     return FAIL(failure, "--ep is %" PRId64 "; it must divide the %" PRId64 " experts of %s",
-                sharding.expert_parallel, preset->experts, word_for(MODELS, model));
+                sharding.expert_parallel, preset->experts, name_of(model));
   if (preset->intermediate % (sharding.tensor_parallel * DIMENSION_STEP) != 0)
     return FAIL(failure,
                 "--tp is %" PRId64 "; it must divide the intermediate size of %s, %" PRId64
                 ", into multiples of %d",
-                sharding.tensor_parallel, word_for(MODELS, model), preset->intermediate,
-                DIMENSION_STEP);
+                sharding.tensor_parallel, name_of(model), preset->intermediate, DIMENSION_STEP);
   return true;
 }
 
@@ -50,7 +53,7 @@ static void name_case(struct named_case *named, enum model model, struct shardin
     snprintf(ep, sizeof ep, "-ep%" PRId64, sharding.expert_parallel);
   if (sharding.tensor_parallel > 1)
     snprintf(tp, sizeof tp, "-tp%" PRId64, sharding.tensor_parallel);
-  snprintf(named->name, sizeof named->name, "%s%s%s-%" PRId64, word_for(MODELS, model), ep, tp,
+  snprintf(named->name, sizeof named->name, "%s%s%s-%" PRId64, name_of(model), ep, tp,
            named->layer.tokens);
 }
 

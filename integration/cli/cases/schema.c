@@ -39,7 +39,8 @@ static bool parse_layer(const char *const *texts, struct named_case *parsed,
 
 const struct schema SCHEMAS[] = {
     [GEMM_CASES] = {GEMM_CASES, GEMM_FIELDS, LENGTH_OF(GEMM_FIELDS),
-                    "name, layout, n, k and rows_per_expert", true, parse_gemm},
+                    "name, layout, n, k and rows_per_expert", ROWS_PER_EXPERT, parse_gemm},
     [LAYER_CASES] = {LAYER_CASES, LAYER_FIELDS, LENGTH_OF(LAYER_FIELDS),
-                     "name, hidden, intermediate, experts, top_k and tokens", false, parse_layer},
+                     "name, hidden, intermediate, experts, top_k and tokens", NO_FIELD,
+                     parse_layer},
 };

@@ -5,14 +5,14 @@
 
 #include "cases/cases.h"
 
-enum { NAME_FIELD = 0, MAX_FIELDS = 6 };
+enum { NO_FIELD = -1, NAME_FIELD = 0, MAX_FIELDS = 6 };
 
 struct schema {
   enum case_kind kind;
   const char *const *fields;
   int count;
   const char *in_words;
-  bool ends_in_list; /* The last field is a list of counts. */
+  int list_field; /* The one that is a list of counts, or NO_FIELD. */
   /* Sets all but the name, from the text of each field. */
   bool (*parse)(const char *const *texts, struct named_case *parsed, struct failure *failure);
 };

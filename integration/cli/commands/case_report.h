@@ -5,7 +5,9 @@
 #include "text/report.h"
 #include "trial/trial.h"
 
-enum { MAX_COLUMNS = 40, KERNEL_WIDTH = 24, BYTES_PER_MB = 1000000 };
+enum { MAX_COLUMNS = 40, KERNEL_WIDTH = 24 };
+
+#define BYTES_PER_MB 1e6
 
 /* Whether a table has room for the shape. TSV and JSON always have it. */
 enum shape_columns { WITH_SHAPE, WITHOUT_SHAPE };
