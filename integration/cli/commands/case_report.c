@@ -87,7 +87,10 @@ void announce_case(const struct case_list *list, int index) {
 }
 
 struct column config_column(const struct options *options) {
-  return (struct column){"config", CELL_TEXT, 0, pins_nothing(options)};
+  int64_t longest = 0;
+  for (int i = 0; i < options->configs.count; i++)
+    longest = larger(longest, (int64_t)strlen(options->configs.texts[i]));
+  return (struct column){"config", CELL_TEXT, (int)longest, pins_nothing(options)};
 }
 
 const char *kernel_of(const struct contender *contender) {

@@ -5,7 +5,7 @@
 #include "text/report.h"
 #include "trial/trial.h"
 
-enum { MAX_COLUMNS = 40, KERNEL_WIDTH = 24 };
+enum { MAX_COLUMNS = 40, KERNEL_WIDTH = 28 };
 
 #define BYTES_PER_MB 1e6
 
