@@ -25,7 +25,8 @@ typedef struct {
   const int32_t *input_rows;    /* Gathers: the row of `input` that holds each row's values. */
   const int32_t *output_shifts; /* Moves each expert's output down by so many rows, */
   int32_t output_rows;          /* within this many. */
-  mg_activation activation;     /* If it has a width, its output takes the place of `output`. */
+  bool settled;             /* The kernel ahead lets this one start only once the index is ready. */
+  mg_activation activation; /* If it has a width, its output takes the place of `output`. */
 } mg_gemm;
 
 MG_PORTABLE int32_t mg_output_row(const mg_gemm *gemm, int32_t expert, int32_t row) {

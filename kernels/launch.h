@@ -17,7 +17,7 @@ typedef struct {
   int32_t cohort;   /* As in mg_tiling. */
   int32_t evict;    /* 1: weights that only one tile reads are the first to leave L2. */
   int32_t pdl;      /* 1: programmatic dependent launch. */
-  int32_t prefetch; /* 1: prefetch the TMA descriptors. */
+  int32_t prefetch; /* 1: prefetch the TMA descriptors, and w2's first weights. */
 } mg_config;
 
 typedef struct {

@@ -14,8 +14,8 @@ static const double swapped_row_cycles = 3.3;   /* and for each of its rows. */
 static const double shortest_step_cycles = 390; /* The loader's loop, or one wgmma's latency. */
 static const double job_cycles = 450;           /* From one tile to the next, */
 static const double job_row_cycles = 8.7;       /* and for each row. */
-static const double gather_row_cycles = 4; /* More in the loader's loop, for each gathered row. */
-static const double activate_cycles = 800; /* A fused activation, for each tile, */
+static const double gather_row_cycles = 9.5; /* More in the loader's loop, for each gathered row. */
+static const double activate_cycles = 800;   /* A fused activation, for each tile, */
 static const double activate_row_cycles = 12; /* and for each row. */
 
 /* Bytes that one SM moves in a cycle. */
@@ -32,11 +32,13 @@ static const double cluster_us = 0.2;
 static const double counters_us = 0.48; /* Zeroing them. */
 static const double split_us = 4;       /* A slice's fence and counter. */
 static const double peer_us = 0.3;      /* Each partial sum's latency. */
-static const double pass_us = 2.5;      /* A small kernel between two others. */
+static const double exchange_us = 0.25; /* A fused activation idles memory, per CTA of an SM. */
+static const double pass_us = 1.1;      /* A small kernel between two others. */
 
 /* Fractions. */
-static const double pass_efficiency = 0.85; /* Of the bandwidth, where writes mix with reads. */
-static const double reread = 0.02;          /* Of shared weights, which L2 has lost meanwhile. */
+static const double pass_efficiency = 0.8; /* Of the bandwidth, where writes mix with reads. */
+static const double lockstep = 0.1;        /* Of a step's compute time, lost in a cluster of 4. */
+static const double reread = 0.02;         /* Of shared weights, which L2 has lost meanwhile. */
 static const double crowding = 0.002;   /* Of the bandwidth, lost as CTAs make rings shallower. */
 static const double ramp = 0.068;       /* Of a tile's time, by which workers finish apart. */
 static const double staggering = 0.085; /* Of a last wave's idle time, which a queue fills. */
@@ -85,12 +87,17 @@ static double step_compute_us(const mg_profile *profile, const mg_kernel *kernel
               cycles_to_us(profile, groups * (swapped_cycles + swapped_row_cycles * height)));
 }
 
-static double live_experts(const mg_problem *problem) {
-  const double experts = problem->capacity.experts;
-  return experts * (1 - pow(1 - 1 / experts, problem->expected_rows));
+static double expected_tokens(const mg_problem *problem) {
+  return problem->expected_tokens ? problem->expected_tokens : problem->expected_rows;
 }
 
-/* Fills in all but the traffic. */
+static double live_experts(const mg_problem *problem) {
+  const double experts = problem->capacity.experts;
+  const double tokens = expected_tokens(problem);
+  return experts * (1 - pow(1 - fmin(problem->expected_rows / tokens / experts, 1), tokens));
+}
+
+/* Fills in all but the overheads and the traffic. */
 static tile_model sample_tiles(const mg_problem *problem, const mg_profile *profile,
                                const mg_config *config) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];
@@ -117,29 +124,38 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
                       .compute_us = compute_us / blocks};
 }
 
+static void model_overheads(const mg_problem *problem, const mg_profile *profile,
+                            const mg_config *config, tile_model *tile) {
+  double loader = shortest_step_cycles;
+  double between = job_cycles + job_row_cycles * tile->height;
+  if (problem->gathers)
+    loader += gather_row_cycles * tile->height;
+  if (problem->activates)
+    between += activate_cycles + activate_row_cycles * tile->height;
+  else if (problem->gathers) /* The storer relays no rows until it has stored the tile before. */
+    between += job_row_cycles * tile->height;
+  tile->loader_us = cycles_to_us(profile, loader);
+  tile->between_us = cycles_to_us(profile, between);
+  tile->compute_us *= config->cluster > 2 ? 1 + lockstep : 1;
+}
+
 static tile_model model_tiles(const mg_problem *problem, const mg_profile *profile,
                               const mg_config *config) {
   tile_model tile = sample_tiles(problem, profile, config);
+  model_overheads(problem, profile, config, &tile);
   const double weight_bytes = mg_kernels[config->kernel].tile_n * MG_ROW_BYTES;
   const double token_bytes = tile.height * (double)MG_ROW_BYTES;
   const double fresh_bytes = weight_bytes / tile.readers; /* The rest is found in L2. */
   const double found_bytes = weight_bytes - fresh_bytes + token_bytes;
   tile.fetch_us =
       cycles_to_us(profile, fresh_bytes / memory_fetch_bytes + found_bytes / l2_fetch_bytes);
-  const double token_reads = problem->gathered_rows ? config->cluster : 1;
+  const double token_reads = problem->gathers ? config->cluster : 1;
   tile.l2_us = cycles_to_us(profile, (weight_bytes * config->cluster + token_bytes * token_reads) /
                                          l2_bytes) /
                profile->sm_count;
-  tile.loader_us =
-      cycles_to_us(profile, shortest_step_cycles +
-                                (problem->gathered_rows ? gather_row_cycles * tile.height : 0));
-  tile.between_us = cycles_to_us(
-      profile, job_cycles + job_row_cycles * tile.height +
-                   (problem->activates ? activate_cycles + activate_row_cycles * tile.height : 0));
 
   const double all_weight_bytes = live_experts(problem) * problem->n * problem->k;
-  const double input_rows =
-      problem->gathered_rows ? problem->gathered_rows : problem->expected_rows;
+  const double input_rows = problem->gathers ? expected_tokens(problem) : problem->expected_rows;
   const double output_row_bytes = problem->n * (problem->activates ? 0.5 : 2.0);
   const double all_bytes = all_weight_bytes * (1 + reread * (tile.readers - 1)) +
                            input_rows * problem->k + problem->expected_rows * output_row_bytes;
@@ -200,6 +216,8 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
   double uneven_us = ramp * step_us(tile, 1) * steps * (tail ? (double)tail / shares : 1);
   if (waves && !config->queue)
     uneven_us += drift * tile->variation * cost.sm_us / sqrt(waves) + unfairness * cost.memory_us;
+  if (problem->activates)
+    uneven_us += exchange_us * config->ctas * (mg_ceil_div(tiles, partition.workers) - 1);
   cost.sm_us += uneven_us;
   cost.total_us += uneven_us;
   cost.overhead_us = tail ? mg_reduction_us(policy, tail, shares) : 0;

@@ -8,11 +8,18 @@ bool mg_has_stage(const mg_layer_choice *choice, mg_stage stage) {
   return stage != MG_ACTIVATION || !choice->fuse;
 }
 
+/* At most. Under expert parallelism few tokens have more than one row. */
+static int32_t expected_tokens(const mg_layer_problem *layer) {
+  return layer->masked ? layer->expected_rows
+                       : mg_clamp(layer->max_tokens, 1, layer->expected_rows);
+}
+
 static mg_problem packed_gemm(const mg_layer_problem *layer, int32_t n, int32_t k, mg_type output) {
   return (mg_problem){.capacity = {NULL, MG_OFFSETS, layer->experts, layer->max_rows, 1},
                       .n = n,
                       .k = k,
                       .expected_rows = layer->expected_rows,
+                      .expected_tokens = expected_tokens(layer),
                       .input_group = MG_GROUP_K,
                       .input_type = MG_E4M3,
                       .weight_type = MG_E4M3,
@@ -20,16 +27,11 @@ static mg_problem packed_gemm(const mg_layer_problem *layer, int32_t n, int32_t 
                       .batch_invariant = layer->batch_invariant};
 }
 
-/* At most. Under expert parallelism few tokens have more than one row. */
-static int32_t expected_tokens(const mg_layer_problem *layer) {
-  return mg_clamp(layer->max_tokens, 1, layer->expected_rows);
-}
-
 static mg_problem w13_gemm(const mg_layer_problem *layer, bool fuse, bool gather) {
   mg_problem problem = packed_gemm(layer, 2 * layer->intermediate, layer->hidden, MG_BF16);
   if (mg_reads_slabs(layer))
     problem.capacity = (mg_routing){NULL, MG_MASKED, layer->experts, layer->max_tokens, 1};
-  problem.gathered_rows = gather ? expected_tokens(layer) : 0;
+  problem.gathers = gather;
   problem.activates = fuse;
   problem.alternating = layer->alternating;
   return problem;

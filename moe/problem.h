@@ -16,8 +16,9 @@ typedef struct {
   mg_type output_type;
   bool batch_invariant;
 
-  /* These describe a layer's w13. See mg_gemm. */
-  int32_t gathered_rows; /* How many rows of input it expects to gather from, or 0. */
+  /* These describe a layer's GEMMs. See mg_gemm. */
+  int32_t expected_tokens; /* Which each give an expert one row at most. 0: one for each row. */
+  bool gathers;
   bool activates;
   bool alternating;
 } mg_problem;

@@ -12,13 +12,13 @@ static __global__ __launch_bounds__(THREADS,
   const mg_activation &how = layer.activation;
   const int32_t *offsets = layer.tables.offsets;
   let_next_kernel_start();
+  const int32_t rows = offsets[layer.experts]; // Dispatch has ended, or w13 had not let this start.
   wait_for_earlier_kernels();
-  const int32_t rows = offsets[layer.experts];
   for_each_strip<WARP_COLS>(whole_grid(), 0, rows, how.width, [&](int32_t row, int32_t col) {
     const int32_t read_col = readable_col(col, how.width);
     const int2 cols = gate_up_cols(ALTERNATING, read_col, how.width);
     const GateUp gate_up = {
-        {load_bits(layer.gate_up, row, cols.x), load_bits(layer.gate_up, row, cols.y)}};
+        {*bits_at(layer.gate_up, row, cols.x), *bits_at(layer.gate_up, row, cols.y)}};
     const int32_t expert = BIASED ? mg_row_expert(offsets, layer.experts, row) : 0;
     const QuantizedPiece piece =
         activate_piece<ALTERNATING, BIASED>(how, gate_up, row_weight(how, row), expert, read_col);

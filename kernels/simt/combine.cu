@@ -12,6 +12,7 @@ static MG_DEVICE void store_output(const mg_layer &layer, int32_t row, int32_t c
 }
 
 // Adds up to BATCH slots from `first` on, in their order, with all their loads in flight at once.
+// These stream through L2, so as not to push out the products that w2 has left there.
 template <mg_type TYPE, int BATCH>
 static MG_DEVICE void add_slots(const mg_layer &layer, int32_t first, int32_t end, int32_t col,
                                 Piece &sum) {
@@ -20,9 +21,10 @@ static MG_DEVICE void add_slots(const mg_layer &layer, int32_t first, int32_t en
 #pragma unroll
   for (int i = 0; i < BATCH; i++)
     slots[i] = first + i < end ? layer.tables.slots[first + i] : mg_slot{-1, 0};
+  wait_for_earlier_kernels(); // Dispatch has ended, or w2 had not let this kernel start.
 #pragma unroll
   for (int i = 0; i < BATCH; i++)
-    products[i] = slots[i].row < 0 ? uint4{} : load_bits(layer.products, slots[i].row, col);
+    products[i] = slots[i].row < 0 ? uint4{} : __ldcs(bits_at(layer.products, slots[i].row, col));
 #pragma unroll
   for (int i = 0; i < BATCH; i++) {
     const float weight = layer.activation.row_weights || slots[i].row < 0 ? 1 : slots[i].weight;
@@ -49,7 +51,6 @@ __launch_bounds__(THREADS, CTAS) void combine_tokens(const __grid_constant__ mg_
   constexpr int BATCH = 8;
   const int32_t top_k = layer.router.top_k;
   let_next_kernel_start();
-  wait_for_earlier_kernels();
   for_each_strip<WARP_COLS>(whole_grid(), 0, layer.tokens, layer.hidden,
                             [&](int32_t token, int32_t col) {
                               if (col >= layer.hidden)

@@ -6,7 +6,8 @@
 
 // ---- Routed ----
 
-// Starts the first of the CTA's input on its way, to arrive while the CTA routes.
+// Starts the first of the CTA's input and router weights on their way, to arrive while the CTA
+// routes.
 static MG_DEVICE void prefetch_input(const mg_layer &layer, Span tokens) {
   constexpr int32_t LINE_BYTES = 128;
   const mg_matrix &input = layer.input;
@@ -14,7 +15,11 @@ static MG_DEVICE void prefetch_input(const mg_layer &layer, Span tokens) {
   const int32_t lines = mg_ceil_div(layer.hidden * bytes, LINE_BYTES);
   const int32_t row = mg_div((int32_t)threadIdx.x, lines);
   const int32_t at = ((int32_t)threadIdx.x - row * lines) * LINE_BYTES;
-  if (tokens.begin + row < tokens.end)
+  const mg_router &router = layer.router;
+  if (threadIdx.x == 0 && tokens.begin < tokens.end)
+    prefetch_to_l2((const char *)router.weights +
+                   (int64_t)tokens.begin * router.top_k * mg_type_bytes(router.weight_type));
+  if (layer.quantized.values && tokens.begin + row < tokens.end)
     prefetch_to_l2((const char *)input.data + (tokens.begin + row) * input.stride * bytes + at);
 }
 
@@ -41,7 +46,7 @@ static MG_DEVICE void store_strip_values(const mg_layer &layer, int32_t row, int
                                          const Strip &strip) {
 #pragma unroll
   for (int i = 0; i < STRIP_PIECES; i++)
-    if (col + i * WARP_COLS < layer.hidden)
+    if (row >= 0 && col + i * WARP_COLS < layer.hidden)
       store_values(layer.quantized, row, col + i * WARP_COLS, strip.pieces[i].bits);
 }
 
@@ -58,23 +63,24 @@ static MG_DEVICE void store_strip_scales(const mg_layer &layer, int32_t my_row, 
     *(float4 *)mg_quantized_scale(&layer.quantized, my_row, col & -STRIP_COLS) = scales;
 }
 
+// `rows` are those of the token's slots.
 template <mg_type TYPE>
-static MG_DEVICE void spread_strip(const mg_layer &layer, int32_t token, int32_t col) {
+static MG_DEVICE void spread_strip(const mg_layer &layer, const int32_t *rows, int32_t token,
+                                   int32_t col) {
   static_assert(MG_MAX_TOP_K <= 32);
   const int32_t top_k = layer.router.top_k;
-  const int32_t lane = (int32_t)lane_id();
-  const int32_t my_row = lane < top_k ? layer.tables.slots[token * top_k + lane].row : -1;
-  uint32_t wanted = __ballot_sync(ALL_LANES, my_row >= 0);
-  if (!wanted)
+  const int32_t my_row = (int32_t)lane_id() < top_k ? rows[lane_id()] : -1;
+  if (__all_sync(ALL_LANES, my_row < 0))
     return;
   const Strip strip = read_strip<TYPE>(layer, token, col);
   store_strip_scales(layer, my_row, col, strip);
-  if (!layer.gather)
-    for (; wanted; wanted &= wanted - 1)
-      store_strip_values(layer, __shfl_sync(ALL_LANES, my_row, __ffs((int32_t)wanted) - 1), col,
-                         strip);
-  else if (layer.quantized.values)
+  if (!layer.gather) {
+#pragma unroll 2
+    for (int32_t slot = 0; slot < top_k; slot++)
+      store_strip_values(layer, rows[slot], col, strip);
+  } else if (layer.quantized.values) {
     store_strip_values(layer, token, col, strip);
+  }
 }
 
 template <mg_type TYPE>
@@ -82,18 +88,26 @@ static __global__
 __launch_bounds__(DISPATCH_THREADS,
                   1) void dispatch_tokens(const __grid_constant__ mg_layer layer) {
   __shared__ Tally tally;
+  const int32_t top_k = layer.router.top_k;
   const int32_t share = mg_ceil_div(layer.tokens, (int32_t)gridDim.x);
-  const int32_t first = mg_min((int32_t)blockIdx.x * share, layer.tokens);
-  const Span tokens = {first, mg_min(first + share, layer.tokens)};
+  const int32_t begin = mg_min((int32_t)blockIdx.x * share, layer.tokens);
+  const int32_t end = mg_min(begin + share, layer.tokens);
   let_next_kernel_start();
   clear_tally(tally, layer.experts);
   wait_for_earlier_kernels();
-  if (layer.quantized.values)
-    prefetch_input(layer, tokens);
-  route_tokens(layer, tokens, tally);
-  for_each_strip<STRIP_COLS>(
-      whole_cta(), tokens.begin, tokens.end, layer.hidden,
-      [&](int32_t token, int32_t col) { spread_strip<TYPE>(layer, token, col); });
+  prefetch_input(layer, {begin, end});
+  count_slots(layer, begin * top_k, tally);
+  find_first_rows(layer, tally);
+
+  const int32_t batch = mg_div(DISPATCH_THREADS, top_k);
+  for (int32_t first = begin; first < end; first += batch) {
+    const int32_t last = mg_min(first + batch, end);
+    place_tokens(layer, {first, last}, tally);
+    for_each_strip<STRIP_COLS>(
+        whole_cta(), first, last, layer.hidden, [&](int32_t token, int32_t col) {
+          spread_strip<TYPE>(layer, tally.rows + (token - first) * top_k, token, col);
+        });
+  }
 }
 
 // ---- Masked ----

@@ -54,8 +54,8 @@ MG_DEVICE uint4 round_piece(const Piece &piece) {
 }
 
 // Of a 16-bit matrix.
-MG_DEVICE uint4 load_bits(const mg_matrix &matrix, int32_t row, int32_t col) {
-  return *(const uint4 *)((const uint16_t *)matrix.data + row * matrix.stride + col);
+MG_DEVICE const uint4 *bits_at(const mg_matrix &matrix, int32_t row, int32_t col) {
+  return (const uint4 *)((const uint16_t *)matrix.data + row * matrix.stride + col);
 }
 
 template <mg_type TYPE>
@@ -65,7 +65,7 @@ MG_DEVICE Piece load_piece(const mg_matrix &matrix, int32_t row, int32_t col) {
     const float4 a = from[0], b = from[1];
     return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
   } else {
-    return unpack_piece<TYPE>(load_bits(matrix, row, col));
+    return unpack_piece<TYPE>(*bits_at(matrix, row, col));
   }
 }
 

@@ -15,6 +15,7 @@ constexpr int DISPATCH_THREADS = 1024;
 struct Tally {
   int32_t next_row[MG_MAX_LAYER_EXPERTS]; // At first, the slots before the CTA's.
   int32_t later[MG_MAX_LAYER_EXPERTS];    // The other slots.
+  int32_t rows[DISPATCH_THREADS];         // Of the slots that were placed last.
   int32_t warp_totals[DISPATCH_THREADS / 32];
 };
 
@@ -89,29 +90,23 @@ MG_DEVICE float load_router_weight(const mg_router &router, int32_t slot) {
                                        : unpack_pair<MG_BF16>(bits).x;
 }
 
-MG_DEVICE void place_slots(const mg_layer &layer, Span slots, Tally &tally) {
-  for (int32_t first = slots.begin; first < slots.end; first += DISPATCH_THREADS) {
-    const int32_t slot = first + (int32_t)threadIdx.x;
-    const bool mine = slot < slots.end;
-    const float weight = mine ? load_router_weight(layer.router, slot) : 0;
-    const int32_t row = take_row(tally, mine ? mg_slot_expert(&layer, slot) : -1,
-                                 mg_ceil_div(mg_min(slots.end - first, DISPATCH_THREADS), 32));
-    if (mine)
-      layer.tables.slots[slot] = {row, weight};
-    if (row >= 0) {
-      layer.tables.row_tokens[row] = mg_div(slot, layer.router.top_k);
-      layer.tables.row_weights[row] = weight;
-    }
-  }
+// For a whole CTA, and at most a slot for each thread. Their rows are left in the tally too.
+MG_DEVICE void place_tokens(const mg_layer &layer, Span tokens, Tally &tally) {
+  const int32_t top_k = layer.router.top_k;
+  const int32_t slots = (tokens.end - tokens.begin) * top_k;
+  const int32_t slot = tokens.begin * top_k + (int32_t)threadIdx.x;
+  const bool mine = (int32_t)threadIdx.x < slots;
+  const float weight = mine ? load_router_weight(layer.router, slot) : 0;
+  const int32_t row =
+      take_row(tally, mine ? mg_slot_expert(&layer, slot) : -1, mg_ceil_div(slots, 32));
+  tally.rows[threadIdx.x] = row; // take_row's barriers come after the last use of the old one.
   __syncthreads();
-}
-
-// For a whole CTA, whose tally is clear. Afterwards it may read the slots of its `tokens`.
-MG_DEVICE void route_tokens(const mg_layer &layer, Span tokens, Tally &tally) {
-  const Span slots = {tokens.begin * layer.router.top_k, tokens.end * layer.router.top_k};
-  count_slots(layer, slots.begin, tally);
-  find_first_rows(layer, tally);
-  place_slots(layer, slots, tally);
+  if (mine)
+    layer.tables.slots[slot] = {row, weight};
+  if (row >= 0) {
+    layer.tables.row_tokens[row] = mg_div(slot, top_k);
+    layer.tables.row_weights[row] = weight;
+  }
 }
 
 #endif

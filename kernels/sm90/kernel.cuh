@@ -60,13 +60,15 @@ MG_DEVICE uint32_t consume_height(int32_t height, Pipeline<K> &pipe, uint32_t gr
 
 template <class K>
 MG_DEVICE void consume(Pipeline<K> pipe, const mg_sm90_params &params, uint32_t group) {
-  wait_for_earlier_kernels();
+  if (!params.early_steps)
+    wait_for_earlier_kernels();
   if (!params.table.count)
     number_tiles<K::CONSUMER_THREADS>(params, tiling_of<K>(params), params.gemm.routing.experts,
                                       pipe.control().tiles_before, pipe.control().warp_totals);
   named_arrive<TILES_NUMBERED, START_THREADS<K>>();
   named_sync<BARRIERS_READY, START_THREADS<K>>();
   grow_registers<K::REGISTERS>();
+  wait_for_earlier_kernels();
 
   for (;; pipe.finish_job_as_warp()) {
     const Job &job = pipe.wait_for_job();
@@ -88,7 +90,8 @@ MG_DEVICE void prefetch_descriptors(const mg_tensor_maps &maps, int32_t token_ma
   tma_prefetch_descriptor(&maps.output);
 }
 
-// All that comes before wait_for_earlier_kernels may overlap the kernel before this one.
+// All that comes before wait_for_earlier_kernels may overlap the kernel before this one. If the
+// index is settled, that includes finding the first tile.
 template <class K>
 MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
                        const mg_sm90_params &params, uint32_t role) {
@@ -98,7 +101,10 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
   shrink_registers<MG_PRODUCER_REGISTERS>();
   if (role == STORER && params.config.prefetch)
     prefetch_descriptors(maps, params.token_maps);
-  wait_for_earlier_kernels();
+  if (role == OPERAND_LOADER && params.early_steps)
+    prefetch_weights(pipe, maps, params.early_steps);
+  if (role != SCHEDULER || !params.early_steps)
+    wait_for_earlier_kernels();
 
   if (role == SCHEDULER) {
     schedule_jobs(pipe, params);

@@ -4,6 +4,9 @@
 #include "kernels/sm90/tensor_maps.h"
 #include "kernels/sm90/workspace.h"
 
+/* Of weights, which memory can deliver while the kernel ahead drains. More gains nothing. */
+enum { EARLY_BYTES = 4 << 20 };
+
 mg_cuda_result mg_sm90_load(mg_kernel_id kernel) {
   const mg_sm90_entry entry = mg_sm90_gemm_entry(kernel);
   struct cudaFuncAttributes attributes;
@@ -63,6 +66,9 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
     params.token_maps++;
   place_cluster(&params, kernel->tile_n);
   bind_workspace(&params, launch, workspace);
+  if (gemm->settled && config->prefetch && !params.table.count)
+    params.early_steps =
+        mg_ceil_div(EARLY_BYTES, launch->workers * params.tiling.tile_n * MG_ROW_BYTES);
   return params;
 }
 

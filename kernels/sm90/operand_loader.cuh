@@ -114,6 +114,19 @@ MG_DEVICE void grant_panels(Pipeline<K> &pipe, Ledger &ledger, uint32_t bytes) {
   }
 }
 
+// Keeps memory busy while the kernel ahead, which makes the tokens, drains.
+template <class K>
+MG_DEVICE void prefetch_weights(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
+                                int32_t steps) {
+  const Job job = pipe.wait_for_job();
+  const int32_t end = mg_min(job.slice.end, job.slice.begin + steps);
+  if (elect_one())
+#pragma unroll 1
+    for (int32_t step = job.slice.begin; step < end; step++)
+      tma_prefetch(&maps.weights, make_int3(step * MG_GROUP_K, job.tile.col, job.tile.expert));
+  __syncwarp();
+}
+
 template <class K>
 MG_DEVICE void load_operands(Pipeline<K> pipe, const mg_tensor_maps &maps,
                              const mg_sm90_params &params) {

@@ -60,7 +60,8 @@ typedef struct {
   int32_t max_blocks;
   int32_t steps; /* Along k. */
   int32_t workers;
-  int32_t token_maps; /* How many of them this launch can need. */
+  int32_t token_maps;  /* How many of them this launch can need. */
+  int32_t early_steps; /* Of its first tile, whose weights a CTA prefetches before it waits. */
   int32_t counter_count;
   int32_t partial_floats;
   uint64_t *gate;    /* See counters.cuh. */

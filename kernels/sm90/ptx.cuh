@@ -270,6 +270,12 @@ MG_DEVICE void tma_prefetch_descriptor(const CUtensorMap *map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
+MG_DEVICE void tma_prefetch(const CUtensorMap *map, int3 at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map),
+               "r"(at.x), "r"(at.y), "r"(at.z)
+               : "memory");
+}
+
 MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int3 at, uint32_t barrier) {
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
