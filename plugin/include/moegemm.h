@@ -4,8 +4,9 @@
  *
  * For every row r that expert e owns, and every column c < n, a GEMM computes
  *
- *     output[r][c] = sum over groups g of 128 along k:
- *         input_scales[r][g] * weight_scales[e][c / 128][g] * dot(input[r][g], weights[e][c][g])
+ *     output[r][c] = sum over i < k of input[r][i] * weights[e][c][i]
+ *
+ * where each element is multiplied by the scale of its group or block.
  *
  * A host takes five steps:
  *
@@ -63,7 +64,9 @@ typedef struct moegemm_error {
 enum {
   /* expert_index or counts held a negative, oversized or decreasing value, and it was clamped. No
    * access went out of bounds, but the rows of the experts concerned are not to be trusted. */
-  MOEGEMM_DEVICE_CLAMPED = 1
+  MOEGEMM_DEVICE_CLAMPED = 1,
+  /* unpack_weights met bytes that pack_weights did not write. */
+  MOEGEMM_DEVICE_NOT_PACKED = 2
 };
 
 /* ---- Contexts -------------------------------------------------------------------------------- */
@@ -129,7 +132,16 @@ enum {
   MOEGEMM_TYPE_FP16 = 3,
   MOEGEMM_TYPE_FP32 = 4,
   MOEGEMM_TYPE_INT32 = 5,
-  MOEGEMM_TYPE_INT64 = 6
+  MOEGEMM_TYPE_INT64 = 6,
+  MOEGEMM_TYPE_INT8 = 7,
+  MOEGEMM_TYPE_E8M0 = 8, /* The scale 2^(byte - 127). Byte 255 is NaN. */
+  MOEGEMM_TYPE_MXFP4 = 9 /* Weights that pack_weights has packed, scales and all. */
+};
+
+/* In place of the size of a scale group or block. */
+enum {
+  MOEGEMM_WHOLE = -1,     /* One scale for the whole axis. As an input_group: one for each token. */
+  MOEGEMM_PER_TENSOR = -2 /* As an input_group: one scale for all rows. */
 };
 
 #define MOEGEMM_MAX_EXPERTS 65536
@@ -139,8 +151,8 @@ enum {
 typedef struct moegemm_gemm_desc {
   size_t struct_size;
   int64_t experts;
-  int64_t n; /* Output columns: a multiple of 16. */
-  int64_t k; /* Input columns: a multiple of 16. The last scale group may be short. */
+  int64_t n; /* Output columns. The last scale block may be short. */
+  int64_t k; /* Input columns: for MXFP4, a multiple of 32. The last scale group may be short. */
   /* The most that moegemm_gemm_args.rows will be: all rows, or each expert's capacity if masked. */
   int64_t max_rows;
   /* How many rows the experts usually own together. A hint: a wrong one costs time, never
@@ -148,14 +160,17 @@ typedef struct moegemm_gemm_desc {
   int64_t expected_rows;
   moegemm_layout layout;
   int32_t alignment;              /* In rows. Only PREFIX_SUMS needs it. Default: 128. */
-  moegemm_type input_type;        /* E4M3. */
-  moegemm_type weight_type;       /* E4M3. */
+  moegemm_type input_type;        /* INT8 for INT8 weights, or else E4M3. That is the default. */
+  moegemm_type weight_type;       /* E4M3 (default), INT8 or MXFP4. */
   moegemm_type output_type;       /* BF16 (default) or FP16. */
-  moegemm_type input_scale_type;  /* FP32. */
-  moegemm_type weight_scale_type; /* FP32. */
-  int32_t input_group;            /* Elements along k that share an input scale: 128. */
-  int32_t weight_block_n;         /* Weight rows that share a scale: 128. */
-  int32_t weight_block_k;         /* Weight columns that share a scale: 128. */
+  moegemm_type input_scale_type;  /* FP32 (default), BF16 or E8M0. */
+  moegemm_type weight_scale_type; /* Likewise. Leave this and the blocks 0 for MXFP4. */
+  /* Elements that share a scale: 128 by default, any number of weight rows, any multiple of 16
+   * along k, or MOEGEMM_WHOLE. Weight scales per channel are 1 x WHOLE, and per expert WHOLE x
+   * WHOLE. docs/formats.md says which combinations have tuned kernels. */
+  int32_t input_group; /* Along k. It may also be MOEGEMM_PER_TENSOR. */
+  int32_t weight_block_n;
+  int32_t weight_block_k;
   /* Results always repeat bit for bit. If this is 1, a row also gets the same bits in any batch,
    * layout and plan of the same device, at some cost to small batches. */
   int32_t batch_invariant;
@@ -186,7 +201,8 @@ typedef struct moegemm_config_info {
 
 typedef int32_t moegemm_weight_layout;
 enum {
-  MOEGEMM_WEIGHTS_ROW_MAJOR = 0 /* [experts, n, k], as checkpoints hold them. */
+  MOEGEMM_WEIGHTS_ROW_MAJOR = 0, /* [experts, n, k], as checkpoints hold them. */
+  MOEGEMM_WEIGHTS_MXFP4_V1 = 1   /* As pack_weights writes them. There are no weight_scales. */
 };
 
 /* What a problem needs from the host. */
@@ -194,7 +210,8 @@ typedef struct moegemm_gemm_info {
   size_t struct_size;
   char kernel[64];
   int64_t workspace_bytes; /* Under 64 MB. May be 0. */
-  /* Input, weights, output and workspace start at multiples of this, and so do their strides. */
+  /* Input, weights, output and workspace start at multiples of this, and so do their strides. It is
+   * 16, or 1 unless n and k are multiples of 16. Packed weights always need 16. */
   int64_t alignment_bytes;
   int64_t weight_bytes;     /* Of each expert. */
   int64_t input_scale_cols; /* Input scales are [rows, cols], or [experts, rows, cols] if masked. */
@@ -203,6 +220,8 @@ typedef struct moegemm_gemm_info {
   int64_t index_length; /* Entries of expert_index, at max_rows. */
   moegemm_weight_layout weight_layout;
   int32_t row_alignment; /* Experts start at multiples of this many rows: 1 means no padding. */
+  int32_t portable;      /* 1 if no tuned kernel fits, and the much slower SIMT kernel will run. */
+  int32_t reserved;
 } moegemm_gemm_info;
 
 /* ---- Running --------------------------------------------------------------------------------- */
@@ -210,8 +229,9 @@ typedef struct moegemm_gemm_info {
 /* Immutable, and free to be run by many threads at once. It does not depend on its context. */
 typedef struct moegemm_plan moegemm_plan;
 
-/* Strides of a scale tensor. Any values serve; the defaults describe a dense row-major tensor.
- * DeepEP's masked input scales are {capacity * cols, 1, capacity}. */
+/* Strides of a scale tensor. Any values serve, and those of an axis with one scale are ignored; the
+ * defaults describe a dense row-major tensor. DeepEP's masked input scales are {capacity * cols, 1,
+ * capacity}. */
 typedef struct moegemm_strides {
   int64_t expert; /* Input scales use it only in the masked layout. */
   int64_t row;
@@ -239,11 +259,35 @@ typedef struct moegemm_gemm_args {
   void *stream;            /* A cudaStream_t. Default: the legacy default stream. */
 } moegemm_gemm_args;
 
+/* ---- Packed weights -------------------------------------------------------------------------- */
+
+/* MXFP4 weights, in a checkpoint's layout and packed. Each expert's packed bytes stand alone, and
+ * their number depends on n and k only, so one expert can be packed, moved or replaced in place,
+ * even under a captured graph. They are the same on every backend, and may be stored. Packing loses
+ * nothing: unpack_weights gives back the very bytes. Buffers are as in moegemm_gemm_args. */
+typedef struct moegemm_pack_args {
+  size_t struct_size;
+  int64_t experts;
+  int64_t n;
+  int64_t k;                           /* A multiple of 32. */
+  moegemm_weight_layout weight_layout; /* MXFP4_V1, as a query gave it. It has no default. */
+  int32_t reserved;                    /* Zero. */
+  void *values;                        /* [experts, n, k / 2] bytes, even k in the low nibble. */
+  void *scales;                        /* [experts, n, k / 32] of E8M0. */
+  void *packed;            /* For each expert, the weight bytes that a query gave. Aligned to 16. */
+  uint32_t *device_status; /* Optional. See MOEGEMM_DEVICE_NOT_PACKED. */
+  void *stream;
+} moegemm_pack_args;
+
 /* ---- The quantizer --------------------------------------------------------------------------- */
 
-/* Each group of 128 in a row gets the FP32 scale max(amax, 1e-4) / 448, where amax is its largest
- * magnitude. A value x becomes the E4M3 nearest to the FP32 quotient x / scale, ties to even. A NaN
- * stays a NaN and does not count toward amax. An infinity makes its whole group NaN. */
+/* Each group of a row gets the FP32 scale max(amax, 1e-4) / top, where amax is its largest
+ * magnitude and top is 448 for E4M3 and 127 for INT8. A value x becomes the one nearest to the FP32
+ * quotient x / scale, ties to even, and within top either way. A NaN or an infinity makes its
+ * group's scale NaN, and its values NaN in E4M3 and 0 in INT8.
+ *
+ * A scale per tensor is not computed but given, as checkpoints with static scales hold it. What is
+ * not finite then spoils the values of its 128 columns. */
 typedef int32_t moegemm_scale_rounding;
 enum {
   MOEGEMM_SCALES_EXACT = 0,       /* DeepSeek-V3, Qwen3, Kimi-K2. */
@@ -256,14 +300,14 @@ typedef struct moegemm_quantize_args {
   int64_t rows;
   int64_t cols;             /* A multiple of 16. The last group may be short. */
   moegemm_type input_type;  /* BF16 (default), FP16 or FP32. */
-  moegemm_type output_type; /* E4M3. */
+  moegemm_type output_type; /* E4M3 (default) or INT8. */
   moegemm_type scale_type;  /* FP32. */
-  int32_t group;            /* 128. */
+  int32_t group;            /* 128 (default), 64, 32, MOEGEMM_WHOLE or MOEGEMM_PER_TENSOR. */
   moegemm_scale_rounding scale_rounding;
   int32_t reserved;              /* Zero. */
   const void *input;             /* [rows, cols] */
   void *output;                  /* [rows, cols] */
-  void *scales;                  /* [rows, groups] */
+  void *scales;                  /* [rows, groups]. Per tensor it is one scale, which is read. */
   int64_t input_row_stride;      /* Default: cols. */
   int64_t output_row_stride;     /* Default: cols. */
   moegemm_strides scale_strides; /* `expert` is not used. */
@@ -277,7 +321,8 @@ typedef struct moegemm_quantize_args {
  *     gate, up = bf16(quantize(x) * w13) + bias13
  *     y        = round(quantize(activation(gate, up)) * w2)
  *
- * where `*` is the GEMM above, `round` is to the output type, and all else is FP32. */
+ * where `*` is the GEMM above, `quantize` is to that GEMM's input type in groups of input_group,
+ * `round` is to the output type, and all else is FP32. */
 typedef int32_t moegemm_layer_form;
 enum {
   /* Input and output are [tokens, hidden]. A token's output is the sum, in the order of its top_k
@@ -341,15 +386,15 @@ typedef struct moegemm_layer_desc {
   moegemm_gate_order gate_order;
   moegemm_weighting weighting;           /* Routed only. */
   moegemm_scale_rounding scale_rounding; /* Wherever the layer quantizes. */
-  moegemm_type input_type;               /* BF16 (default), FP16, or E4M3 with input_scales. */
+  moegemm_type input_type;               /* BF16 (default), FP16, or already quantized. */
   moegemm_type output_type;        /* BF16 or FP16. Default: FP16 for FP16 input, or else BF16. */
   moegemm_type id_type;            /* INT32 (default) or INT64. */
   moegemm_type router_weight_type; /* FP32 (default), BF16 or FP16. */
   moegemm_type bias_type;          /* BF16, FP16 or FP32. Default: the output's. */
   moegemm_type weight_type;        /* This and the next six are as in moegemm_gemm_desc. */
-  moegemm_type input_scale_type;
+  moegemm_type input_scale_type;   /* FP32, unless the input is already quantized. */
   moegemm_type weight_scale_type;
-  int32_t input_group;
+  int32_t input_group; /* Only those that the quantizer has. */
   int32_t weight_block_n;
   int32_t weight_block_k;
   int32_t batch_invariant;
@@ -381,6 +426,8 @@ typedef struct moegemm_layer_info {
   int32_t fuse; /* 1 or 0, as the plan chose. */
   int32_t gather;
   int32_t stage_count;
+  int32_t portable; /* As in moegemm_gemm_info. */
+  int32_t reserved;
   /* In the order in which they run: "dispatch" (routing and input quantization), "w13",
    * "activation" (unless fused), "w2", and "combine" (the weighted sum, or a masked layer's bias2
    * if it has one). On a GPU each is at most one launch, for up to 1,024 experts. */
@@ -406,7 +453,8 @@ typedef struct moegemm_layer_args {
   size_t struct_size;
   int64_t tokens; /* Each expert's capacity if masked. At most the plan's max_tokens. */
   const void *input;
-  const void *input_scales; /* For E4M3 input. */
+  const void *input_scales;      /* Of input that is quantized, or that is to be per tensor. */
+  const float *activation_scale; /* Per tensor only: the one scale of w2's input. */
   void *output;
   int64_t input_row_stride;  /* Default: hidden. Masked slabs follow each other without a gap. */
   int64_t output_row_stride; /* Likewise. */
@@ -491,6 +539,12 @@ typedef struct moegemm_api {
   moegemm_status (*destroy_layer_plan)(moegemm_layer_plan *plan, moegemm_error *error);
   moegemm_status (*run_layer)(const moegemm_layer_plan *plan, const moegemm_layer_args *args,
                               moegemm_error *error);
+
+  /* From values and scales to packed, and back. Like a run, they only add work to the stream. */
+  moegemm_status (*pack_weights)(const moegemm_context *context, const moegemm_pack_args *args,
+                                 moegemm_error *error);
+  moegemm_status (*unpack_weights)(const moegemm_context *context, const moegemm_pack_args *args,
+                                   moegemm_error *error);
 } moegemm_api;
 
 /* The library's one symbol. Returns a static table, or NULL if it does not offer `major`. */
