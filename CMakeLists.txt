@@ -5,6 +5,7 @@ project(moegemm VERSION 0.1.0 LANGUAGES C CXX
 option(MOEGEMM_CUDA "Build the CUDA backend, if nvcc is found" ON)
 option(MOEGEMM_TESTS "Build the tests, which need Criterion" OFF)
 option(MOEGEMM_WERROR "Treat compiler warnings as errors" OFF)
+set(MOEGEMM_MAC_HOOK "" CACHE FILEPATH "A header that hooks the SIMT kernel: see docs/hook.md")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -33,12 +34,13 @@ endif()
 # Everything but the exported symbol. Tests link it to reach the parts.
 add_library(moegemm_core STATIC
   scales/numbers.c scales/quantize.c
-  kernels/table.c kernels/cpu/gemm.c kernels/cpu/stages.c kernels/sm90/workspace.c
+  kernels/table.c kernels/cpu/gemm.c kernels/cpu/packing.c kernels/cpu/stages.c
+  kernels/sm90/workspace.c
   moe/config.c moe/cost.c moe/files.c moe/heuristics.c moe/layer_choice.c moe/layer_wiring.c
   moe/problem.c moe/profile.c moe/reason.c moe/tuning.c
   plugin/check_args.c plugin/check_desc.c plugin/check_fields.c plugin/context.c plugin/error.c
-  plugin/layer_desc.c plugin/layer_plan.c plugin/layer_run.c plugin/plan.c plugin/quantize.c
-  plugin/run.c plugin/structs.c plugin/target.c)
+  plugin/layer_desc.c plugin/layer_plan.c plugin/layer_run.c plugin/packing.c plugin/plan.c
+  plugin/quantize.c plugin/run.c plugin/structs.c plugin/target.c)
 target_include_directories(moegemm_core PUBLIC ${PROJECT_SOURCE_DIR} plugin/include)
 target_include_directories(moegemm_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(moegemm_core PUBLIC MG_CUDA=$<BOOL:${MOEGEMM_CUDA}>)
@@ -46,7 +48,7 @@ target_link_libraries(moegemm_core PUBLIC m Threads::Threads PRIVATE moegemm_war
 set_target_properties(moegemm_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 if(MOEGEMM_CUDA)
   add_subdirectory(kernels)
-  target_sources(moegemm_core PRIVATE $<TARGET_OBJECTS:moegemm_device>
+  target_sources(moegemm_core PRIVATE 
     kernels/cuda/device.c kernels/cuda/driver.c kernels/simt/launch.c kernels/sm90/launch.c
     kernels/sm90/tensor_maps.c)
   target_link_libraries(moegemm_core PUBLIC CUDA::cudart_static)

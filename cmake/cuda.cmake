@@ -19,6 +19,8 @@ if(MOEGEMM_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
     set(CMAKE_CUDA_ARCHITECTURES 90-real 75-virtual) # CMake wants some for targets that only link.
   endif()
+  # Of the kernels that need no tensor cores. A GPU runs the newest of its own generation.
+  set(MOEGEMM_SIMT_ARCHITECTURES 75-real 80-real 90 100-real 120-real)
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)

@@ -1,18 +1,45 @@
-# The device code.
+# The device code. Each object library adds its objects to moegemm_core.
 set(generator ${PROJECT_SOURCE_DIR}/cmake/generate_wgmma.cmake)
 set(shapes ${CMAKE_CURRENT_BINARY_DIR}/sm90/wgmma_shapes.cuh)
 add_custom_command(OUTPUT ${shapes} DEPENDS ${generator}
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${shapes} -P ${generator})
+add_custom_target(moegemm_wgmma_shapes DEPENDS ${shapes})
 
-add_library(moegemm_device OBJECT sm90/instances.cu sm90/prepare.cu ${shapes}
-  simt/activation.cu simt/combine.cu simt/dispatch.cu simt/quantize.cu)
-target_include_directories(moegemm_device PRIVATE ${PROJECT_SOURCE_DIR}
-                           ${CMAKE_CURRENT_BINARY_DIR}/sm90)
-target_link_libraries(moegemm_device PRIVATE moegemm_warnings)
 # The host side is only launch stubs, which thus need no C++ runtime.
-target_compile_options(moegemm_device PRIVATE -gencode=arch=compute_90a,code=sm_90a
-                       -Xcompiler=-fno-exceptions,-fno-threadsafe-statics)
-set_target_properties(moegemm_device PROPERTIES
-  CUDA_ARCHITECTURES OFF
-  CUDA_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/cmake/check_ptxas.sh
-  POSITION_INDEPENDENT_CODE ON)
+add_library(moegemm_device_code INTERFACE)
+target_include_directories(moegemm_device_code INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(moegemm_device_code INTERFACE moegemm_warnings)
+target_compile_options(moegemm_device_code INTERFACE
+  $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-exceptions,-fno-threadsafe-statics>)
+
+function(add_kernels name)
+  add_library(${name} OBJECT ${ARGN})
+  target_link_libraries(${name} PRIVATE moegemm_device_code)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_sources(moegemm_core PRIVATE $<TARGET_OBJECTS:${name}>)
+endfunction()
+
+function(add_hopper_kernels name source)
+  add_kernels(${name} ${source})
+  add_dependencies(${name} moegemm_wgmma_shapes)
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/sm90)
+  target_compile_options(${name} PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+  set_target_properties(${name} PROPERTIES
+    CUDA_ARCHITECTURES OFF
+    CUDA_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/cmake/check_ptxas.sh)
+endfunction()
+
+foreach(list E4M3 INT8 G64 MXFP4)
+  string(TOLOWER moegemm_sm90_${list} name)
+  add_hopper_kernels(${name} sm90/instances.cu)
+  target_compile_definitions(${name} PRIVATE MG_KERNEL_LIST=MG_SM90_${list}_KERNELS)
+endforeach()
+add_hopper_kernels(moegemm_sm90_prepare sm90/prepare.cu)
+
+add_kernels(moegemm_simt simt/activation.cu simt/combine.cu simt/dispatch.cu simt/gemm.cu
+            simt/packing.cu simt/quantize.cu)
+set_target_properties(moegemm_simt PROPERTIES CUDA_ARCHITECTURES "${MOEGEMM_SIMT_ARCHITECTURES}")
+if(MOEGEMM_MAC_HOOK)
+  set_source_files_properties(simt/gemm.cu PROPERTIES
+    COMPILE_DEFINITIONS MOEGEMM_MAC_HOOK="${MOEGEMM_MAC_HOOK}")
+endif()

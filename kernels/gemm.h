@@ -4,22 +4,25 @@
 
 #include "kernels/activation.h"
 #include "kernels/segments.h"
+#include "scales/mxfp4.h"
 
-enum { MG_STATUS_CLAMPED = 1 };
+enum { MG_STATUS_CLAMPED = 1, MG_STATUS_NOT_PACKED = 2 };
 
 typedef struct {
   mg_routing routing;
   int32_t n;
   int32_t k;
+  mg_type input_type;
+  mg_type weight_type;
   mg_type output_type;
   const uint8_t *input;
   const uint8_t *weights;
   uint16_t *output;
   int64_t input_stride;
   int64_t output_stride;
-  mg_scales input_scales; /* By expert, and by row as segments count them. */
-  mg_scales weight_scales;
-  uint32_t *status; /* May be NULL. */
+  mg_scales input_scales;  /* By expert, and by row as segments count them. */
+  mg_scales weight_scales; /* For MXFP4, those of the rows, within the packed weights. */
+  uint32_t *status;        /* May be NULL. */
 
   /* The rest is for layers, and is zero otherwise. */
   const int32_t *input_rows;    /* Gathers: the row of `input` that holds each row's values. */
@@ -31,6 +34,24 @@ typedef struct {
 
 MG_PORTABLE int32_t mg_output_row(const mg_gemm *gemm, int32_t expert, int32_t row) {
   return gemm->output_shifts ? row + gemm->output_shifts[expert] : row;
+}
+
+/* The bits of one weight, and its scale, for kernels that take any format. */
+MG_PORTABLE_INLINE uint8_t mg_weight_bits(const mg_gemm *gemm, int32_t expert, int32_t col,
+                                          int32_t i) {
+  if (gemm->weight_type != MG_MXFP4)
+    return gemm->weights[((int64_t)expert * gemm->n + col) * gemm->k + i];
+  return mg_packed_value(
+      gemm->weights, mg_place_of_group(gemm->n, gemm->k, expert, col, mg_div(i, MG_MXFP4_GROUP)),
+      (uint32_t)i % MG_MXFP4_GROUP);
+}
+
+MG_PORTABLE_INLINE float mg_weight_scale(const mg_gemm *gemm, int32_t expert, int32_t col,
+                                         int32_t i) {
+  if (gemm->weight_type != MG_MXFP4)
+    return mg_scale_of(&gemm->weight_scales, expert, col, i);
+  return mg_e8m0_value(mg_packed_exponent(
+      gemm->weights, mg_place_of_group(gemm->n, gemm->k, expert, col, mg_div(i, MG_MXFP4_GROUP))));
 }
 
 #endif

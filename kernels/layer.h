@@ -59,8 +59,8 @@ typedef struct {
   mg_layer_tables tables;
 
   mg_matrix input;
-  mg_scales input_scales; /* Of E4M3 input, as in mg_gemm. */
-  mg_quantized quantized; /* It has no values where w13 reads E4M3 input in place. */
+  mg_scales input_scales; /* Of quantized input, as in mg_gemm. */
+  mg_quantized quantized; /* It has no values where w13 reads quantized input in place. */
   mg_matrix gate_up;
   mg_activation activation;
   mg_matrix products; /* A masked layer's are its output. */

@@ -57,6 +57,28 @@ MG_PORTABLE bool mg_row_is_owned(const mg_routing *routing, int32_t row) {
   return (uint32_t)routing->index[row] < (uint32_t)routing->experts;
 }
 
+/* These two walk the segments of any layout in order, from a cursor of 0. Some may be empty. */
+MG_PORTABLE int32_t mg_cursor_end(const mg_routing *routing) {
+  return routing->layout == MG_ROW_IDS ? routing->rows : routing->experts;
+}
+
+MG_PORTABLE_WARP mg_segment mg_next_segment(const mg_routing *routing, int32_t *cursor) {
+  const int32_t first = (*cursor)++;
+  if (routing->layout != MG_ROW_IDS)
+    return mg_expert_segment(routing, first);
+  const int32_t id = routing->index[first];
+  for (int32_t alike = 32; alike == 32; *cursor += alike) {
+    uint32_t others = 0;
+    MG_FOR_EACH_LANE (lane) {
+      const int32_t row = *cursor + lane;
+      others |= MG_MARK_LANES(lane, row >= routing->rows || routing->index[row] != id);
+    }
+    alike = others ? MG_LOWEST_BIT(others) : 32;
+  }
+  const mg_segment run = {id, first, mg_row_is_owned(routing, first) ? *cursor : first, false};
+  return run;
+}
+
 typedef struct {
   bool opens;
   bool closes;

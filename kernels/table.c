@@ -1,25 +1,32 @@
 #include "kernels/table.h"
 
+#include "kernels/simt/geometry.h"
 #include "kernels/sm90/geometry.h"
 
-#define SM90_RECORD(id, rows, is_tall, along_n, along_k, dealing, ctas, thread_registers)          \
+#define SM90_RECORD(id, type, group, rows, is_tall, along_n, along_k, dealing, ctas,               \
+                    thread_registers)                                                              \
   {.name = #id,                                                                                    \
-   .compute_capability = 90,                                                                       \
+   .weights = (type),                                                                              \
+   .input_group = (group),                                                                         \
    .tile_n = MG_WGMMA_M * (along_n),                                                               \
    .tile_rows = (rows),                                                                            \
    .tall = (is_tall),                                                                              \
    .n_groups = (along_n),                                                                          \
    .k_groups = (along_k),                                                                          \
    .ctas_per_sm = (ctas),                                                                          \
+   .warps = ((along_n) * (along_k) + 1) * MG_GROUP_WARPS,                                          \
    .registers = (thread_registers)},
 
-const mg_kernel mg_kernels[MG_KERNEL_COUNT] = {{.name = "cpu_e4m3", .tile_n = 1, .tile_rows = 1},
-                                               MG_SM90_KERNELS(SM90_RECORD)};
-
-int32_t mg_kernel_warps(const mg_kernel *kernel) {
-  const int32_t consumers = kernel->n_groups * kernel->k_groups;
-  return consumers ? (consumers + 1) * MG_GROUP_WARPS : 0;
-}
+const mg_kernel mg_kernels[MG_KERNEL_COUNT] = {
+    {.name = "cpu", .tile_n = 1, .tile_rows = 1},
+    {.name = "simt",
+     .tile_n = MG_SIMT_TILE,
+     .tile_rows = MG_SIMT_TILE,
+     .k_groups = 1,
+     .ctas_per_sm = MG_SIMT_CTAS,
+     .warps = MG_SIMT_THREADS / 32,
+     .registers = MG_SM_REGISTERS / (MG_SIMT_THREADS * MG_SIMT_CTAS)},
+    MG_SM90_KERNELS(SM90_RECORD)};
 
 int32_t mg_kernel_cta_registers(const mg_kernel *kernel) {
   return (kernel->n_groups * kernel->k_groups * kernel->registers + MG_PRODUCER_REGISTERS) *

@@ -4,38 +4,70 @@
 
 #include "kernels/group_map.h"
 #include "kernels/tiles.h"
+#include "scales/numbers.h"
 
-/* A name gives the tile's columns and most rows, then the CTAs per SM (x) or the K groups (k).
+/* A name gives the weights, the input group if that is 64 (g), the tile's columns and most rows,
+ * and then the CTAs per SM (x) or the K groups (k).
  *
- *  name, most rows, tall, warp groups along n, along k, k dealing, CTAs per SM, registers */
+ *  name, weights, input group, most rows, tall, warp groups along n, along k, k dealing,
+ *  CTAs per SM, registers */
+#define MG_SM90_E4M3_KERNELS(X)                                                                    \
+  X(sm90_e4m3_n128_m280, MG_E4M3, 128, 280, true, 2, 1, MG_BLOCKED, 1, 232)                        \
+  X(sm90_e4m3_n64_m128_x2, MG_E4M3, 128, 128, false, 1, 1, MG_BLOCKED, 2, 216)                     \
+  X(sm90_e4m3_n64_m64_x3, MG_E4M3, 128, 64, false, 1, 1, MG_BLOCKED, 3, 120)                       \
+  X(sm90_e4m3_n64_m32_k2_blocked, MG_E4M3, 128, 32, false, 1, 2, MG_BLOCKED, 1, 232)               \
+  X(sm90_e4m3_n64_m32_k2_raked, MG_E4M3, 128, 32, false, 1, 2, MG_RAKED, 1, 232)
+
+#define MG_SM90_INT8_KERNELS(X)                                                                    \
+  X(sm90_int8_n128_m280, MG_INT8, 128, 280, true, 2, 1, MG_BLOCKED, 1, 232)                        \
+  X(sm90_int8_n64_m128_x2, MG_INT8, 128, 128, false, 1, 1, MG_BLOCKED, 2, 216)                     \
+  X(sm90_int8_n64_m32_k2_blocked, MG_INT8, 128, 32, false, 1, 2, MG_BLOCKED, 1, 232)
+
+#define MG_SM90_G64_KERNELS(X)                                                                     \
+  X(sm90_e4m3_g64_n128_m256, MG_E4M3, 64, 256, true, 2, 1, MG_BLOCKED, 1, 232)                     \
+  X(sm90_e4m3_g64_n64_m64_x2, MG_E4M3, 64, 64, false, 1, 1, MG_BLOCKED, 2, 216)                    \
+  X(sm90_int8_g64_n128_m256, MG_INT8, 64, 256, true, 2, 1, MG_BLOCKED, 1, 232)                     \
+  X(sm90_int8_g64_n64_m64_x2, MG_INT8, 64, 64, false, 1, 1, MG_BLOCKED, 2, 216)
+
+#define MG_SM90_MXFP4_KERNELS(X)                                                                   \
+  X(sm90_mxfp4_n128_m160, MG_MXFP4, 128, 160, false, 2, 1, MG_BLOCKED, 1, 232)                     \
+  X(sm90_mxfp4_n64_m96_x2, MG_MXFP4, 128, 96, false, 1, 1, MG_BLOCKED, 2, 216)                     \
+  X(sm90_mxfp4_n64_m48_x3, MG_MXFP4, 128, 48, false, 1, 1, MG_BLOCKED, 3, 120)                     \
+  X(sm90_mxfp4_n128_m32_x2, MG_MXFP4, 128, 32, false, 2, 1, MG_BLOCKED, 2, 96)
+
+/* Each of the lists is compiled on its own. */
 #define MG_SM90_KERNELS(X)                                                                         \
-  X(sm90_e4m3_n128_m280, 280, true, 2, 1, MG_BLOCKED, 1, 232)                                      \
-  X(sm90_e4m3_n64_m128_x2, 128, false, 1, 1, MG_BLOCKED, 2, 216)                                   \
-  X(sm90_e4m3_n64_m64_x3, 64, false, 1, 1, MG_BLOCKED, 3, 120)                                     \
-  X(sm90_e4m3_n64_m32_k2_blocked, 32, false, 1, 2, MG_BLOCKED, 1, 232)                             \
-  X(sm90_e4m3_n64_m32_k2_raked, 32, false, 1, 2, MG_RAKED, 1, 232)
+  MG_SM90_E4M3_KERNELS(X)                                                                          \
+  MG_SM90_INT8_KERNELS(X)                                                                          \
+  MG_SM90_G64_KERNELS(X)                                                                           \
+  MG_SM90_MXFP4_KERNELS(X)
 
 #define MG_KERNEL_ID(name, ...) MG_KERNEL_##name,
-typedef enum { MG_KERNEL_CPU, MG_SM90_KERNELS(MG_KERNEL_ID) MG_KERNEL_COUNT } mg_kernel_id;
+typedef enum {
+  MG_KERNEL_CPU,
+  MG_KERNEL_SIMT, /* These two take any problem. */
+  MG_SM90_KERNELS(MG_KERNEL_ID) MG_KERNEL_COUNT,
+  MG_FIRST_SM90_KERNEL = MG_KERNEL_SIMT + 1
+} mg_kernel_id;
 #undef MG_KERNEL_ID
 
 typedef struct {
   const char *name;
-  int32_t compute_capability; /* 0 for the CPU. */
+  mg_type weights;
+  int32_t input_group; /* At 128 it takes coarser input scales too. */
   int32_t tile_n;
   int32_t tile_rows;
   bool tall; /* Tall tiles put their tokens on wgmma's M side. */
   int32_t n_groups;
   int32_t k_groups;
   int32_t ctas_per_sm; /* The most that fit. */
-  int32_t registers;   /* Of each thread that multiplies. */
+  int32_t warps;
+  int32_t registers; /* Of each thread that multiplies. */
 } mg_kernel;
 
 extern const mg_kernel mg_kernels[MG_KERNEL_COUNT];
 
-int32_t mg_kernel_warps(const mg_kernel *kernel);
-
-/* What one CTA takes from the SM's register file. */
+/* What one CTA of a Hopper kernel takes from the SM's register file. */
 int32_t mg_kernel_cta_registers(const mg_kernel *kernel);
 
 /* How a cluster of `cluster` CTAs, side by side along n, cuts an output of `n` columns. */

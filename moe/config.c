@@ -60,7 +60,7 @@ static bool equals(const char *word, const char *text, int length) {
 
 static bool parse_value(const config_key *key, const char *text, int length, mg_config *pins,
                         mg_reason *why) {
-  char allowed[320] = "";
+  char allowed[sizeof why->text] = "";
   for (int32_t value = key->low; value <= key->high; value += key->doubles ? value : 1) {
     char word[WORD_BYTES];
     spell(key, value, word);
@@ -101,7 +101,8 @@ bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why) {
 
 void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]) {
   text[0] = '\0';
-  const int count = config->kernel == MG_KERNEL_CPU ? 1 : KEYS; /* The CPU has no other choice. */
+  const int count =
+      config->kernel < MG_FIRST_SM90_KERNEL ? 1 : KEYS; /* Those have no other choice. */
   for (const config_key *key = keys; key < keys + count; key++) {
     char word[WORD_BYTES];
     spell(key, get(config, key), word);

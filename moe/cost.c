@@ -1,5 +1,6 @@
 #include "moe/cost.h"
 
+#include "kernels/simt/geometry.h"
 #include "kernels/sm90/geometry.h"
 
 #include <math.h>
@@ -17,6 +18,14 @@ static const double job_row_cycles = 8.7;       /* and for each row. */
 static const double gather_row_cycles = 9.5; /* More in the loader's loop, for each gathered row. */
 static const double activate_cycles = 800;   /* A fused activation, for each tile, */
 static const double activate_row_cycles = 12; /* and for each row. */
+
+/* Other formats than E4M3, likewise. These are estimates, and not fitted. */
+static const double int8_stretch = 1.2;          /* Converting the products. */
+static const double g64_stretch = 1.2;           /* Promoting twice. */
+static const double decode_cycles = 160;         /* An MXFP4 step, for each warp group, */
+static const double decode_row_cycles = 2.6;     /* and for each of its rows. */
+static const double decode_latency_cycles = 100; /* More than the shortest step. */
+static const double simt_flop_per_cycle = 64;
 
 /* Bytes that one SM moves in a cycle. */
 static const double memory_fetch_bytes = 55; /* By TMA from device memory, */
@@ -82,9 +91,9 @@ static double step_compute_us(const mg_profile *profile, const mg_kernel *kernel
   const int32_t swapped = mg_swapped_rows(height, kernel->tall);
   if (swapped < height)
     return tensor_us * tall_stretch + cycles_to_us(profile, swapped ? spill_cycles : 0);
-  const double groups = kernel->n_groups * kernel->k_groups;
-  return fmax(tensor_us,
-              cycles_to_us(profile, groups * (swapped_cycles + swapped_row_cycles * height)));
+  const double cycles = kernel->weights == MG_MXFP4 ? decode_cycles + decode_row_cycles * height
+                                                    : swapped_cycles + swapped_row_cycles * height;
+  return fmax(tensor_us, cycles_to_us(profile, kernel->n_groups * kernel->k_groups * cycles));
 }
 
 static double expected_tokens(const mg_problem *problem) {
@@ -126,7 +135,8 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
 
 static void model_overheads(const mg_problem *problem, const mg_profile *profile,
                             const mg_config *config, tile_model *tile) {
-  double loader = shortest_step_cycles;
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  double loader = shortest_step_cycles + (kernel->weights == MG_MXFP4 ? decode_latency_cycles : 0);
   double between = job_cycles + job_row_cycles * tile->height;
   if (problem->gathers)
     loader += gather_row_cycles * tile->height;
@@ -136,14 +146,17 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
     between += job_row_cycles * tile->height;
   tile->loader_us = cycles_to_us(profile, loader);
   tile->between_us = cycles_to_us(profile, between);
-  tile->compute_us *= config->cluster > 2 ? 1 + lockstep : 1;
+  tile->compute_us *= (config->cluster > 2 ? 1 + lockstep : 1) *
+                      (kernel->weights == MG_INT8 ? int8_stretch : 1) *
+                      (kernel->input_group < MG_GROUP_K ? g64_stretch : 1);
 }
 
 static tile_model model_tiles(const mg_problem *problem, const mg_profile *profile,
                               const mg_config *config) {
   tile_model tile = sample_tiles(problem, profile, config);
   model_overheads(problem, profile, config, &tile);
-  const double weight_bytes = mg_kernels[config->kernel].tile_n * MG_ROW_BYTES;
+  const mg_type type = problem->formats.weights;
+  const double weight_bytes = mg_step_weight_bytes(type, mg_kernels[config->kernel].tile_n);
   const double token_bytes = tile.height * (double)MG_ROW_BYTES;
   const double fresh_bytes = weight_bytes / tile.readers; /* The rest is found in L2. */
   const double found_bytes = weight_bytes - fresh_bytes + token_bytes;
@@ -154,7 +167,8 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
                                          l2_bytes) /
                profile->sm_count;
 
-  const double all_weight_bytes = live_experts(problem) * problem->n * problem->k;
+  const double all_weight_bytes =
+      live_experts(problem) * (double)mg_weight_bytes(type, problem->n, problem->k);
   const double input_rows = problem->gathers ? expected_tokens(problem) : problem->expected_rows;
   const double output_row_bytes = problem->n * (problem->activates ? 0.5 : 2.0);
   const double all_bytes = all_weight_bytes * (1 + reread * (tile.readers - 1)) +
@@ -243,6 +257,14 @@ mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_laun
   }
   mean.total_us += mean.overhead_us;
   return mean;
+}
+
+mg_cost mg_predict_simt(const mg_problem *problem, const mg_profile *profile) {
+  const double rows = problem->expected_rows + live_experts(problem) * MG_SIMT_TILE / 2;
+  const double sm_us = cycles_to_us(profile, 2 * rows * problem->n * problem->k /
+                                                 (simt_flop_per_cycle * mg_usable_sms(profile)));
+  return (mg_cost){
+      .total_us = sm_us + profile->launch_us, .sm_us = sm_us, .overhead_us = profile->launch_us};
 }
 
 double mg_predict_pass(const mg_profile *profile, double bytes) {

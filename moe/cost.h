@@ -13,8 +13,11 @@ typedef struct {
   double overhead_us; /* Launches, start-up and stream-K's reduction. */
 } mg_cost;
 
-/* Also sets launch->policy, the costs that stream-K weighs on the device, from the same model. */
+/* For a Hopper kernel. Also sets launch->policy, the costs that stream-K weighs on the device, from
+ * the same model. */
 mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_launch *launch);
+
+mg_cost mg_predict_simt(const mg_problem *problem, const mg_profile *profile);
 
 /* In microseconds: a kernel in a chain of dependent launches that only moves `bytes`. */
 double mg_predict_pass(const mg_profile *profile, double bytes);

@@ -1,11 +1,12 @@
 #include "moe/heuristics.h"
 
+#include "kernels/simt/geometry.h"
 #include "kernels/sm90/geometry.h"
 #include "kernels/sm90/workspace.h"
 
 #include <stddef.h>
 
-enum { DEFAULT_COHORT = 8, GPC_SMS = 16 };
+enum { DEFAULT_COHORT = 8, GPC_SMS = 16, MULTICAST_FROM_ROWS = 128 };
 
 /* Evicting weights first leaves L2 to the output's dirty lines, which is slower where there are
  * many. It pays while k is this many times an expert's rows, so that output is 3% of the bytes. */
@@ -20,8 +21,8 @@ static const double capped_below_flop_per_byte = 150;
 
 static bool occupancy_is_capped(const mg_problem *problem, const mg_profile *profile) {
   return profile->fp8_tflops * 1e3 < capped_below_flop_per_byte * profile->memory_gbps &&
-         problem->input_type == MG_E4M3 && problem->input_group != 0 &&
-         problem->capacity.layout != MG_MASKED && problem->expected_rows >= CAPPED_FROM_ROWS;
+         problem->formats.input_scales.cols != MG_WHOLE && problem->capacity.layout != MG_MASKED &&
+         problem->expected_rows >= CAPPED_FROM_ROWS;
 }
 
 /* Under a limit, CTAs would spread over the SMs that were to stay free, so each counts as one.
@@ -46,15 +47,45 @@ static const char *find_activation_fault(const mg_problem *problem, const mg_con
   return NULL;
 }
 
+static bool is_per_step(int32_t cols) {
+  return cols == MG_GROUP_K || cols == MG_WHOLE;
+}
+
+/* Why a Hopper kernel cannot run a problem, however it is configured. NULL if it can. */
+static const char *find_misfit(const mg_problem *problem, const mg_profile *profile,
+                               const mg_kernel *kernel) {
+  const mg_formats *formats = &problem->formats;
+  const int32_t input_group = formats->input_scales.cols;
+  const mg_grouping blocks = formats->weight_scales;
+  if (profile->compute_capability != MG_SM90_CAPABILITY)
+    return "it needs a Hopper GPU (compute capability 9.0)";
+  if (kernel->weights != formats->weights)
+    return "it is for weights of another type";
+  if (kernel->input_group != (is_per_step(input_group) ? MG_GROUP_K : input_group))
+    return "it is for input groups of another size";
+  if (!mg_is_per_channel(blocks) && (blocks.rows % MG_BLOCK_N || !is_per_step(blocks.cols)))
+    return "it needs weight scales per 128x128 block, per channel or per expert";
+  return mg_is_aligned(problem) ? NULL : "it needs n and k to be multiples of 16";
+}
+
+static const char *find_simt_fault(const mg_problem *problem, const mg_profile *profile) {
+  if (profile->compute_capability < MG_SIMT_CAPABILITY)
+    return "it needs a GPU of compute capability 7.5 or later";
+  return problem->gathers || problem->activates ? "it neither gathers nor fuses the activation"
+                                                : NULL;
+}
+
 static const char *find_fault(const mg_problem *problem, const mg_profile *profile,
                               const mg_launch *launch) {
   const mg_config *config = &launch->config;
   const mg_kernel *kernel = &mg_kernels[config->kernel];
-  if (kernel->compute_capability != profile->compute_capability)
-    return config->kernel == MG_KERNEL_CPU ? "it runs on the CPU backend only"
-                                           : "it needs a Hopper GPU (compute capability 9.0)";
   if (config->kernel == MG_KERNEL_CPU)
-    return NULL;
+    return profile->compute_capability ? "it runs on the CPU backend only" : NULL;
+  if (config->kernel == MG_KERNEL_SIMT)
+    return find_simt_fault(problem, profile);
+  const char *misfit = find_misfit(problem, profile, kernel);
+  if (misfit)
+    return misfit;
   if (config->ctas * mg_kernel_cta_registers(kernel) > MG_SM_REGISTERS)
     return "its registers do not fit so many CTAs on an SM";
   if (config->ctas > CAPPED_CTAS && occupancy_is_capped(problem, profile))
@@ -73,7 +104,9 @@ static mg_candidate assess(const mg_problem *problem, const mg_profile *profile,
                                        .workers = count_workers(profile, &config),
                                        .capacity = problem->capacity}};
   candidate.fault = find_fault(problem, profile, &candidate.launch);
-  if (!candidate.fault && config.kernel != MG_KERNEL_CPU) {
+  if (config.kernel == MG_KERNEL_SIMT && !candidate.fault)
+    candidate.cost = mg_predict_simt(problem, profile);
+  if (config.kernel >= MG_FIRST_SM90_KERNEL && !candidate.fault) {
     candidate.cost = mg_predict(problem, profile, &candidate.launch);
     candidate.workspace_bytes = mg_sm90_workspace(&candidate.launch).bytes;
   }
@@ -101,7 +134,7 @@ static mg_config plain_config(const mg_problem *problem, int32_t kernel) {
   const int32_t mean_rows = problem->expected_rows / problem->capacity.experts;
   return (mg_config){.kernel = kernel,
                      .ctas = mg_kernels[kernel].ctas_per_sm,
-                     .stages = MG_STAGES,
+                     .stages = kernel < MG_FIRST_SM90_KERNEL ? 1 : MG_STAGES,
                      .cluster = 1,
                      .split = 1,
                      .cohort = DEFAULT_COHORT,
@@ -119,13 +152,14 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
                                         {.split = 0},
                                         {.split = 0, .queue = 1}};
   mg_config config = plain_config(problem, kernel);
-  if (kernel == MG_KERNEL_CPU) {
+  if (kernel < MG_FIRST_SM90_KERNEL) {
     insert(ranking, assess(problem, profile, config));
     return;
   }
   /* Multicast saves too little on short tiles to be worth ranking. */
   const int32_t gated = MG_GATED_TILE_N / mg_kernels[kernel].tile_n;
-  const int32_t most = problem->activates ? gated : 1 + mg_kernels[kernel].tall;
+  const int32_t most =
+      problem->activates ? gated : 1 + (mg_kernels[kernel].tile_rows > MULTICAST_FROM_ROWS);
   for (config.cluster = problem->activates ? gated : 1; config.cluster <= most; config.cluster++)
     for (size_t i = 0; i < sizeof schedules / sizeof *schedules; i++) {
       config.split = schedules[i].split;
@@ -150,10 +184,16 @@ void mg_rank(const mg_problem *problem, const mg_profile *profile, const mg_conf
   ranking->count = 0;
   if (tuned)
     insert_tuned(ranking, problem, profile, tuned, pins);
-  const bool on_cpu = !profile->compute_capability;
-  for (int32_t kernel = 0; kernel < MG_KERNEL_COUNT; kernel++)
-    if (pins->kernel == MG_UNPINNED ? (kernel == MG_KERNEL_CPU) == on_cpu : kernel == pins->kernel)
+  if (pins->kernel != MG_UNPINNED) {
+    insert_variants(ranking, problem, profile, pins->kernel, pins);
+    return;
+  }
+  for (int32_t kernel = MG_FIRST_SM90_KERNEL; kernel < MG_KERNEL_COUNT; kernel++)
+    if (!find_misfit(problem, profile, &mg_kernels[kernel]))
       insert_variants(ranking, problem, profile, kernel, pins);
+  if (!ranking->count)
+    insert_variants(ranking, problem, profile,
+                    profile->compute_capability ? MG_KERNEL_SIMT : MG_KERNEL_CPU, pins);
 }
 
 static const char *largest_loss(const mg_cost *cost, const mg_cost *best) {
@@ -176,6 +216,8 @@ void mg_explain(const mg_ranking *ranking, int32_t rank, mg_reason *verdict) {
     mg_say(verdict, "chosen: the tuning cache measured it fastest");
   else if (candidate->launch.config.kernel == MG_KERNEL_CPU)
     mg_say(verdict, "chosen: the CPU backend has one kernel");
+  else if (candidate->launch.config.kernel == MG_KERNEL_SIMT)
+    mg_say(verdict, "chosen: it is pinned, or no tuned kernel fits this format, shape and device");
   else if (rank == 0)
     mg_say(verdict, "chosen: memory %.1f us, busiest SM %.1f us, overhead %.1f us", cost->memory_us,
            cost->sm_us, cost->overhead_us);

@@ -1,7 +1,13 @@
 #include "moe/layer_choice.h"
 
 bool mg_reads_slabs(const mg_layer_problem *layer) {
-  return layer->masked && layer->input_type == MG_E4M3;
+  return layer->masked && mg_is_quantized(layer->input_type);
+}
+
+mg_formats mg_packed_formats(const mg_layer_problem *layer) {
+  mg_formats formats = layer->formats;
+  formats.input_scales = (mg_grouping){MG_FP32, 1, mg_min(formats.input_scales.cols, MG_GROUP_K)};
+  return formats;
 }
 
 bool mg_has_stage(const mg_layer_choice *choice, mg_stage stage) {
@@ -20,17 +26,17 @@ static mg_problem packed_gemm(const mg_layer_problem *layer, int32_t n, int32_t 
                       .k = k,
                       .expected_rows = layer->expected_rows,
                       .expected_tokens = expected_tokens(layer),
-                      .input_group = MG_GROUP_K,
-                      .input_type = MG_E4M3,
-                      .weight_type = MG_E4M3,
+                      .formats = mg_packed_formats(layer),
                       .output_type = output,
                       .batch_invariant = layer->batch_invariant};
 }
 
 static mg_problem w13_gemm(const mg_layer_problem *layer, bool fuse, bool gather) {
   mg_problem problem = packed_gemm(layer, 2 * layer->intermediate, layer->hidden, MG_BF16);
-  if (mg_reads_slabs(layer))
+  if (mg_reads_slabs(layer)) {
     problem.capacity = (mg_routing){NULL, MG_MASKED, layer->experts, layer->max_tokens, 1};
+    problem.formats = layer->formats;
+  }
   problem.gathers = gather;
   problem.activates = fuse;
   problem.alternating = layer->alternating;
@@ -63,6 +69,8 @@ static bool allows(int32_t pin, bool value) {
 mg_layer_choice mg_choose_layer(const mg_layer_problem *layer, const mg_profile *profile,
                                 const mg_tuning *tuning, const mg_layer_pins *pins) {
   const bool on_cpu = !profile->compute_capability;
+  const mg_grouping *scales = &layer->formats.input_scales;
+  const bool per_token = scales->rows == 1 && scales->cols == MG_WHOLE;
   const mg_problem w2 = packed_gemm(layer, layer->hidden, layer->intermediate, layer->output_type);
   mg_layer_choice best = {.w2 = best_launch(&w2, profile, tuning, &pins->w2)};
   bool first = true;
@@ -72,6 +80,9 @@ mg_layer_choice mg_choose_layer(const mg_layer_problem *layer, const mg_profile 
       continue;
     const mg_problem w13 = w13_gemm(layer, choice.fuse, choice.gather);
     choice.w13 = best_launch(&w13, profile, tuning, &pins->w13);
+    if (choice.fuse && per_token)
+      choice.w13.fault =
+          "a scale per token needs all of a row, and a fused activation has only a tile";
     if (first || (!choice.w13.fault && (best.w13.fault || predict_us(layer, profile, &choice) <
                                                               predict_us(layer, profile, &best))))
       best = choice;

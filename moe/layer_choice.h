@@ -20,6 +20,7 @@ typedef struct {
   int32_t expected_rows; /* At least 1. */
   mg_type input_type;
   mg_type output_type;
+  mg_formats formats; /* As the caller states them. */
 } mg_layer_problem;
 
 typedef struct {
@@ -38,6 +39,9 @@ typedef struct {
 
 /* Whether w13 reads the caller's slabs, which are already quantized, where they lie. */
 bool mg_reads_slabs(const mg_layer_problem *layer);
+
+/* Those of a GEMM that reads packed rows. They have FP32 scales, and coarse ones are repeated. */
+mg_formats mg_packed_formats(const mg_layer_problem *layer);
 
 bool mg_has_stage(const mg_layer_choice *choice, mg_stage stage);
 

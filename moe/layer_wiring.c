@@ -2,8 +2,9 @@
 
 #include "kernels/arena.h"
 
-static int64_t scale_stride(int32_t cols) {
-  return mg_round_up(mg_ceil_div(cols, MG_GROUP_K), MG_PACKED_SCALE_STEP);
+static int64_t scale_stride(const mg_layer_problem *problem, int32_t cols) {
+  return mg_round_up(mg_ceil_div(cols, mg_packed_formats(problem).input_scales.cols),
+                     MG_PACKED_SCALE_STEP);
 }
 
 static int64_t larger(int64_t a, int64_t b) {
@@ -12,7 +13,7 @@ static int64_t larger(int64_t a, int64_t b) {
 
 /* The rows of input values that dispatch writes. */
 static int64_t input_copies(const mg_layer_problem *problem, const mg_layer_choice *choice) {
-  if (mg_reads_slabs(problem) || (choice->gather && problem->input_type == MG_E4M3))
+  if (mg_reads_slabs(problem) || (choice->gather && mg_is_quantized(problem->input_type)))
     return 0;
   return choice->gather ? problem->max_tokens : problem->max_rows;
 }
@@ -42,11 +43,12 @@ mg_layer_workspace mg_lay_out_layer(const mg_layer_problem *problem,
   int64_t input_bytes = 0;
   mg_append_part(&input_bytes, input_copies(problem, choice), hidden);
   const int64_t to_input_scales = mg_append_part(
-      &input_bytes, mg_reads_slabs(problem) ? 0 : rows * scale_stride(hidden), sizeof(float));
+      &input_bytes, mg_reads_slabs(problem) ? 0 : rows * scale_stride(problem, hidden),
+      sizeof(float));
   int64_t activation_bytes = 0;
   mg_append_part(&activation_bytes, rows, width);
   const int64_t to_activation_scales =
-      mg_append_part(&activation_bytes, rows * scale_stride(width), sizeof(float));
+      mg_append_part(&activation_bytes, rows * scale_stride(problem, width), sizeof(float));
   const int64_t gate_up_bytes = rows * 2 * width * (int64_t)sizeof(uint16_t);
   const int64_t product_bytes = problem->masked ? 0 : rows * hidden * (int64_t)sizeof(uint16_t);
 
@@ -75,20 +77,24 @@ static mg_layer_tables find_tables(const mg_layer_problem *problem, const mg_lay
   return tables;
 }
 
-static void place_rows(mg_quantized *rows, char *values, char *scales, int32_t cols) {
+static void place_rows(const mg_layer_problem *problem, mg_quantized *rows, char *values,
+                       char *scales, int32_t cols) {
   rows->values = (uint8_t *)values;
   rows->stride = cols;
   rows->scales = (float *)scales;
-  rows->scale_row_stride = scale_stride(cols);
+  rows->scale_row_stride = scale_stride(problem, cols);
   rows->scale_group_stride = 1;
+  rows->scale_shift = mg_log2(mg_packed_formats(problem).input_scales.cols);
 }
 
 static void read_packed_rows(mg_gemm *gemm, const mg_layer *layer, const mg_quantized *rows) {
   gemm->routing =
       (mg_routing){layer->tables.offsets, MG_OFFSETS, layer->experts, layer->max_rows, 1};
+  gemm->input_type = rows->rule.type;
   gemm->input = rows->values;
   gemm->input_stride = rows->stride;
-  gemm->input_scales = (mg_scales){rows->scales, 0, rows->scale_row_stride, 1};
+  gemm->input_scales =
+      (mg_scales){rows->scales, 0, rows->scale_row_stride, 1, {MG_FP32, 1, 1 << rows->scale_shift}};
 }
 
 static void wire_w13(const mg_layer_problem *problem, const mg_layer_choice *choice,
@@ -104,8 +110,7 @@ static void wire_w13(const mg_layer_problem *problem, const mg_layer_choice *cho
     w13->output_shifts = layer->tables.to_packed;
     w13->output_rows = layer->max_rows;
   }
-  w13->n = 2 * problem->intermediate;
-  w13->k = problem->hidden;
+
   w13->output_type = MG_BF16;
   w13->output = (uint16_t *)gate_up;
   w13->output_stride = w13->n;
@@ -117,8 +122,7 @@ static void wire_w13(const mg_layer_problem *problem, const mg_layer_choice *cho
 static void wire_w2(const mg_layer_problem *problem, const mg_layer *layer, char *products,
                     mg_gemm *w2) {
   read_packed_rows(w2, layer, &layer->activation.output);
-  w2->n = problem->hidden;
-  w2->k = problem->intermediate;
+
   w2->output_type = problem->output_type;
   w2->output = problem->masked ? layer->output : (uint16_t *)products;
   w2->output_stride = problem->masked ? layer->output_stride : w2->n;
@@ -136,9 +140,10 @@ void mg_wire_layer(const mg_layer_problem *problem, const mg_layer_choice *choic
                            problem->max_rows);
   layer->tables = find_tables(problem, at, workspace);
   layer->activation.row_weights = weight_before_w2 ? layer->tables.row_weights : NULL;
-  place_rows(&layer->quantized, input_copies(problem, choice) ? workspace + at->input_values : NULL,
+  place_rows(problem, &layer->quantized,
+             input_copies(problem, choice) ? workspace + at->input_values : NULL,
              workspace + at->input_scales, problem->hidden);
-  place_rows(&layer->activation.output, workspace + at->activation_values,
+  place_rows(problem, &layer->activation.output, workspace + at->activation_values,
              workspace + at->activation_scales, problem->intermediate);
 
   wire_w13(problem, choice, layer, workspace + at->gate_up, &run->w13);

@@ -30,7 +30,7 @@ typedef struct {
 
 mg_layer_workspace mg_lay_out_layer(const mg_layer_problem *problem, const mg_layer_choice *choice);
 
-/* `run` comes with the caller's buffers and options. This fills in all that lies between them. */
+/* `run` comes with its sizes, and the caller's buffers and options. This fills in the rest. */
 void mg_wire_layer(const mg_layer_problem *problem, const mg_layer_choice *choice,
                    const mg_layer_workspace *at, bool weight_before_w2, char *workspace,
                    mg_layer_run *run);

@@ -1,5 +1,9 @@
 #include "moe/problem.h"
 
+bool mg_is_aligned(const mg_problem *problem) {
+  return problem->n % 16 == 0 && problem->k % 16 == 0;
+}
+
 const char *mg_layout_name(mg_layout layout) {
   static const char *const names[] = {[MG_OFFSETS] = "offsets",
                                       [MG_ROW_IDS] = "row-ids",

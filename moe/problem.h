@@ -3,16 +3,14 @@
 #define MG_MOE_PROBLEM_H
 
 #include "kernels/segments.h"
-#include "scales/numbers.h"
+#include "scales/layout.h"
 
 typedef struct {
   mg_routing capacity; /* The largest routing that a run may bring. It has no index. */
   int32_t n;
   int32_t k;
   int32_t expected_rows; /* At least 1. */
-  int32_t input_group;   /* 0 if input scales are not grouped along k. */
-  mg_type input_type;
-  mg_type weight_type;
+  mg_formats formats;
   mg_type output_type;
   bool batch_invariant;
 
@@ -22,6 +20,9 @@ typedef struct {
   bool activates;
   bool alternating;
 } mg_problem;
+
+/* Whether rows of the input, the weights and the output can all be aligned for TMA. */
+bool mg_is_aligned(const mg_problem *problem);
 
 const char *mg_layout_name(mg_layout layout);
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 typedef struct {
-  char text[448];
+  char text[488];
 } mg_reason;
 
 __attribute__((format(printf, 2, 3))) void mg_say(mg_reason *why, const char *format, ...);

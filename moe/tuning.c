@@ -34,13 +34,24 @@ static void name_device(const mg_profile *profile, char name[NAME_BYTES]) {
                  mg_usable_sms(profile));
 }
 
+static int32_t size_or_zero(int32_t size) {
+  return size == MG_WHOLE ? 0 : size;
+}
+
 static identity identify(const mg_problem *problem, const mg_profile *profile) {
+  const mg_formats *formats = &problem->formats;
+  const mg_grouping *block = &formats->weight_scales;
+  char blocks[32] = "";
+  if (block->rows != MG_BLOCK_N || block->cols != MG_GROUP_K)
+    (void)snprintf(blocks, sizeof blocks, ",block=%dx%d", size_or_zero(block->rows),
+                   size_or_zero(block->cols));
   identity of;
   name_device(profile, of.device);
-  (void)snprintf(of.shape, sizeof of.shape, "%s,experts=%d,n=%d,k=%d,%s*%s,group=%d%s",
+  (void)snprintf(of.shape, sizeof of.shape, "%s,experts=%d,n=%d,k=%d,%s*%s,group=%d%s%s",
                  mg_layout_name(problem->capacity.layout), problem->capacity.experts, problem->n,
-                 problem->k, mg_type_name(problem->input_type), mg_type_name(problem->weight_type),
-                 problem->input_group, problem->batch_invariant ? ",invariant" : "");
+                 problem->k, mg_type_name(formats->input), mg_type_name(formats->weights),
+                 size_or_zero(formats->input_scales.cols), blocks,
+                 problem->batch_invariant ? ",invariant" : "");
   of.key = XXH64(of.shape, strlen(of.shape), XXH64(of.device, strlen(of.device), 0));
   return of;
 }

@@ -1,6 +1,7 @@
 /* The vtable, and the one symbol that the library exports. */
 #include "plugin/layer_plan.h"
 #include "plugin/layer_run.h"
+#include "plugin/packing.h"
 #include "plugin/plan.h"
 #include "plugin/quantize.h"
 #include "plugin/run.h"
@@ -26,6 +27,8 @@ static const moegemm_api api = {
     .plan_layer = mg_plan_layer,
     .destroy_layer_plan = mg_destroy_layer_plan,
     .run_layer = mg_run_layer,
+    .pack_weights = mg_pack_weights,
+    .unpack_weights = mg_unpack_weights,
 };
 
 __attribute__((visibility("default"))) const moegemm_api *moegemm_get_api(int32_t major) {

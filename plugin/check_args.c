@@ -9,6 +9,10 @@ static int64_t or_default(int64_t value, int64_t usual) {
   return value ? value : usual;
 }
 
+int32_t mg_operand_alignment(const mg_problem *problem) {
+  return mg_is_aligned(problem) ? MG_ALIGNMENT_BYTES : 1;
+}
+
 moegemm_status mg_check_buffer(const mg_target *target, const char *field, const void *pointer,
                                int32_t alignment_bytes, moegemm_error *error) {
   if (!pointer)
@@ -39,13 +43,13 @@ moegemm_status mg_check_scratch(const mg_target *target, const void *workspace, 
 }
 
 moegemm_status mg_resolve_stride(const char *field, int64_t *stride, int32_t rows, int32_t cols,
-                                 mg_type type, moegemm_error *error) {
+                                 mg_type type, int32_t alignment_bytes, moegemm_error *error) {
   const int64_t element_bytes = mg_type_bytes(type);
   *stride = or_default(*stride, cols);
   MG_TRY(mg_check_range(field, *stride, cols, (MG_MAX_ELEMENTS - 1) / element_bytes, error));
-  if (*stride * element_bytes % MG_ALIGNMENT_BYTES)
+  if (*stride * element_bytes % alignment_bytes)
     return mg_fail(error, MOEGEMM_INVALID, "%s is %" PRId64 "; allowed: multiples of %" PRId64,
-                   field, *stride, MG_ALIGNMENT_BYTES / element_bytes);
+                   field, *stride, alignment_bytes / element_bytes);
   if (*stride > MG_MAX_ELEMENTS / rows)
     return mg_fail(error, MOEGEMM_INVALID,
                    "%s is %" PRId64 "; %d such rows span more than 2^40 elements", field, *stride,
@@ -53,39 +57,61 @@ moegemm_status mg_resolve_stride(const char *field, int64_t *stride, int32_t row
   return MOEGEMM_OK;
 }
 
-/* Checks the strides of an [experts, rows, cols] tensor, and fills in those of a dense one. */
-static moegemm_status resolve_scales(const char *field, const void *data, moegemm_strides given,
-                                     int64_t experts, int64_t rows, int64_t cols, mg_scales *scales,
+/* Checks the strides of the scales of `slabs` matrices, and fills in those of a dense tensor. */
+static moegemm_status resolve_scales(const char *field, moegemm_strides given, int32_t slabs,
+                                     int32_t rows, int32_t cols, mg_scales *scales,
                                      moegemm_error *error) {
-  *scales = (mg_scales){data, or_default(given.expert, rows * cols), or_default(given.row, cols),
-                        or_default(given.col, 1)};
-  const int64_t strides[] = {scales->expert_stride, scales->row_stride, scales->group_stride};
-  const int64_t extents[] = {experts, rows, cols};
   static const char *const axes[] = {"expert", "row", "col"};
+  const int64_t extents[] = {slabs, mg_ceil_div(rows, scales->grouping.rows),
+                             mg_ceil_div(cols, scales->grouping.cols)};
+  int64_t strides[] = {or_default(given.expert, extents[1] * extents[2]),
+                       or_default(given.row, extents[2]), or_default(given.col, 1)};
   for (int axis = 0; axis < 3; axis++) {
     const int64_t most = MG_MAX_ELEMENTS / extents[axis];
     if (strides[axis] > most || strides[axis] < -most)
       return mg_fail(error, MOEGEMM_INVALID,
                      "%s.%s is %" PRId64 "; the scales would span more than 2^40 elements", field,
                      axes[axis], strides[axis]);
+    strides[axis] = extents[axis] > 1 ? strides[axis] : 0;
   }
+  scales->expert_stride = strides[0];
+  scales->row_stride = strides[1];
+  scales->group_stride = strides[2];
   return MOEGEMM_OK;
 }
 
 moegemm_status mg_resolve_input_scales(const char *field, const void *data, moegemm_strides given,
-                                       const mg_routing *routing, int32_t k, mg_scales *scales,
-                                       moegemm_error *error) {
-  const bool masked = routing->layout == MG_MASKED;
-  MG_TRY(resolve_scales(field, data, given, masked ? routing->experts : 1, routing->rows,
-                        mg_ceil_div(k, MG_GROUP_K), scales, error));
+                                       mg_grouping grouping, const mg_routing *routing, int32_t k,
+                                       mg_scales *scales, moegemm_error *error) {
+  const bool by_slab = routing->layout == MG_MASKED && grouping.rows != MG_WHOLE;
+  *scales = (mg_scales){.data = data, .grouping = grouping};
+  MG_TRY(resolve_scales(field, given, by_slab ? routing->experts : 1, routing->rows, k, scales,
+                        error));
   /* Kernels count rows through all slabs, so the expert stride only corrects for the gaps. */
-  scales->expert_stride = masked ? scales->expert_stride - routing->rows * scales->row_stride : 0;
+  scales->expert_stride -= by_slab ? routing->rows * scales->row_stride : 0;
   return MOEGEMM_OK;
 }
 
-moegemm_status mg_resolve_weight_scales(const char *field, const void *data, moegemm_strides given,
-                                        int32_t experts, int32_t n, int32_t k, mg_scales *scales,
-                                        moegemm_error *error) {
-  return resolve_scales(field, data, given, experts, mg_ceil_div(n, MG_BLOCK_N),
-                        mg_ceil_div(k, MG_GROUP_K), scales, error);
+moegemm_status mg_take_weights(const mg_target *target, mg_weight_args given,
+                               const mg_formats *formats, int32_t alignment_bytes, mg_gemm *gemm,
+                               moegemm_error *error) {
+  const bool packed = formats->weights == MG_MXFP4;
+  const mg_grouping grouping = formats->weight_scales;
+  MG_TRY(mg_check_buffer(target, given.names[0], given.data,
+                         packed ? MG_ALIGNMENT_BYTES : alignment_bytes, error));
+  gemm->weight_type = formats->weights;
+  gemm->weights = given.data;
+  if (packed) {
+    gemm->weight_scales = (mg_scales){gemm->weights + mg_row_scales_offset(gemm->n, gemm->k),
+                                      mg_weight_bytes(MG_MXFP4, gemm->n, gemm->k), 1, 0, grouping};
+    return given.scales ? mg_fail(error, MOEGEMM_INVALID,
+                                  "%s is set, but packed MXFP4 weights hold their own scales",
+                                  given.names[1])
+                        : MOEGEMM_OK;
+  }
+  MG_TRY(
+      mg_check_buffer(target, given.names[1], given.scales, mg_type_bytes(grouping.type), error));
+  gemm->weight_scales = (mg_scales){.data = given.scales, .grouping = grouping};
+  return resolve_scales(given.names[2], given.scale_strides, gemm->routing.experts, gemm->n,
+                        gemm->k, &gemm->weight_scales, error);
 }

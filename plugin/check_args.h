@@ -2,11 +2,13 @@
 #ifndef MG_PLUGIN_CHECK_ARGS_H
 #define MG_PLUGIN_CHECK_ARGS_H
 
-#include "kernels/segments.h"
 #include "plugin/context.h"
 #include "scales/quantize.h"
 
 enum { MG_ALIGNMENT_BYTES = 16 }; /* TMA's. The CPU backend asks the same, to find faults early. */
+
+/* Of the operands of a GEMM. Shapes that TMA cannot take anyway are free of its demands. */
+int32_t mg_operand_alignment(const mg_problem *problem);
 
 /* Checks that the field of `args` is a buffer on `target`. Needs all three, and `error`, in scope.
  */
@@ -22,16 +24,27 @@ moegemm_status mg_check_scratch(const mg_target *target, const void *workspace, 
 
 /* Checks the row stride of a [rows, cols] matrix. Zero becomes `cols`. */
 moegemm_status mg_resolve_stride(const char *field, int64_t *stride, int32_t rows, int32_t cols,
-                                 mg_type type, moegemm_error *error);
+                                 mg_type type, int32_t alignment_bytes, moegemm_error *error);
 
 /* The scales of the rows of `routing`, which have `k` columns. */
 moegemm_status mg_resolve_input_scales(const char *field, const void *data, moegemm_strides given,
-                                       const mg_routing *routing, int32_t k, mg_scales *scales,
-                                       moegemm_error *error);
+                                       mg_grouping grouping, const mg_routing *routing, int32_t k,
+                                       mg_scales *scales, moegemm_error *error);
 
-/* The scales of [experts, n, k] weights. */
-moegemm_status mg_resolve_weight_scales(const char *field, const void *data, moegemm_strides given,
-                                        int32_t experts, int32_t n, int32_t k, mg_scales *scales,
-                                        moegemm_error *error);
+/* A GEMM's weights as a call gives them, with the names of their fields. */
+typedef struct {
+  const char *names[3];
+  const void *data;
+  const void *scales;
+  moegemm_strides scale_strides;
+} mg_weight_args;
+
+#define MG_WEIGHT_ARGS(data, scales, strides)                                                      \
+  ((mg_weight_args){{#data, #scales, #strides}, args->data, args->scales, args->strides})
+
+/* Checks them, and puts them in `gemm`, which has its experts, n and k. */
+moegemm_status mg_take_weights(const mg_target *target, mg_weight_args given,
+                               const mg_formats *formats, int32_t alignment_bytes, mg_gemm *gemm,
+                               moegemm_error *error);
 
 #endif

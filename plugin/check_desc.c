@@ -7,20 +7,17 @@
 
 enum { DEFAULT_ALIGNMENT = 128, MAX_ALIGNMENT = 1 << 20 };
 
-static moegemm_status check_shape(const moegemm_gemm_desc *desc, moegemm_error *error) {
+static moegemm_status check_shape(const moegemm_gemm_desc *desc, mg_type weights,
+                                  moegemm_error *error) {
   MG_TRY(mg_check_range("layout", desc->layout, 0, MOEGEMM_LAYOUT_MASKED, error));
-  MG_TRY(mg_check_range("experts", desc->experts, 1, MOEGEMM_MAX_EXPERTS, error));
-  MG_TRY(mg_check_dimension("n", desc->n, MOEGEMM_MAX_DIMENSION, error));
-  MG_TRY(mg_check_dimension("k", desc->k, MOEGEMM_MAX_DIMENSION, error));
-  MG_TRY(mg_check_range("experts * n * k", desc->experts * desc->n * desc->k, 1,
-                        MG_MAX_ELEMENTS - 1, error));
+  MG_TRY(mg_check_weight_shape(desc->experts, desc->n, desc->k, weights, error));
   const int64_t slabs = desc->layout == MOEGEMM_LAYOUT_MASKED ? desc->experts : 1;
   MG_TRY(mg_check_range("max_rows", desc->max_rows, 0, MOEGEMM_MAX_ROWS / slabs, error));
   MG_TRY(mg_check_range("expected_rows", desc->expected_rows, 0, INT64_MAX, error));
   return mg_check_range("alignment", desc->alignment, 0, MAX_ALIGNMENT, error);
 }
 
-static mg_problem make_problem(const moegemm_gemm_desc *desc) {
+static mg_problem make_problem(const moegemm_gemm_desc *desc, mg_formats formats) {
   const mg_routing capacity = {.layout = (mg_layout)desc->layout,
                                .experts = (int32_t)desc->experts,
                                .rows = (int32_t)desc->max_rows,
@@ -30,9 +27,7 @@ static mg_problem make_problem(const moegemm_gemm_desc *desc) {
                       .k = (int32_t)desc->k,
                       .expected_rows =
                           mg_expected_rows(desc->expected_rows, mg_total_rows(&capacity)),
-                      .input_group = MG_GROUP_K,
-                      .input_type = MG_E4M3,
-                      .weight_type = MG_E4M3,
+                      .formats = formats,
                       .output_type = mg_type_or(desc->output_type, MG_BF16),
                       .batch_invariant = desc->batch_invariant};
 }
@@ -41,12 +36,14 @@ moegemm_status mg_check_desc(const moegemm_gemm_desc *desc, mg_problem *problem,
                              moegemm_error *error) {
   moegemm_gemm_desc known;
   MG_TRY(mg_read_struct(&mg_gemm_desc_struct, desc, &known, error));
-  MG_TRY(check_shape(&known, error));
-  MG_TRY(mg_check_type("input_type", known.input_type, MG_ONLY(MG_E4M3), error));
+  mg_formats formats;
+  MG_TRY(mg_check_formats(MG_FORMAT_FIELDS(&known), &formats, error));
+  MG_TRY(check_shape(&known, formats.weights, error));
+  MG_TRY(mg_check_type("input_type", known.input_type, MG_ONLY(formats.input), error));
   MG_TRY(mg_check_type("output_type", known.output_type, MG_16_BIT_TYPES, error));
-  MG_TRY(mg_check_formats(MG_FORMAT_FIELDS(&known), error));
+
   MG_TRY(mg_check_range("batch_invariant", known.batch_invariant, 0, 1, error));
   MG_TRY(mg_check_range("reserved", known.reserved, 0, 0, error));
-  *problem = make_problem(&known);
+  *problem = make_problem(&known, formats);
   return mg_check_config("config", known.config, pins, error);
 }

@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { DIMENSION_STEP = 16 };
-
 #define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), "they stand for each other")
 SAME(MG_OFFSETS, MOEGEMM_LAYOUT_OFFSETS);
 SAME(MG_ROW_IDS, MOEGEMM_LAYOUT_ROW_IDS);
@@ -19,17 +17,33 @@ SAME(MG_FP16, MOEGEMM_TYPE_FP16);
 SAME(MG_FP32, MOEGEMM_TYPE_FP32);
 SAME(MG_INT32, MOEGEMM_TYPE_INT32);
 SAME(MG_INT64, MOEGEMM_TYPE_INT64);
+SAME(MG_INT8, MOEGEMM_TYPE_INT8);
+SAME(MG_E8M0, MOEGEMM_TYPE_E8M0);
+SAME(MG_MXFP4, MOEGEMM_TYPE_MXFP4);
+SAME(MG_STATUS_NOT_PACKED, MOEGEMM_DEVICE_NOT_PACKED);
 SAME(MG_STATUS_CLAMPED, MOEGEMM_DEVICE_CLAMPED);
 SAME(MG_MAX_LAYER_EXPERTS, MOEGEMM_MAX_LAYER_EXPERTS);
 SAME(MG_MAX_TOP_K, MOEGEMM_MAX_TOP_K);
 
-moegemm_status mg_check_dimension(const char *field, int64_t value, int64_t most,
+moegemm_status mg_check_dimension(const char *field, int64_t value, int32_t step, int64_t most,
                                   moegemm_error *error) {
   MG_TRY(mg_check_range(field, value, 1, most, error));
-  if (value % DIMENSION_STEP)
+  if (value % step)
     return mg_fail(error, MOEGEMM_UNSUPPORTED, "%s is %" PRId64 "; supported: multiples of %d",
-                   field, value, DIMENSION_STEP);
+                   field, value, step);
   return MOEGEMM_OK;
+}
+
+int32_t mg_column_step(mg_type weights) {
+  return weights == MG_MXFP4 ? MG_MXFP4_GROUP : 1;
+}
+
+moegemm_status mg_check_weight_shape(int64_t experts, int64_t n, int64_t k, mg_type weights,
+                                     moegemm_error *error) {
+  MG_TRY(mg_check_range("experts", experts, 1, MOEGEMM_MAX_EXPERTS, error));
+  MG_TRY(mg_check_dimension("n", n, 1, MOEGEMM_MAX_DIMENSION, error));
+  MG_TRY(mg_check_dimension("k", k, mg_column_step(weights), MOEGEMM_MAX_DIMENSION, error));
+  return mg_check_range("experts * n * k", experts * n * k, 1, MG_MAX_ELEMENTS - 1, error);
 }
 
 moegemm_status mg_check_type(const char *field, moegemm_type type, unsigned supported,
@@ -48,21 +62,72 @@ moegemm_status mg_check_type(const char *field, moegemm_type type, unsigned supp
                  names);
 }
 
-moegemm_status mg_check_group(const char *field, int32_t size, int32_t supported,
-                              moegemm_error *error) {
-  if (size == 0 || size == supported)
+moegemm_status mg_check_unused(const char *field, double value, const char *by,
+                               moegemm_error *error) {
+  if (value == 0)
     return MOEGEMM_OK;
-  return mg_fail(error, size < 0 ? MOEGEMM_INVALID : MOEGEMM_UNSUPPORTED, "%s is %d; supported: %d",
-                 field, size, supported);
+  return mg_fail(error, MOEGEMM_INVALID, "%s is %.10g, but %s has none: leave it 0", field, value,
+                 by);
 }
 
-moegemm_status mg_check_formats(mg_format_fields fields, moegemm_error *error) {
-  MG_TRY(mg_check_type("weight_type", fields.weight_type, MG_ONLY(MG_E4M3), error));
-  MG_TRY(mg_check_type("input_scale_type", fields.input_scale_type, MG_ONLY(MG_FP32), error));
-  MG_TRY(mg_check_type("weight_scale_type", fields.weight_scale_type, MG_ONLY(MG_FP32), error));
-  MG_TRY(mg_check_group("input_group", fields.input_group, MG_GROUP_K, error));
-  MG_TRY(mg_check_group("weight_block_n", fields.weight_block_n, MG_BLOCK_N, error));
-  return mg_check_group("weight_block_k", fields.weight_block_k, MG_GROUP_K, error);
+/* `least` is the lowest of the negative values that stand for a whole axis. */
+static moegemm_status read_size(const char *field, int32_t given, int32_t least, int32_t step,
+                                int32_t *size, moegemm_error *error) {
+  *size = given < 0 ? MG_WHOLE : given ? given : MG_GROUP_K;
+  MG_TRY(mg_check_range(field, given, least, MOEGEMM_MAX_DIMENSION, error));
+  return given > 0 ? mg_check_dimension(field, given, step, MOEGEMM_MAX_DIMENSION, error)
+                   : MOEGEMM_OK;
+}
+
+static moegemm_status read_scale_type(const char *field, moegemm_type type, mg_grouping *scales,
+                                      moegemm_error *error) {
+  MG_TRY(mg_check_type(field, type, MG_ONLY(MG_FP32) | MG_ONLY(MG_BF16) | MG_ONLY(MG_E8M0), error));
+  scales->type = mg_type_or(type, MG_FP32);
+  return MOEGEMM_OK;
+}
+
+static moegemm_status read_weight_scales(mg_format_fields fields, mg_grouping *scales,
+                                         moegemm_error *error) {
+  if (fields.weight_type == MOEGEMM_TYPE_MXFP4) {
+    *scales = (mg_grouping){MG_E8M0, 1, MG_WHOLE};
+    MG_TRY(mg_check_unused("weight_scale_type", fields.weight_scale_type, "packed MXFP4", error));
+    MG_TRY(mg_check_unused("weight_block_n", fields.weight_block_n, "packed MXFP4", error));
+    return mg_check_unused("weight_block_k", fields.weight_block_k, "packed MXFP4", error);
+  }
+  MG_TRY(read_scale_type("weight_scale_type", fields.weight_scale_type, scales, error));
+  MG_TRY(
+      read_size("weight_block_n", fields.weight_block_n, MOEGEMM_WHOLE, 1, &scales->rows, error));
+  return read_size("weight_block_k", fields.weight_block_k, MOEGEMM_WHOLE, MG_GROUP_STEP,
+                   &scales->cols, error);
+}
+
+moegemm_status mg_check_formats(mg_format_fields fields, mg_formats *formats,
+                                moegemm_error *error) {
+  mg_grouping *input = &formats->input_scales;
+  MG_TRY(
+      mg_check_type("weight_type", fields.weight_type, MG_8_BIT_TYPES | MG_ONLY(MG_MXFP4), error));
+  formats->weights = mg_type_or(fields.weight_type, MG_E4M3);
+  formats->input = formats->weights == MG_INT8 ? MG_INT8 : MG_E4M3;
+  input->rows = fields.input_group == MOEGEMM_PER_TENSOR ? MG_WHOLE : 1;
+  MG_TRY(read_scale_type("input_scale_type", fields.input_scale_type, input, error));
+  MG_TRY(read_size("input_group", fields.input_group, MOEGEMM_PER_TENSOR, MG_GROUP_STEP,
+                   &input->cols, error));
+  return read_weight_scales(fields, &formats->weight_scales, error);
+}
+
+moegemm_status mg_check_quantizer(const char *group_field, int32_t group,
+                                  moegemm_scale_rounding rounding, mg_type type, mg_quantizer *rule,
+                                  moegemm_error *error) {
+  *rule = (mg_quantizer){.type = type, .power_of_two = rounding == MOEGEMM_SCALES_POWER_OF_TWO};
+  MG_TRY(read_size(group_field, group, MOEGEMM_PER_TENSOR, 1, &rule->group, error));
+  if (group > 0 && group != MG_GROUP_K && group != MG_GROUP_K / 2 && group != MG_GROUP_K / 4)
+    return mg_fail(
+        error, MOEGEMM_UNSUPPORTED,
+        "%s is %d; the quantizer supports: 32, 64, 128, MOEGEMM_WHOLE, MOEGEMM_PER_TENSOR",
+        group_field, group);
+  if (group == MOEGEMM_PER_TENSOR)
+    return mg_check_unused("scale_rounding", rounding, "a given scale", error);
+  return mg_check_range("scale_rounding", rounding, 0, MOEGEMM_SCALES_POWER_OF_TWO, error);
 }
 
 moegemm_status mg_check_config(const char *field, const char *text, mg_config *pins,

@@ -3,7 +3,7 @@
 #define MG_PLUGIN_CHECK_FIELDS_H
 
 #include "moe/config.h"
-#include "scales/numbers.h"
+#include "scales/quantize.h"
 
 #include <moegemm.h>
 
@@ -14,6 +14,9 @@
 #define MG_ONLY(type) (1U << (type))
 #define MG_16_BIT_TYPES (MG_ONLY(MG_BF16) | MG_ONLY(MG_FP16))
 #define MG_FLOAT_TYPES (MG_16_BIT_TYPES | MG_ONLY(MG_FP32))
+#define MG_8_BIT_TYPES (MG_ONLY(MG_E4M3) | MG_ONLY(MG_INT8))
+
+enum { MG_PIECE_STEP = 16 }; /* Layers and the quantizer take rows in multiples of this. */
 
 /* The fields that say how weights and scales are stored, from any description that has them. */
 typedef struct {
@@ -29,16 +32,31 @@ typedef struct {
   ((mg_format_fields){(desc)->weight_type, (desc)->input_scale_type, (desc)->weight_scale_type,    \
                       (desc)->input_group, (desc)->weight_block_n, (desc)->weight_block_k})
 
-moegemm_status mg_check_formats(mg_format_fields fields, moegemm_error *error);
+/* `formats->input` becomes the type that these weights are multiplied with. */
+moegemm_status mg_check_formats(mg_format_fields fields, mg_formats *formats, moegemm_error *error);
 
-moegemm_status mg_check_dimension(const char *field, int64_t value, int64_t most,
+/* A field that is `step` times something, up to `most`. */
+moegemm_status mg_check_dimension(const char *field, int64_t value, int32_t step, int64_t most,
                                   moegemm_error *error);
 
-/* The default passes these two. */
+/* What the columns of such weights must be a multiple of. */
+int32_t mg_column_step(mg_type weights);
+
+moegemm_status mg_check_weight_shape(int64_t experts, int64_t n, int64_t k, mg_type weights,
+                                     moegemm_error *error);
+
+/* The default passes. */
 moegemm_status mg_check_type(const char *field, moegemm_type type, unsigned supported,
                              moegemm_error *error);
-moegemm_status mg_check_group(const char *field, int32_t size, int32_t supported,
-                              moegemm_error *error);
+
+/* For the groups that the quantizer has. It is left to the caller to give a scale per tensor. */
+moegemm_status mg_check_quantizer(const char *group_field, int32_t group,
+                                  moegemm_scale_rounding rounding, mg_type type, mg_quantizer *rule,
+                                  moegemm_error *error);
+
+/* A field that a request does not use must be zero, so that none is silently ignored. */
+moegemm_status mg_check_unused(const char *field, double value, const char *by,
+                               moegemm_error *error);
 
 moegemm_status mg_check_config(const char *field, const char *text, mg_config *pins,
                                moegemm_error *error);

@@ -18,13 +18,14 @@ static moegemm_status find_profile(const moegemm_context_desc *desc, moegemm_con
   } else if (desc->backend == MOEGEMM_BACKEND_CUDA) {
     MG_TRY(mg_cuda_status(mg_device_open(&context->target.device), MOEGEMM_NO_DEVICE, error));
     context->profile = mg_device_profile(&context->target.device);
-    if (context->profile.compute_capability == MG_SIMT_CAPABILITY)
-      MG_TRY(mg_target_load_stages(&context->target, error));
+
+    MG_TRY(mg_target_load_simt(&context->target, error));
   } else {
     context->profile = mg_cpu_profile();
   }
   context->profile.sm_limit = desc->sm_limit;
-  context->target.sms = (mg_sm_budget){context->profile.sm_count, mg_usable_sms(&context->profile)};
+  context->target.sms = (mg_sm_budget){context->profile.sm_count, mg_usable_sms(&context->profile),
+                                       context->profile.compute_capability >= MG_PDL_CAPABILITY};
   return MOEGEMM_OK;
 }
 

@@ -6,15 +6,6 @@
 
 #include <math.h>
 
-/* A field that a layer does not use must be zero, so that none is silently ignored. */
-static moegemm_status check_unused(const char *field, double value, const char *by,
-                                   moegemm_error *error) {
-  if (value == 0)
-    return MOEGEMM_OK;
-  return mg_fail(error, MOEGEMM_INVALID, "%s is %.10g, but %s has none: leave it 0", field, value,
-                 by);
-}
-
 static int64_t rows_per_token(const moegemm_layer_desc *desc) {
   return desc->form == MOEGEMM_LAYER_MASKED ? desc->experts : desc->top_k;
 }
@@ -29,19 +20,22 @@ static moegemm_status check_form(const moegemm_layer_desc *desc, moegemm_error *
   if (desc->form == MOEGEMM_LAYER_ROUTED) {
     MG_TRY(mg_check_range("top_k", desc->top_k, 1, MOEGEMM_MAX_TOP_K, error));
     MG_TRY(mg_check_range("weighting", desc->weighting, 0, MOEGEMM_WEIGHT_BEFORE_W2, error));
-    return check_unused("max_live_rows", (double)desc->max_live_rows, "a routed layer", error);
+    return mg_check_unused("max_live_rows", (double)desc->max_live_rows, "a routed layer", error);
   }
-  MG_TRY(check_unused("top_k", (double)desc->top_k, "a masked layer", error));
-  MG_TRY(check_unused("weighting", desc->weighting, "a masked layer", error));
+  MG_TRY(mg_check_unused("top_k", (double)desc->top_k, "a masked layer", error));
+  MG_TRY(mg_check_unused("weighting", desc->weighting, "a masked layer", error));
   if (desc->gather == MOEGEMM_ON)
     return mg_fail(error, MOEGEMM_UNSUPPORTED, "gather is on, but only a routed layer gathers");
   return mg_check_range("max_live_rows", desc->max_live_rows, 0, INT64_MAX, error);
 }
 
-static moegemm_status check_shape(const moegemm_layer_desc *desc, moegemm_error *error) {
+static moegemm_status check_shape(const moegemm_layer_desc *desc, mg_type weights,
+                                  moegemm_error *error) {
+  const int32_t step = mg_max(MG_PIECE_STEP, mg_column_step(weights));
   MG_TRY(mg_check_range("experts", desc->experts, 1, MOEGEMM_MAX_LAYER_EXPERTS, error));
-  MG_TRY(mg_check_dimension("hidden", desc->hidden, MOEGEMM_MAX_DIMENSION, error));
-  MG_TRY(mg_check_dimension("intermediate", desc->intermediate, MOEGEMM_MAX_DIMENSION / 2, error));
+  MG_TRY(mg_check_dimension("hidden", desc->hidden, step, MOEGEMM_MAX_DIMENSION, error));
+  MG_TRY(mg_check_dimension("intermediate", desc->intermediate, step, MOEGEMM_MAX_DIMENSION / 2,
+                            error));
   const int64_t w13_rows = 2 * desc->intermediate;
   MG_TRY(mg_check_range("experts * 2 * intermediate * hidden",
                         desc->experts * w13_rows * desc->hidden, 1, MG_MAX_ELEMENTS - 1, error));
@@ -56,9 +50,9 @@ static moegemm_status check_shape(const moegemm_layer_desc *desc, moegemm_error 
 static moegemm_status check_activation(const moegemm_layer_desc *desc, moegemm_error *error) {
   MG_TRY(mg_check_range("activation", desc->activation, 0, MOEGEMM_ACTIVATION_GPT_OSS, error));
   if (desc->activation == MOEGEMM_ACTIVATION_SILU)
-    MG_TRY(check_unused("activation_limit", desc->activation_limit, "this activation", error));
+    MG_TRY(mg_check_unused("activation_limit", desc->activation_limit, "this activation", error));
   if (desc->activation != MOEGEMM_ACTIVATION_GPT_OSS)
-    MG_TRY(check_unused("activation_alpha", desc->activation_alpha, "this activation", error));
+    MG_TRY(mg_check_unused("activation_alpha", desc->activation_alpha, "this activation", error));
   if (!(desc->activation_limit >= 0))
     return mg_fail(error, MOEGEMM_INVALID, "activation_limit is %g; allowed: positive numbers",
                    desc->activation_limit);
@@ -69,15 +63,18 @@ static moegemm_status check_activation(const moegemm_layer_desc *desc, moegemm_e
   return mg_check_range("gate_order", desc->gate_order, 0, MOEGEMM_GATE_ALTERNATING, error);
 }
 
-static moegemm_status check_numbers(const moegemm_layer_desc *desc, moegemm_error *error) {
-  MG_TRY(mg_check_type("input_type", desc->input_type, MG_16_BIT_TYPES | MG_ONLY(MG_E4M3), error));
+static moegemm_status check_numbers(const moegemm_layer_desc *desc, mg_formats *formats,
+                                    moegemm_error *error) {
+  MG_TRY(mg_check_formats(MG_FORMAT_FIELDS(desc), formats, error));
+  MG_TRY(mg_check_type("input_type", desc->input_type, MG_16_BIT_TYPES | MG_ONLY(formats->input),
+                       error));
+  if (desc->input_type != (moegemm_type)formats->input)
+    MG_TRY(mg_check_type("input_scale_type", desc->input_scale_type, MG_ONLY(MG_FP32), error));
   MG_TRY(mg_check_type("output_type", desc->output_type, MG_16_BIT_TYPES, error));
   MG_TRY(mg_check_type("id_type", desc->id_type, MG_ONLY(MG_INT32) | MG_ONLY(MG_INT64), error));
   MG_TRY(mg_check_type("router_weight_type", desc->router_weight_type, MG_FLOAT_TYPES, error));
   MG_TRY(mg_check_type("bias_type", desc->bias_type, MG_FLOAT_TYPES, error));
-  MG_TRY(mg_check_formats(MG_FORMAT_FIELDS(desc), error));
-  MG_TRY(mg_check_range("scale_rounding", desc->scale_rounding, 0, MOEGEMM_SCALES_POWER_OF_TWO,
-                        error));
+
   return mg_check_range("batch_invariant", desc->batch_invariant, 0, 1, error);
 }
 
@@ -97,7 +94,7 @@ static moegemm_status read_pins(const moegemm_layer_desc *desc, mg_layer_pins *p
   return mg_check_config("w2_config", desc->w2_config, &pins->w2, error);
 }
 
-static mg_layer_problem make_problem(const moegemm_layer_desc *desc) {
+static mg_layer_problem make_problem(const moegemm_layer_desc *desc, mg_formats formats) {
   const mg_type input_type = mg_type_or(desc->input_type, MG_BF16);
   return (mg_layer_problem){
       .masked = desc->form == MOEGEMM_LAYER_MASKED,
@@ -110,6 +107,7 @@ static mg_layer_problem make_problem(const moegemm_layer_desc *desc) {
       .max_tokens = (int32_t)desc->max_tokens,
       .max_rows = most_rows(desc),
       .expected_rows = mg_expected_rows(desc->expected_rows, most_rows(desc)),
+      .formats = formats,
       .input_type = input_type,
       .output_type = mg_type_or(desc->output_type, input_type == MG_FP16 ? MG_FP16 : MG_BF16)};
 }
@@ -127,7 +125,8 @@ static mg_activation make_activation(const moegemm_layer_desc *desc) {
   return activation;
 }
 
-static mg_layer make_blank(const moegemm_layer_desc *desc, const mg_layer_problem *problem) {
+static mg_layer make_blank(const moegemm_layer_desc *desc, const mg_layer_problem *problem,
+                           mg_quantizer rule) {
   const mg_type bias_type = mg_type_or(desc->bias_type, problem->output_type);
   mg_layer layer = {.masked = problem->masked,
                     .experts = problem->experts,
@@ -140,8 +139,7 @@ static mg_layer make_blank(const moegemm_layer_desc *desc, const mg_layer_proble
                     .bias = {NULL, problem->hidden, bias_type},
                     .addend.type = problem->output_type};
   layer.activation.bias = (mg_matrix){NULL, 2 * desc->intermediate, bias_type};
-  layer.quantized.power_of_two = layer.activation.output.power_of_two =
-      desc->scale_rounding == MOEGEMM_SCALES_POWER_OF_TWO;
+  layer.quantized.rule = layer.activation.output.rule = rule;
   return layer;
 }
 
@@ -150,12 +148,16 @@ moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec
   moegemm_layer_desc known;
   MG_TRY(mg_read_struct(&mg_layer_desc_struct, desc, &known, error));
   MG_TRY(check_form(&known, error));
-  MG_TRY(check_shape(&known, error));
+  mg_formats formats;
+  mg_quantizer rule;
+  MG_TRY(check_numbers(&known, &formats, error));
+  MG_TRY(mg_check_quantizer("input_group", known.input_group, known.scale_rounding, formats.input,
+                            &rule, error));
+  MG_TRY(check_shape(&known, formats.weights, error));
   MG_TRY(check_activation(&known, error));
-  MG_TRY(check_numbers(&known, error));
   MG_TRY(mg_check_range("reserved", known.reserved, 0, 0, error));
-  spec->problem = make_problem(&known);
-  spec->blank = make_blank(&known, &spec->problem);
+  spec->problem = make_problem(&known, formats);
+  spec->blank = make_blank(&known, &spec->problem, rule);
   spec->weight_before_w2 = known.weighting == MOEGEMM_WEIGHT_BEFORE_W2;
   return read_pins(&known, pins, error);
 }

@@ -21,11 +21,6 @@ static moegemm_status choose(const moegemm_context *context, const moegemm_layer
   return MOEGEMM_OK;
 }
 
-static moegemm_weight_info describe_weights(int32_t n, int32_t k) {
-  return (moegemm_weight_info){(int64_t)n * k, mg_ceil_div(n, MG_BLOCK_N),
-                               mg_ceil_div(k, MG_GROUP_K)};
-}
-
 moegemm_status mg_query_layer(const moegemm_context *context, const moegemm_layer_desc *desc,
                               moegemm_layer_info *info, moegemm_error *error) {
   static const char *const names[MG_LAYER_STAGES] = {"dispatch", "w13", "activation", "w2",
@@ -33,14 +28,18 @@ moegemm_status mg_query_layer(const moegemm_context *context, const moegemm_laye
   moegemm_layer_plan plan;
   MG_TRY(choose(context, desc, &plan, error));
   const mg_layer_problem *problem = &plan.spec.problem;
-  moegemm_layer_info needs = {.workspace_bytes = plan.workspace.bytes,
-                              .alignment_bytes = MG_ALIGNMENT_BYTES,
-                              .input_scale_cols = mg_ceil_div(problem->hidden, MG_GROUP_K),
-                              .w13 = describe_weights(2 * problem->intermediate, problem->hidden),
-                              .w2 = describe_weights(problem->hidden, problem->intermediate),
-                              .weight_layout = MOEGEMM_WEIGHTS_ROW_MAJOR,
-                              .fuse = plan.choice.fuse,
-                              .gather = plan.choice.gather};
+  const mg_formats *formats = &problem->formats;
+  moegemm_layer_info needs = {
+      .workspace_bytes = plan.workspace.bytes,
+      .alignment_bytes = MG_ALIGNMENT_BYTES,
+      .input_scale_cols = mg_ceil_div(problem->hidden, formats->input_scales.cols),
+      .w13 = mg_describe_weights(formats, 2 * problem->intermediate, problem->hidden),
+      .w2 = mg_describe_weights(formats, problem->hidden, problem->intermediate),
+      .weight_layout = mg_weight_layout(formats),
+      .fuse = plan.choice.fuse,
+      .gather = plan.choice.gather,
+      .portable = plan.choice.w13.launch.config.kernel == MG_KERNEL_SIMT ||
+                  plan.choice.w2.launch.config.kernel == MG_KERNEL_SIMT};
   for (mg_stage stage = MG_DISPATCH; stage < MG_LAYER_STAGES; stage++)
     if (mg_has_stage(&plan.choice, stage))
       (void)snprintf(needs.stages[needs.stage_count++], sizeof *needs.stages, "%s", names[stage]);

@@ -45,22 +45,35 @@ static moegemm_status take_router(const mg_target *target, const moegemm_layer_a
 }
 
 static moegemm_status take_input(const mg_target *target, const moegemm_layer_args *args,
-                                 const mg_routing *rows, mg_layer *layer, moegemm_error *error) {
+                                 int32_t rows, mg_layer *layer, moegemm_error *error) {
   mg_matrix *input = &layer->input;
   MG_CHECK_BUFFER(input, MG_ALIGNMENT_BYTES);
   input->data = args->input;
   input->stride = args->input_row_stride;
-  MG_TRY(mg_resolve_stride("input_row_stride", &input->stride, mg_total_rows(rows), layer->hidden,
-                           input->type, error));
+  MG_TRY(mg_resolve_stride("input_row_stride", &input->stride, rows, layer->hidden, input->type,
+                           MG_ALIGNMENT_BYTES, error));
   /* The gather's addresses are products of 32-bit numbers. */
-  MG_TRY(mg_check_range("input_row_stride", input->stride, layer->hidden, INT32_MAX, error));
-  if (input->type != MG_E4M3) {
-    CHECK_ABSENT(input_scales, "input that is not E4M3");
+  return mg_check_range("input_row_stride", input->stride, layer->hidden, INT32_MAX, error);
+}
+
+static moegemm_status take_scales(const mg_target *target, const moegemm_layer_args *args,
+                                  mg_grouping grouping, const mg_routing *rows, mg_layer *layer,
+                                  moegemm_error *error) {
+  const bool per_tensor = grouping.rows == MG_WHOLE;
+  if (per_tensor)
+    MG_CHECK_BUFFER(activation_scale, sizeof(float));
+  else
+    CHECK_ABSENT(activation_scale, "a layer that computes its scales");
+  layer->activation.output.rule.given_scale = args->activation_scale;
+  if (!per_tensor && !mg_is_quantized(layer->input.type)) {
+    CHECK_ABSENT(input_scales, "input that is not quantized");
     return MOEGEMM_OK;
   }
-  MG_CHECK_BUFFER(input_scales, sizeof(float));
+  MG_CHECK_BUFFER(input_scales, mg_type_bytes(grouping.type));
+  layer->quantized.rule.given_scale =
+      mg_is_quantized(layer->input.type) ? NULL : args->input_scales;
   return mg_resolve_input_scales("input_scale_strides", args->input_scales,
-                                 args->input_scale_strides, rows, layer->hidden,
+                                 args->input_scale_strides, grouping, rows, layer->hidden,
                                  &layer->input_scales, error);
 }
 
@@ -74,39 +87,35 @@ static moegemm_status take_output(const mg_target *target, const moegemm_layer_a
   addend->data = args->addend;
   addend->stride = args->addend_row_stride;
   MG_TRY(mg_resolve_stride("output_row_stride", &layer->output_stride, rows, layer->hidden,
-                           addend->type, error));
+                           addend->type, MG_ALIGNMENT_BYTES, error));
   MG_TRY(mg_resolve_stride("addend_row_stride", &addend->stride, rows, layer->hidden, addend->type,
-                           error));
+                           MG_ALIGNMENT_BYTES, error));
   if (addend->data == layer->output && addend->stride != layer->output_stride)
     return mg_fail(error, MOEGEMM_INVALID, "addend is the output, but their row strides differ");
   return MOEGEMM_OK;
 }
 
 static moegemm_status take_weights(const mg_target *target, const moegemm_layer_args *args,
-                                   mg_layer_run *run, moegemm_error *error) {
+                                   const mg_formats *formats, mg_layer_run *run,
+                                   moegemm_error *error) {
   mg_layer *layer = &run->layer;
   const int32_t width = layer->activation.width;
-  MG_CHECK_BUFFER(w13.data, MG_ALIGNMENT_BYTES);
-  MG_CHECK_BUFFER(w13.scales, sizeof(float));
   CHECK_OPTIONAL(w13.bias, MG_ALIGNMENT_BYTES);
-  MG_CHECK_BUFFER(w2.data, MG_ALIGNMENT_BYTES);
-  MG_CHECK_BUFFER(w2.scales, sizeof(float));
   CHECK_OPTIONAL(w2.bias, MG_ALIGNMENT_BYTES);
-  run->w13.weights = args->w13.data;
-  run->w2.weights = args->w2.data;
   layer->activation.bias.data = args->w13.bias;
   layer->bias.data = args->w2.bias;
-  MG_TRY(mg_resolve_weight_scales("w13.scale_strides", args->w13.scales, args->w13.scale_strides,
-                                  layer->experts, 2 * width, layer->hidden, &run->w13.weight_scales,
-                                  error));
-  return mg_resolve_weight_scales("w2.scale_strides", args->w2.scales, args->w2.scale_strides,
-                                  layer->experts, layer->hidden, width, &run->w2.weight_scales,
-                                  error);
+  run->w13 = (mg_gemm){.routing.experts = layer->experts, .n = 2 * width, .k = layer->hidden};
+  run->w2 = (mg_gemm){.routing.experts = layer->experts, .n = layer->hidden, .k = width};
+  MG_TRY(mg_take_weights(target, MG_WEIGHT_ARGS(w13.data, w13.scales, w13.scale_strides), formats,
+                         MG_ALIGNMENT_BYTES, &run->w13, error));
+  return mg_take_weights(target, MG_WEIGHT_ARGS(w2.data, w2.scales, w2.scale_strides), formats,
+                         MG_ALIGNMENT_BYTES, &run->w2, error);
 }
 
 static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_layer_args *args,
                                mg_layer_run *run, moegemm_error *error) {
   const mg_target *target = &plan->target;
+  const mg_formats *formats = &plan->spec.problem.formats;
   *run = (mg_layer_run){.layer = plan->spec.blank};
   mg_layer *layer = &run->layer;
   layer->tokens = (int32_t)args->tokens;
@@ -116,9 +125,10 @@ static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_lay
                            .rows = layer->tokens};
   MG_TRY(layer->masked ? take_counts(target, args, layer, error)
                        : take_router(target, args, &layer->router, error));
-  MG_TRY(take_input(target, args, &rows, layer, error));
+  MG_TRY(take_input(target, args, mg_total_rows(&rows), layer, error));
+  MG_TRY(take_scales(target, args, formats->input_scales, &rows, layer, error));
   MG_TRY(take_output(target, args, mg_total_rows(&rows), layer, error));
-  MG_TRY(take_weights(target, args, run, error));
+  MG_TRY(take_weights(target, args, formats, run, error));
   MG_TRY(mg_check_scratch(target, args->workspace, args->workspace_bytes, plan->workspace.bytes,
                           args->device_status, error));
   mg_wire_layer(&plan->spec.problem, &plan->choice, &plan->workspace, plan->spec.weight_before_w2,

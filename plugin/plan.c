@@ -43,22 +43,36 @@ static moegemm_status choose(const moegemm_context *context, const moegemm_gemm_
   return MOEGEMM_OK;
 }
 
+moegemm_weight_info mg_describe_weights(const mg_formats *formats, int32_t n, int32_t k) {
+  const bool packed = formats->weights == MG_MXFP4;
+  return (moegemm_weight_info){mg_weight_bytes(formats->weights, n, k),
+                               packed ? 0 : mg_ceil_div(n, formats->weight_scales.rows),
+                               packed ? 0 : mg_ceil_div(k, formats->weight_scales.cols)};
+}
+
+moegemm_weight_layout mg_weight_layout(const mg_formats *formats) {
+  return formats->weights == MG_MXFP4 ? MOEGEMM_WEIGHTS_MXFP4_V1 : MOEGEMM_WEIGHTS_ROW_MAJOR;
+}
+
 moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_desc *desc,
                              moegemm_gemm_info *info, moegemm_error *error) {
   moegemm_plan plan;
   MG_TRY(choose(context, desc, &plan, error));
   const mg_problem *problem = &plan.problem;
   const mg_routing *capacity = &problem->capacity;
-  moegemm_gemm_info needs = {.workspace_bytes = plan.workspace_bytes,
-                             .alignment_bytes = MG_ALIGNMENT_BYTES,
-                             .weight_bytes = (int64_t)problem->n * problem->k,
-                             .input_scale_cols = mg_ceil_div(problem->k, MG_GROUP_K),
-                             .weight_scale_rows = mg_ceil_div(problem->n, MG_BLOCK_N),
-                             .weight_scale_cols = mg_ceil_div(problem->k, MG_GROUP_K),
-                             .index_length = mg_index_length(capacity),
-                             .weight_layout = MOEGEMM_WEIGHTS_ROW_MAJOR,
-                             .row_alignment =
-                                 capacity->layout == MG_PREFIX_SUMS ? capacity->alignment : 1};
+  const moegemm_weight_info weights =
+      mg_describe_weights(&problem->formats, problem->n, problem->k);
+  moegemm_gemm_info needs = {
+      .workspace_bytes = plan.workspace_bytes,
+      .alignment_bytes = mg_operand_alignment(problem),
+      .weight_bytes = weights.bytes,
+      .input_scale_cols = mg_ceil_div(problem->k, problem->formats.input_scales.cols),
+      .weight_scale_rows = weights.scale_rows,
+      .weight_scale_cols = weights.scale_cols,
+      .index_length = mg_index_length(capacity),
+      .weight_layout = mg_weight_layout(&problem->formats),
+      .row_alignment = capacity->layout == MG_PREFIX_SUMS ? capacity->alignment : 1,
+      .portable = plan.launch.config.kernel == MG_KERNEL_SIMT};
   (void)snprintf(needs.kernel, sizeof needs.kernel, "%s",
                  mg_kernels[plan.launch.config.kernel].name);
   return mg_write_struct(&mg_gemm_info_struct, &needs, info, error);
@@ -96,7 +110,7 @@ static moegemm_config_info describe_candidate(const mg_ranking *ranking, int32_t
                               .stages = config->stages,
                               .cluster = config->cluster,
                               .ctas_per_sm = config->ctas,
-                              .warps_per_cta = mg_kernel_warps(kernel),
+                              .warps_per_cta = kernel->warps,
                               .registers = kernel->registers,
                               .k_split = config->split ? config->split : MG_MAX_PEERS};
   mg_reason verdict;

@@ -8,24 +8,27 @@
 static moegemm_status check_buffers(const moegemm_plan *plan, const moegemm_gemm_args *args,
                                     moegemm_error *error) {
   const mg_target *target = &plan->target;
+  const int32_t alignment = mg_operand_alignment(&plan->problem);
   MG_CHECK_BUFFER(expert_index, sizeof(int32_t));
-  MG_CHECK_BUFFER(input, MG_ALIGNMENT_BYTES);
-  MG_CHECK_BUFFER(input_scales, sizeof(float));
-  MG_CHECK_BUFFER(weights, MG_ALIGNMENT_BYTES);
-  MG_CHECK_BUFFER(weight_scales, sizeof(float));
-  MG_CHECK_BUFFER(output, MG_ALIGNMENT_BYTES);
+  MG_CHECK_BUFFER(input, alignment);
+  MG_CHECK_BUFFER(input_scales, mg_type_bytes(plan->problem.formats.input_scales.type));
+  MG_CHECK_BUFFER(output, mg_max(alignment, sizeof(uint16_t)));
   return mg_check_scratch(target, args->workspace, args->workspace_bytes, plan->workspace_bytes,
                           args->device_status, error);
 }
 
-static moegemm_status make_gemm(const mg_problem *problem, const moegemm_gemm_args *args,
+static moegemm_status make_gemm(const moegemm_plan *plan, const moegemm_gemm_args *args,
                                 mg_gemm *gemm, moegemm_error *error) {
+  const mg_problem *problem = &plan->problem;
+  const mg_formats *formats = &problem->formats;
+  const int32_t alignment = mg_operand_alignment(problem);
   *gemm = (mg_gemm){.routing = problem->capacity,
                     .n = problem->n,
                     .k = problem->k,
+                    .input_type = formats->input,
                     .output_type = problem->output_type,
                     .input = args->input,
-                    .weights = args->weights,
+
                     .output = args->output,
                     .input_stride = args->input_row_stride,
                     .output_stride = args->output_row_stride,
@@ -33,16 +36,16 @@ static moegemm_status make_gemm(const mg_problem *problem, const moegemm_gemm_ar
   gemm->routing.index = args->expert_index;
   gemm->routing.rows = (int32_t)args->rows;
   const int32_t rows = mg_total_rows(&gemm->routing);
-  MG_TRY(mg_resolve_stride("input_row_stride", &gemm->input_stride, rows, gemm->k,
-                           problem->input_type, error));
+  MG_TRY(mg_resolve_stride("input_row_stride", &gemm->input_stride, rows, gemm->k, formats->input,
+                           alignment, error));
   MG_TRY(mg_resolve_stride("output_row_stride", &gemm->output_stride, rows, gemm->n,
-                           problem->output_type, error));
+                           problem->output_type, alignment, error));
   MG_TRY(mg_resolve_input_scales("input_scale_strides", args->input_scales,
-                                 args->input_scale_strides, &gemm->routing, gemm->k,
-                                 &gemm->input_scales, error));
-  return mg_resolve_weight_scales("weight_scale_strides", args->weight_scales,
-                                  args->weight_scale_strides, gemm->routing.experts, gemm->n,
-                                  gemm->k, &gemm->weight_scales, error);
+                                 args->input_scale_strides, formats->input_scales, &gemm->routing,
+                                 gemm->k, &gemm->input_scales, error));
+  return mg_take_weights(&plan->target,
+                         MG_WEIGHT_ARGS(weights, weight_scales, weight_scale_strides), formats,
+                         alignment, gemm, error);
 }
 
 moegemm_status mg_run_gemm(const moegemm_plan *plan, const moegemm_gemm_args *args,
@@ -56,6 +59,6 @@ moegemm_status mg_run_gemm(const moegemm_plan *plan, const moegemm_gemm_args *ar
     return mg_succeed(error);
   mg_gemm gemm;
   MG_TRY(check_buffers(plan, &known, error));
-  MG_TRY(make_gemm(&plan->problem, &known, &gemm, error));
+  MG_TRY(make_gemm(plan, &known, &gemm, error));
   return mg_target_gemm(&plan->target, &plan->launch, &gemm, known.workspace, known.stream, error);
 }

@@ -1,6 +1,7 @@
 #include "plugin/target.h"
 
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/packing.h"
 #include "kernels/cpu/stages.h"
 #include "kernels/sm90/launch.h"
 #include "plugin/error.h"
@@ -22,21 +23,31 @@
 
 moegemm_status mg_target_load_gemm(const mg_target *target, const mg_launch *launch,
                                    moegemm_error *error) {
+  if (launch->config.kernel == MG_KERNEL_SIMT) /* Its context has loaded it. */
+    return mg_succeed(error);
   RETURN_FROM((void)0, mg_sm90_load((mg_kernel_id)launch->config.kernel));
 }
 
-moegemm_status mg_target_load_stages(const mg_target *target, moegemm_error *error) {
+moegemm_status mg_target_load_simt(const mg_target *target, moegemm_error *error) {
   RETURN_FROM((void)0, mg_simt_load());
 }
 
 moegemm_status mg_target_gemm(const mg_target *target, const mg_launch *launch, const mg_gemm *gemm,
                               void *workspace, void *stream, moegemm_error *error) {
-  RETURN_FROM(mg_cpu_gemm(gemm), mg_sm90_run(launch, gemm, workspace, stream));
+  RETURN_FROM(mg_cpu_gemm(gemm), launch->config.kernel == MG_KERNEL_SIMT
+                                     ? mg_simt_gemm(gemm, target->sms, stream)
+                                     : mg_sm90_run(launch, gemm, workspace, stream));
 }
 
 moegemm_status mg_target_quantize(const mg_target *target, const mg_quantization *job, void *stream,
                                   moegemm_error *error) {
   RETURN_FROM(mg_cpu_quantize(job), mg_simt_quantize(job, target->sms, stream));
+}
+
+moegemm_status mg_target_pack(const mg_target *target, const mg_packing *job, bool unpack,
+                              void *stream, moegemm_error *error) {
+  RETURN_FROM((unpack ? mg_cpu_unpack : mg_cpu_pack)(job),
+              mg_simt_pack(job, unpack, target->sms, stream));
 }
 
 moegemm_status mg_target_stage(const mg_target *target, mg_stage stage, const mg_layer *layer,

@@ -14,16 +14,18 @@ static const float_format bf16 = {7, -126, 0x7F80};
 static const float_format fp16 = {10, -14, 0x7C00};
 
 const char *mg_type_name(mg_type type) {
-  static const char *const names[] = {NULL, "e4m3", "bf16", "fp16", "fp32", "int32", "int64"};
-  return type >= MG_E4M3 && type <= MG_INT64 ? names[type] : NULL;
+  static const char *const names[] = {NULL,    "e4m3",  "bf16", "fp16", "fp32",
+                                      "int32", "int64", "int8", "e8m0", "mxfp4"};
+  return type >= MG_E4M3 && type <= MG_MXFP4 ? names[type] : NULL;
 }
 
+/* For a format that has an infinity. */
 static float decode_magnitude(int bits, const float_format *format) {
   const int one = 1 << format->fraction_bits;
   const int exponent = bits / one;
   if (bits > format->top)
     return NAN;
-  if (bits == format->top && bits % one == 0)
+  if (bits == format->top)
     return INFINITY;
   return ldexpf((float)(exponent ? one + bits % one : bits),
                 format->min_exponent - format->fraction_bits + mg_max(exponent - 1, 0));
@@ -37,11 +39,6 @@ static int round_magnitude(double magnitude, const float_format *format) {
   /* The significand's leading one, and a carry out of it, add to the exponent field. */
   const int significand = (int)nearbyint(ldexp(magnitude, format->fraction_bits - exponent));
   return mg_min(((exponent - least) << format->fraction_bits) + significand, format->top);
-}
-
-float mg_e4m3_value(uint8_t bits) {
-  const float magnitude = decode_magnitude(bits & 0x7F, &e4m3);
-  return bits & 0x80 ? -magnitude : magnitude;
 }
 
 float mg_float_at(const void *array, mg_type type, int64_t index) {

@@ -1,19 +1,77 @@
-/* Number formats, converted on the host. */
+/* Number formats. */
 #ifndef MG_SCALES_NUMBERS_H
 #define MG_SCALES_NUMBERS_H
 
 #include "scales/portable.h"
 
-typedef enum { MG_E4M3 = 1, MG_BF16, MG_FP16, MG_FP32, MG_INT32, MG_INT64 } mg_type;
+#include <string.h>
+
+typedef enum {
+  MG_E4M3 = 1,
+  MG_BF16,
+  MG_FP16,
+  MG_FP32,
+  MG_INT32,
+  MG_INT64,
+  MG_INT8,
+  MG_E8M0,
+  MG_MXFP4
+} mg_type;
+
+#define MG_NAN_BITS 0x7FFFFFFFU
 
 MG_PORTABLE int32_t mg_type_bytes(mg_type type) {
-  return type == MG_E4M3 ? 1 : type <= MG_FP16 ? 2 : type <= MG_INT32 ? 4 : 8;
+  if (type == MG_BF16 || type == MG_FP16)
+    return 2;
+  return type == MG_FP32 || type == MG_INT32 ? 4 : type == MG_INT64 ? 8 : 1;
 }
+
+MG_PORTABLE bool mg_is_quantized(mg_type type) {
+  return type == MG_E4M3 || type == MG_INT8;
+}
+
+MG_PORTABLE_INLINE float mg_float_of_bits(uint32_t bits) {
+  float value = 0;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+MG_PORTABLE_INLINE uint32_t mg_bits_of_float(float value) {
+  uint32_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+/* This and MXFP4's put their bits where FP32 has the same fields, and correct the exponent's bias.
+ */
+MG_PORTABLE_INLINE float mg_e4m3_value(uint8_t bits) {
+  const uint32_t moved = (bits & 0x80U) << 24 | (bits & 0x7FU) << 20;
+  return mg_float_of_bits((bits & 0x7F) == 0x7F ? MG_NAN_BITS : moved) * 0x1p120F;
+}
+
+/* Of an E4M3, INT8 or MXFP4 element, without its scale. */
+MG_PORTABLE_INLINE float mg_element_value(uint8_t bits, mg_type type) {
+  if (type == MG_MXFP4)
+    return mg_float_of_bits((bits & 8U) << 28 | (bits & 7U) << 22) * 0x1p126F;
+  return type == MG_INT8 ? (float)(int8_t)bits : mg_e4m3_value(bits);
+}
+
+MG_PORTABLE_INLINE float mg_e8m0_value(uint8_t bits) {
+  return mg_float_of_bits(bits == 255 ? MG_NAN_BITS : bits ? (uint32_t)bits << 23 : 1U << 22);
+}
+
+/* Element `index` of an array of FP32, BF16 or E8M0. */
+MG_PORTABLE_INLINE float mg_scale_value(const void *array, mg_type type, int64_t index) {
+  if (type == MG_BF16)
+    return mg_float_of_bits((uint32_t)((const uint16_t *)array)[index] << 16);
+  return type == MG_E8M0 ? mg_e8m0_value(((const uint8_t *)array)[index])
+                         : ((const float *)array)[index];
+}
+
+/* ---- On the host only ---- */
 
 /* Lower case, such as "bf16". NULL if `type` is none of them. */
 const char *mg_type_name(mg_type type);
-
-float mg_e4m3_value(uint8_t bits);
 
 /* Element `index` of an array of BF16, FP16 or FP32. */
 float mg_float_at(const void *array, mg_type type, int64_t index);

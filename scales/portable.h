@@ -6,18 +6,25 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* MG_PORTABLE functions also shape templates, hence constexpr. An MG_PORTABLE_WARP function is
- * called by a whole warp, whose lanes the host runs as a loop. */
+/* MG_PORTABLE functions also shape templates, hence constexpr, which MG_PORTABLE_INLINE ones cannot
+ * be. An MG_PORTABLE_WARP function is called by a whole warp, whose lanes the host runs as a loop.
+ */
 #ifdef __CUDACC__
 #define MG_PORTABLE __host__ __device__ __forceinline__ constexpr
+#define MG_PORTABLE_INLINE __host__ __device__ __forceinline__
 #define MG_PORTABLE_WARP __device__ __forceinline__
 #define MG_FOR_EACH_LANE(lane) if (const int32_t lane = (int32_t)(threadIdx.x % 32); true)
 #define MG_COUNT_LANES(condition) __popc(__ballot_sync(0xFFFFFFFF, condition))
+#define MG_MARK_LANES(lane, condition) __ballot_sync(0xFFFFFFFF, condition)
+#define MG_LOWEST_BIT(bits) (__ffs((int32_t)(bits)) - 1)
 #else
 #define MG_PORTABLE static inline
+#define MG_PORTABLE_INLINE static inline
 #define MG_PORTABLE_WARP static inline
 #define MG_FOR_EACH_LANE(lane) for (int32_t lane = 0; (lane) < 32; (lane)++)
 #define MG_COUNT_LANES(condition) (condition)
+#define MG_MARK_LANES(lane, condition) ((uint32_t)(condition) << (lane))
+#define MG_LOWEST_BIT(bits) __builtin_ctz(bits)
 #endif
 
 MG_PORTABLE int32_t mg_min(int32_t a, int32_t b) {

@@ -15,4 +15,14 @@ add_test(NAME library COMMAND library_tests --verbose --timeout 300)
 if(MOEGEMM_CUDA)
   add_test(NAME ptxas_check COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/ptxas.sh
            ${CMAKE_CUDA_COMPILER} ${PROJECT_BINARY_DIR}/kernels/sm90)
+
+  # The library once more. Its own SIMT GEMM, with a hook, takes the place of the core's.
+  add_library(moegemm_hooked SHARED ../plugin/api.c ../kernels/simt/gemm.cu)
+  target_compile_definitions(moegemm_hooked PRIVATE MG_VERSION="${PROJECT_VERSION}"
+                             MOEGEMM_MAC_HOOK="tests/kernels/hook/flip_a_bit.cuh")
+  target_link_libraries(moegemm_hooked PRIVATE moegemm_core moegemm_device_code)
+  set_target_properties(moegemm_hooked PROPERTIES OUTPUT_NAME moegemm LIBRARY_OUTPUT_DIRECTORY hooked)
+  add_test(NAME hook COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/hook/caught.sh
+           $<TARGET_FILE:moegemm_command> $<TARGET_FILE_DIR:moegemm_hooked>)
+  set_tests_properties(hook PROPERTIES SKIP_RETURN_CODE 77)
 endif()

@@ -8,9 +8,19 @@ static float value_at(const mg_matrix *matrix, int32_t row, int32_t col) {
   return matrix->data ? mg_float_at(matrix->data, matrix->type, row * matrix->stride + col) : 0;
 }
 
+typedef struct {
+  const mg_matrix *matrix;
+  int32_t row;
+} matrix_row;
+
+static float read_row(const void *source, int32_t col) {
+  const matrix_row *from = source;
+  return value_at(from->matrix, from->row, col);
+}
+
 void mg_cpu_quantize(const mg_quantization *job) {
   for (int32_t row = 0; row < job->rows; row++)
-    mg_quantize_row(&job->input, row, job->cols, &job->output, row);
+    mg_quantize_row(read_row, &(matrix_row){&job->input, row}, job->cols, &job->output, row);
 }
 
 /* ---- Dispatch ---- */
@@ -18,15 +28,14 @@ void mg_cpu_quantize(const mg_quantization *job) {
 static void pack_row(const mg_layer *layer, int32_t input_row, int32_t row) {
   const mg_matrix *input = &layer->input;
   const mg_quantized *to = &layer->quantized;
-  if (input->type != MG_E4M3) {
-    mg_quantize_row(input, input_row, layer->hidden, to, row);
+  if (!mg_is_quantized(input->type)) {
+    mg_quantize_row(read_row, &(matrix_row){input, input_row}, layer->hidden, to, row);
     return;
   }
   memcpy(to->values + row * to->stride, (const uint8_t *)input->data + input_row * input->stride,
          (size_t)layer->hidden);
-  for (int32_t col = 0; col < layer->hidden; col += MG_GROUP_K)
-    *mg_quantized_scale(to, row, col) =
-        *mg_scale_at(&layer->input_scales, 0, input_row, col / MG_GROUP_K);
+  for (int32_t col = 0; col < layer->hidden; col += 1 << to->scale_shift)
+    *mg_quantized_scale(to, row, col) = mg_scale_of(&layer->input_scales, 0, input_row, col);
 }
 
 /* A counting sort. ends[e] starts at expert e's first row, and moves on with each row placed. */
@@ -74,7 +83,17 @@ static float at_most(float value, float limit) {
   return value > limit ? limit : value;
 }
 
-static float activate(const mg_layer *layer, int32_t expert, int32_t row, int32_t col) {
+typedef struct {
+  const mg_layer *layer;
+  int32_t expert;
+  int32_t row;
+} packed_row;
+
+static float activate(const void *source, int32_t col) {
+  const packed_row *from = source;
+  const mg_layer *layer = from->layer;
+  const int32_t expert = from->expert;
+  const int32_t row = from->row;
   const mg_activation *how = &layer->activation;
   const int32_t gate_col = how->alternating ? 2 * col : col;
   const int32_t up_col = gate_col + (how->alternating ? 1 : how->width);
@@ -88,14 +107,8 @@ static float activate(const mg_layer *layer, int32_t expert, int32_t row, int32_
 }
 
 static void activate_row(const mg_layer *layer, int32_t expert, int32_t row) {
-  const int32_t width = layer->activation.width;
-  for (int32_t col = 0; col < width; col += MG_GROUP_K) {
-    float values[MG_GROUP_K];
-    const int32_t count = mg_min(MG_GROUP_K, width - col);
-    for (int32_t i = 0; i < count; i++)
-      values[i] = activate(layer, expert, row, col + i);
-    mg_quantize_group(values, count, &layer->activation.output, row, col);
-  }
+  mg_quantize_row(activate, &(packed_row){layer, expert, row}, layer->activation.width,
+                  &layer->activation.output, row);
 }
 
 /* ---- Combine ---- */
@@ -127,8 +140,8 @@ static void combine_tokens(const mg_layer *layer) {
                  sum_slots(layer, token, col) + value_at(&layer->addend, token, col));
 }
 
-static void add_bias(const mg_layer *layer, int32_t expert, int32_t packed_row) {
-  const int32_t row = packed_row + layer->tables.to_slab[expert];
+static void add_bias(const mg_layer *layer, int32_t expert, int32_t packed) {
+  const int32_t row = packed + layer->tables.to_slab[expert];
   for (int32_t col = 0; col < layer->hidden; col++)
     put_output(layer, row, col,
                value_at(&layer->products, row, col) + value_at(&layer->bias, expert, col));

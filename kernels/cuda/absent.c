@@ -36,6 +36,16 @@ mg_cuda_result mg_simt_load(void) {
   return absent;
 }
 
+mg_cuda_result mg_simt_gemm(const mg_gemm *gemm, mg_sm_budget sms, void *stream) {
+  (void)gemm, (void)sms, (void)stream;
+  return absent;
+}
+
+mg_cuda_result mg_simt_pack(const mg_packing *job, bool unpack, mg_sm_budget sms, void *stream) {
+  (void)job, (void)unpack, (void)sms, (void)stream;
+  return absent;
+}
+
 mg_cuda_result mg_simt_quantize(const mg_quantization *job, mg_sm_budget sms, void *stream) {
   (void)job, (void)sms, (void)stream;
   return absent;

@@ -13,7 +13,13 @@ MG_DEVICE uint32_t lane_id() {
 }
 
 MG_DEVICE int32_t warp_sum(int32_t value) {
+#if __CUDA_ARCH__ >= 800
   return (int32_t)__reduce_add_sync(ALL_LANES, (uint32_t)value);
+#else
+  for (int distance = 1; distance < 32; distance *= 2)
+    value += __shfl_xor_sync(ALL_LANES, value, distance);
+  return value;
+#endif
 }
 
 template <int ID, int THREADS>
@@ -25,12 +31,17 @@ MG_DEVICE void prefetch_to_l2(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// Programmatic dependent launch.
+// Programmatic dependent launch. Older GPUs are launched without it.
 MG_DEVICE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
+
 MG_DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
+#endif
 }
 
 #endif

@@ -15,22 +15,6 @@ MG_DEVICE int2 gate_up_cols(bool alternating, int32_t col, int32_t first_up) {
   return alternating ? make_int2(2 * col, 2 * col + PIECE_COLS) : make_int2(col, first_up + col);
 }
 
-// Unlike fminf and fmaxf, these keep a NaN.
-MG_DEVICE float at_most(float value, float limit) {
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(limit));
-  return value;
-}
-
-MG_DEVICE float within(float value, float limit) {
-  asm("min.NaN.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(limit));
-  return value;
-}
-
-MG_DEVICE float approximate_exp2(float value) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
-  return value;
-}
-
 MG_DEVICE float activate(const mg_activation &how, float gate, float up, float weight) {
   constexpr float LOG2_E = 1.44269504F;
   const float g = at_most(gate, how.limit);
@@ -43,10 +27,10 @@ MG_DEVICE float row_weight(const mg_activation &how, int32_t row) {
   return how.row_weights ? how.row_weights[row] : 1;
 }
 
-// For a whole warp. `expert` and `col` matter only if BIASED.
+// `expert` and `col` matter only if BIASED.
 template <bool ALTERNATING, bool BIASED>
-MG_DEVICE QuantizedPiece activate_piece(const mg_activation &how, const GateUp &gate_up,
-                                        float weight, int32_t expert, int32_t col) {
+MG_DEVICE Piece activate_piece(const mg_activation &how, const GateUp &gate_up, float weight,
+                               int32_t expert, int32_t col) {
   Piece first = unpack_piece<MG_BF16>(gate_up.bits[0]);
   Piece second = unpack_piece<MG_BF16>(gate_up.bits[1]);
   if constexpr (BIASED) {
@@ -61,7 +45,7 @@ MG_DEVICE QuantizedPiece activate_piece(const mg_activation &how, const GateUp &
     result.at[i] = ALTERNATING ? activate(how, pair[0], pair[1], weight)
                                : activate(how, first.at[i], second.at[i], weight);
   }
-  return quantize_piece(result, how.output.power_of_two);
+  return result;
 }
 
 #endif

@@ -2,7 +2,6 @@
 #include "kernels/simt/entries.h"
 #include "kernels/simt/quantize.cuh"
 #include "kernels/simt/routing.cuh"
-#include "kernels/simt/strips.cuh"
 
 // ---- Routed ----
 
@@ -23,6 +22,7 @@ static MG_DEVICE void prefetch_input(const mg_layer &layer, Span tokens) {
     prefetch_to_l2((const char *)input.data + (tokens.begin + row) * input.stride * bytes + at);
 }
 
+// MG_E4M3 stands for any input that is already quantized, here and below.
 template <mg_type TYPE>
 static MG_DEVICE Strip read_strip(const mg_layer &layer, int32_t token, int32_t col) {
   const mg_matrix &input = layer.input;
@@ -31,14 +31,19 @@ static MG_DEVICE Strip read_strip(const mg_layer &layer, int32_t token, int32_t 
 #pragma unroll
     for (int i = 0; i < STRIP_PIECES; i++) {
       const int32_t at = readable_col(col + i * WARP_COLS, layer.hidden);
-      strip.pieces[i].scale = *mg_scale_at(&layer.input_scales, 0, token, mg_div(at, MG_GROUP_K));
+      strip.pieces[i].scale = mg_scale_of(&layer.input_scales, 0, token, at);
       if (layer.quantized.values)
         strip.pieces[i].bits =
             *(const uint2 *)((const char *)input.data + token * input.stride + at);
     }
     return strip;
   } else {
-    return quantize_strip<TYPE>(input, token, col, layer.hidden, layer.quantized.power_of_two);
+    // The warps of a token each measure all of it, mostly from L1, and so need not meet.
+    const mg_quantizer &rule = layer.quantized.rule;
+    const auto read = [&](int32_t at) { return load_piece<TYPE>(input, token, at); };
+    const float row_scale =
+        mg_measures_rows(&rule) ? measure_row(rule, layer.hidden, read) : given_scale(rule);
+    return quantize_strip<TYPE>(rule, input, token, col, layer.hidden, row_scale);
   }
 }
 
@@ -50,17 +55,24 @@ static MG_DEVICE void store_strip_values(const mg_layer &layer, int32_t row, int
       store_values(layer.quantized, row, col + i * WARP_COLS, strip.pieces[i].bits);
 }
 
-// Lane i serves the token's slot i. Rows of scales are padded to whole strips.
+// Lane i serves the token's slot i. Rows of scales are padded to whole steps.
 static MG_DEVICE void store_strip_scales(const mg_layer &layer, int32_t my_row, int32_t col,
                                          const Strip &strip) {
-  static_assert(STRIP_COLS == MG_PACKED_SCALE_STEP * MG_GROUP_K && STRIP_PIECES == 2);
-  const float first = strip.pieces[0].scale;
-  const float second = strip.pieces[1].scale;
-  const float4 scales = {
-      __shfl_sync(ALL_LANES, first, 0), __shfl_sync(ALL_LANES, first, GROUP_LANES),
-      __shfl_sync(ALL_LANES, second, 0), __shfl_sync(ALL_LANES, second, GROUP_LANES)};
-  if (my_row >= 0)
-    *(float4 *)mg_quantized_scale(&layer.quantized, my_row, col & -STRIP_COLS) = scales;
+  static_assert(MG_PACKED_SCALE_STEP == 4 && STRIP_PIECES == 2);
+  const int32_t group = 1 << layer.quantized.scale_shift;
+  const int32_t first_col = col & -STRIP_COLS;
+  const auto scale_at = [&](int32_t at) {
+    const float first = strip.pieces[0].scale;
+    const float second = strip.pieces[1].scale;
+    return __shfl_sync(ALL_LANES, at < WARP_COLS ? first : second, mg_div(at, PIECE_COLS));
+  };
+#pragma unroll 1
+  for (int32_t at = 0; at < STRIP_COLS && first_col + at < layer.hidden; at += 4 * group) {
+    const float4 four = {scale_at(at), scale_at(at + group), scale_at(at + 2 * group),
+                         scale_at(at + 3 * group)};
+    if (my_row >= 0)
+      *(float4 *)mg_quantized_scale(&layer.quantized, my_row, first_col + at) = four;
+  }
 }
 
 // `rows` are those of the token's slots.
@@ -140,14 +152,12 @@ static __global__ __launch_bounds__(DISPATCH_THREADS,
   let_next_kernel_start();
   wait_for_earlier_kernels();
   pack_slabs(layer, offsets);
-  if constexpr (TYPE != MG_E4M3) { // w13 reads quantized slabs where they are.
-    const int32_t rows = offsets[layer.experts];
-    for_each_strip<STRIP_COLS>(whole_grid(), 0, rows, layer.hidden, [&](int32_t row, int32_t col) {
-      const int32_t expert = mg_row_expert(offsets, layer.experts, row);
-      const int32_t slab_row = expert * layer.tokens + row - offsets[expert];
-      store_strip(layer.quantized, row, col, layer.hidden, read_strip<TYPE>(layer, slab_row, col));
-    });
-  }
+  if constexpr (TYPE != MG_E4M3) // w13 reads quantized slabs where they are.
+    quantize_rows<TYPE>(layer.input, layer.quantized, offsets[layer.experts], layer.hidden,
+                        [&](int32_t row) {
+                          const int32_t expert = mg_row_expert(offsets, layer.experts, row);
+                          return expert * layer.tokens + row - offsets[expert];
+                        });
 }
 
 template <mg_type TYPE>
@@ -156,8 +166,8 @@ static const void *kernel(bool masked) {
 }
 
 mg_simt_entry mg_dispatch_entry(bool masked, mg_type input) {
-  return {input == MG_E4M3   ? kernel<MG_E4M3>(masked)
-          : input == MG_FP16 ? kernel<MG_FP16>(masked)
-                             : kernel<MG_BF16>(masked),
+  return {mg_is_quantized(input) ? kernel<MG_E4M3>(masked)
+          : input == MG_FP16     ? kernel<MG_FP16>(masked)
+                                 : kernel<MG_BF16>(masked),
           DISPATCH_THREADS, 1, STRIP_COLS};
 }

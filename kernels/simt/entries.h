@@ -1,4 +1,4 @@
-/* The kernels around a layer's GEMMs, as their launcher sees them. */
+/* The kernels that need no tensor cores, as their launcher sees them. */
 #ifndef MG_KERNELS_SIMT_ENTRIES_H
 #define MG_KERNELS_SIMT_ENTRIES_H
 
@@ -8,13 +8,19 @@
 extern "C" {
 #endif
 
-/* Any grid serves: a kernel deals its strips of rows to as many warps as it has. */
+/* Any grid serves: a kernel deals its work to as many CTAs as it has. */
 typedef struct {
   const void *function;
   int32_t threads;
   int32_t ctas_per_sm;
-  int32_t strip_cols;
+  int32_t strip_cols; /* Of a warp, if it works on strips of rows. */
 } mg_simt_entry;
+
+/* Takes (mg_gemm). */
+mg_simt_entry mg_gemm_entry(void);
+
+/* Takes (mg_packing). */
+mg_simt_entry mg_packing_entry(bool unpacks);
 
 /* Takes (mg_quantization). */
 mg_simt_entry mg_quantize_entry(mg_type input);

@@ -18,8 +18,11 @@ mg_cuda_result mg_simt_load(void) {
       load(mg_combine_entry(masked, type), &error);
     }
   }
-  for (int kind = 0; kind < 4; kind++)
+  for (int kind = 0; kind < 4; kind++) {
     load(mg_activation_entry(kind & 1, kind & 2), &error);
+    load(mg_packing_entry(kind & 1), &error);
+  }
+  load(mg_gemm_entry(), &error);
   return mg_runtime_result("loading the kernels", error);
 }
 
@@ -31,13 +34,22 @@ static mg_cuda_result start(mg_simt_entry entry, int64_t wanted_ctas, mg_sm_budg
       .gridDim = {(unsigned)(wanted_ctas < most ? wanted_ctas : most), 1, 1},
       .blockDim = {(unsigned)entry.threads, 1, 1},
       .stream = stream};
-  return mg_runtime_result("cudaLaunchKernelExC", mg_launch_kernel(entry.function, shape, 1, pdl,
-                                                                   (void *[]){(void *)operands}));
+  return mg_runtime_result(
+      "cudaLaunchKernelExC",
+      mg_launch_kernel(entry.function, shape, 1, pdl && sms.pdl, (void *[]){(void *)operands}));
 }
 
 static int64_t ctas_for(mg_simt_entry entry, int32_t rows, int32_t cols) {
   const int32_t warps = entry.threads / 32;
   return ((int64_t)rows * mg_ceil_div(cols, entry.strip_cols) + warps - 1) / warps;
+}
+
+mg_cuda_result mg_simt_gemm(const mg_gemm *gemm, mg_sm_budget sms, void *stream) {
+  return start(mg_gemm_entry(), INT32_MAX, sms, false, gemm, stream);
+}
+
+mg_cuda_result mg_simt_pack(const mg_packing *job, bool unpack, mg_sm_budget sms, void *stream) {
+  return start(mg_packing_entry(unpack), INT32_MAX, sms, false, job, stream);
 }
 
 mg_cuda_result mg_simt_quantize(const mg_quantization *job, mg_sm_budget sms, void *stream) {

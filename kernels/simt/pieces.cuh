@@ -1,11 +1,12 @@
 // A piece is the 8 neighbouring values of a row that one thread holds. The pieces of a warp follow
-// each other, so each half of it holds one scale group.
+// each other, so each half of it holds 128 columns.
 #ifndef MG_KERNELS_SIMT_PIECES_CUH
 #define MG_KERNELS_SIMT_PIECES_CUH
 
 #include "kernels/cuda/threads.cuh"
 #include "scales/quantize.h"
 
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 constexpr int PIECE_COLS = 8;
@@ -30,14 +31,18 @@ MG_DEVICE float2 unpack_pair(uint32_t bits) {
   return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xFFFF0000)};
 }
 
+template <class Pair>
+MG_DEVICE uint32_t bits_of_pair(Pair pair) {
+  uint32_t bits = 0;
+  memcpy(&bits, &pair, sizeof bits);
+  return bits;
+}
+
 template <mg_type TYPE>
 MG_DEVICE uint32_t round_pair(const float *pair) {
-  uint32_t bits = 0;
   if constexpr (TYPE == MG_FP16)
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair[1]), "f"(pair[0]));
-  else
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair[1]), "f"(pair[0]));
-  return bits;
+    return bits_of_pair<__half2_raw>(__floats2half2_rn(pair[0], pair[1]));
+  return bits_of_pair<__nv_bfloat162_raw>(__floats2bfloat162_rn(pair[0], pair[1]));
 }
 
 template <mg_type TYPE>

@@ -2,62 +2,106 @@
 #ifndef MG_KERNELS_SIMT_QUANTIZE_CUH
 #define MG_KERNELS_SIMT_QUANTIZE_CUH
 
-#include "kernels/simt/pieces.cuh"
+#include "kernels/simt/floats.cuh"
+#include "kernels/simt/strips.cuh"
+
+#include <cuda_fp8.h>
 
 struct QuantizedPiece {
   uint2 bits;
   float scale; // Of its group.
 };
 
-MG_DEVICE float approximate_reciprocal(float value) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
-  return value;
-}
-
-// Division with one reciprocal for many quotients. A correction by the exact remainder rounds each
-// as IEEE division does, unless it is so small that E4M3 makes it zero anyway.
-struct Divisor {
-  float value;
-  float reciprocal;
-
-  MG_DEVICE float divide(float x) const {
-    const float estimate = x * reciprocal;
-    return fmaf(-fmaf(estimate, value, -x), reciprocal, estimate); // These signs keep a zero's.
-  }
-};
-
-MG_DEVICE Divisor make_divisor(float value) {
-  const float estimate = approximate_reciprocal(value);
-  return {value, fmaf(estimate, fmaf(-value, estimate, 1), estimate)};
-}
-
 MG_DEVICE uint32_t round_to_e4m3(const float *four) {
-  uint16_t low = 0;
-  uint16_t high = 0;
-  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(low) : "f"(four[1]), "f"(four[0]));
-  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(high) : "f"(four[3]), "f"(four[2]));
-  return __byte_perm(low, high, 0x5410);
+  return __byte_perm(__nv_cvt_float2_to_fp8x2({four[0], four[1]}, __NV_SATFINITE, __NV_E4M3),
+                     __nv_cvt_float2_to_fp8x2({four[2], four[3]}, __NV_SATFINITE, __NV_E4M3),
+                     0x5410);
 }
 
-MG_DEVICE float group_scale(const Piece &piece, bool power_of_two) {
+MG_DEVICE uint32_t round_to_int8(const float *four) {
+  uint32_t bits = 0;
+#pragma unroll
+  for (int i = 0; i < 4; i++)
+    bits |= (uint32_t)(uint8_t)__float2int_rn(within(four[i], MG_INT8_TOP)) << 8 * i;
+  return bits;
+}
+
+MG_DEVICE float piece_amax(const Piece &piece) {
   float amax = MG_LEAST_AMAX;
 #pragma unroll
   for (const float value : piece.at)
-    amax = fmaxf(amax, fabsf(value));
-#pragma unroll
-  for (int distance = 1; distance < GROUP_LANES; distance *= 2)
-    amax = fmaxf(amax, __shfl_xor_sync(ALL_LANES, amax, distance));
-  const float scale = isinf(amax) ? amax : Divisor{MG_E4M3_MAX, 1 / MG_E4M3_MAX}.divide(amax);
-  return power_of_two ? __uint_as_float(mg_next_power_of_two(__float_as_uint(scale))) : scale;
+    amax = larger(amax, fabsf(value));
+  return amax;
 }
 
-// For a whole warp.
-MG_DEVICE QuantizedPiece quantize_piece(Piece piece, bool power_of_two) {
-  const Divisor scale = make_divisor(group_scale(piece, power_of_two));
+// Over each run of `lanes` lanes, a power of two up to MOST_LANES.
+template <int MOST_LANES>
+MG_DEVICE float share_amax(float amax, int32_t lanes) {
+#pragma unroll
+  for (int distance = 1; distance < MOST_LANES; distance *= 2) {
+    const float other = __shfl_xor_sync(ALL_LANES, amax, distance);
+    amax = distance < lanes ? larger(amax, other) : amax;
+  }
+  return amax;
+}
+
+MG_DEVICE float unless_spoilt(float scale, float amax) {
+  return isfinite(amax) ? scale : mg_float_of_bits(MG_NAN_BITS);
+}
+
+MG_DEVICE float scale_for(const mg_quantizer &rule, float amax) {
+  const Divisor top = rule.type == MG_INT8 ? Divisor{MG_INT8_TOP, 1 / MG_INT8_TOP}
+                                           : Divisor{MG_E4M3_TOP, 1 / MG_E4M3_TOP};
+  const float scale = top.divide(amax);
+  return rule.power_of_two ? mg_next_power_of_two(scale) : scale;
+}
+
+// For a whole warp, which reads the row through read(col).
+template <class Read>
+MG_DEVICE float measure_row(const mg_quantizer &rule, int32_t cols, Read read) {
+  float amax = 0;
+#pragma unroll 2
+  for (int32_t first = 0; first < cols; first += WARP_COLS)
+    amax =
+        larger(amax, piece_amax(read(readable_col(first + (int32_t)lane_id() * PIECE_COLS, cols))));
+  amax = share_amax<32>(amax, 32);
+  return unless_spoilt(scale_for(rule, amax), amax);
+}
+
+MG_DEVICE float given_scale(const mg_quantizer &rule) {
+  return rule.given_scale ? *rule.given_scale : 0;
+}
+
+// For a whole warp. `row_scale`, measured or given, serves where the group is the whole row.
+MG_DEVICE QuantizedPiece quantize_piece(const mg_quantizer &rule, Piece piece, float row_scale) {
+  const float amax = share_amax<GROUP_LANES>(piece_amax(piece), mg_div(rule.group, PIECE_COLS));
+  const Divisor scale =
+      make_divisor(unless_spoilt(rule.group == MG_WHOLE ? row_scale : scale_for(rule, amax), amax));
 #pragma unroll
   for (float &value : piece.at)
     value = scale.divide(value);
+  if (rule.type == MG_INT8)
+    return {{round_to_int8(piece.at), round_to_int8(piece.at + 4)}, scale.value};
   return {{round_to_e4m3(piece.at), round_to_e4m3(piece.at + 4)}, scale.value};
+}
+
+// As for_each_strip over the whole grid, but calls visit(row, col, row_scale). If rows must be
+// measured first, through read(row, col), each is left to one warp.
+template <int COLS, class Read, class Visit>
+MG_DEVICE void for_each_scaled_strip(const mg_quantizer &rule, int32_t rows, int32_t cols,
+                                     Read read, Visit visit) {
+  const Crew crew = whole_grid();
+  if (!mg_measures_rows(&rule)) {
+    const float scale = given_scale(rule);
+    for_each_strip<COLS>(crew, 0, rows, cols,
+                         [&](int32_t row, int32_t col) { visit(row, col, scale); });
+    return;
+  }
+  for (int32_t row = crew.warp; row < rows; row += crew.warps) {
+    const float scale = measure_row(rule, cols, [&](int32_t col) { return read(row, col); });
+    for (int32_t first = 0; first < cols; first += COLS)
+      visit(row, first + (int32_t)lane_id() * PIECE_COLS, scale);
+  }
 }
 
 MG_DEVICE void store_values(const mg_quantized &to, int32_t row, int32_t col, uint2 bits) {
@@ -67,7 +111,7 @@ MG_DEVICE void store_values(const mg_quantized &to, int32_t row, int32_t col, ui
 MG_DEVICE void store_quantized(const mg_quantized &to, int32_t row, int32_t col,
                                const QuantizedPiece &piece) {
   store_values(to, row, col, piece.bits);
-  if ((uint32_t)col % MG_GROUP_K == 0)
+  if (mg_stores_scale(&to, col))
     *mg_quantized_scale(&to, row, col) = piece.scale;
 }
 
@@ -82,8 +126,8 @@ struct Strip {
 
 // `col` is that of the thread's first piece, here and below.
 template <mg_type TYPE>
-MG_DEVICE Strip quantize_strip(const mg_matrix &from, int32_t row, int32_t col, int32_t cols,
-                               bool power_of_two) {
+MG_DEVICE Strip quantize_strip(const mg_quantizer &rule, const mg_matrix &from, int32_t row,
+                               int32_t col, int32_t cols, float row_scale) {
   Piece pieces[STRIP_PIECES];
 #pragma unroll
   for (int i = 0; i < STRIP_PIECES; i++)
@@ -91,7 +135,7 @@ MG_DEVICE Strip quantize_strip(const mg_matrix &from, int32_t row, int32_t col, 
   Strip strip;
 #pragma unroll
   for (int i = 0; i < STRIP_PIECES; i++)
-    strip.pieces[i] = quantize_piece(pieces[i], power_of_two);
+    strip.pieces[i] = quantize_piece(rule, pieces[i], row_scale);
   return strip;
 }
 
@@ -101,6 +145,19 @@ MG_DEVICE void store_strip(const mg_quantized &to, int32_t row, int32_t col, int
   for (int i = 0; i < STRIP_PIECES; i++)
     if (col + i * WARP_COLS < cols)
       store_quantized(to, row, col + i * WARP_COLS, strip.pieces[i]);
+}
+
+// Quantizes row source(row) of `from` into each row of `to`, with the whole grid.
+template <mg_type TYPE, class Source>
+MG_DEVICE void quantize_rows(const mg_matrix &from, const mg_quantized &to, int32_t rows,
+                             int32_t cols, Source source) {
+  for_each_scaled_strip<STRIP_COLS>(
+      to.rule, rows, cols,
+      [&](int32_t row, int32_t col) { return load_piece<TYPE>(from, source(row), col); },
+      [&](int32_t row, int32_t col, float row_scale) {
+        store_strip(to, row, col, cols,
+                    quantize_strip<TYPE>(to.rule, from, source(row), col, cols, row_scale));
+      });
 }
 
 #endif

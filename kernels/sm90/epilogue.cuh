@@ -94,7 +94,7 @@ MG_DEVICE void store_outputs(Pipeline<K> pipe, const mg_tensor_maps &maps, const
     if (!job.height)
       return;
     job.tile.row = mg_output_row(&gemm, job.tile.expert, job.tile.row);
-    const uint32_t stage_bytes = mg_stage_bytes(K::TILE_N, job.height);
+    const uint32_t stage_bytes = mg_stage_bytes(K::WEIGHT_BYTES, job.height);
 #pragma unroll 1
     for (int32_t step = job.slice.begin; step < job.slice.end; step++) {
       if (gemm.input_rows)

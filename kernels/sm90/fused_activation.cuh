@@ -78,6 +78,9 @@ MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &sh
   const uint32_t thread = thread_id_here();
   const int32_t half = (int32_t)(thread % 32 / GROUP_LANES);
   int32_t row = 2 * (int32_t)warp_uniform(thread / 32 * CLUSTER + cluster_rank());
+  const mg_quantizer rule = {K::INPUT, how.output.rule.group, how.output.rule.power_of_two,
+                             nullptr};
+  const float scale = given_scale(how.output.rule);
   StagedPiece next[BATCH];
 #pragma unroll
   for (int i = 0; i < BATCH; i++)
@@ -93,8 +96,11 @@ MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &sh
     }
 #pragma unroll
     for (int i = 0; i < BATCH; i++)
-      pieces[i] = activate_piece<ALTERNATING, BIASED>(
-          how, now[i].gate_up, now[i].weight, share.expert, readable_col(share.col, how.width));
+      pieces[i] = quantize_piece(
+          rule,
+          activate_piece<ALTERNATING, BIASED>(how, now[i].gate_up, now[i].weight, share.expert,
+                                              readable_col(share.col, how.width)),
+          scale);
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
       const int32_t my_row = row + half + i * ROWS_APART;

@@ -3,9 +3,10 @@
 #define MG_KERNELS_SM90_GEOMETRY_H
 
 #include "kernels/tiles.h"
-#include "scales/layout.h"
+#include "scales/mxfp4.h"
 
 enum {
+  MG_SM90_CAPABILITY = 90,
   MG_GROUP_WARPS = 4,
   MG_GROUP_THREADS = 128,
   MG_PRODUCER_REGISTERS = 40,
@@ -46,9 +47,15 @@ MG_PORTABLE int32_t mg_swapped_rows(int32_t height, bool tall) {
   return tall && height > MG_SWAPPED_ROWS ? height % MG_WGMMA_M : height;
 }
 
-/* One k step in shared memory: the weight rows, then the token rows. */
-MG_PORTABLE int32_t mg_stage_bytes(int32_t tile_n, int32_t height) {
-  return (tile_n + height) * MG_ROW_BYTES;
+/* The weights of one k step. */
+MG_PORTABLE int32_t mg_step_weight_bytes(mg_type weights, int32_t tile_n) {
+  return weights == MG_MXFP4 ? tile_n / MG_SHELF_ROWS * (int32_t)sizeof(mg_mxfp4_chunk)
+                             : tile_n * MG_ROW_BYTES;
+}
+
+/* One k step in shared memory: the weights, then the token rows, which start with the swizzle. */
+MG_PORTABLE int32_t mg_stage_bytes(int32_t weight_bytes, int32_t height) {
+  return mg_round_up(weight_bytes, MG_ROW_STEP * MG_ROW_BYTES) + height * MG_ROW_BYTES;
 }
 
 /* One output step: 64 columns of 16 bits. */

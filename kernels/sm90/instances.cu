@@ -1,16 +1,14 @@
-// Instantiates the Hopper kernel for each row of the kernel table.
+// Instantiates the Hopper kernel for each row of MG_KERNEL_LIST, a part of the kernel table. The
+// build compiles this file once for each part.
 #include "kernels/sm90/kernel.cuh"
 
-template <class K>
-static mg_sm90_entry entry() {
-  return {(const void *)grouped_gemm<K>, sizeof(Shared<K>)};
-}
+#ifndef MG_KERNEL_LIST
+#define MG_KERNEL_LIST MG_SM90_KERNELS
+#endif
 
-mg_sm90_entry mg_sm90_gemm_entry(mg_kernel_id kernel) {
-#define ENTRY(name, ...)                                                                           \
-  if (kernel == MG_KERNEL_##name)                                                                  \
-    return entry<Kernel<__VA_ARGS__>>();
-  MG_SM90_KERNELS(ENTRY)
-#undef ENTRY
-  return {};
-}
+#define DEFINE_ENTRY(name, ...)                                                                    \
+  mg_sm90_entry mg_entry_of_##name() {                                                             \
+    using K = Kernel<__VA_ARGS__>;                                                                 \
+    return {(const void *)grouped_gemm<K>, sizeof(Shared<K>)};                                     \
+  }
+MG_KERNEL_LIST(DEFINE_ENTRY)

@@ -11,10 +11,11 @@
 #ifndef MG_KERNELS_SM90_KERNEL_CUH
 #define MG_KERNELS_SM90_KERNEL_CUH
 
+#include "kernels/sm90/channel_scales.cuh"
 #include "kernels/sm90/counters.cuh"
 #include "kernels/sm90/epilogue.cuh"
 #include "kernels/sm90/fused_activation.cuh"
-#include "kernels/sm90/mainloop.cuh"
+#include "kernels/sm90/mxfp4_mainloop.cuh"
 #include "kernels/sm90/operand_loader.cuh"
 #include "kernels/sm90/reduce.cuh"
 #include "kernels/sm90/scale_loader.cuh"
@@ -28,11 +29,16 @@ MG_DEVICE uint32_t consume_job(Pipeline<K> &pipe, uint32_t group, const mg_sm90_
   const mg_slice &slice = pipe.job_slot().job.slice;
   const int32_t steps = warp_uniform(slice.end - slice.begin);
   float sums[Bands<K, HEIGHT>::VALUES] = {};
-  multiply_steps<K, HEIGHT>(pipe, group, steps, sums);
+  if constexpr (K::DECODES)
+    multiply_mxfp4_steps<K, HEIGHT>(pipe, group, steps, sums);
+  else
+    multiply_steps<K, HEIGHT>(pipe, group, steps, sums);
   if constexpr (K::K_GROUPS > 1)
     add_k_groups(pipe.control(), group, sums);
   const bool split = warp_uniform(slice.peers) > 1;
   const bool complete = owns_sums<K>(group) && (!split || add_slices(pipe, params, slice, sums));
+  if (K::DECODES || params.by_channel)
+    scale_channels<K, HEIGHT>(pipe, group, sums);
   const uint32_t first_panel = pipe.place(mg_panel_bytes(HEIGHT));
   if (params.gemm.output_type == MG_FP16)
     stage_output<K, HEIGHT, MG_FP16>(pipe, group, sums, complete);
@@ -82,8 +88,10 @@ MG_DEVICE void consume(Pipeline<K> pipe, const mg_sm90_params &params, uint32_t 
 }
 
 // For a whole warp. The prefetch is a warp-uniform instruction, so electing a lane saves nothing.
+template <class K>
 MG_DEVICE void prefetch_descriptors(const mg_tensor_maps &maps, int32_t token_maps) {
-  tma_prefetch_descriptor(&maps.weights);
+  if constexpr (!K::DECODES)
+    tma_prefetch_descriptor(&maps.weights);
 #pragma unroll 1
   for (int32_t i = 0; i < token_maps; i++)
     tma_prefetch_descriptor(&maps.tokens[i]);
@@ -100,16 +108,16 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
     named_arrive<BARRIERS_READY, START_THREADS<K>>();
   shrink_registers<MG_PRODUCER_REGISTERS>();
   if (role == STORER && params.config.prefetch)
-    prefetch_descriptors(maps, params.token_maps);
+    prefetch_descriptors<K>(maps, params.token_maps);
   if (role == OPERAND_LOADER && params.early_steps)
-    prefetch_weights(pipe, maps, params.early_steps);
+    prefetch_weights(pipe, maps, params.gemm, params.early_steps);
   if (role != SCHEDULER || !params.early_steps)
     wait_for_earlier_kernels();
 
   if (role == SCHEDULER) {
     schedule_jobs(pipe, params);
   } else if (role == SCALE_LOADER) {
-    load_scales(pipe, params.gemm);
+    load_scales(pipe, params);
   } else if (role == OPERAND_LOADER) {
     load_operands(pipe, maps, params);
     let_next_kernel_start();

@@ -7,8 +7,11 @@
 /* Of weights, which memory can deliver while the kernel ahead drains. More gains nothing. */
 enum { EARLY_BYTES = 4 << 20 };
 
+#define ENTRY(name, ...) [MG_KERNEL_##name] = mg_entry_of_##name,
+static mg_sm90_entry (*const entries[MG_KERNEL_COUNT])(void) = {MG_SM90_KERNELS(ENTRY)};
+
 mg_cuda_result mg_sm90_load(mg_kernel_id kernel) {
-  const mg_sm90_entry entry = mg_sm90_gemm_entry(kernel);
+  const mg_sm90_entry entry = entries[kernel]();
   struct cudaFuncAttributes attributes;
   cudaError_t error = cudaFuncSetAttribute(
       entry.function, cudaFuncAttributeMaxDynamicSharedMemorySize, entry.shared_bytes);
@@ -64,11 +67,16 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
   while (!gemm->input_rows && params.token_maps < MG_TOKEN_MAPS &&
          mg_token_box_rows(params.token_maps) <= height)
     params.token_maps++;
+  params.by_channel = mg_is_per_channel(gemm->weight_scales.grouping);
+  params.converts_scales = gemm->input_scales.grouping.type != MG_FP32 ||
+                           (gemm->weight_type != MG_MXFP4 &&
+                            (params.by_channel || gemm->weight_scales.grouping.type != MG_FP32));
   place_cluster(&params, kernel->tile_n);
   bind_workspace(&params, launch, workspace);
   if (gemm->settled && config->prefetch && !params.table.count)
     params.early_steps =
-        mg_ceil_div(EARLY_BYTES, launch->workers * params.tiling.tile_n * MG_ROW_BYTES);
+        mg_ceil_div(EARLY_BYTES, launch->workers *
+                                     mg_step_weight_bytes(gemm->weight_type, params.tiling.tile_n));
   return params;
 }
 
@@ -81,10 +89,10 @@ static cudaError_t start_prepare(mg_sm90_params *params, cudaStream_t stream) {
 
 static cudaError_t start_gemm(mg_tensor_maps *maps, mg_sm90_params *params, cudaStream_t stream) {
   const mg_config *config = &params->config;
-  const mg_sm90_entry entry = mg_sm90_gemm_entry((mg_kernel_id)config->kernel);
+  const mg_sm90_entry entry = entries[config->kernel]();
   const cudaLaunchConfig_t shape = {
       .gridDim = {(unsigned)(params->workers * config->cluster), 1, 1},
-      .blockDim = {(unsigned)mg_kernel_warps(&mg_kernels[config->kernel]) * 32, 1, 1},
+      .blockDim = {(unsigned)mg_kernels[config->kernel].warps * 32, 1, 1},
       .dynamicSmemBytes = (size_t)entry.shared_bytes,
       .stream = stream};
   return mg_launch_kernel(entry.function, shape, config->cluster, config->pdl,

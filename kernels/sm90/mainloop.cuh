@@ -17,7 +17,7 @@ MG_DEVICE void release_step(const Pipeline<K> &pipe, uint32_t lane, uint32_t slo
 template <class K, int HEIGHT>
 MG_DEVICE Stage look_ahead(Pipeline<K> &pipe, const Consumer &me) {
   constexpr bool WAITS = HEIGHT >= 3 * MG_WGMMA_M;
-  const uint32_t at = pipe.place(mg_stage_bytes(K::TILE_N, HEIGHT));
+  const uint32_t at = pipe.place(mg_stage_bytes(K::WEIGHT_BYTES, HEIGHT));
   Stage stage = {me.ring_units + at / DESCRIPTOR_UNIT_BYTES, pipe.scales(pipe.scale_slot), at,
                  WAITS};
   // Or the compiler puts this arithmetic off until after wgmma's wait.
@@ -29,54 +29,68 @@ MG_DEVICE Stage look_ahead(Pipeline<K> &pipe, const Consumer &me) {
   return stage;
 }
 
+// Multiplies one part of a step. It calls in_shadow() while its last wgmmas run, and done_reading()
+// once they have finished.
+template <class K, int HEIGHT, class Shadow, class Done>
+MG_DEVICE void multiply_part(const Consumer &me, Stage stage, float *sums, Shadow in_shadow,
+                             Done done_reading) {
+  using B = Bands<K, HEIGHT>;
+  // Registers hold the product of only one tall atom, so an early one borrows the main one's.
+  Value<K> main_values[B::Main::VALUES];
+  Value<K> spill_values[mg_max(B::Spill::VALUES, 1)];
+  Value<K> half_values[mg_max(B::Half::VALUES, 1)];
+  Product<K, typename B::Early> early{main_values};
+  Product<K, typename B::Spill> spill{spill_values};
+  Product<K, typename B::Half> half{half_values};
+  Product<K, typename B::Main> main{main_values};
+  early.start(me, stage);
+  keep_loads_below();
+  float weight_scale = B::Early::PRESENT ? read_weight_scale<K>(stage) : 0;
+  early.read_scales(me, stage, weight_scale);
+  early.template wait<0>();
+  early.promote(sums);
+
+  spill.start(me, stage);
+  half.start(me, stage);
+  main.start(me, stage);
+  keep_loads_below();
+  if constexpr (!B::Early::PRESENT || B::Spill::PRESENT) // The tallest have no register for it.
+    weight_scale = read_weight_scale<K>(stage);
+  spill.read_scales(me, stage, weight_scale);
+  spill.template wait<1 + B::Half::PRESENT>();
+  spill.promote(sums);
+  half.read_scales(me, stage, weight_scale);
+  main.read_scales(me, stage, weight_scale);
+  in_shadow();
+
+  half.template wait<1>();
+  half.promote(sums);
+  main.template wait<0>();
+  done_reading();
+  main.promote(sums);
+}
+
 template <class K, int HEIGHT>
 MG_DEVICE void multiply_steps(Pipeline<K> &pipe, uint32_t group, int32_t steps, float *sums) {
-  using B = Bands<K, HEIGHT>;
   const Consumer me = make_consumer(group, pipe.ring);
-  // Registers hold the product of only one tall atom, so an early one borrows the main one's.
-  float main_values[B::Main::VALUES];
-  float spill_values[mg_max(B::Spill::VALUES, 1)];
-  float half_values[mg_max(B::Half::VALUES, 1)];
-
   Stage stage = look_ahead<K, HEIGHT>(pipe, me);
 #pragma unroll 1
   do {
     const uint32_t slot = pipe.step.slot;
     if (!stage.arrived)
       barrier_wait(pipe.full(slot), pipe.step.phase);
-
-    Product<K, typename B::Early> early{main_values};
-    Product<K, typename B::Spill> spill{spill_values};
-    Product<K, typename B::Half> half{half_values};
-    Product<K, typename B::Main> main{main_values};
-    early.start(me, stage);
-    keep_loads_below();
-    float weight_scale = B::Early::PRESENT ? read_weight_scale<K>(stage) : 0;
-    early.read_scales(me, stage, weight_scale);
-    early.template wait<0>();
-    early.promote(sums);
-
-    spill.start(me, stage);
-    half.start(me, stage);
-    main.start(me, stage);
-    keep_loads_below();
-    if constexpr (!B::Early::PRESENT || B::Spill::PRESENT) // The tallest have no register for it.
-      weight_scale = read_weight_scale<K>(stage);
-    spill.read_scales(me, stage, weight_scale);
-    spill.template wait<1 + B::Half::PRESENT>();
-    spill.promote(sums);
-    half.read_scales(me, stage, weight_scale);
-    main.read_scales(me, stage, weight_scale);
-
-    pipe.next_step(stage.at + mg_stage_bytes(K::TILE_N, HEIGHT));
-    pipe.next_scales(1);
-    stage = look_ahead<K, HEIGHT>(pipe, me);
-
-    half.template wait<1>();
-    half.promote(sums);
-    main.template wait<0>();
-    release_step(pipe, me.lane, slot);
-    main.promote(sums);
+#pragma unroll
+    for (int part = 1; part < K::PARTS; part++) {
+      multiply_part<K, HEIGHT>(me, stage, sums, [] {}, [] {});
+      stage.units += K::INPUT_GROUP / DESCRIPTOR_UNIT_BYTES;
+      stage.scales += sizeof(float);
+    }
+    const auto move_on = [&] {
+      pipe.next_step(stage.at + mg_stage_bytes(K::WEIGHT_BYTES, HEIGHT));
+      pipe.next_scales(1);
+      stage = look_ahead<K, HEIGHT>(pipe, me);
+    };
+    multiply_part<K, HEIGHT>(me, stage, sums, move_on, [&] { release_step(pipe, me.lane, slot); });
   } while (--steps);
 }
 

@@ -6,6 +6,7 @@
 #define MG_KERNELS_SM90_OPERAND_LOADER_CUH
 
 #include "kernels/sm90/gather.cuh"
+#include "kernels/sm90/weight_source.cuh"
 
 struct Ledger {
   mg_ring_account account;
@@ -61,12 +62,11 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_map
                           bool gives_notice) {
   constexpr bool MULTICAST = TOKENS == Tokens::MULTICAST;
   constexpr bool GATHERED = TOKENS == Tokens::GATHERED;
-  const uint32_t bytes = mg_stage_bytes(K::TILE_N, height);
+  const uint32_t bytes = mg_stage_bytes(K::WEIGHT_BYTES, height);
   const int32_t bulk_rows = mg_div(height, MG_BOX_STEP) * MG_BOX_STEP;
   const TokenBox bulk = token_box(maps, job.tile, 0, bulk_rows);
   const TokenBox rest = token_box(maps, job.tile, bulk_rows, height - bulk_rows);
-  const int32_t col = warp_uniform(job.tile.col);
-  const int32_t expert = warp_uniform(job.tile.expert);
+  const WeightSource<K> weights(maps, gemm, job.tile);
   const int32_t end = warp_uniform(job.slice.end * MG_GROUP_K);
   int32_t k = warp_uniform(job.slice.begin * MG_GROUP_K);
   const int32_t notice = gives_notice ? mg_max(k, end - NOTICE_STEPS * MG_GROUP_K) : end;
@@ -82,14 +82,14 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_map
       barrier_arrive(pipe.hungry());
     const uint32_t at = make_room(pipe, ledger, bytes);
     const uint32_t full = pipe.full(pipe.step.slot);
-    const uint32_t tokens = pipe.ring + at + K::TILE_N * MG_ROW_BYTES;
+    const uint32_t tokens = pipe.ring + at + K::TOKENS_AT;
     const bool loads_tokens = MULTICAST ? (k & turns) == my_turn : !GATHERED;
     if (elect_one()) {
       if constexpr (GATHERED)
-        barrier_add_bytes(full, K::TILE_N * MG_ROW_BYTES);
+        barrier_add_bytes(full, K::WEIGHT_BYTES);
       else
-        barrier_expect(full, bytes);
-      tma_load(pipe.ring + at, &maps.weights, make_int3(k, col, expert), full, policy);
+        barrier_expect(full, bytes - K::TOKENS_AT + K::WEIGHT_BYTES);
+      weights.load(pipe.ring + at, k, full, policy);
       if (loads_tokens && bulk_rows)
         load_tokens<TOKENS>(tokens, bulk, k, full, pipe.cluster);
       if (loads_tokens && bulk_rows != height)
@@ -117,13 +117,14 @@ MG_DEVICE void grant_panels(Pipeline<K> &pipe, Ledger &ledger, uint32_t bytes) {
 // Keeps memory busy while the kernel ahead, which makes the tokens, drains.
 template <class K>
 MG_DEVICE void prefetch_weights(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
-                                int32_t steps) {
+                                const mg_gemm &gemm, int32_t steps) {
   const Job job = pipe.wait_for_job();
+  const WeightSource<K> weights(maps, gemm, job.tile);
   const int32_t end = mg_min(job.slice.end, job.slice.begin + steps);
   if (elect_one())
 #pragma unroll 1
     for (int32_t step = job.slice.begin; step < end; step++)
-      tma_prefetch(&maps.weights, make_int3(step * MG_GROUP_K, job.tile.col, job.tile.expert));
+      weights.prefetch(step * MG_GROUP_K);
   __syncwarp();
 }
 

@@ -60,8 +60,10 @@ typedef struct {
   int32_t max_blocks;
   int32_t steps; /* Along k. */
   int32_t workers;
-  int32_t token_maps;  /* How many of them this launch can need. */
-  int32_t early_steps; /* Of its first tile, whose weights a CTA prefetches before it waits. */
+  int32_t token_maps;   /* How many of them this launch can need. */
+  int32_t early_steps;  /* Of its first tile, whose weights a CTA prefetches before it waits. */
+  bool by_channel;      /* Weight scales are applied in the epilogue. */
+  bool converts_scales; /* Some scales of the k steps are not plain copies. */
   int32_t counter_count;
   int32_t partial_floats;
   uint64_t *gate;    /* See counters.cuh. */
@@ -74,8 +76,10 @@ typedef struct {
   int32_t shared_bytes;
 } mg_sm90_entry;
 
-/* Takes (mg_sm90_params, mg_tensor_maps). */
-mg_sm90_entry mg_sm90_gemm_entry(mg_kernel_id kernel);
+/* Each takes (mg_sm90_params, mg_tensor_maps). */
+#define MG_DECLARE_ENTRY(name, ...) mg_sm90_entry mg_entry_of_##name(void);
+MG_SM90_KERNELS(MG_DECLARE_ENTRY)
+#undef MG_DECLARE_ENTRY
 
 /* Takes (mg_sm90_params), in one CTA. It fills the segment table. */
 const void *mg_sm90_prepare_entry(void);

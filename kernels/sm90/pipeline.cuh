@@ -13,14 +13,17 @@
 #include "kernels/sm90/params.h"
 #include "kernels/sm90/ptx.cuh"
 #include "kernels/sm90/ring.h"
+#include "kernels/sm90/scale_layout.cuh"
 #include "kernels/sm90/workspace.h"
 
 #include <stddef.h>
 
 // One row of MG_SM90_KERNELS.
-template <int ROWS_, bool TALL_, int N_GROUPS_, int K_GROUPS_, mg_dealing K_DEALING_, int CTAS_,
-          int REGISTERS_>
+template <mg_type WEIGHTS_, int INPUT_GROUP_, int ROWS_, bool TALL_, int N_GROUPS_, int K_GROUPS_,
+          mg_dealing K_DEALING_, int CTAS_, int REGISTERS_>
 struct Kernel {
+  static constexpr mg_type WEIGHTS = WEIGHTS_;
+  static constexpr int INPUT_GROUP = INPUT_GROUP_;
   static constexpr int ROWS = ROWS_;
   static constexpr bool TALL = TALL_;
   static constexpr int N_GROUPS = N_GROUPS_;
@@ -29,12 +32,18 @@ struct Kernel {
   static constexpr int CTAS = CTAS_;
   static constexpr int REGISTERS = REGISTERS_;
 
+  static constexpr mg_type INPUT = WEIGHTS == MG_INT8 ? MG_INT8 : MG_E4M3;
+  static constexpr bool DECODES = WEIGHTS == MG_MXFP4;
+  static constexpr int PARTS = MG_GROUP_K / INPUT_GROUP; // Of a step, each with scales of its own.
   static constexpr int TILE_N = MG_WGMMA_M * N_GROUPS;
+  static constexpr int WEIGHT_BYTES = mg_step_weight_bytes(WEIGHTS, TILE_N);
+  static constexpr int TOKENS_AT = mg_stage_bytes(WEIGHT_BYTES, 0); // Within a stage.
   static constexpr int PANELS = TILE_N / MG_STORE_COLS;
   static constexpr int CONSUMER_WARPS = N_GROUPS * K_GROUPS * MG_GROUP_WARPS;
   static constexpr int CONSUMER_THREADS = CONSUMER_WARPS * 32;
   static constexpr int THREADS = CONSUMER_THREADS + MG_GROUP_THREADS;
   static_assert(PANELS <= 2);
+  static_assert(!DECODES || (!TALL && K_GROUPS == 1 && PARTS == 1), "weights are operand A");
   static_assert(MG_BLOCK_N % TILE_N == 0, "a tile has one weight scale in each step");
   static_assert((CONSUMER_THREADS * REGISTERS + MG_GROUP_THREADS * MG_PRODUCER_REGISTERS) * CTAS <=
                 MG_SM_REGISTERS);
@@ -63,14 +72,13 @@ enum NamedBarrier { CONSUMERS = 2, OWNERS, PRODUCERS, BARRIERS_READY, TILES_NUMB
 constexpr int32_t NOTICE_STEPS = 4;
 constexpr uint32_t JOB_SLOTS = 4;
 constexpr uint32_t CHUNK_BYTES = 16;
-constexpr int32_t SCALE_STEPS = 4; // A row's scales for so many steps lie side by side.
-constexpr uint32_t SCALE_ROW_BYTES = SCALE_STEPS * sizeof(float);
+
 constexpr uint32_t PRODUCER_READERS = 3; // Of each job: two loaders and the storer.
 
 template <class K>
 struct Control {
-  // Each row's input scales, then the weight scales.
-  alignas(SCALE_ROW_BYTES) float scales[MG_STAGES / SCALE_STEPS][K::ROWS + 1][SCALE_STEPS];
+  alignas(float4) uint8_t scales[ScaleLayout<K>::BYTES];
+  alignas(float2) float channel_scales[JOB_SLOTS][K::TILE_N];
 
   alignas(int4) int32_t sources[mg_round_up(K::ROWS, 32)]; // The input rows of a gathered tile.
 
@@ -93,7 +101,7 @@ struct Shared {
   static constexpr uint32_t SWIZZLE_BYTES = MG_ROW_STEP * MG_ROW_BYTES;
   static constexpr uint32_t RING_BYTES =
       (SM_BYTES / K::CTAS - SYSTEM_BYTES - sizeof(Control<K>)) / SWIZZLE_BYTES * SWIZZLE_BYTES;
-  static_assert(RING_BYTES >= 4 * mg_stage_bytes(K::TILE_N, K::ROWS));
+  static_assert(RING_BYTES >= 4 * mg_stage_bytes(K::WEIGHT_BYTES, K::ROWS));
 
   uint8_t ring[RING_BYTES];
   Control<K> control;
@@ -107,8 +115,8 @@ struct Pipeline {
   uint32_t job = 0; // How many this role has finished.
   mg_cursor step = {};
   uint32_t ring_end = 0; // Of the step before `step`.
-  // Counts k steps alone, so that the scales of whole tiles stay in fours. A scale slot thus comes
-  // round no sooner than a barrier slot.
+  // Counts the parts of k steps alone, so that the scales of whole tiles stay in fours. A scale
+  // slot thus comes round no sooner than a barrier slot.
   uint32_t scale_slot = 0;
 
   MG_DEVICE uint32_t job_phase() const { return job / JOB_SLOTS % 2; }
@@ -140,10 +148,9 @@ struct Pipeline {
   MG_DEVICE uint32_t hungry() const { return field(offsetof(Control<K>, hungry)); }
   MG_DEVICE uint32_t zeroed() const { return field(offsetof(Control<K>, zeroed)); }
   MG_DEVICE uint32_t scales(uint32_t slot) const {
-    return field(offsetof(Control<K>, scales)) +
-           slot / SCALE_STEPS * (K::ROWS + 1) * SCALE_ROW_BYTES +
-           slot % SCALE_STEPS * (uint32_t)sizeof(float);
+    return field(offsetof(Control<K>, scales)) + ScaleLayout<K>::slot_offset(slot);
   }
+  MG_DEVICE float *channel_scales() const { return control().channel_scales[job % JOB_SLOTS]; }
 
   // Where in the ring the current step lies, if it has `bytes`.
   MG_DEVICE uint32_t place(uint32_t bytes) const {
@@ -155,9 +162,10 @@ struct Pipeline {
     step = mg_advance(step, 1, MG_STAGES);
   }
 
-  MG_DEVICE void next_scales(uint32_t steps) {
-    scale_slot = mg_advance({scale_slot, 0}, steps, MG_STAGES).slot;
+  MG_DEVICE uint32_t later_scale_slot(uint32_t parts) const {
+    return mg_advance({scale_slot, 0}, parts, ScaleLayout<K>::SLOTS).slot;
   }
+  MG_DEVICE void next_scales(uint32_t steps) { scale_slot = later_scale_slot(steps * K::PARTS); }
 
   // The job stays valid until this role finishes it.
   MG_DEVICE const Job &wait_for_job() const {

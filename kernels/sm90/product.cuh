@@ -1,4 +1,4 @@
-// One atom's product over one k step: its wgmmas, its scales and its promotion.
+// One atom's product over one part of a k step: its wgmmas, its scales and its promotion.
 //
 // Tensor cores keep only about 14 bits of an FP8 sum, so the product of each step is scaled and
 // added to FP32 sums ("promoted").
@@ -33,10 +33,14 @@ struct Stage {
   bool arrived;
 };
 
+// What wgmma adds up.
+template <class K>
+using Value = std::conditional_t<K::INPUT == MG_INT8, int32_t, float>;
+
 template <class K, class A, bool PRESENT = A::PRESENT>
 struct Product {
   static constexpr int SCALE_PAIRS = A::SWAPPED ? A::M / MG_ROW_STEP : 1;
-  float (&values)[A::VALUES];
+  Value<K> (&values)[A::VALUES];
   float2 scales[SCALE_PAIRS];
 
   MG_DEVICE void start(const Consumer &me, const Stage &stage) {
@@ -49,8 +53,8 @@ struct Product {
 #pragma unroll
     for (int i = 0; i < WALK.count; i++) {
       const uint32_t along_k = i * WALK.step / DESCRIPTOR_UNIT_BYTES;
-      wgmma_e4m3(values, matrix_descriptor((A::SWAPPED ? weights : tokens) + along_k),
-                 matrix_descriptor((A::SWAPPED ? tokens : weights) + along_k), i > 0);
+      wgmma(values, matrix_descriptor((A::SWAPPED ? weights : tokens) + along_k),
+            matrix_descriptor((A::SWAPPED ? tokens : weights) + along_k), i > 0);
     }
     wgmma_commit();
   }
@@ -79,7 +83,7 @@ struct Product {
     for (int i = 0; i < A::VALUES; i++) {
       const float2 pair = scales[A::SWAPPED ? i / 4 : 0];
       const bool second = A::SWAPPED ? i % 2 : i / 2 % 2;
-      sums[i] = fmaf(values[i], second ? pair.y : pair.x, sums[i]);
+      sums[i] = fmaf((float)values[i], second ? pair.y : pair.x, sums[i]);
     }
     pin_registers<A::VALUES>(sums);
   }
@@ -88,7 +92,7 @@ struct Product {
 // An atom that the tile lacks.
 template <class K, class A>
 struct Product<K, A, false> {
-  const float *values;
+  const Value<K> *values;
   MG_DEVICE void start(const Consumer &, const Stage &) {}
   MG_DEVICE void read_scales(const Consumer &, const Stage &, float) {}
   template <int LATER>

@@ -68,6 +68,13 @@ MG_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
 }
 
+// Each of the low four nibbles of `selectors`, which are below 8, picks a byte of `low` and `high`.
+// __byte_perm would mask them once more.
+MG_DEVICE uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
+  asm("prmt.b32 %0, %1, %2, %0;" : "+r"(selectors) : "r"(low), "r"(high));
+  return selectors;
+}
+
 // ---- Global memory ----
 
 // Adds one and returns the count before, ordering this thread's accesses on both sides of it.
@@ -121,6 +128,18 @@ MG_DEVICE float load_float(uint32_t address) {
   float value = 0;
   asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address));
   return value;
+}
+
+MG_DEVICE void store_float(uint32_t address, float value) {
+  asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
+}
+
+MG_DEVICE float4 load_float4(uint32_t address) {
+  float4 four;
+  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(four.x), "=f"(four.y), "=f"(four.z), "=f"(four.w)
+               : "r"(address));
+  return four;
 }
 
 // Stores four 8x8 matrices of 16-bit values. Lane i gives the address of row i % 8 of matrix i / 8.
@@ -241,6 +260,11 @@ MG_DEVICE void barrier_arrive_after_copies(uint32_t barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
+// Keeps the phase open until this thread's copies have landed, without arriving.
+MG_DEVICE void barrier_await_copies(uint32_t barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 MG_DEVICE void wait_for_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
@@ -289,6 +313,19 @@ MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int3 at, uint32_t b
                ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
                "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "l"(policy)
                : "memory");
+}
+
+// These two move plain bytes, in multiples of 16.
+MG_DEVICE void bulk_load(uint32_t to, const void *from, uint32_t bytes, uint32_t barrier,
+                         uint64_t policy) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+               "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+               : "memory");
+}
+
+MG_DEVICE void bulk_prefetch(const void *from, uint32_t bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
 
 // Loads to the same place, and counts on the same barrier, in each CTA of `ranks`, a bit mask.

@@ -1,4 +1,5 @@
-// The scale loader: one warp, which copies the scales of four steps at a time.
+// The scale loader: one warp, which brings the scales of four slots at a time. It copies FP32
+// scales asynchronously, and converts others on the way.
 //
 // Each copy instruction holds up the consumers on its quarter of the SM by about 10 cycles, so
 // their number matters more than their bytes.
@@ -8,46 +9,118 @@
 #include "kernels/sm90/pipeline.cuh"
 
 // Copies the scales of one row in every ROWS_APART, from `row` on, with COPY.
-template <int ROWS_APART, int UNROLL, void (*COPY)(bool, uint32_t, const float *)>
+template <class K, int ROWS_APART, int UNROLL, void (*COPY)(bool, uint32_t, const float *)>
 MG_DEVICE void copy_rows(uint32_t to, const float *first_row, int64_t row_stride, int32_t row,
                          int32_t rows) {
+  static_assert(ROWS_APART * UNROLL % 16 == 0, "offsets add up over whole sixteens of rows");
   const float *from = first_row + row * row_stride;
+  to += ScaleLayout<K>::row_offset(row);
 #pragma unroll 1
-  while (row < rows) {
+  for (; row < rows; to += ScaleLayout<K>::row_offset(ROWS_APART * UNROLL)) {
 #pragma unroll
     for (int i = 0; i < UNROLL; i++, row += ROWS_APART, from += ROWS_APART * row_stride)
-      COPY(row < rows, to + row * SCALE_ROW_BYTES, from);
+      COPY(row < rows, to + ScaleLayout<K>::row_offset(i * ROWS_APART), from);
   }
 }
 
-// The scales of the next step: the tile's first row's, and its weights'.
-struct ScaleSource {
-  const float *input;
-  const float *weight;
+// The same, for one row in every 8, from scales of TYPE.
+template <class K, mg_type TYPE>
+MG_DEVICE void convert_rows(uint32_t to, const mg_scales &scales, int64_t first_row, int32_t row,
+                            int32_t rows) {
+  constexpr int IN_FLIGHT = K::ROWS > 32 ? 6 : 4;
+  const char *from =
+      (const char *)scales.data + (first_row + row * scales.row_stride) * mg_type_bytes(TYPE);
+  to += ScaleLayout<K>::row_offset(row);
+#pragma unroll 1
+  for (; row < rows; row += 8 * IN_FLIGHT, to += ScaleLayout<K>::row_offset(8 * IN_FLIGHT)) {
+    uint16_t bits[IN_FLIGHT];
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++, from += 8 * scales.row_stride * mg_type_bytes(TYPE))
+      bits[i] = row + 8 * i >= rows ? 0
+                : TYPE == MG_BF16   ? *(const uint16_t *)from
+                                    : *(const uint8_t *)from;
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++)
+      if (row + 8 * i < rows)
+        store_float(to + ScaleLayout<K>::row_offset(8 * i), TYPE == MG_BF16
+                                                                ? mg_scale_value(bits + i, TYPE, 0)
+                                                                : mg_e8m0_value((uint8_t)bits[i]));
+  }
+}
+
+// The next slots to fill. The indices are those of the first one's scales for the tile's first row,
+// and for its weights.
+struct Batch {
+  int64_t input;
+  int64_t weight;
+  int32_t slots;
+  int32_t groups; // Fewer than the slots only where k ends in the first part of a step.
 };
 
-// Copies the scales of up to four `steps`. If each row has them side by side in memory, a lane
-// copies all four at once. Otherwise a lane keeps to one step, so that an instruction covers 8 rows
-// by 4 groups: few memory sectors, whether the scales are row-major or column-major.
-template <class K>
-MG_DEVICE void copy_scales(const Pipeline<K> &pipe, const mg_gemm &gemm, const ScaleSource &source,
-                           int32_t rows, int32_t steps) {
-  const mg_scales &input = gemm.input_scales;
+// If each row has its scales side by side in memory, a lane copies all four at once. Otherwise a
+// lane keeps to one slot, so that an instruction covers 8 rows by 4 groups: few memory sectors,
+// whether the scales are row-major or column-major.
+template <class K, bool CONVERTS>
+MG_DEVICE void load_input_scales(const Pipeline<K> &pipe, const mg_scales &scales,
+                                 const Batch &batch, int32_t rows) {
   const int32_t lane = (int32_t)(thread_id_here() % 32);
-  const int32_t step = lane % SCALE_STEPS;
-  const uint32_t to = pipe.scales(mg_advance({pipe.scale_slot, 0}, step, MG_STAGES).slot);
-  copy_float_if(lane < steps, to + K::ROWS * SCALE_ROW_BYTES,
-                source.weight + step * gemm.weight_scales.group_stride);
+  const int32_t slot = lane % SCALE_BATCH;
+  const mg_type type = CONVERTS ? scales.grouping.type : MG_FP32;
+  const float *floats = (const float *)scales.data + batch.input;
+  const uint32_t misfit = (uint32_t)((uintptr_t)floats / sizeof(float)) |
+                          (uint32_t)scales.row_stride | pipe.scale_slot | batch.groups;
+  if (!K::DECODES && type == MG_FP32 && scales.group_stride == 1 && misfit % SCALE_BATCH == 0) {
+    copy_rows<K, 32, 2, copy_float4_if>(pipe.scales(pipe.scale_slot), floats, scales.row_stride,
+                                        lane, rows);
+  } else if (slot < batch.slots) {
+    const uint32_t to = pipe.scales(pipe.later_scale_slot(slot));
+    const int64_t along_k =
+        (K::PARTS > 1 ? mg_min(slot, batch.groups - 1) : slot) * scales.group_stride;
+    if (type == MG_FP32)
+      copy_rows<K, 8, 4, copy_float_if>(to, floats + along_k, scales.row_stride, lane / SCALE_BATCH,
+                                        rows);
+    else if (type == MG_BF16)
+      convert_rows<K, MG_BF16>(to, scales, batch.input + along_k, lane / SCALE_BATCH, rows);
+    else
+      convert_rows<K, MG_E8M0>(to, scales, batch.input + along_k, lane / SCALE_BATCH, rows);
+  }
+}
 
-  const uint32_t misfit = (uint32_t)((uintptr_t)source.input / sizeof(float)) |
-                          (uint32_t)input.row_stride | pipe.scale_slot | steps;
-  if (input.group_stride == 1 && misfit % SCALE_STEPS == 0)
-    copy_rows<32, 2, copy_float4_if>(pipe.scales(pipe.scale_slot), source.input, input.row_stride,
-                                     lane, rows);
-  else if (step < steps)
-    copy_rows<32 / SCALE_STEPS, 4, copy_float_if>(to, source.input + step * input.group_stride,
-                                                  input.row_stride, lane / SCALE_STEPS, rows);
-  __syncwarp();
+// Scales per channel wait for the epilogue, and the steps get 1.
+template <class K, bool CONVERTS>
+MG_DEVICE void load_weight_scales(const Pipeline<K> &pipe, const mg_sm90_params &params,
+                                  const Batch &batch) {
+  const mg_scales &scales = params.gemm.weight_scales;
+  const int32_t slot = (int32_t)(thread_id_here() % 32);
+
+  const uint32_t to = pipe.scales(pipe.later_scale_slot(slot)) + K::ROWS * SCALE_ROW_BYTES;
+  const int64_t index = batch.weight + slot / K::PARTS * scales.group_stride;
+  if (!CONVERTS || (!params.by_channel && scales.grouping.type == MG_FP32))
+    copy_float_if(slot < batch.slots, to, (const float *)scales.data + index);
+  else if (slot < batch.slots)
+    store_float(to,
+                params.by_channel ? 1 : mg_scale_value(scales.data, scales.grouping.type, index));
+}
+
+template <class K>
+MG_DEVICE void load_channel_scales(const Pipeline<K> &pipe, const mg_gemm &gemm,
+                                   const mg_tile &tile) {
+  const mg_scales &scales = gemm.weight_scales;
+  const int32_t lane = (int32_t)(thread_id_here() % 32);
+  const auto load = [&](mg_type type) {
+    float mine[K::TILE_N / 32];
+#pragma unroll
+    for (int i = 0; i < K::TILE_N / 32; i++)
+      mine[i] = mg_scale_value(
+          scales.data, type,
+          mg_scale_index(&scales, tile.expert, mg_min(tile.col + 32 * i + lane, gemm.n - 1), 0));
+#pragma unroll
+    for (int i = 0; i < K::TILE_N / 32; i++)
+      pipe.channel_scales()[32 * i + lane] = mine[i];
+  };
+  // With the type known, the loads overlap.
+  const mg_type type = K::DECODES ? MG_E8M0 : scales.grouping.type;
+  type == MG_FP32 ? load(MG_FP32) : type == MG_BF16 ? load(MG_BF16) : load(MG_E8M0);
 }
 
 template <class K>
@@ -57,39 +130,69 @@ MG_DEVICE void wait_for_slots(const Pipeline<K> &pipe, int32_t count) {
     barrier_wait(pipe.empty(step.slot), step.phase ^ 1);
 }
 
+// An arrival after copies orders those alone, so with `stored` scales each lane arrives itself too.
 template <class K>
-MG_DEVICE void pass_slots(Pipeline<K> &pipe, int32_t count) {
+MG_DEVICE void pass_slots(Pipeline<K> &pipe, int32_t count, bool stored) {
 #pragma unroll 1
-  for (; count > 0; count--, pipe.step = mg_advance(pipe.step, 1, MG_STAGES))
-    barrier_arrive_after_copies(pipe.full(pipe.step.slot));
+  for (; count > 0; count--, pipe.step = mg_advance(pipe.step, 1, MG_STAGES)) {
+    const uint32_t full = pipe.full(pipe.step.slot);
+    if (stored) {
+      barrier_await_copies(full);
+      barrier_arrive(full);
+    } else {
+      barrier_arrive_after_copies(full);
+    }
+  }
 }
 
-template <class K>
-MG_DEVICE void load_job_scales(Pipeline<K> &pipe, const mg_gemm &gemm, const Job &job) {
+template <class K, bool CONVERTS>
+MG_DEVICE void load_step_scales(Pipeline<K> &pipe, const mg_sm90_params &params, const Job &job) {
+  constexpr int32_t BATCH_STEPS = SCALE_BATCH / K::PARTS;
+  const mg_gemm &gemm = params.gemm;
+  const mg_scales &input = gemm.input_scales;
+  const mg_scales &weights = gemm.weight_scales;
   const mg_tile &tile = job.tile;
   // A later CTA of a cluster may lie wholly past n.
-  const int32_t block = mg_div(mg_min(tile.col, gemm.n - 1), MG_BLOCK_N);
-  ScaleSource source = {mg_scale_at(&gemm.input_scales, tile.expert, tile.row, job.slice.begin),
-                        mg_scale_at(&gemm.weight_scales, tile.expert, block, job.slice.begin)};
+  const int32_t block = mg_div(mg_min(tile.col, gemm.n - 1), weights.grouping.rows);
+  Batch batch = {mg_scale_index(&input, tile.expert, tile.row, job.slice.begin * K::PARTS),
+                 mg_scale_index(&weights, tile.expert, block, job.slice.begin), 0, 0};
   const int32_t rows = tile.rows;
-  for (int32_t left = job.slice.end - job.slice.begin; left > 0; left -= SCALE_STEPS) {
-    const int32_t steps = mg_min(left, SCALE_STEPS);
+  int32_t left = job.slice.end - job.slice.begin;
+  // Scales that do not change along k are in every slot after one lap.
+  const int32_t left_when_filled = input.group_stride ? 0 : left - MG_STAGES;
+  for (; left > 0; left -= BATCH_STEPS) {
+    const int32_t steps = mg_min(left, BATCH_STEPS);
+    batch.slots = batch.groups = steps * K::PARTS;
+    if constexpr (K::PARTS > 1)
+      batch.groups = mg_min(batch.slots, mg_ceil_div(gemm.k, K::INPUT_GROUP) -
+                                             (job.slice.end - left) * K::PARTS);
     wait_for_slots(pipe, steps);
-    copy_scales(pipe, gemm, source, rows, steps);
-    pass_slots(pipe, steps);
+    if constexpr (!K::DECODES)
+      load_weight_scales<K, CONVERTS>(pipe, params, batch);
+    if (left > left_when_filled)
+      load_input_scales<K, CONVERTS>(pipe, input, batch, rows);
+    __syncwarp();
+    pass_slots(pipe, steps, CONVERTS);
     pipe.next_scales(steps);
-    source.input += SCALE_STEPS * gemm.input_scales.group_stride;
-    source.weight += SCALE_STEPS * gemm.weight_scales.group_stride;
+    batch.input += SCALE_BATCH * input.group_stride;
+    batch.weight += BATCH_STEPS * weights.group_stride;
   }
-  // The output steps have no scales, but their barriers count on this warp all the same.
-  wait_for_slots(pipe, K::PANELS);
-  pass_slots(pipe, K::PANELS);
 }
 
 template <class K>
-MG_DEVICE void load_scales(Pipeline<K> pipe, const mg_gemm &gemm) {
-  for (; pipe.wait_for_job().height; pipe.finish_job_as_warp())
-    load_job_scales(pipe, gemm, pipe.job_slot().job);
+MG_DEVICE void load_scales(Pipeline<K> pipe, const mg_sm90_params &params) {
+  for (; pipe.wait_for_job().height; pipe.finish_job_as_warp()) {
+    const Job &job = pipe.job_slot().job;
+    if (params.converts_scales)
+      load_step_scales<K, true>(pipe, params, job);
+    else
+      load_step_scales<K, false>(pipe, params, job);
+    if (params.by_channel)
+      load_channel_scales(pipe, params.gemm, job.tile);
+    // The barriers of the output steps count on this warp, even where they have no scales.
+    wait_for_slots(pipe, K::PANELS);
+    pass_slots(pipe, K::PANELS, params.by_channel);
+  }
   wait_for_copies();
 }
 

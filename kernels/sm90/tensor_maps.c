@@ -45,9 +45,9 @@ mg_cuda_result mg_encode_tensor_maps(const mg_sm90_params *params, mg_tensor_map
   const tensor output = ragged(gemm->output, 2, gemm->output_shifts ? gemm->output_rows : rows,
                                gemm->n, gemm->output_stride, MG_STORE_ROWS);
 
-  CUresult error = encode(&maps->weights, weights, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
-  if (!error)
-    error = encode(&maps->output, output, CU_TENSOR_MAP_L2_PROMOTION_NONE);
+  CUresult error = encode(&maps->output, output, CU_TENSOR_MAP_L2_PROMOTION_NONE);
+  if (!error && gemm->weight_type != MG_MXFP4)
+    error = encode(&maps->weights, weights, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
   for (int32_t i = 0; !error && i < params->token_maps; i++)
     error = encode(
         &maps->tokens[i],

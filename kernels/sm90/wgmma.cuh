@@ -5,7 +5,10 @@
 #include "kernels/sm90/geometry.h"
 #include "kernels/sm90/ptx.cuh"
 
-// wgmma_e4m3(float (&d)[N / 2], a, b, accumulate): d[64][N] (+)= a[64][32] * b[N][32].
+#include <type_traits>
+
+// wgmma(d[N / 2], a, b, accumulate): d[64][N] (+)= a[64][32] * b[N][32], for E4M3 if `d` is of
+// floats and INT8 if of integers. `a` is a descriptor, or for E4M3 four registers.
 // Thread t of the group holds, at d[i], row 16 * (t / 32) + t % 32 / 4 + 8 * (i / 2 % 2) and
 // column 8 * (i / 4) + 2 * (t % 4) + i % 2.
 #include "wgmma_shapes.cuh"
@@ -38,11 +41,14 @@ MG_DEVICE void wgmma_wait() {
 
 // The compiler does not know that wgmma is asynchronous. This keeps uses of `values` on their side
 // of the wait or wgmma next to it.
-template <int COUNT>
-MG_DEVICE void pin_registers(float *values) {
+template <int COUNT, class T>
+MG_DEVICE void pin_registers(T *values) {
 #pragma unroll
   for (int i = 0; i < COUNT; i++)
-    asm volatile("" : "+f"(values[i])::"memory");
+    if constexpr (std::is_same_v<T, float>)
+      asm volatile("" : "+f"(values[i])::"memory");
+    else
+      asm volatile("" : "+r"(values[i])::"memory");
 }
 
 #endif

@@ -229,9 +229,9 @@ typedef struct moegemm_gemm_info {
 /* Immutable, and free to be run by many threads at once. It does not depend on its context. */
 typedef struct moegemm_plan moegemm_plan;
 
-/* Strides of a scale tensor. Any values serve, and those of an axis with one scale are ignored; the
- * defaults describe a dense row-major tensor. DeepEP's masked input scales are {capacity * cols, 1,
- * capacity}. */
+/* Strides of a scale tensor. Zero is the default, and does not broadcast; any other value serves.
+ * the defaults describe a dense row-major tensor. DeepEP's masked input scales are {capacity *
+ * cols, 1, capacity}. */
 typedef struct moegemm_strides {
   int64_t expert; /* Input scales use it only in the masked layout. */
   int64_t row;

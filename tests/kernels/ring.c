@@ -63,7 +63,7 @@ Test(ring, short_steps_go_deeper_than_tall_ones) {
   for (int i = 0; i < 4; i++) {
     ring r = make_ring(209 * KB, MG_STAGES, 0);
     for (int step = 0; step < 50; step++)
-      take_step(0, &r, (uint32_t)mg_stage_bytes(128, depths[i][0]));
+      take_step(0, &r, (uint32_t)mg_stage_bytes(128 * MG_ROW_BYTES, depths[i][0]));
     cr_assert_eq(r.in_flight, depths[i][1]);
   }
 }

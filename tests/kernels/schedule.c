@@ -17,7 +17,7 @@ typedef struct {
 } numbering;
 
 static void make_numbering(uint64_t *state, numbering *of) {
-  of->kernel = &mg_kernels[random_int(state, MG_KERNEL_CPU + 1, MG_KERNEL_COUNT - 1)];
+  of->kernel = &mg_kernels[random_int(state, MG_FIRST_SM90_KERNEL, MG_KERNEL_COUNT - 1)];
   const int32_t n = 16 + 16 * random_size(state, 100);
   const int32_t cluster = 1 << random_int(state, 0, 2);
   of->tiling = mg_kernel_tiling(of->kernel, n, cluster, random_int(state, 1, 9));

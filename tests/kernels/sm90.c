@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { FIRST_GPU_KERNEL = MG_KERNEL_CPU + 1, CONFIG_BYTES = 192 };
+enum { KERNELS = MG_KERNEL_COUNT - MG_FIRST_SM90_KERNEL, CONFIG_BYTES = 192 };
 
 TestSuite(gpu_sm90, .init = need_gpu);
 
@@ -14,47 +14,55 @@ static void check_forced(fixture_spec spec, int kernel, const char *choices) {
   (void)snprintf(config, sizeof config, "kernel=%s,%s", mg_kernels[kernel].name, choices);
   spec.backend = MOEGEMM_BACKEND_CUDA;
   spec.config = config;
+  spec.format.weight_type = (moegemm_type)mg_kernels[kernel].weights;
+  spec.format.input_group =
+      spec.format.input_group ? spec.format.input_group : mg_kernels[kernel].input_group;
+  spec.k = mg_kernels[kernel].weights == MG_MXFP4 ? mg_round_up(spec.k, 32) : spec.k;
   check_gemm(spec);
 }
 
 /* One expert for each multiple of 8 that the kernel can hold, full or up to 7 rows short. */
-static void check_every_height(moegemm_type output_type, int32_t sm_limit, const char *choices) {
-  for (int kernel = FIRST_GPU_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
+static void check_every_height(fixture_spec spec, const char *choices) {
+  for (int kernel = MG_FIRST_SM90_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
     int32_t counts[64];
     const int32_t experts = mg_kernels[kernel].tile_rows / 8;
     for (int32_t e = 0; e < experts; e++)
-      counts[e] = 8 * (e + 1) - (output_type == MOEGEMM_TYPE_FP16 ? 0 : e * 3 % 8);
-    check_forced((fixture_spec){.experts = experts,
-                                .n = 128,
-                                .k = 528,
-                                .counts = counts,
-                                .output_type = output_type,
-                                .sm_limit = sm_limit},
-                 kernel, choices);
+      counts[e] = 8 * (e + 1) - (spec.output_type == MOEGEMM_TYPE_FP16 ? 0 : e * 3 % 8);
+    spec.experts = experts;
+    spec.counts = counts;
+    spec.n = 128;
+    spec.k = 528;
+    const bool packed = mg_kernels[kernel].weights == MG_MXFP4;
+    spec.format.weight_block_n = spec.exponent_spread && !packed ? 1 : 0;
+    spec.format.weight_block_k = spec.exponent_spread && !packed ? MOEGEMM_WHOLE : 0;
+    check_forced(spec, kernel, choices);
   }
 }
 
 Test(gpu_sm90, every_height_in_bf16) {
-  check_every_height(MOEGEMM_TYPE_BF16, 0, "split=1");
+  check_every_height((fixture_spec){0}, "split=1");
 }
 Test(gpu_sm90, every_height_in_fp16) {
-  check_every_height(MOEGEMM_TYPE_FP16, 0, "split=1");
+  check_every_height((fixture_spec){.output_type = MOEGEMM_TYPE_FP16}, "split=1");
+}
+Test(gpu_sm90, every_height_per_channel_or_wide) {
+  check_every_height((fixture_spec){.exponent_spread = 20}, "split=1");
 }
 Test(gpu_sm90, every_height_split) {
-  check_every_height(MOEGEMM_TYPE_BF16, 0, "split=3");
+  check_every_height((fixture_spec){0}, "split=3");
 }
 Test(gpu_sm90, every_height_on_one_sm) {
-  check_every_height(MOEGEMM_TYPE_BF16, 1, "queue=1");
+  check_every_height((fixture_spec){.sm_limit = 1}, "queue=1");
 }
 Test(gpu_sm90, every_height_multicast) {
-  check_every_height(MOEGEMM_TYPE_BF16, 5, "cluster=2");
+  check_every_height((fixture_spec){.sm_limit = 5}, "cluster=2");
 }
 Test(gpu_sm90, every_height_in_clusters_of_4) {
-  check_every_height(MOEGEMM_TYPE_BF16, 9, "cluster=4");
+  check_every_height((fixture_spec){.sm_limit = 9}, "cluster=4");
 }
 
-static void check_random_schedules(uint64_t first_seed) {
-  for (uint64_t seed = first_seed; seed < first_seed + 40; seed++) {
+static void check_random_schedules(uint64_t first_seed, bool any_scales) {
+  for (uint64_t seed = first_seed; seed < first_seed + (uint64_t)4 * KERNELS; seed++) {
     uint64_t state = seed;
     int32_t counts[5];
     for (int e = 0; e < 5; e++)
@@ -74,24 +82,40 @@ static void check_random_schedules(uint64_t first_seed) {
         (int)(bits >> 6 & 1), (int)(bits >> 7 & 1), 1 << (bits >> 40) % 3, (int)(bits >> 1 & 1),
         (int)(bits >> 2 & 1), (int)(bits >> 3 & 1), 1 + (int)(bits >> 4 & 3),
         3 + (int)((bits >> 8) % 10), splits[(bits >> 32) % 5]);
-    check_forced(spec, FIRST_GPU_KERNEL + (int)(seed % (MG_KERNEL_COUNT - 1)), choices);
+    const int kernel = MG_FIRST_SM90_KERNEL + (int)(seed % KERNELS);
+    if (any_scales) {
+      spec.format = draw_tuned_format((moegemm_type)mg_kernels[kernel].weights,
+                                      mg_kernels[kernel].input_group, &state);
+      spec.scales = (scale_order)random_int(&state, 0, SCALE_ORDERS - 1);
+      spec.exponent_spread = random_int(&state, 0, 13);
+    }
+    check_forced(spec, kernel, choices);
   }
 }
 
 Test(gpu_sm90, random_schedules_a) {
-  check_random_schedules(0);
+  check_random_schedules(0, false);
 }
 Test(gpu_sm90, random_schedules_b) {
-  check_random_schedules(100);
+  check_random_schedules(100, false);
 }
 Test(gpu_sm90, random_schedules_c) {
-  check_random_schedules(200);
+  check_random_schedules(200, false);
+}
+Test(gpu_sm90, random_schedules_and_scales_a) {
+  check_random_schedules(300, true);
+}
+Test(gpu_sm90, random_schedules_and_scales_b) {
+  check_random_schedules(400, true);
+}
+Test(gpu_sm90, random_schedules_and_scales_c) {
+  check_random_schedules(500, true);
 }
 
 /* Small enough to run under compute-sanitizer, and it reaches every kernel and role. */
 Test(gpu_sm90, smoke) {
   static const int32_t counts[] = {270, 0, 5, 200};
-  for (int kernel = FIRST_GPU_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
+  for (int kernel = MG_FIRST_SM90_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
     fixture_spec spec = {.experts = 4, .n = 144, .k = 400, .counts = counts, .sm_limit = 8};
     check_forced(spec, kernel, "cluster=1,split=2,queue=1");
     spec.layout = MOEGEMM_LAYOUT_ROW_IDS;

@@ -6,9 +6,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FIRST_GPU_KERNEL = MG_KERNEL_CPU + 1, CONFIG_BYTES = 192 };
+enum { KERNELS = MG_KERNEL_COUNT - MG_FIRST_SM90_KERNEL, CONFIG_BYTES = 192 };
 
 TestSuite(gpu_sm90_layer, .init = need_gpu);
+
+static void fit_format(moegemm_layer_desc *desc, int kernel) {
+  desc->weight_type = (moegemm_type)mg_kernels[kernel].weights;
+  desc->input_group = mg_kernels[kernel].input_group;
+  if (desc->input_type == MOEGEMM_TYPE_E4M3)
+    desc->input_type = operand_type(desc->weight_type);
+  if (desc->weight_type == MOEGEMM_TYPE_MXFP4) {
+    desc->hidden = mg_round_up((int32_t)desc->hidden, 32);
+    desc->intermediate = mg_round_up((int32_t)desc->intermediate, 32);
+  }
+}
 
 /* The plain form is checked against FP64. The others must give its very bits. */
 static void check_every_way(layer_spec spec, int kernel, const char *choices) {
@@ -17,6 +28,7 @@ static void check_every_way(layer_spec spec, int kernel, const char *choices) {
   spec.backend = MOEGEMM_BACKEND_CUDA;
   spec.desc.fuse = spec.desc.gather = MOEGEMM_OFF;
   spec.desc.w13_config = config;
+  fit_format(&spec.desc, kernel);
   layer_fixture *f = layer_create(spec);
   layer_spoil_unused(f);
   layer_run(f);
@@ -36,7 +48,7 @@ static void check_every_way(layer_spec spec, int kernel, const char *choices) {
 
 /* One expert for each multiple of 8 that the kernel can hold, full or up to 7 rows short. */
 static void check_every_height(layer_spec spec, const char *choices) {
-  for (int kernel = FIRST_GPU_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
+  for (int kernel = MG_FIRST_SM90_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
     int32_t counts[64];
     spec.counts = counts;
     spec.desc.hidden = 144;
@@ -71,9 +83,9 @@ Test(gpu_sm90_layer, every_height_masked) {
 }
 
 static void check_random_schedules(uint64_t first_seed) {
-  for (uint64_t seed = first_seed; seed < first_seed + 10; seed++) {
+  for (uint64_t seed = first_seed; seed < first_seed + KERNELS; seed++) {
     uint64_t state = seed;
-    const int kernel = FIRST_GPU_KERNEL + (int)(seed % (MG_KERNEL_COUNT - 1));
+    const int kernel = MG_FIRST_SM90_KERNEL + (int)(seed % KERNELS);
     layer_spec spec = {.desc = {.experts = 3, .top_k = 2}, .seed = seed};
     spec.desc.gate_order = random_int(&state, 0, MOEGEMM_GATE_ALTERNATING);
     const int32_t step = spec.desc.gate_order ? 16 : mg_kernels[kernel].tile_n;
@@ -101,24 +113,26 @@ Test(gpu_sm90_layer, random_schedules_c) {
 }
 
 Test(gpu_sm90_layer, gathered_tiles_may_be_split) {
-  for (int kernel = FIRST_GPU_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
+  for (int kernel = MG_FIRST_SM90_KERNEL; kernel < MG_KERNEL_COUNT; kernel++) {
     char config[CONFIG_BYTES];
     (void)snprintf(config, sizeof config, "kernel=%s,split=3,cluster=%d", mg_kernels[kernel].name,
                    1 + kernel % 2);
-    check_layer((layer_spec){MOEGEMM_BACKEND_CUDA,
-                             {.experts = 3,
-                              .hidden = 1040,
-                              .intermediate = 80,
-                              .top_k = 2,
-                              .max_tokens = 50,
-                              .gather = MOEGEMM_ON,
-                              .w13_config = config}});
+    layer_spec spec = {MOEGEMM_BACKEND_CUDA,
+                       {.experts = 3,
+                        .hidden = 1040,
+                        .intermediate = 80,
+                        .top_k = 2,
+                        .max_tokens = 50,
+                        .gather = MOEGEMM_ON,
+                        .w13_config = config}};
+    fit_format(&spec.desc, kernel);
+    check_layer(spec);
   }
 }
 
 /* Small enough to run under compute-sanitizer. */
 Test(gpu_sm90_layer, smoke) {
-  for (int kernel = FIRST_GPU_KERNEL; kernel < MG_KERNEL_COUNT; kernel++)
+  for (int kernel = MG_FIRST_SM90_KERNEL; kernel < MG_KERNEL_COUNT; kernel++)
     check_every_way((layer_spec){.desc = {.experts = 3,
                                           .hidden = 272,
                                           .intermediate = 128,

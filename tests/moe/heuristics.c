@@ -7,14 +7,13 @@
 
 static mg_problem problem_of(mg_layout layout, int32_t experts, int32_t rows, int32_t n,
                              int32_t k) {
-  return (mg_problem){.capacity = {NULL, layout, experts, layout == MG_MASKED ? 256 : rows, 1},
-                      .n = n,
-                      .k = k,
-                      .expected_rows = rows,
-                      .input_group = MG_GROUP_K,
-                      .input_type = MG_E4M3,
-                      .weight_type = MG_E4M3,
-                      .output_type = MG_BF16};
+  return (mg_problem){
+      .capacity = {NULL, layout, experts, layout == MG_MASKED ? 256 : rows, 1},
+      .n = n,
+      .k = k,
+      .expected_rows = rows,
+      .formats = {MG_E4M3, MG_E4M3, {MG_FP32, 1, MG_GROUP_K}, {MG_FP32, MG_BLOCK_N, MG_GROUP_K}},
+      .output_type = MG_BF16};
 }
 
 static const mg_ranking *rank_on(const char *card, int32_t sm_limit, mg_problem problem,
@@ -49,7 +48,7 @@ Test(heuristics, small_masked_and_ungrouped_problems_keep_3_ctas) {
   cr_assert_eq(most_legal_ctas("h20", problem_of(MG_MASKED, 48, 12288, 6144, 7168)), 3);
   mg_problem problem = problem_of(MG_OFFSETS, 48, 12288, 6144, 7168);
   cr_assert_eq(most_legal_ctas("h100", problem), 3);
-  problem.input_group = 0;
+  problem.formats.input_scales.cols = MG_WHOLE;
   cr_assert_eq(most_legal_ctas("h20", problem), 3);
 }
 
@@ -101,6 +100,44 @@ Test(heuristics, the_choice_follows_the_shape) {
   cr_assert(mg_kernels[best->kernel].tall && best->cluster == 2 && !best->evict);
   rank_on("h100", 0, problem_of(MG_MASKED, 8, 1, 512, 16384), NULL);
   cr_assert(best->split != 1 && best->evict);
+}
+
+static const char *best_kernel(const mg_profile *profile, mg_problem problem) {
+  mg_ranking ranking;
+  mg_config pins;
+  mg_reason why;
+  cr_assert(mg_parse_config(NULL, &pins, &why));
+  mg_rank(&problem, profile, &pins, NULL, &ranking);
+  cr_assert_null(ranking.candidates[0].fault);
+  return mg_kernels[ranking.candidates[0].launch.config.kernel].name;
+}
+
+Test(heuristics, the_simt_kernel_takes_only_what_no_tuned_one_can) {
+  static const struct {
+    mg_formats formats;
+    const char *kernel;
+  } choices[] = {
+      {{MG_E4M3, MG_E4M3, {MG_BF16, MG_WHOLE, MG_WHOLE}, {MG_E8M0, MG_WHOLE, MG_WHOLE}},
+       "sm90_e4m3_n"},
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 64}, {MG_FP32, 256, 128}}, "sm90_e4m3_g64"},
+      {{MG_INT8, MG_INT8, {MG_FP32, 1, MG_WHOLE}, {MG_FP32, 1, MG_WHOLE}}, "sm90_int8_n"},
+      {{MG_INT8, MG_INT8, {MG_FP32, 1, 64}, {MG_FP32, 128, 128}}, "sm90_int8_g64"},
+      {{MG_E4M3, MG_MXFP4, {MG_FP32, 1, 128}, {MG_E8M0, 1, MG_WHOLE}}, "sm90_mxfp4"},
+      {{MG_E4M3, MG_MXFP4, {MG_FP32, 1, 64}, {MG_E8M0, 1, MG_WHOLE}}, "simt"},
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 32}, {MG_FP32, 128, 128}}, "simt"},
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 128}, {MG_FP32, 1, 128}}, "simt"}};
+  mg_profile h100;
+  cr_assert(mg_named_profile("h100", &h100));
+  const mg_profile t4 =
+      mg_device_profile(&(mg_device){"Tesla T4", 0, 75, 40, 1590000, 5001000, 256, NULL});
+  for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
+    mg_problem problem = problem_of(MG_OFFSETS, 8, 500, 512, 1024);
+    problem.formats = choices[i].formats;
+    cr_assert_not_null(strstr(best_kernel(&h100, problem), choices[i].kernel), "choice %zu", i);
+    cr_assert_str_eq(best_kernel(&t4, problem), "simt");
+    problem.n++;
+    cr_assert_str_eq(best_kernel(&h100, problem), "simt");
+  }
 }
 
 Test(profiles, cards_are_known_by_their_attributes) {

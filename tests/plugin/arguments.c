@@ -28,7 +28,11 @@ BACKEND_TEST(arguments, of_a_problem) {
   REFUSE_DESC(desc.struct_size -= 8, INVALID, "struct_size");
   REFUSE_DESC(desc.struct_size = SIZE_MAX, INVALID, "struct_size");
   REFUSE_DESC(desc.experts = 0, INVALID, "experts is 0; allowed: 1 to 65536");
-  REFUSE_DESC(desc.n = 72, UNSUPPORTED, "n is 72; supported: multiples of 16");
+  REFUSE_DESC((desc.weight_type = MOEGEMM_TYPE_MXFP4, desc.k = 48), UNSUPPORTED,
+              "k is 48; supported: multiples of 32");
+  REFUSE_DESC((desc.weight_type = MOEGEMM_TYPE_MXFP4, desc.weight_block_k = 32), INVALID,
+              "weight_block_k is 32, but packed MXFP4");
+  REFUSE_DESC(desc.input_type = MOEGEMM_TYPE_INT8, UNSUPPORTED, "(int8); supported: e4m3");
   REFUSE_DESC(desc.k = -16, INVALID, "k is -16");
   REFUSE_DESC(desc.n = INT64_MAX, INVALID, "n is 9223372036854775807");
   REFUSE_DESC(desc.n = desc.k = 1 << 20, INVALID, "experts * n * k");
@@ -38,14 +42,15 @@ BACKEND_TEST(arguments, of_a_problem) {
   REFUSE_DESC(desc.alignment = -128, INVALID, "alignment is -128");
   REFUSE_DESC(desc.input_type = 99, INVALID, "input_type is 99");
   REFUSE_DESC(desc.output_type = MOEGEMM_TYPE_FP32, UNSUPPORTED, "supported: bf16, fp16");
-  REFUSE_DESC(desc.weight_scale_type = MOEGEMM_TYPE_BF16, UNSUPPORTED, "weight_scale_type");
-  REFUSE_DESC(desc.input_group = 64, UNSUPPORTED, "input_group is 64; supported: 128");
+  REFUSE_DESC(desc.weight_scale_type = MOEGEMM_TYPE_FP16, UNSUPPORTED, "weight_scale_type");
+  REFUSE_DESC(desc.input_group = 24, UNSUPPORTED, "input_group is 24; supported: multiples of 16");
+  REFUSE_DESC(desc.weight_block_n = MOEGEMM_PER_TENSOR, INVALID, "weight_block_n is -2");
   REFUSE_DESC(desc.reserved = 1, INVALID, "reserved is 1");
   REFUSE_DESC(desc.config = "cluster=3", INVALID, "cluster is \"3\"; allowed: 1, 2, 4");
-  REFUSE_DESC(desc.config = "kernel=best", INVALID, "allowed: cpu_e4m3, sm90_");
+  REFUSE_DESC(desc.config = "kernel=best", INVALID, "allowed: cpu, simt, sm90_");
   REFUSE_DESC(desc.config = "stages", INVALID, "not key=value");
   REFUSE_DESC(desc.config =
-                  backend == MOEGEMM_BACKEND_CPU ? "kernel=sm90_e4m3_n128_m280" : "kernel=cpu_e4m3",
+                  backend == MOEGEMM_BACKEND_CPU ? "kernel=sm90_e4m3_n128_m280" : "kernel=cpu",
               UNSUPPORTED, "cannot run this");
   api()->destroy_context(context, NULL);
 }

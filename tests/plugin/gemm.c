@@ -97,9 +97,9 @@ BACKEND_TEST(gemm, dead_rows_and_experts_are_finite) {
   fixture *f = fixture_create((fixture_spec){backend, 0, COUNTS(4, 140, 6), .n = 64, .k = 256});
   memset(fixture_input(f, 1), 0, 256);
   for (int32_t group = 0; group < 2; group++) {
-    *fixture_input_scale(f, 2, group) = 0;
-    *fixture_input_scale(f, 30, group) = 1e-30F;
-    *fixture_weight_scale(f, 2, 0, group) = 0;
+    *(float *)fixture_input_scale(f, 2, group) = 0;
+    *(float *)fixture_input_scale(f, 30, group) = 1e-30F;
+    *(float *)fixture_weight_scale(f, 2, 0, group) = 0;
   }
   fixture_run(f);
   fixture_check(f);
@@ -113,7 +113,7 @@ BACKEND_TEST(gemm, a_nan_stays_in_its_token) {
     if (i % 2)
       fixture_input(f, rows[i])[200] = E4M3_NAN;
     else
-      *fixture_input_scale(f, rows[i], 1) = NAN;
+      *(float *)fixture_input_scale(f, rows[i], 1) = NAN;
   fixture_run(f);
   for (int i = 0; i < 4; i++) {
     for (int32_t col = 0; col < 64; col++)
@@ -214,7 +214,7 @@ BACKEND_TEST(gemm, batch_invariant_rows_keep_their_bits) {
         .config = tall ? "kernel=sm90_e4m3_n128_m280" : NULL});
     memcpy(fixture_input(f, last), fixture_input(f, 0), 1024);
     for (int32_t group = 0; group < f->groups; group++)
-      *fixture_input_scale(f, last, group) = *fixture_input_scale(f, 0, group);
+      *(float *)fixture_input_scale(f, last, group) = *(float *)fixture_input_scale(f, 0, group);
     fixture_run(f);
     if (i == 0)
       memcpy(alone, fixture_output(f, 0), sizeof alone);

@@ -73,6 +73,35 @@ BACKEND_TEST(layer, masked_with_any_options) {
   check_random_options(masked(backend));
 }
 
+static void check_random_formats(layer_spec base) {
+  for (base.seed = 0; base.seed < 60; base.seed++) {
+    uint64_t state = base.seed;
+    layer_spec spec = base;
+    moegemm_layer_desc *desc = &spec.desc;
+    draw_options(&spec, &state);
+    const format drawn = draw_format(&state);
+    SET_FORMAT(*desc, drawn);
+    if (desc->input_type == MOEGEMM_TYPE_E4M3)
+      desc->input_type = operand_type(desc->weight_type);
+    else
+      desc->input_scale_type = MOEGEMM_TYPE_DEFAULT;
+    desc->scale_rounding &= desc->input_group != MOEGEMM_PER_TENSOR;
+    desc->gather = MOEGEMM_AUTO;
+    desc->intermediate = (int64_t)32 * random_int(&state, 1, 10);
+    desc->hidden = (int64_t)32 * random_int(&state, 1, 20);
+    spec.sm_limit = base.seed % 4 ? 0 : random_int(&state, 1, 40);
+    check_layer(spec);
+  }
+}
+
+BACKEND_TEST(layer, routed_in_any_format) {
+  check_random_formats(routed(backend));
+}
+
+BACKEND_TEST(layer, masked_in_any_format) {
+  check_random_formats(masked(backend));
+}
+
 BACKEND_TEST(layer, sharded_shapes) {
   static const int64_t sizes[] = {64, 192, 320, 576, 2880};
   for (int i = 0; i < 5; i++) {

@@ -64,6 +64,16 @@ Test(layer_query, what_it_reports_pins_the_same_plan) {
   }
 }
 
+Test(layer_query, it_says_when_the_simt_kernel_will_run) {
+  moegemm_layer_desc desc = v4pro;
+  desc.weight_type = MOEGEMM_TYPE_MXFP4;
+  cr_assert(!needs(desc).portable && needs(desc).weight_layout == MOEGEMM_WEIGHTS_MXFP4_V1);
+  desc.input_group = 32;
+  cr_assert(needs(desc).portable && needs(desc).input_scale_cols == 224);
+  desc.input_group = MOEGEMM_WHOLE;
+  cr_assert(!needs(desc).portable && !needs(desc).fuse);
+}
+
 Test(layer_query, it_does_not_fuse_where_it_cannot) {
   moegemm_layer_info info;
   moegemm_layer_desc desc = v4pro;
@@ -103,11 +113,13 @@ Test(layer_arguments, of_a_description) {
   REFUSES_DESC(input_type = MOEGEMM_TYPE_FP32, MOEGEMM_UNSUPPORTED, "input_type is 4 (fp32)");
   REFUSES_DESC(id_type = MOEGEMM_TYPE_FP32, MOEGEMM_UNSUPPORTED, "supported: int32, int64");
   REFUSES_DESC(bias_type = -7, MOEGEMM_INVALID, "bias_type is -7");
-  REFUSES_DESC(weight_block_n = 1, MOEGEMM_UNSUPPORTED, "weight_block_n is 1");
+  REFUSES_DESC(input_group = 256, MOEGEMM_UNSUPPORTED,
+               "input_group is 256; the quantizer supports");
+  REFUSES_DESC(input_type = MOEGEMM_TYPE_INT8, MOEGEMM_UNSUPPORTED, "input_type is 7 (int8)");
+  REFUSES_DESC(input_scale_type = MOEGEMM_TYPE_E8M0, MOEGEMM_UNSUPPORTED, "input_scale_type is 8");
   REFUSES_DESC(fuse = 3, MOEGEMM_INVALID, "fuse is 3");
   REFUSES_DESC(w2_config = "tiles=1", MOEGEMM_INVALID, "w2_config: ");
-  REFUSES_DESC(w2_config = "kernel=cpu_e4m3", MOEGEMM_UNSUPPORTED,
-               "w2_config kernel=cpu_e4m3 cannot");
+  REFUSES_DESC(w2_config = "kernel=cpu", MOEGEMM_UNSUPPORTED, "w2_config kernel=cpu cannot");
   base.activation = MOEGEMM_ACTIVATION_GPT_OSS;
   REFUSES_DESC(activation_limit = NAN, MOEGEMM_INVALID, "activation_limit is nan");
   REFUSES_DESC(activation_alpha = -1, MOEGEMM_INVALID, "activation_alpha is -1");
@@ -138,6 +150,7 @@ BACKEND_TEST(layer_arguments, of_a_run) {
   REFUSES_RUN(w2.scales = NULL, "w2.scales is NULL");
   REFUSES_RUN(w13.bias = somewhere + 4, "w13.bias is 0x");
   REFUSES_RUN(input_scales = somewhere, "input_scales is set, but");
+  REFUSES_RUN(activation_scale = f->args.topk_weights, "activation_scale is set, but");
   REFUSES_RUN(counts = f->args.expert_map, "counts is set, but a routed layer");
   REFUSES_RUN(first_expert = 1, "first_expert is set, but a layer with an expert_map");
   REFUSES_RUN(expert_map_length = 0, "expert_map_length is 0");

@@ -14,6 +14,10 @@ static bool is_masked(const fixture *f) {
   return f->spec.layout == MOEGEMM_LAYOUT_MASKED;
 }
 
+static bool is_per_tensor(const fixture *f) {
+  return f->spec.format.input_group == MOEGEMM_PER_TENSOR;
+}
+
 /* ---- Buffers ---- */
 
 static buffer *buffer_at(fixture *f, int i) {
@@ -37,35 +41,38 @@ void fixture_download(fixture *f) {
 
 /* ---- Scales ---- */
 
-/* Returns the element at which [0][0][0] lies. */
-static int64_t lay_out_scales(const fixture *f, int32_t slabs, int32_t rows, buffer *b,
-                              moegemm_strides *strides) {
-  const int64_t cols = f->groups;
+/* Returns where [0][0][0] lies on the backend. */
+static const void *lay_out_scales(const fixture *f, moegemm_type type, int64_t slabs, int64_t rows,
+                                  int64_t cols, buffer *b, moegemm_strides *strides) {
   const moegemm_strides orders[SCALE_ORDERS] = {
       [ROW_MAJOR] = {rows * cols, cols, 1},
       [COLUMN_MAJOR] = {rows * cols, 1, rows},
       [PADDED] = {rows * (2 * cols + 1) + 5, 2 * cols + 1, 2},
       [REVERSED] = {-rows * cols, -cols, -1}};
+  const size_t bytes = type_bytes(scale_type(type));
   *strides = orders[f->spec.scales];
-  const int64_t count = slabs * llabs(strides->expert);
-  *b = buffer_create(f->spec.backend, count, sizeof(float));
-  return f->spec.scales == REVERSED ? count - 1 : 0;
+  *b = buffer_create(f->spec.backend, slabs * llabs(strides->expert), bytes);
+  if (!cols)
+    return NULL;
+  return (char *)b->twin + (f->spec.scales == REVERSED ? b->bytes - bytes : 0);
 }
 
-static float *scale_at(const buffer *b, const void *origin, moegemm_strides strides, int32_t slab,
-                       int32_t row, int32_t col) {
-  return (float *)b->host + ((const float *)origin - (const float *)b->twin) +
-         slab * strides.expert + row * strides.row + col * strides.col;
+static void *scale_at(const buffer *b, moegemm_type type, const void *origin,
+                      moegemm_strides strides, int32_t slab, int32_t row, int32_t col) {
+  return (char *)b->host + ((const char *)origin - (const char *)b->twin) +
+         (slab * strides.expert + row * strides.row + col * strides.col) *
+             (int64_t)type_bytes(scale_type(type));
 }
 
-float *fixture_input_scale(const fixture *f, int32_t row, int32_t group) {
-  return scale_at(&f->input_scales, f->args.input_scales, f->args.input_scale_strides,
-                  row / f->spec.rows, row % f->spec.rows, group);
+void *fixture_input_scale(const fixture *f, int32_t row, int32_t group) {
+  row = is_per_tensor(f) ? 0 : row;
+  return scale_at(&f->input_scales, f->spec.format.input_scale_type, f->args.input_scales,
+                  f->args.input_scale_strides, row / f->spec.rows, row % f->spec.rows, group);
 }
 
-float *fixture_weight_scale(const fixture *f, int32_t expert, int32_t block, int32_t group) {
-  return scale_at(&f->weight_scales, f->args.weight_scales, f->args.weight_scale_strides, expert,
-                  block, group);
+void *fixture_weight_scale(const fixture *f, int32_t expert, int32_t block, int32_t group) {
+  return scale_at(&f->weight_scales, f->spec.format.weight_scale_type, f->args.weight_scales,
+                  f->args.weight_scale_strides, expert, block, group);
 }
 
 uint8_t *fixture_input(const fixture *f, int32_t row) {
@@ -114,55 +121,71 @@ void fixture_spoil_unowned_rows(fixture *f) {
   for (int32_t row = 0; row < f->total_rows; row++)
     if (f->owners[row] < 0) {
       memset(fixture_input(f, row), POISON, (size_t)f->spec.k);
-      for (int32_t group = 0; group < f->groups; group++)
-        *fixture_input_scale(f, row, group) = row % 2 ? NAN : INFINITY;
+      for (int32_t group = 0; group < f->groups && !is_per_tensor(f); group++)
+        put_number(fixture_input_scale(f, row, group), scale_type(f->spec.format.input_scale_type),
+                   0, row % 2 ? NAN : INFINITY);
     }
 }
 
 /* ---- Making and running ---- */
 
-/* Mostly the large magnitudes that quantized data has, and never NaN. */
-static void fill_e4m3(uint8_t *values, size_t count, uint64_t *state) {
+/* Any INT8. For E4M3, mostly the large magnitudes that quantized data has, and never NaN. */
+static void fill_values(const fixture *f, uint8_t *values, size_t count, uint64_t *state) {
+  const bool integers = f->spec.format.weight_type == MOEGEMM_TYPE_INT8;
   for (size_t i = 0; i < count; i++) {
     const uint64_t bits = random_bits(state);
     const uint8_t value = (uint8_t)(bits >> 8 & 15 ? bits | 0x60 : bits);
-    values[i] = (value & 0x7F) == 0x7F ? value - 1 : value;
+    values[i] = integers ? (uint8_t)bits : (value & 0x7F) == 0x7F ? value - 1 : value;
   }
 }
 
-static float random_scale(const fixture *f, uint64_t *state) {
-  const int32_t spread = f->spec.scale_spread;
-  return ldexpf((float)random_int(state, 1000, 1999),
-                random_int(state, 0, spread) - spread / 2 - 19);
+static void fill_scale(const fixture *f, void *scale, moegemm_type type, uint64_t *state) {
+  const int32_t spread = f->spec.scale_spread + 2;
+  const double digits = random_int(state, 1000, 1999);
+  put_number(scale, scale_type(type), 0,
+             ldexp(digits, random_int(state, 0, spread) - spread / 2 - 20));
 }
 
-static void fill_operands(fixture *f) {
+static void fill_weights(fixture *f, const moegemm_gemm_info *info, uint64_t *state) {
+  const fixture_spec *spec = &f->spec;
+  if (spec->format.weight_type == MOEGEMM_TYPE_MXFP4) {
+    f->mxfp4 = checkpoint_create(spec->backend, spec->experts, spec->n, spec->k,
+                                 124 - spec->exponent_spread, spec->exponent_spread, state);
+    checkpoint_pack(&f->mxfp4, &f->weights);
+    return;
+  }
+  fill_values(f, f->weights.host, f->weights.bytes, state);
+  for (int32_t group = 0; group < info->weight_scale_cols; group++)
+    for (int32_t e = 0; e < spec->experts; e++)
+      for (int32_t block = 0; block < info->weight_scale_rows; block++)
+        fill_scale(f, fixture_weight_scale(f, e, block, group), spec->format.weight_scale_type,
+                   state);
+}
+
+static void fill_operands(fixture *f, const moegemm_gemm_info *info) {
   uint64_t state = f->spec.seed;
-  fill_e4m3(f->weights.host, f->weights.bytes, &state);
-  for (int32_t group = 0; group < f->groups; group++)
-    for (int32_t e = 0; e < f->spec.experts; e++)
-      for (int32_t block = 0; block < ceil_div(f->spec.n, GROUP); block++)
-        *fixture_weight_scale(f, e, block, group) = random_scale(f, &state);
+  fill_weights(f, info, &state);
   for (int32_t row = 0; row < f->total_rows; row++) {
-    fill_e4m3(fixture_input(f, row), (size_t)f->spec.k, &state);
+    fill_values(f, fixture_input(f, row), (size_t)f->spec.k, &state);
     for (int32_t group = 0; group < f->groups; group++)
-      *fixture_input_scale(f, row, group) = random_scale(f, &state);
+      fill_scale(f, fixture_input_scale(f, row, group), f->spec.format.input_scale_type, &state);
   }
 }
 
 static moegemm_gemm_info make_plan(fixture *f) {
   const fixture_spec *spec = &f->spec;
-  const moegemm_gemm_desc desc = {.struct_size = sizeof desc,
-                                  .experts = spec->experts,
-                                  .n = spec->n,
-                                  .k = spec->k,
-                                  .max_rows = spec->rows,
-                                  .expected_rows = spec->expected_rows,
-                                  .layout = spec->layout,
-                                  .alignment = spec->alignment,
-                                  .output_type = spec->output_type,
-                                  .batch_invariant = spec->batch_invariant,
-                                  .config = spec->config};
+  moegemm_gemm_desc desc = {.struct_size = sizeof desc,
+                            .experts = spec->experts,
+                            .n = spec->n,
+                            .k = spec->k,
+                            .max_rows = spec->rows,
+                            .expected_rows = spec->expected_rows,
+                            .layout = spec->layout,
+                            .alignment = spec->alignment,
+                            .output_type = spec->output_type,
+                            .batch_invariant = spec->batch_invariant,
+                            .config = spec->config};
+  SET_FORMAT(desc, spec->format);
   moegemm_gemm_info info = {.struct_size = sizeof info};
   moegemm_context *context = open_context(spec->backend, spec->sm_limit);
   EXPECT_OK(api()->query_gemm(context, &desc, &info, &error));
@@ -186,15 +209,17 @@ static void make_buffers(fixture *f, const moegemm_gemm_info *info) {
       buffer_create(f->spec.backend, f->total_rows * args->output_row_stride, sizeof(uint16_t));
   f->workspace = buffer_create(f->spec.backend, info->workspace_bytes, 1);
   f->status = buffer_create(f->spec.backend, 1, sizeof(uint32_t));
-  const int64_t input_origin = lay_out_scales(f, f->total_rows / spec->rows, spec->rows,
-                                              &f->input_scales, &args->input_scale_strides);
-  const int64_t weight_origin = lay_out_scales(f, spec->experts, (int32_t)info->weight_scale_rows,
-                                               &f->weight_scales, &args->weight_scale_strides);
+  args->input_scales = lay_out_scales(
+      f, spec->format.input_scale_type, is_per_tensor(f) ? 1 : f->total_rows / spec->rows,
+      is_per_tensor(f) ? 1 : spec->rows, f->groups, &f->input_scales, &args->input_scale_strides);
+  args->weight_scales =
+      lay_out_scales(f, spec->format.weight_scale_type, spec->experts, info->weight_scale_rows,
+                     info->weight_scale_cols, &f->weight_scales, &args->weight_scale_strides);
   args->expert_index = f->index.twin;
   args->input = f->input.twin;
-  args->input_scales = (float *)f->input_scales.twin + input_origin;
+
   args->weights = f->weights.twin;
-  args->weight_scales = (float *)f->weight_scales.twin + weight_origin;
+
   args->output = f->output.twin;
   args->workspace = f->workspace.twin;
   args->device_status = f->status.twin;
@@ -204,12 +229,13 @@ fixture *fixture_create(fixture_spec spec) {
   spec.alignment = spec.alignment ? spec.alignment : 1;
   spec.rows = spec.rows ? spec.rows : rows_needed(&spec) + SPARE_ROWS;
   fixture *f = backend_alloc(MOEGEMM_BACKEND_CPU, sizeof *f);
-  *f = (fixture){.spec = spec, .groups = ceil_div(spec.k, GROUP)};
+  *f = (fixture){.spec = spec};
   f->total_rows = is_masked(f) ? spec.experts * spec.rows : spec.rows;
   f->owners = backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)f->total_rows * sizeof *f->owners);
   const moegemm_gemm_info info = make_plan(f);
+  f->groups = (int32_t)info.input_scale_cols;
   make_buffers(f, &info);
-  fill_operands(f);
+  fill_operands(f, &info);
   fixture_route(f, spec.counts);
   return f;
 }
@@ -217,6 +243,8 @@ fixture *fixture_create(fixture_spec spec) {
 void fixture_destroy(fixture *f) {
   for (int i = 0; i < BUFFERS; i++)
     buffer_destroy(buffer_at(f, i));
+  if (f->mxfp4.experts)
+    checkpoint_destroy(&f->mxfp4);
   EXPECT_OK(api()->destroy_plan(f->plan, &error));
   free(f->owners);
   free(f);

@@ -2,8 +2,7 @@
 #ifndef MG_TESTS_FIXTURE_H
 #define MG_TESTS_FIXTURE_H
 
-#include "tests/support/buffer.h"
-#include "tests/support/formats.h"
+#include "tests/support/weights.h"
 
 #include <stdbool.h>
 
@@ -25,6 +24,8 @@ typedef struct {
   int32_t sm_limit;
   int32_t expected_rows;
   bool batch_invariant;
+  format format;
+  int32_t exponent_spread; /* Of MXFP4 weights. From 12 up, they cannot be folded. */
   const char *config;
   uint64_t seed;
 } fixture_spec;
@@ -34,8 +35,9 @@ typedef struct {
   moegemm_plan *plan;
   moegemm_gemm_args args; /* For the twins. */
   int32_t total_rows;
-  int32_t groups;
-  int32_t *owners; /* Each row's expert, or -1. */
+  int32_t groups;   /* Of input scales. */
+  checkpoint mxfp4; /* What `weights` are packed from, in that format. */
+  int32_t *owners;  /* Each row's expert, or -1. */
   buffer index, input, input_scales, weights, weight_scales, output, workspace, status;
 } fixture;
 
@@ -46,8 +48,8 @@ void fixture_destroy(fixture *f);
 void fixture_route(fixture *f, const int32_t *counts);
 void fixture_spoil_unowned_rows(fixture *f);
 uint8_t *fixture_input(const fixture *f, int32_t row);
-float *fixture_input_scale(const fixture *f, int32_t row, int32_t group);
-float *fixture_weight_scale(const fixture *f, int32_t expert, int32_t block, int32_t group);
+void *fixture_input_scale(const fixture *f, int32_t row, int32_t group);
+void *fixture_weight_scale(const fixture *f, int32_t expert, int32_t block, int32_t group);
 uint16_t *fixture_output(const fixture *f, int32_t row);
 
 /* Upload also poisons the output. Download also checks the guard bands. */

@@ -28,6 +28,8 @@ double output_value(uint16_t bits, moegemm_type type) {
 double round_to(double value, moegemm_type type) {
   if (type == MOEGEMM_TYPE_FP32)
     return (float)value;
+  if (type == MOEGEMM_TYPE_INT8)
+    return nearbyint(value) + 0; /* It has no -0. */
   const int digits = type == MOEGEMM_TYPE_E4M3 ? 4 : type == MOEGEMM_TYPE_BF16 ? 8 : 11;
   const int finest = type == MOEGEMM_TYPE_E4M3 ? -9 : type == MOEGEMM_TYPE_BF16 ? -133 : -24;
   int exponent = 0;
@@ -39,7 +41,8 @@ double round_to(double value, moegemm_type type) {
 size_t type_bytes(moegemm_type type) {
   static const size_t bytes[] = {[MOEGEMM_TYPE_E4M3] = 1,  [MOEGEMM_TYPE_BF16] = 2,
                                  [MOEGEMM_TYPE_FP16] = 2,  [MOEGEMM_TYPE_FP32] = 4,
-                                 [MOEGEMM_TYPE_INT32] = 4, [MOEGEMM_TYPE_INT64] = 8};
+                                 [MOEGEMM_TYPE_INT32] = 4, [MOEGEMM_TYPE_INT64] = 8,
+                                 [MOEGEMM_TYPE_INT8] = 1,  [MOEGEMM_TYPE_E8M0] = 1};
   return bytes[type];
 }
 
@@ -50,6 +53,11 @@ static double value_of(unsigned bits, moegemm_type type) {
 double get_number(const void *array, moegemm_type type, int64_t index) {
   if (type == MOEGEMM_TYPE_FP32)
     return ((const float *)array)[index];
+  if (type == MOEGEMM_TYPE_INT8)
+    return ((const int8_t *)array)[index];
+  if (type == MOEGEMM_TYPE_E8M0)
+    return ((const uint8_t *)array)[index] == 255 ? NAN
+                                                  : ldexp(1, ((const uint8_t *)array)[index] - 127);
   return value_of(type == MOEGEMM_TYPE_E4M3 ? ((const uint8_t *)array)[index]
                                             : ((const uint16_t *)array)[index],
                   type);
@@ -69,20 +77,35 @@ static unsigned bits_of(double value, moegemm_type type) {
 void put_number(void *array, moegemm_type type, int64_t index, double value) {
   if (type == MOEGEMM_TYPE_FP32)
     ((float *)array)[index] = (float)value;
+  else if (type == MOEGEMM_TYPE_INT8)
+    ((int8_t *)array)[index] = (int8_t)nearbyint(value);
+  else if (type == MOEGEMM_TYPE_E8M0)
+    ((uint8_t *)array)[index] = (uint8_t)(isfinite(value) ? 127 + ilogb(value) : 255);
   else if (type == MOEGEMM_TYPE_E4M3)
     ((uint8_t *)array)[index] = (uint8_t)bits_of(value, type);
   else
     ((uint16_t *)array)[index] = (uint16_t)bits_of(value, type);
 }
 
-float quantize_values(double *values, int32_t count, bool power_of_two) {
+double e2m1_value(unsigned nibble) {
+  static const double magnitudes[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  return nibble & 8 ? -magnitudes[nibble & 7] : magnitudes[nibble & 7];
+}
+
+float quantize_values(double *values, int64_t count, moegemm_type type, bool power_of_two,
+                      float given) {
+  const float top = type == MOEGEMM_TYPE_INT8 ? 127 : 448;
   float amax = 1e-4F;
-  for (int32_t i = 0; i < count; i++)
+  for (int64_t i = 0; i < count; i++)
     amax = fmaxf(amax, fabsf((float)values[i]));
-  float scale = amax / 448;
+  float scale = given > 0 ? given : amax / top;
   if (power_of_two)
     scale = (float)exp2(ceil(log2((double)scale)));
-  for (int32_t i = 0; i < count; i++)
-    values[i] = round_to((float)values[i] / scale, MOEGEMM_TYPE_E4M3);
+  for (int64_t i = 0; i < count; i++)
+    values[i] = round_to(fminf(fmaxf((float)values[i] / scale, -top), top), type);
   return scale;
+}
+
+int64_t group_size(int32_t size, int64_t extent) {
+  return size < 0 ? extent : size ? size : GROUP;
 }

@@ -15,11 +15,18 @@ double round_to(double value, moegemm_type type);
 
 size_t type_bytes(moegemm_type type);
 
-/* Elements of an array of any floating-point type. Storing rounds. */
+/* Elements of an array of any floating-point type, E8M0 or INT8. Storing rounds. */
 double get_number(const void *array, moegemm_type type, int64_t index);
 void put_number(void *array, moegemm_type type, int64_t index, double value);
 
-/* Replaces up to GROUP finite values by their E4M3 values, and returns their scale. */
-float quantize_values(double *values, int32_t count, bool power_of_two);
+double e2m1_value(unsigned nibble);
+
+/* Replaces finite values by their E4M3 or INT8 values, and returns their scale: `given`, unless 0.
+ */
+float quantize_values(double *values, int64_t count, moegemm_type type, bool power_of_two,
+                      float given);
+
+/* The elements that a group or block size of the header stands for, on an axis of `extent`. */
+int64_t group_size(int32_t size, int64_t extent);
 
 #endif

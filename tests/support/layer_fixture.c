@@ -17,10 +17,16 @@ static int32_t all_experts(const layer_fixture *f) {
   return FIRST_EXPERT + (int32_t)f->spec.desc.experts + FOREIGN_AFTER;
 }
 
-float *layer_input_scale(const layer_fixture *f, int32_t row, int32_t group) {
+bool layer_is_per_tensor(const layer_fixture *f) {
+  return f->spec.desc.input_group == MOEGEMM_PER_TENSOR;
+}
+
+void *layer_input_scale(const layer_fixture *f, int32_t row, int32_t group) {
   const moegemm_strides *strides = &f->args.input_scale_strides;
-  return (float *)host(f, INPUT_SCALES) + row / f->spec.tokens * strides->expert +
-         row % f->spec.tokens * strides->row + group * strides->col;
+  const int64_t index = row / f->spec.tokens * strides->expert +
+                        row % f->spec.tokens * strides->row + group * strides->col;
+  return (char *)host(f, INPUT_SCALES) +
+         (layer_is_per_tensor(f) ? 0 : (size_t)index * type_bytes(f->spec.desc.input_scale_type));
 }
 
 uint16_t *layer_output(const layer_fixture *f, int32_t row) {
@@ -97,8 +103,9 @@ void layer_spoil_unused(layer_fixture *f) {
     if (used)
       continue;
     memset((char *)host(f, INPUT) + (size_t)row * row_bytes, POISON, row_bytes);
-    for (int32_t group = 0; group < f->info.input_scale_cols; group++)
-      *layer_input_scale(f, row, group) = row % 2 ? NAN : INFINITY;
+    for (int32_t group = 0; group < f->info.input_scale_cols && !layer_is_per_tensor(f); group++)
+      put_number(layer_input_scale(f, row, group), desc->input_scale_type, 0,
+                 row % 2 ? NAN : INFINITY);
   }
 }
 
@@ -112,29 +119,45 @@ static double random_value(uint64_t *state) {
 }
 
 static void fill_input(layer_fixture *f, uint64_t *state) {
-  const moegemm_type type = f->spec.desc.input_type;
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  const bool quantized = desc->input_type == operand_type(desc->weight_type);
+  const double top = desc->weight_type == MOEGEMM_TYPE_INT8 ? 127 : 256;
+  const int32_t group = (int32_t)group_size(desc->input_group, desc->hidden);
   for (int32_t row = 0; row < f->rows; row++) {
     double size = 1;
-    for (int32_t col = 0; col < f->spec.desc.hidden; col++) {
-      if (col % GROUP == 0) {
-        size = random_int(state, 20, 160) / 64.0;
-        *layer_input_scale(f, row, col / GROUP) = (float)(size / 256);
+    for (int32_t col = 0; col < desc->hidden; col++) {
+      if (col % group == 0) {
+        size = layer_is_per_tensor(f) ? 1.3 : random_int(state, 20, 160) / 64.0;
+        put_number(layer_input_scale(f, row, col / group), desc->input_scale_type, 0, size / top);
       }
-      put_number(host(f, INPUT), type, row * f->args.input_row_stride + col,
-                 random_value(state) * (type == MOEGEMM_TYPE_E4M3 ? 256 : size));
+      put_number(host(f, INPUT), desc->input_type, row * f->args.input_row_stride + col,
+                 random_value(state) * (quantized ? top : size));
     }
   }
+  *(float *)host(f, ACTIVATION_SCALE) = (float)(90 / top); /* Some activations saturate. */
 }
 
 /* Outputs come to about `gain` times the inputs. */
-static void fill_weights(const buffer *weights, const buffer *scales, int64_t k, double gain,
+static void fill_weights(layer_fixture *f, int which, int64_t n, int64_t k, double gain,
                          uint64_t *state) {
-  static const uint8_t small_integers[] = {0x00, 0x38, 0x40, 0x44, 0x80, 0xB8, 0xC0, 0xC4};
+  static const uint8_t in_e4m3[] = {0x00, 0x38, 0x40, 0x44, 0x80, 0xB8, 0xC0, 0xC4};
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  const buffer *weights = &f->buffers[which];
+  const buffer *scales = &f->buffers[which + 1];
+  const double scale = gain / sqrt((double)k);
+  if (desc->weight_type == MOEGEMM_TYPE_MXFP4) {
+    checkpoint *c = &f->mxfp4[which == W2];
+    *c = checkpoint_create(f->spec.backend, desc->experts, n, k, 125 + ilogb(scale), 1, state);
+    checkpoint_pack(c, weights);
+    return;
+  }
   for (size_t i = 0; i < weights->bytes; i++)
-    ((uint8_t *)weights->host)[i] = small_integers[random_bits(state) % 8];
-  for (size_t i = 0; i < scales->bytes / sizeof(float); i++)
-    ((float *)scales->host)[i] =
-        (float)(gain * random_int(state, 200, 800) / 1e3 / sqrt((double)k));
+    ((uint8_t *)weights->host)[i] = desc->weight_type == MOEGEMM_TYPE_INT8
+                                        ? (uint8_t)random_int(state, -3, 3)
+                                        : in_e4m3[random_bits(state) % 8];
+  const moegemm_type type = scale_type(desc->weight_scale_type);
+  for (size_t i = 0; i < scales->bytes / type_bytes(type); i++)
+    put_number(scales->host, type, (int64_t)i, scale * random_int(state, 200, 800) / 1e3);
 }
 
 static void fill_numbers(const buffer *b, moegemm_type type, double size, uint64_t *state) {
@@ -146,8 +169,8 @@ static void fill_operands(layer_fixture *f) {
   const moegemm_layer_desc *desc = &f->spec.desc;
   uint64_t state = f->spec.seed;
   /* Gates and ups often pass the limits of the clamps. */
-  fill_weights(&f->buffers[W13], &f->buffers[W13_SCALES], desc->hidden, 8, &state);
-  fill_weights(&f->buffers[W2], &f->buffers[W2_SCALES], desc->intermediate, 0.1, &state);
+  fill_weights(f, W13, 2 * desc->intermediate, desc->hidden, 8, &state);
+  fill_weights(f, W2, desc->hidden, desc->intermediate, 0.1, &state);
   fill_numbers(&f->buffers[W13_BIAS], desc->bias_type, 3, &state);
   fill_numbers(&f->buffers[W2_BIAS], desc->bias_type, 2, &state);
   fill_input(f, &state);
@@ -168,10 +191,10 @@ static moegemm_expert_weights add_weights(layer_fixture *f, int which,
   const int64_t experts = f->spec.desc.experts;
   const void *bias =
       add_buffer(f, which + 2, f->spec.biases ? experts * n : 0, f->spec.desc.bias_type);
-  return (moegemm_expert_weights){
-      add_buffer(f, which, experts * info->bytes, MOEGEMM_TYPE_E4M3),
-      add_buffer(f, which + 1, experts * info->scale_rows * info->scale_cols, MOEGEMM_TYPE_FP32),
-      f->spec.biases ? bias : NULL};
+  const void *scales = add_buffer(f, which + 1, experts * info->scale_rows * info->scale_cols,
+                                  scale_type(f->spec.desc.weight_scale_type));
+  return (moegemm_expert_weights){add_buffer(f, which, experts * info->bytes, MOEGEMM_TYPE_E4M3),
+                                  info->scale_rows ? scales : NULL, f->spec.biases ? bias : NULL};
 }
 
 static void add_routing(layer_fixture *f) {
@@ -195,13 +218,16 @@ static void add_operands(layer_fixture *f) {
   moegemm_layer_args *args = &f->args;
   const int64_t stride = desc->hidden + spec->row_padding;
   const int64_t groups = f->info.input_scale_cols;
-  const void *scales = add_buffer(f, INPUT_SCALES, f->rows * groups, MOEGEMM_TYPE_FP32);
+  const void *scales = add_buffer(f, INPUT_SCALES, f->rows * groups, desc->input_scale_type);
+  const float *activation_scale = add_buffer(f, ACTIVATION_SCALE, 1, MOEGEMM_TYPE_FP32);
   const void *addend =
       add_buffer(f, ADDEND, spec->addend ? f->rows * stride : 0, desc->output_type);
   args->struct_size = sizeof *args;
   args->tokens = spec->tokens;
   args->input = add_buffer(f, INPUT, f->rows * stride, desc->input_type);
-  args->input_scales = desc->input_type == MOEGEMM_TYPE_E4M3 ? scales : NULL;
+  args->input_scales =
+      layer_is_per_tensor(f) || desc->input_type == operand_type(desc->weight_type) ? scales : NULL;
+  args->activation_scale = layer_is_per_tensor(f) ? activation_scale : NULL;
   args->output = add_buffer(f, OUTPUT, f->rows * stride, desc->output_type);
   args->addend = spec->addend ? addend : NULL;
   args->input_row_stride = args->output_row_stride = args->addend_row_stride = stride;
@@ -248,6 +274,7 @@ layer_fixture *layer_create(layer_spec spec) {
   fill_in(&desc->input_type, MOEGEMM_TYPE_BF16);
   fill_in(&desc->output_type,
           desc->input_type == MOEGEMM_TYPE_FP16 ? MOEGEMM_TYPE_FP16 : MOEGEMM_TYPE_BF16);
+  fill_in(&desc->input_scale_type, MOEGEMM_TYPE_FP32);
   fill_in(&desc->id_type, MOEGEMM_TYPE_INT32);
   fill_in(&desc->router_weight_type, MOEGEMM_TYPE_FP32);
   fill_in(&desc->bias_type, desc->output_type);
@@ -266,6 +293,8 @@ layer_fixture *layer_create(layer_spec spec) {
 void layer_destroy(layer_fixture *f) {
   for (int i = 0; i < LAYER_BUFFERS; i++)
     buffer_destroy(&f->buffers[i]);
+  for (int i = 0; i < 2 && f->mxfp4[i].experts; i++)
+    checkpoint_destroy(&f->mxfp4[i]);
   EXPECT_OK(api()->destroy_layer_plan(f->plan, &error));
   free(f->experts);
   free(f);

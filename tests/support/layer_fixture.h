@@ -3,8 +3,7 @@
 #ifndef MG_TESTS_LAYER_FIXTURE_H
 #define MG_TESTS_LAYER_FIXTURE_H
 
-#include "tests/support/buffer.h"
-#include "tests/support/formats.h"
+#include "tests/support/weights.h"
 
 typedef enum { ALL_LOCAL, BY_RANGE, BY_MAP } expert_share;
 
@@ -25,6 +24,7 @@ typedef struct {
 enum {
   INPUT,
   INPUT_SCALES,
+  ACTIVATION_SCALE,
   W13,
   W13_SCALES,
   W13_BIAS,
@@ -51,7 +51,10 @@ typedef struct {
   int32_t slots;           /* Of each row: top_k, or 1 if masked. */
   int32_t *experts;        /* Each slot's local expert, or -1. */
   buffer buffers[LAYER_BUFFERS];
+  checkpoint mxfp4[2]; /* What w13 and w2 are packed from, in that format. */
 } layer_fixture;
+
+bool layer_is_per_tensor(const layer_fixture *f);
 
 layer_fixture *layer_create(layer_spec spec);
 void layer_destroy(layer_fixture *f);
@@ -64,7 +67,7 @@ void layer_replan(layer_fixture *f, moegemm_choice fuse, moegemm_choice gather,
 void layer_draw_routing(layer_fixture *f, uint64_t seed);
 void layer_set_id(layer_fixture *f, int32_t slot, int64_t id, int32_t local_expert);
 void layer_spoil_unused(layer_fixture *f); /* Rows without an expert, and skipped slots' weights. */
-float *layer_input_scale(const layer_fixture *f, int32_t row, int32_t group);
+void *layer_input_scale(const layer_fixture *f, int32_t row, int32_t group);
 uint16_t *layer_output(const layer_fixture *f, int32_t row);
 
 /* Upload also poisons the output. Download also checks the guard bands. */

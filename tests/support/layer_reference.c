@@ -11,7 +11,8 @@ static const double row_tolerance = 5e-2;
 
 typedef struct {
   const layer_fixture *f;
-  double e4m3[256];
+  double *w13;
+  double *w2;
   double *input;
   double *gate_up;
   double *activations;
@@ -23,11 +24,15 @@ static double number(const layer_fixture *f, int which, moegemm_type type, int64
   return f->buffers[which].bytes ? get_number(f->buffers[which].host, type, index) : 0;
 }
 
-/* Leaves the values that the quantized ones stand for. */
-static void pass_through_e4m3(const layer_fixture *f, double *values, int64_t count) {
-  for (int64_t first = 0; first < count; first += GROUP) {
-    const int32_t length = (int32_t)(count - first < GROUP ? count - first : GROUP);
-    const float scale = quantize_values(values + first, length, f->spec.desc.scale_rounding);
+/* Leaves the values that the quantized ones stand for. `given` holds the scale if per tensor. */
+static void quantize_row(const layer_fixture *f, double *values, int64_t count, int given) {
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  const int64_t group = group_size(desc->input_group, count);
+  for (int64_t first = 0; first < count; first += group) {
+    const int64_t length = count - first < group ? count - first : group;
+    const float scale = quantize_values(
+        values + first, length, operand_type(desc->weight_type), desc->scale_rounding,
+        layer_is_per_tensor(f) ? *(float *)f->buffers[given].host : 0);
     for (int32_t i = 0; i < length; i++)
       values[first + i] *= scale;
   }
@@ -36,24 +41,44 @@ static void pass_through_e4m3(const layer_fixture *f, double *values, int64_t co
 static void read_input(const reference *r, int32_t row) {
   const layer_fixture *f = r->f;
   const moegemm_layer_desc *desc = &f->spec.desc;
-  const bool quantized = desc->input_type == MOEGEMM_TYPE_E4M3;
+  const bool quantized = desc->input_type == operand_type(desc->weight_type);
+  const int32_t group = (int32_t)group_size(desc->input_group, desc->hidden);
   for (int32_t col = 0; col < desc->hidden; col++)
-    r->input[col] = number(f, INPUT, desc->input_type, row * f->args.input_row_stride + col) *
-                    (quantized ? *layer_input_scale(f, row, col / GROUP) : 1);
+    r->input[col] =
+        number(f, INPUT, desc->input_type, row * f->args.input_row_stride + col) *
+        (quantized ? get_number(layer_input_scale(f, row, col / group), desc->input_scale_type, 0)
+                   : 1);
   if (!quantized)
-    pass_through_e4m3(f, r->input, desc->hidden);
+    quantize_row(f, r->input, desc->hidden, INPUT_SCALES);
 }
 
-static void multiply(const reference *r, int which, int32_t expert, const double *from, int64_t k,
+/* All experts' weights, with their scales. The caller frees them. */
+static double *dequantize(const layer_fixture *f, int which, int64_t n, int64_t k) {
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  const moegemm_weight_info *info = which == W13 ? &f->info.w13 : &f->info.w2;
+  const int64_t block_n = group_size(desc->weight_block_n, n);
+  const int64_t block_k = group_size(desc->weight_block_k, k);
+  double *values =
+      backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)(desc->experts * n * k) * sizeof(double));
+  for (int64_t row = 0; row < desc->experts * n; row++) {
+    const int64_t first_scale = (row / n * info->scale_rows + row % n / block_n) * info->scale_cols;
+    if (desc->weight_type == MOEGEMM_TYPE_MXFP4)
+      checkpoint_read_row(&f->mxfp4[which == W2], row, values + row * k);
+    else
+      for (int64_t i = 0; i < k; i++)
+        values[row * k + i] =
+            number(f, which, operand_type(desc->weight_type), row * k + i) *
+            number(f, which + 1, scale_type(desc->weight_scale_type), first_scale + i / block_k);
+  }
+  return values;
+}
+
+static void multiply(const double *weights, int32_t expert, const double *from, int64_t k,
                      double *to, int64_t n, moegemm_type type) {
-  const moegemm_weight_info *info = which == W13 ? &r->f->info.w13 : &r->f->info.w2;
   for (int64_t col = 0; col < n; col++) {
-    const uint8_t *weights = (uint8_t *)r->f->buffers[which].host + (expert * n + col) * k;
-    const float *scales = (float *)r->f->buffers[which + 1].host +
-                          (expert * info->scale_rows + col / GROUP) * info->scale_cols;
     double sum = 0;
     for (int64_t i = 0; i < k; i++)
-      sum += from[i] * r->e4m3[weights[i]] * scales[i / GROUP];
+      sum += from[i] * weights[(expert * n + col) * k + i];
     to[col] = round_to(sum, type);
   }
 }
@@ -75,15 +100,15 @@ static void add_expert(const reference *r, int32_t expert, double weight) {
   const int64_t width = desc->intermediate;
   const bool before = desc->weighting == MOEGEMM_WEIGHT_BEFORE_W2;
   const bool alternating = desc->gate_order == MOEGEMM_GATE_ALTERNATING;
-  multiply(r, W13, expert, r->input, hidden, r->gate_up, 2 * width, MOEGEMM_TYPE_BF16);
+  multiply(r->w13, expert, r->input, hidden, r->gate_up, 2 * width, MOEGEMM_TYPE_BF16);
   for (int64_t col = 0; col < 2 * width; col++)
     r->gate_up[col] += number(f, W13_BIAS, desc->bias_type, 2 * width * expert + col);
   for (int64_t i = 0; i < width; i++)
     r->activations[i] = activate(desc, r->gate_up[alternating ? 2 * i : i],
                                  r->gate_up[alternating ? 2 * i + 1 : width + i]) *
                         (before ? weight : 1);
-  pass_through_e4m3(f, r->activations, width);
-  multiply(r, W2, expert, r->activations, width, r->products, hidden, desc->output_type);
+  quantize_row(f, r->activations, width, ACTIVATION_SCALE);
+  multiply(r->w2, expert, r->activations, width, r->products, hidden, desc->output_type);
   for (int64_t col = 0; col < hidden; col++)
     r->sum[col] += (before ? 1 : weight) * r->products[col] +
                    weight * number(f, W2_BIAS, desc->bias_type, expert * hidden + col);
@@ -146,8 +171,8 @@ void layer_check(const layer_fixture *f) {
                  .sum = memory + 2 * hidden,
                  .activations = memory + 3 * hidden,
                  .gate_up = memory + 3 * hidden + width};
-  for (int bits = 0; bits < 256; bits++)
-    r.e4m3[bits] = e4m3_value((uint8_t)bits);
+  r.w13 = dequantize(f, W13, 2 * width, hidden);
+  r.w2 = dequantize(f, W2, hidden, width);
   misfit whole = {0, 0};
   for (int32_t row = 0; row < f->rows; row++) {
     const misfit m = check_row(&r, row);
@@ -156,4 +181,6 @@ void layer_check(const layer_fixture *f) {
   }
   require_close(f, whole, whole_tolerance, -1);
   free(memory);
+  free(r.w13);
+  free(r.w2);
 }

@@ -2,6 +2,7 @@
 #include "tests/support/fixture.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* Tensor cores align the products of a group to the largest, and drop their low bits. */
 static const double tensor_core_error = 0x1p-11;
@@ -11,20 +12,50 @@ typedef struct {
   double magnitude; /* The sum of the terms' absolute values. */
 } exact_sum;
 
-static exact_sum multiply(const fixture *f, const double *e4m3, int32_t row, int32_t col) {
-  const int32_t expert = f->owners[row];
-  const int32_t k = f->spec.k;
-  const uint8_t *input = fixture_input(f, row);
-  const uint8_t *weights = (uint8_t *)f->weights.host + ((int64_t)expert * f->spec.n + col) * k;
-  exact_sum sum = {0, 0};
-  for (int32_t group = 0; group < f->groups; group++) {
-    const double scale = (double)*fixture_input_scale(f, row, group) *
-                         *fixture_weight_scale(f, expert, col / GROUP, group);
-    for (int32_t i = group * GROUP; i < (group + 1) * GROUP && i < k; i++) {
-      const double term = e4m3[input[i]] * e4m3[weights[i]] * scale;
-      sum.value += term;
-      sum.magnitude += fabs(term);
+/* The operands with their scales: one row of the input, and all weights of one expert. */
+typedef struct {
+  double values[256];
+  double *input;
+  double *weights;
+  int32_t expert;
+} operands;
+
+static void read_weights(const fixture *f, operands *of, int32_t expert) {
+  const fixture_spec *spec = &f->spec;
+  const int32_t block_n = (int32_t)group_size(spec->format.weight_block_n, spec->n);
+  const int32_t block_k = (int32_t)group_size(spec->format.weight_block_k, spec->k);
+  for (int32_t col = 0; col < spec->n; col++) {
+    const int64_t row = (int64_t)expert * spec->n + col;
+    double *to = of->weights + (int64_t)col * spec->k;
+    if (f->mxfp4.experts) {
+      checkpoint_read_row(&f->mxfp4, row, to);
+      continue;
     }
+    for (int32_t i = 0; i < spec->k; i++)
+      to[i] = of->values[((uint8_t *)f->weights.host)[row * spec->k + i]] *
+              get_number(fixture_weight_scale(f, expert, col / block_n, i / block_k),
+                         scale_type(spec->format.weight_scale_type), 0);
+  }
+  of->expert = expert;
+}
+
+static void read_operands(const fixture *f, operands *of, int32_t row) {
+  const fixture_spec *spec = &f->spec;
+  const int32_t group = (int32_t)group_size(spec->format.input_group, spec->k);
+  for (int32_t i = 0; i < spec->k; i++)
+    of->input[i] = of->values[fixture_input(f, row)[i]] *
+                   get_number(fixture_input_scale(f, row, i / group),
+                              scale_type(spec->format.input_scale_type), 0);
+  if (of->expert != f->owners[row])
+    read_weights(f, of, f->owners[row]);
+}
+
+static exact_sum multiply(const fixture *f, const operands *of, int32_t col) {
+  const double *weights = of->weights + (int64_t)col * f->spec.k;
+  exact_sum sum = {0, 0};
+  for (int32_t i = 0; i < f->spec.k; i++) {
+    sum.value += of->input[i] * weights[i];
+    sum.magnitude += fabs(of->input[i] * weights[i]);
   }
   return sum;
 }
@@ -36,12 +67,14 @@ static double tolerance(const fixture *f, exact_sum sum) {
   return rounding + adding * sum.magnitude;
 }
 
-static void check_row(const fixture *f, const double *e4m3, int32_t row) {
+static void check_row(const fixture *f, operands *of, int32_t row) {
   const fixture_spec *spec = &f->spec;
+  if (f->owners[row] >= 0)
+    read_operands(f, of, row);
   const uint16_t *output = fixture_output(f, row);
   for (int32_t col = 0; col < f->args.output_row_stride; col++) {
     const bool owned = f->owners[row] >= 0 && col < spec->n;
-    const exact_sum sum = owned ? multiply(f, e4m3, row, col) : (exact_sum){NAN, 0};
+    const exact_sum sum = owned ? multiply(f, of, col) : (exact_sum){NAN, 0};
     const double got = output_value(output[col], spec->output_type);
     const bool right = owned ? fabs(got - sum.value) <= tolerance(f, sum) : output[col] == 0xFFFF;
     if (!right)
@@ -54,10 +87,15 @@ static void check_row(const fixture *f, const double *e4m3, int32_t row) {
 }
 
 void fixture_check(const fixture *f) {
-  double e4m3[256];
+  operands of = {.expert = -1};
+  of.input = backend_alloc(MOEGEMM_BACKEND_CPU,
+                           ((size_t)f->spec.n + 1) * (size_t)f->spec.k * sizeof(double));
+  of.weights = of.input + f->spec.k;
   for (int bits = 0; bits < 256; bits++)
-    e4m3[bits] = e4m3_value((uint8_t)bits);
+    of.values[bits] =
+        get_number(&(uint8_t){(uint8_t)bits}, operand_type(f->spec.format.weight_type), 0);
   for (int32_t row = 0; row < f->total_rows; row++)
-    check_row(f, e4m3, row);
+    check_row(f, &of, row);
+  free(of.input);
   cr_assert_eq(*(uint32_t *)f->status.host, 0);
 }

@@ -1,0 +1,44 @@
+// Packs and unpacks MXFP4 weights.
+#include "kernels/cuda/threads.cuh"
+#include "kernels/simt/entries.h"
+#include "scales/mxfp4_packing.h"
+
+constexpr int THREADS = MG_SHELF_ROWS * MG_CHUNK_GROUPS; // One for each group of a chunk.
+constexpr int CTAS = 4;
+
+static MG_DEVICE void pack_shelf(const mg_packing &job, int32_t expert, int32_t first_row) {
+  const int32_t row = first_row + (int32_t)(threadIdx.x / MG_CHUNK_GROUPS);
+  const int32_t first_group = (int32_t)(threadIdx.x % MG_CHUNK_GROUPS);
+  const int32_t groups = mg_row_groups(&job);
+  mg_spread spread = mg_no_spread();
+  for (int32_t group = first_group; group < groups; group += MG_CHUNK_GROUPS)
+    spread = mg_join_spreads(spread, mg_group_spread(&job, expert, row, group));
+  for (int distance = 1; distance < MG_CHUNK_GROUPS; distance *= 2)
+    spread = mg_join_spreads(spread, {__shfl_xor_sync(ALL_LANES, spread.least, distance),
+                                      __shfl_xor_sync(ALL_LANES, spread.most, distance)});
+  const bool wide = __syncthreads_or(mg_is_wide(spread));
+  for (int32_t group = first_group; group < mg_round_up(groups, MG_CHUNK_GROUPS);
+       group += MG_CHUNK_GROUPS)
+    mg_pack_group(&job, expert, row, group, mg_row_scale(spread, wide), wide);
+}
+
+static __global__ __launch_bounds__(THREADS) void pack(const __grid_constant__ mg_packing job) {
+  const int32_t shelves = mg_ceil_div(job.n, MG_SHELF_ROWS);
+  for (int32_t i = (int32_t)blockIdx.x; i < job.experts * shelves; i += (int32_t)gridDim.x)
+    pack_shelf(job, i / shelves, i % shelves * MG_SHELF_ROWS);
+}
+
+static __global__ __launch_bounds__(THREADS) void unpack(const __grid_constant__ mg_packing job) {
+  const int64_t groups = mg_group_number(&job, job.experts, 0, 0);
+  const int64_t threads = (int64_t)gridDim.x * THREADS;
+  bool foreign = false;
+  for (int64_t number = (int64_t)blockIdx.x * THREADS + threadIdx.x; number < groups;
+       number += threads)
+    foreign |= !mg_unpack_group(&job, number);
+  if (foreign && job.status)
+    atomicOr(job.status, MG_STATUS_NOT_PACKED);
+}
+
+mg_simt_entry mg_packing_entry(bool unpacks) {
+  return {(const void *)(unpacks ? unpack : pack), THREADS, CTAS, 0};
+}

@@ -1,0 +1,175 @@
+// The consumers' loop over k for MXFP4. Each thread decodes its part of the weights to E4M3 in
+// registers, which are wgmma's operand A. See scales/mxfp4.h for the layout.
+#ifndef MG_KERNELS_SM90_MXFP4_MAINLOOP_CUH
+#define MG_KERNELS_SM90_MXFP4_MAINLOOP_CUH
+
+#include "kernels/sm90/mainloop.cuh"
+
+// A thread's operand A for each group of a step: its first row's first four values, its second
+// row's, and then their second four.
+struct Fragments {
+  uint32_t of[MG_CHUNK_GROUPS][4];
+};
+
+// Decodes one row's word of a group into `fragment`.
+MG_DEVICE void decode_word(uint32_t word, uint32_t exponent, uint32_t *fragment) {
+  constexpr uint32_t MAGNITUDES = 0x77777777;
+  constexpr uint32_t SIGNS = 0x80808080;
+  const mg_fold_table table = mg_fold_exponent(exponent);
+  fragment[0] = select_bytes(table.low, table.high, word & MAGNITUDES) | (word & SIGNS);
+  fragment[2] =
+      select_bytes(table.low, table.high, (word & MAGNITUDES) >> 16) | (word << 4 & SIGNS);
+}
+
+// One thread's view of the current step.
+template <class K, int HEIGHT>
+struct Mxfp4Step {
+  static constexpr int VALUES = Bands<K, HEIGHT>::VALUES;
+  static constexpr uint32_t BYTES = mg_stage_bytes(K::WEIGHT_BYTES, HEIGHT);
+  uint32_t at; // In the ring.
+  uint32_t slot;
+  uint32_t chunk;
+  uint32_t tokens; // For descriptors.
+  uint32_t scales;
+
+  // Waits for the step, and moves the pipeline past it.
+  MG_DEVICE Mxfp4Step(Pipeline<K> &pipe, uint32_t group)
+      : at(pipe.place(BYTES)), slot(pipe.step.slot),
+        chunk(pipe.ring + at + group * sizeof(mg_mxfp4_chunk)),
+        tokens(descriptor_units(pipe.ring) + (at + K::TOKENS_AT) / DESCRIPTOR_UNIT_BYTES),
+        scales(pipe.scales(pipe.scale_slot)) {
+    barrier_wait(pipe.full(slot), pipe.step.phase);
+    pipe.next_step(at + BYTES);
+    pipe.next_scales(1);
+  }
+
+  MG_DEVICE const mg_mxfp4_chunk &weights() const {
+    return *(const mg_mxfp4_chunk *)__cvta_shared_to_generic(chunk);
+  }
+
+  MG_DEVICE void decode(uint32_t thread, Fragments &fragments) const {
+    const uint2 both = *(const uint2 *)weights().exponents[thread / 4];
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      const uint4 four = *(const uint4 *)weights().words[half][thread];
+      const uint32_t words[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+      for (int group = 0; group < MG_CHUNK_GROUPS; group++)
+        decode_word(words[group], __byte_perm(half ? both.y : both.x, 0, 0x4440 + group),
+                    fragments.of[group] + half);
+    }
+  }
+
+  MG_DEVICE uint64_t tokens_of(uint32_t group) const {
+    return matrix_descriptor(tokens + group * MG_MXFP4_GROUP / DESCRIPTOR_UNIT_BYTES);
+  }
+
+  // Those of the thread's tokens among 16, from token 16 * `i` on.
+  MG_DEVICE float4 input_scales(uint32_t thread, int i) const {
+    return load_float4(scales + (16 * i + thread % 4 * 4) * sizeof(float));
+  }
+};
+
+// Which of input_scales(thread, i / 8) belongs to value `i`.
+MG_DEVICE float scale_of_value(float4 four, int i) {
+  return i % 8 < 4 ? (i % 2 ? four.y : four.x) : (i % 2 ? four.w : four.z);
+}
+
+// Multiplies `step`, whose weights are in `now`. Meanwhile, unless that was the last, it makes
+// `step` the next one and decodes that into `next`.
+template <class K, int HEIGHT>
+MG_DEVICE void multiply_folded(Pipeline<K> &pipe, uint32_t group, uint32_t thread,
+                               Mxfp4Step<K, HEIGHT> &step, bool last, Fragments &now,
+                               Fragments &next, float *sums) {
+  constexpr int VALUES = Mxfp4Step<K, HEIGHT>::VALUES;
+  constexpr int FOURS = mg_ceil_div(VALUES, 8);
+  constexpr int AHEAD = mg_min(FOURS, K::REGISTERS > 128 ? 4 : 2); // Of them, which registers hold.
+  const Mxfp4Step<K, HEIGHT> current = step;
+  float values[VALUES];
+  pin_registers<4 * MG_CHUNK_GROUPS>(now.of[0]);
+  wgmma_fence();
+#pragma unroll
+  for (int i = 0; i < MG_CHUNK_GROUPS; i++)
+    wgmma(values, now.of[i], current.tokens_of(i), i > 0);
+  wgmma_commit();
+  if (last) {
+    next = {}; // Left as it was, it would hold on to its registers.
+  } else {
+    step = Mxfp4Step<K, HEIGHT>(pipe, group);
+    step.decode(thread, next);
+  }
+  float4 scales[FOURS];
+#pragma unroll
+  for (int i = 0; i < AHEAD; i++)
+    scales[i] = current.input_scales(thread, i);
+  wgmma_wait<0>();
+  pin_registers<VALUES>(values);
+  pin_registers<4 * MG_CHUNK_GROUPS>(now.of[0]);
+#pragma unroll
+  for (int i = 0; i < VALUES; i++) {
+    if (i % 8 == 0 && i / 8 + AHEAD < FOURS)
+      scales[i / 8 + AHEAD] = current.input_scales(thread, i / 8 + AHEAD);
+    sums[i] = fmaf(values[i], scale_of_value(scales[i / 8], i), sums[i]);
+  }
+  pin_registers<VALUES>(sums);
+  release_step(pipe, thread % 32, current.slot);
+}
+
+// The exact way for a wide shelf: each group has a wgmma and a promotion of its own.
+template <class K, int HEIGHT>
+MG_DEVICE void multiply_wide(const Pipeline<K> &pipe, uint32_t thread,
+                             const Mxfp4Step<K, HEIGHT> &step, float *sums) {
+  constexpr int VALUES = Mxfp4Step<K, HEIGHT>::VALUES;
+#pragma unroll 1
+  for (uint32_t group = 0; group < MG_CHUNK_GROUPS; group++) {
+    uint32_t fragment[4];
+    float weight_scales[2];
+    float values[VALUES];
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      decode_word(step.weights().words[half][thread][group], MG_E8M0_ONE, fragment + half);
+      weight_scales[half] = mg_e8m0_value(step.weights().exponents[thread / 4][half][group]);
+    }
+    pin_registers<4>(fragment);
+    wgmma_fence();
+    wgmma(values, fragment, step.tokens_of(group), 0);
+    wgmma_commit();
+    wgmma_wait<0>();
+    pin_registers<VALUES>(values);
+    float4 scales = {};
+#pragma unroll
+    for (int i = 0; i < VALUES; i++) {
+      scales = i % 8 ? scales : step.input_scales(thread, i / 8);
+      sums[i] = fmaf(values[i] * scale_of_value(scales, i), weight_scales[i / 2 % 2], sums[i]);
+    }
+  }
+  release_step(pipe, thread % 32, step.slot);
+}
+
+template <class K, int HEIGHT>
+MG_DEVICE void multiply_mxfp4_steps(Pipeline<K> &pipe, uint32_t group, int32_t steps, float *sums) {
+  const uint32_t thread = thread_id_here() % MG_GROUP_THREADS;
+  Mxfp4Step<K, HEIGHT> step(pipe, group);
+  if (warp_uniform(step.weights().wide)) {
+#pragma unroll 1
+    for (;; step = Mxfp4Step<K, HEIGHT>(pipe, group)) {
+      multiply_wide(pipe, thread, step, sums);
+      if (--steps == 0)
+        return;
+    }
+  }
+  Fragments even;
+  Fragments odd;
+  step.decode(thread, even);
+#pragma unroll 1
+  for (;; steps -= 2) {
+    multiply_folded(pipe, group, thread, step, steps == 1, even, odd, sums);
+    if (steps == 1)
+      return;
+    multiply_folded(pipe, group, thread, step, steps == 2, odd, even, sums);
+    if (steps == 2)
+      return;
+  }
+}
+
+#endif

@@ -1,0 +1,155 @@
+/* Packed MXFP4 weights. */
+#include "scales/mxfp4.h"
+#include "tests/support/weights.h"
+
+#include <stdlib.h>
+
+static int64_t packed_bytes(int64_t n, int64_t k) {
+  moegemm_context *context = open_context(MOEGEMM_BACKEND_CPU, 0);
+  const moegemm_gemm_desc desc = {sizeof desc, 1, n, k, .weight_type = MOEGEMM_TYPE_MXFP4};
+  moegemm_gemm_info info = {.struct_size = sizeof info};
+  EXPECT_OK(api()->query_gemm(context, &desc, &info, &error));
+  cr_assert(info.weight_layout == MOEGEMM_WEIGHTS_MXFP4_V1 && info.weight_scale_rows == 0);
+  api()->destroy_context(context, NULL);
+  return info.weight_bytes;
+}
+
+static buffer pack(const checkpoint *c) {
+  const buffer packed =
+      buffer_create(c->values.backend, c->experts, (size_t)packed_bytes(c->n, c->k));
+  checkpoint_pack(c, &packed);
+  return packed;
+}
+
+/* Into `c`. Returns the device's status. */
+static uint32_t unpack(const checkpoint *c, const buffer *packed) {
+  moegemm_context *context = open_context(packed->backend, 3);
+  buffer status = buffer_create(packed->backend, 1, sizeof(uint32_t));
+  moegemm_pack_args args = checkpoint_pack_args(c, packed);
+  args.device_status = status.twin;
+  const buffer *written[] = {&c->values, &c->scales, &status};
+  for (int i = 0; i < 3; i++) {
+    memset(written[i]->host, 0, written[i]->bytes);
+    buffer_upload(written[i]);
+  }
+  buffer_upload(packed);
+  EXPECT_OK(api()->unpack_weights(context, &args, &error));
+  for (int i = 0; i < 3; i++)
+    buffer_download(written[i]);
+  const uint32_t bits = *(uint32_t *)status.host;
+  buffer_destroy(&status);
+  api()->destroy_context(context, NULL);
+  return bits;
+}
+
+BACKEND_TEST(packing, unpacking_gives_back_every_byte) {
+  static const int ranges[][2] = {{120, 4}, {0, 11}, {243, 11}, {100, 12}, {0, 255}};
+  for (uint64_t seed = 0; seed < 15; seed++) {
+    uint64_t state = seed;
+    const int *range = ranges[seed % 5];
+    checkpoint c = checkpoint_create(backend, 3, 1 + 13 * (int64_t)seed, 32 + 32 * (int64_t)seed,
+                                     range[0], range[1], &state);
+    void *values = buffer_copy(&c.values);
+    void *scales = buffer_copy(&c.scales);
+    buffer packed = pack(&c);
+    cr_assert_eq(unpack(&c, &packed), 0);
+    cr_assert_arr_eq(c.values.host, values, c.values.bytes);
+    cr_assert_arr_eq(c.scales.host, scales, c.scales.bytes);
+    memset(packed.host, 0, packed.bytes);
+    cr_assert_eq(unpack(&c, &packed), MOEGEMM_DEVICE_NOT_PACKED);
+    free(values);
+    free(scales);
+    buffer_destroy(&packed);
+    checkpoint_destroy(&c);
+  }
+}
+
+/* Users store these bytes. The hash was taken from version 1, and must never change. */
+BACKEND_TEST(packing, version_1_has_the_same_bytes_everywhere) {
+  uint64_t state = 1;
+  uint64_t hash = 0xCBF29CE484222325; /* FNV-1a. */
+  for (int spread = 5; spread <= 50; spread *= 10) {
+    checkpoint c = checkpoint_create(backend, 2, 100, 352, 110, spread, &state);
+    buffer packed = pack(&c);
+    for (size_t i = 0; i < packed.bytes; i++)
+      hash = (hash ^ ((uint8_t *)packed.host)[i]) * 0x100000001B3;
+    buffer_destroy(&packed);
+    checkpoint_destroy(&c);
+  }
+  cr_assert_eq(hash, 0x1F64431A09598565, "0x%016llX", (unsigned long long)hash);
+}
+
+BACKEND_TEST(packing, one_expert_packs_alone_to_the_same_bytes) {
+  uint64_t state = 2;
+  checkpoint c = checkpoint_create(backend, 3, 80, 96, 110, 12, &state);
+  buffer all = pack(&c);
+  const size_t bytes = all.bytes / 3;
+  memmove(c.values.host, (char *)c.values.host + c.values.bytes / 3 * 2, c.values.bytes / 3);
+  memmove(c.scales.host, (char *)c.scales.host + c.scales.bytes / 3 * 2, c.scales.bytes / 3);
+  c.experts = 1;
+  buffer last = pack(&c);
+  cr_assert_arr_eq(last.host, (char *)all.host + 2 * bytes, bytes);
+  buffer_destroy(&all);
+  buffer_destroy(&last);
+  checkpoint_destroy(&c);
+}
+
+static bool is_wide(const checkpoint *c, int32_t shelf) {
+  buffer packed = pack(c);
+  const bool wide =
+      ((mg_mxfp4_chunk *)((char *)packed.host + mg_chunk_offset((int32_t)c->k, shelf, 1)))->wide;
+  buffer_destroy(&packed);
+  return wide;
+}
+
+/* A checkpoint has groups of zeros, with any exponent. */
+BACKEND_TEST(packing, only_a_shelf_that_spreads_over_13_exponents_is_wide) {
+  uint64_t state = 3;
+  checkpoint c = checkpoint_create(backend, 1, 128, 4096, 110, 11, &state);
+  cr_assert(!is_wide(&c, 0) && !is_wide(&c, 1));
+  const size_t group = (size_t)100 * 128;
+  ((uint8_t *)c.values.host)[group * 16] = 1;
+  ((uint8_t *)c.scales.host)[group] = 109;
+  cr_assert(!is_wide(&c, 0) && is_wide(&c, 1));
+  checkpoint_destroy(&c);
+}
+
+Test(cpu_packing, weights_take_under_4_3_bits) {
+  cr_assert_lt(8.0 * (double)packed_bytes(6144, 7168), 4.3 * 6144 * 7168);
+  cr_assert_lt(8.0 * (double)packed_bytes(7168, 256), 4.3 * 7168 * 256);
+}
+
+Test(cpu_packing, every_folded_exponent_is_exact_in_e4m3) {
+  for (uint32_t exponent = 0; exponent < 256; exponent++) {
+    const mg_fold_table table = mg_fold_exponent(exponent);
+    const bool folds = exponent >= MG_LEAST_FOLDED && exponent <= MG_MOST_FOLDED;
+    for (unsigned magnitude = 0; magnitude < (folds ? 8U : 1U); magnitude++)
+      cr_assert_eq(
+          e4m3_value((uint8_t)((magnitude < 4 ? table.low : table.high) >> magnitude % 4 * 8)),
+          folds ? e2m1_value(magnitude) * mg_e8m0_value((uint8_t)exponent) : 0);
+  }
+}
+
+#define REFUSES(change, status, words)                                                             \
+  do {                                                                                             \
+    moegemm_pack_args args = checkpoint_pack_args(&c, &packed);                                    \
+    args.change;                                                                                   \
+    EXPECT_REFUSAL(api()->pack_weights(context, &args, &error), status, words);                    \
+    EXPECT_REFUSAL(api()->unpack_weights(context, &args, &error), status, words);                  \
+  } while (0)
+
+Test(cpu_packing, bad_arguments_are_named) {
+  uint64_t state = 4;
+  checkpoint c = checkpoint_create(MOEGEMM_BACKEND_CPU, 1, 8, 32, 120, 1, &state);
+  buffer packed = pack(&c);
+  moegemm_context *context = open_context(MOEGEMM_BACKEND_CPU, 0);
+  REFUSES(weight_layout = 0, MOEGEMM_UNSUPPORTED, "weight_layout is 0");
+  REFUSES(experts = 0, MOEGEMM_INVALID, "experts is 0");
+  REFUSES(k = 48, MOEGEMM_UNSUPPORTED, "k is 48; supported: multiples of 32");
+  REFUSES(scales = NULL, MOEGEMM_INVALID, "scales is NULL");
+  REFUSES(packed = (char *)packed.twin + 4, MOEGEMM_INVALID, "aligned to 16");
+  REFUSES(packed = c.values.twin, MOEGEMM_INVALID, "must not overlap");
+  api()->destroy_context(context, NULL);
+  buffer_destroy(&packed);
+  checkpoint_destroy(&c);
+}

@@ -1,0 +1,91 @@
+#include "tests/support/weights.h"
+
+#include "tests/support/random.h"
+
+enum { MX_GROUP = 32 };
+
+moegemm_type operand_type(moegemm_type weight_type) {
+  return weight_type == MOEGEMM_TYPE_INT8 ? MOEGEMM_TYPE_INT8 : MOEGEMM_TYPE_E4M3;
+}
+
+moegemm_type scale_type(moegemm_type type) {
+  return type ? type : MOEGEMM_TYPE_FP32;
+}
+
+#define ANY_OF(state, ...)                                                                         \
+  ((const int32_t[]){__VA_ARGS__}[random_bits(state) % (sizeof((int32_t[]){__VA_ARGS__}) / 4)])
+
+format draw_tuned_format(moegemm_type weight_type, int32_t input_group, uint64_t *state) {
+  format f = {weight_type,
+              ANY_OF(state, 0, MOEGEMM_TYPE_FP32, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_E8M0)};
+  f.input_group = input_group == GROUP ? ANY_OF(state, 0, GROUP, MOEGEMM_WHOLE, MOEGEMM_PER_TENSOR)
+                                       : input_group;
+  if (weight_type == MOEGEMM_TYPE_MXFP4)
+    return f;
+  f.weight_scale_type = ANY_OF(state, 0, MOEGEMM_TYPE_FP32, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_E8M0);
+  f.weight_block_n = ANY_OF(state, 0, 1, 256, MOEGEMM_WHOLE);
+  f.weight_block_k = f.weight_block_n == 1 ? MOEGEMM_WHOLE : ANY_OF(state, GROUP, MOEGEMM_WHOLE);
+  return f;
+}
+
+format draw_format(uint64_t *state) {
+  const moegemm_type weight_type =
+      ANY_OF(state, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_INT8, MOEGEMM_TYPE_MXFP4);
+  format f = draw_tuned_format(weight_type, ANY_OF(state, 32, 64, GROUP, GROUP), state);
+  if (weight_type != MOEGEMM_TYPE_MXFP4 && random_bits(state) % 4 == 0) {
+    f.weight_block_n = random_int(state, 1, 100);
+    f.weight_block_k = 16 * random_int(state, 1, 20);
+  }
+  return f;
+}
+
+checkpoint checkpoint_create(moegemm_backend backend, int64_t experts, int64_t n, int64_t k,
+                             int least, int spread, uint64_t *state) {
+  const int64_t groups = experts * n * k / MX_GROUP;
+  const checkpoint c = {experts, n, k, buffer_create(backend, groups, MX_GROUP / 2),
+                        buffer_create(backend, groups, 1)};
+  for (int64_t group = 0; group < groups; group++) {
+    const bool zeros = random_bits(state) % 16 == 0;
+    ((uint8_t *)c.scales.host)[group] =
+        (uint8_t)(zeros ? random_int(state, 0, 254) : least + random_int(state, 0, spread));
+    for (int half = 0; half < 2; half++)
+      ((uint64_t *)c.values.host)[2 * group + half] =
+          random_bits(state) & (zeros ? 0x8888888888888888 : UINT64_MAX);
+  }
+  return c;
+}
+
+void checkpoint_destroy(checkpoint *c) {
+  buffer_destroy(&c->values);
+  buffer_destroy(&c->scales);
+}
+
+void checkpoint_read_row(const checkpoint *c, int64_t row, double *values) {
+  for (int64_t first = row * c->k; first < (row + 1) * c->k; first += MX_GROUP) {
+    const double scale = get_number(c->scales.host, MOEGEMM_TYPE_E8M0, first / MX_GROUP);
+    for (int64_t i = first; i < first + MX_GROUP; i++)
+      *values++ = scale * e2m1_value(((uint8_t *)c->values.host)[i / 2] >> i % 2 * 4 & 15U);
+  }
+}
+
+moegemm_pack_args checkpoint_pack_args(const checkpoint *c, const buffer *packed) {
+  return (moegemm_pack_args){sizeof(moegemm_pack_args),
+                             c->experts,
+                             c->n,
+                             c->k,
+                             MOEGEMM_WEIGHTS_MXFP4_V1,
+                             .values = c->values.twin,
+                             .scales = c->scales.twin,
+                             .packed = packed->twin};
+}
+
+void checkpoint_pack(const checkpoint *c, const buffer *packed) {
+  moegemm_context *context = open_context(packed->backend, 0);
+  const moegemm_pack_args args = checkpoint_pack_args(c, packed);
+  buffer_upload(&c->values);
+  buffer_upload(&c->scales);
+  buffer_upload(packed);
+  EXPECT_OK(api()->pack_weights(context, &args, &error));
+  buffer_download(packed);
+  api()->destroy_context(context, NULL);
+}
