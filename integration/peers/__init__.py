@@ -6,3 +6,9 @@ From the root of the repository:
     python3 -m integration.peers.table results.tsv        prints Markdown tables
     python3 -m integration.peers.chart PAGE.md CHART.svg  draws the tables of a page
 """
+
+import sys
+from pathlib import Path
+
+# The benchmark times this checkout, so it takes this checkout's package and no installed one.
+sys.path.insert(0, str(Path(__file__).parents[1] / "python"))

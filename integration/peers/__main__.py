@@ -6,7 +6,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from .binding import MoegemmError, load_api
+from moegemm.binding import MoegemmError, load_api
+
 from .casefile import read_cases, select_cases
 from .results import PEERS, Report
 

@@ -6,7 +6,8 @@ from itertools import groupby
 
 import torch
 
-from . import abi
+from moegemm import abi
+
 from .casefile import Case
 from .contenders import Contender, Variant
 from .contenders.moegemm import Moegemm

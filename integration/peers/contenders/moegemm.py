@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import torch
 
-from .. import abi
-from ..binding import Context
+from moegemm import abi
+from moegemm.binding import Context
+
 from ..buffers import Buffers
 from ..casefile import MASKED_CAPACITY
 from ..problem import Problem
@@ -18,7 +19,7 @@ class Moegemm:
         """`config` pins choices that the heuristics would make."""
         self.name = f"{OURS}[{config}]" if config else OURS
         self.version: str = api.version.decode()
-        self._context = Context(api, abi.ContextDesc(backend=abi.Backend.CUDA))
+        self._context = Context(abi.ContextDesc(backend=abi.Backend.CUDA), api)
         self._config = config.encode() or None
 
     def variants(self, problem: Problem) -> Iterator[Variant]:
@@ -32,9 +33,9 @@ class Moegemm:
             layout=abi.Layout.MASKED if case.masked else abi.Layout.OFFSETS,
             config=self._config,
         )
-        plan = self._context.plan(desc)
+        plan = self._context.plan_gemm(desc)
         buffers = Buffers(problem)
-        workspace_bytes = self._context.query(desc).workspace_bytes
+        workspace_bytes = self._context.query_gemm(desc).workspace_bytes
         workspace = torch.empty(workspace_bytes, dtype=torch.uint8, device=problem.input.device)
 
         def launch() -> None:
@@ -52,4 +53,4 @@ class Moegemm:
             )
             plan.run(args)
 
-        yield Variant(self._context.config(desc).config.decode(), buffers, launch)
+        yield Variant(self._context.gemm_configs(desc)[0].config.decode(), buffers, launch)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from integration.peers import abi
-from integration.peers.binding import Context, MoegemmError, load_api
+from moegemm import abi
+from moegemm.binding import Context, MoegemmError, load_api
 
 N, K = 16, 256
 GROUP = 128
@@ -20,8 +20,8 @@ UNTOUCHED = 0x7FC1  # A BF16 NaN.
 
 
 @pytest.fixture
-def context(library: Path) -> Context:
-    return Context(load_api(library), abi.ContextDesc(backend=abi.Backend.CPU))
+def context() -> Context:
+    return Context(abi.ContextDesc(backend=abi.Backend.CPU))
 
 
 class Memory:
@@ -75,7 +75,7 @@ def test_a_gemm_gives_exact_results(
         )
 
     desc = abi.GemmDesc(experts=len(COUNTS), n=N, k=K, max_rows=rows, layout=layout)
-    info = context.query(desc)
+    info = context.query_gemm(desc)
     assert info.index_length == len(index)
     memory = Memory(info.alignment_bytes)
     blank = array("H", [UNTOUCHED] * (len(owners) * N)).tobytes()
@@ -90,7 +90,7 @@ def test_a_gemm_gives_exact_results(
         workspace=memory.put(bytes(info.workspace_bytes)),
         workspace_bytes=info.workspace_bytes,
     )
-    context.plan(desc).run(args)
+    context.plan_gemm(desc).run(args)
 
     assert array("H", ctypes.string_at(args.output, len(blank))).tolist() == [
         UNTOUCHED if expert is None else bf16(element(row, expert, column))
@@ -106,15 +106,27 @@ def test_a_context_describes_itself(context: Context) -> None:
 
 def test_the_first_config_is_the_one_that_the_query_names(context: Context) -> None:
     desc = abi.GemmDesc(experts=2, n=N, k=K, max_rows=8)
-    config = context.config(desc)
+    config = context.gemm_configs(desc)[0]
     assert config.legal == 1
-    assert config.kernel == context.query(desc).kernel != b""
+    assert config.kernel == context.query_gemm(desc).kernel != b""
 
 
 def test_a_failure_raises_the_status_and_message_of_the_library(context: Context) -> None:
     with pytest.raises(MoegemmError, match="-48") as raised:
-        context.plan(abi.GemmDesc(experts=2, n=-48, k=K, max_rows=8))
+        context.plan_gemm(abi.GemmDesc(experts=2, n=-48, k=K, max_rows=8))
     assert raised.value.status == abi.Status.INVALID
+
+
+def test_a_stored_tuning_is_followed_once_loaded(tmp_path: Path) -> None:
+    context = Context(abi.ContextDesc(modelled_device=b"h100"))
+    desc = abi.GemmDesc(experts=8, n=1024, k=1024, max_rows=512)
+    first, second, *_ = context.gemm_configs(desc)
+    pinned = abi.GemmDesc.from_buffer_copy(desc)
+    pinned.config = second.config
+    context.store_tuning(tmp_path / "cache.txt", pinned, 10.0)
+    assert context.gemm_configs(desc)[0].config == first.config != second.config
+    context.load_tuning(tmp_path / "cache.txt")
+    assert context.gemm_configs(desc)[0].config == second.config
 
 
 def test_a_missing_library_is_named(tmp_path: Path) -> None:

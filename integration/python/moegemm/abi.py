@@ -1,0 +1,378 @@
+"""moegemm.h in ctypes. The header documents every field."""
+
+import ctypes
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    c_char,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+)
+from enum import IntEnum
+
+API_MAJOR = 1
+API_MINOR = 0
+DEVICE_CLAMPED = 1
+MAX_EXPERTS = 65536
+MAX_DIMENSION = 1 << 20
+MAX_ROWS = 1 << 30
+MAX_LAYER_EXPERTS = 4096
+MAX_TOP_K = 32
+MAX_STAGES = 8
+
+
+class Status(IntEnum):
+    OK = 0
+    INVALID = 1
+    UNSUPPORTED = 2
+    NO_DEVICE = 3
+    CUDA_FAILURE = 4
+    OUT_OF_MEMORY = 5
+    BAD_FILE = 6
+
+
+class Backend(IntEnum):
+    CUDA = 0
+    CPU = 1
+
+
+class Layout(IntEnum):
+    OFFSETS = 0
+    ROW_IDS = 1
+    PREFIX_SUMS = 2
+    MASKED = 3
+
+
+class Type(IntEnum):
+    DEFAULT = 0
+    E4M3 = 1
+    BF16 = 2
+    FP16 = 3
+    FP32 = 4
+    INT32 = 5
+    INT64 = 6
+
+
+class WeightLayout(IntEnum):
+    ROW_MAJOR = 0
+
+
+class ScaleRounding(IntEnum):
+    EXACT = 0
+    POWER_OF_TWO = 1
+
+
+class LayerForm(IntEnum):
+    ROUTED = 0
+    MASKED = 1
+
+
+class Activation(IntEnum):
+    SILU = 0
+    CLAMPED_SILU = 1
+    GPT_OSS = 2
+
+
+class GateOrder(IntEnum):
+    STACKED = 0
+    ALTERNATING = 1
+
+
+class Weighting(IntEnum):
+    AFTER_W2 = 0
+    BEFORE_W2 = 1
+
+
+class Choice(IntEnum):
+    AUTO = 0
+    ON = 1
+    OFF = 2
+
+
+class Sized(ctypes.Structure):
+    """A struct that begins with its own size, which is filled in here."""
+
+    def __init__(self, **fields: object) -> None:
+        # ctypes would keep a misspelt field as a Python attribute, and pass the default.
+        if unknown := [name for name in fields if not hasattr(type(self), name)]:
+            raise TypeError(f"{type(self).__name__} has no field {', '.join(unknown)}")
+        super().__init__(struct_size=ctypes.sizeof(self), **fields)
+
+
+class Error(ctypes.Structure):
+    _fields_ = (("message", c_char * 512),)
+
+
+class ContextDesc(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("backend", c_int32),
+        ("sm_limit", c_int32),
+        ("modelled_device", c_char_p),
+    )
+
+
+class ContextInfo(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("device_name", c_char * 128),
+        ("profile", c_char * 32),
+        ("backend", c_int32),
+        ("compute_capability", c_int32),
+        ("sm_count", c_int32),
+        ("usable_sms", c_int32),
+        ("memory_gbps", c_double),
+        ("fp8_tflops", c_double),
+        ("launch_us", c_double),
+    )
+
+
+class GemmDesc(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("experts", c_int64),
+        ("n", c_int64),
+        ("k", c_int64),
+        ("max_rows", c_int64),
+        ("expected_rows", c_int64),
+        ("layout", c_int32),
+        ("alignment", c_int32),
+        ("input_type", c_int32),
+        ("weight_type", c_int32),
+        ("output_type", c_int32),
+        ("input_scale_type", c_int32),
+        ("weight_scale_type", c_int32),
+        ("input_group", c_int32),
+        ("weight_block_n", c_int32),
+        ("weight_block_k", c_int32),
+        ("batch_invariant", c_int32),
+        ("reserved", c_int32),
+        ("config", c_char_p),
+    )
+
+
+class ConfigInfo(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("kernel", c_char * 64),
+        ("config", c_char * 192),
+        ("verdict", c_char * 192),
+        ("predicted_us", c_double),
+        ("legal", c_int32),
+        ("tuned", c_int32),
+        ("tile_n", c_int32),
+        ("tile_rows", c_int32),
+        ("stages", c_int32),
+        ("cluster", c_int32),
+        ("ctas_per_sm", c_int32),
+        ("warps_per_cta", c_int32),
+        ("registers", c_int32),
+        ("k_split", c_int32),
+    )
+
+
+class GemmInfo(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("kernel", c_char * 64),
+        ("workspace_bytes", c_int64),
+        ("alignment_bytes", c_int64),
+        ("weight_bytes", c_int64),
+        ("input_scale_cols", c_int64),
+        ("weight_scale_rows", c_int64),
+        ("weight_scale_cols", c_int64),
+        ("index_length", c_int64),
+        ("weight_layout", c_int32),
+        ("row_alignment", c_int32),
+    )
+
+
+class Strides(ctypes.Structure):
+    _fields_ = (("expert", c_int64), ("row", c_int64), ("col", c_int64))
+
+
+class GemmArgs(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("rows", c_int64),
+        ("expert_index", c_void_p),
+        ("input", c_void_p),
+        ("input_scales", c_void_p),
+        ("weights", c_void_p),
+        ("weight_scales", c_void_p),
+        ("output", c_void_p),
+        ("input_row_stride", c_int64),
+        ("output_row_stride", c_int64),
+        ("input_scale_strides", Strides),
+        ("weight_scale_strides", Strides),
+        ("workspace", c_void_p),
+        ("workspace_bytes", c_int64),
+        ("device_status", c_void_p),
+        ("stream", c_void_p),
+    )
+
+
+class QuantizeArgs(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("rows", c_int64),
+        ("cols", c_int64),
+        ("input_type", c_int32),
+        ("output_type", c_int32),
+        ("scale_type", c_int32),
+        ("group", c_int32),
+        ("scale_rounding", c_int32),
+        ("reserved", c_int32),
+        ("input", c_void_p),
+        ("output", c_void_p),
+        ("scales", c_void_p),
+        ("input_row_stride", c_int64),
+        ("output_row_stride", c_int64),
+        ("scale_strides", Strides),
+        ("stream", c_void_p),
+    )
+
+
+class LayerDesc(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("experts", c_int64),
+        ("hidden", c_int64),
+        ("intermediate", c_int64),
+        ("top_k", c_int64),
+        ("max_tokens", c_int64),
+        ("max_live_rows", c_int64),
+        ("expected_rows", c_int64),
+        ("form", c_int32),
+        ("activation", c_int32),
+        ("activation_limit", c_float),
+        ("activation_alpha", c_float),
+        ("gate_order", c_int32),
+        ("weighting", c_int32),
+        ("scale_rounding", c_int32),
+        ("input_type", c_int32),
+        ("output_type", c_int32),
+        ("id_type", c_int32),
+        ("router_weight_type", c_int32),
+        ("bias_type", c_int32),
+        ("weight_type", c_int32),
+        ("input_scale_type", c_int32),
+        ("weight_scale_type", c_int32),
+        ("input_group", c_int32),
+        ("weight_block_n", c_int32),
+        ("weight_block_k", c_int32),
+        ("batch_invariant", c_int32),
+        ("fuse", c_int32),
+        ("gather", c_int32),
+        ("reserved", c_int32),
+        ("w13_config", c_char_p),
+        ("w2_config", c_char_p),
+    )
+
+
+class WeightInfo(ctypes.Structure):
+    _fields_ = (
+        ("bytes", c_int64),
+        ("scale_rows", c_int64),
+        ("scale_cols", c_int64),
+    )
+
+
+class LayerInfo(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("workspace_bytes", c_int64),
+        ("alignment_bytes", c_int64),
+        ("input_scale_cols", c_int64),
+        ("w13", WeightInfo),
+        ("w2", WeightInfo),
+        ("weight_layout", c_int32),
+        ("fuse", c_int32),
+        ("gather", c_int32),
+        ("stage_count", c_int32),
+        ("stages", c_char * 16 * MAX_STAGES),
+        ("w13_config", c_char * 192),
+        ("w2_config", c_char * 192),
+    )
+
+
+class ExpertWeights(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("scales", c_void_p),
+        ("bias", c_void_p),
+        ("scale_strides", Strides),
+    )
+
+
+class LayerArgs(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("tokens", c_int64),
+        ("input", c_void_p),
+        ("input_scales", c_void_p),
+        ("output", c_void_p),
+        ("input_row_stride", c_int64),
+        ("output_row_stride", c_int64),
+        ("input_scale_strides", Strides),
+        ("w13", ExpertWeights),
+        ("w2", ExpertWeights),
+        ("counts", c_void_p),
+        ("topk_ids", c_void_p),
+        ("topk_weights", c_void_p),
+        ("first_expert", c_int64),
+        ("expert_map", c_void_p),
+        ("expert_map_length", c_int64),
+        ("addend", c_void_p),
+        ("addend_row_stride", c_int64),
+        ("stage_limit", c_int64),
+        ("workspace", c_void_p),
+        ("workspace_bytes", c_int64),
+        ("device_status", c_void_p),
+        ("stream", c_void_p),
+    )
+
+
+def _slot(*parameters: type) -> type:
+    """Every call returns a status, and takes an error last."""
+    return CFUNCTYPE(c_int32, *parameters, POINTER(Error))
+
+
+_HANDLE = c_void_p
+_NEW_HANDLE = POINTER(c_void_p)
+_GEMM = POINTER(GemmDesc)
+_LAYER = POINTER(LayerDesc)
+
+
+class Api(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("major", c_int32),
+        ("minor", c_int32),
+        ("version", c_char_p),
+        ("backends", c_uint64),
+        ("create_context", _slot(POINTER(ContextDesc), _NEW_HANDLE)),
+        ("destroy_context", _slot(_HANDLE)),
+        ("describe_context", _slot(_HANDLE, POINTER(ContextInfo))),
+        ("query_gemm", _slot(_HANDLE, _GEMM, POINTER(GemmInfo))),
+        ("plan_gemm", _slot(_HANDLE, _GEMM, _NEW_HANDLE)),
+        ("destroy_plan", _slot(_HANDLE)),
+        ("run_gemm", _slot(_HANDLE, POINTER(GemmArgs))),
+        (
+            "rank_gemm_configs",
+            _slot(_HANDLE, _GEMM, c_int32, POINTER(ConfigInfo), POINTER(c_int32)),
+        ),
+        ("load_tuning", _slot(_HANDLE, c_char_p)),
+        ("store_tuning", _slot(_HANDLE, c_char_p, _GEMM, c_double)),
+        ("quantize", _slot(_HANDLE, POINTER(QuantizeArgs))),
+        ("query_layer", _slot(_HANDLE, _LAYER, POINTER(LayerInfo))),
+        ("plan_layer", _slot(_HANDLE, _LAYER, _NEW_HANDLE)),
+        ("destroy_layer_plan", _slot(_HANDLE)),
+        ("run_layer", _slot(_HANDLE, POINTER(LayerArgs))),
+    )
