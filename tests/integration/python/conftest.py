@@ -1,5 +1,32 @@
 import os
 from pathlib import Path
 
+import pytest
+import torch
+
 # Set before anything loads the library, and inherited by the processes that tests start.
 os.environ.setdefault("MOEGEMM_LIBRARY", str(Path(__file__).parents[3] / "build/libmoegemm.so"))
+
+
+def _device(name: str) -> torch.device:
+    if name == "cuda" and not (
+        torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)
+    ):
+        pytest.skip("there is no Hopper GPU")
+    return torch.device(name)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request: pytest.FixtureRequest) -> torch.device:
+    return _device(request.param)
+
+
+@pytest.fixture(params=["cuda"])  # So that `-k cuda` selects every test that needs a GPU.
+def cuda(request: pytest.FixtureRequest) -> torch.device:
+    return _device(request.param)
+
+
+@pytest.fixture(autouse=True)
+def _same_start() -> None:
+    torch.manual_seed(0)
+    torch.compiler.reset()

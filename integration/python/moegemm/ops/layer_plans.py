@@ -1,0 +1,146 @@
+"""Plans a layer for the forms of its tensors, and checks them against what that plan needs."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from .. import abi
+from ..binding import MoegemmError, Plan
+from .devices import bucket, cached, context, stream_getter
+from .operands import Form, Operands, Shape, member
+
+# In the order of the op's parameters.
+TENSORS = (
+    *("out", "input", "input_scales", "workspace", "status"),
+    *("w13", "w13.scales", "w13.bias", "w2", "w2.scales", "w2.bias"),
+    *("counts", "topk_ids", "topk_weights", "expert_map", "addend"),
+)
+
+
+class LayerOptions(NamedTuple):
+    """The fields of moegemm_layer_desc that say what a model's experts compute."""
+
+    activation: str = "silu"  # Or "clamped_silu" or "gpt_oss".
+    activation_limit: float = 0.0  # 0 is the activation's default, here and in the next.
+    activation_alpha: float = 0.0
+    gate_order: str = "stacked"  # Or "alternating".
+    weighting: str = "after_w2"  # Or "before_w2".
+    scale_rounding: str = "exact"  # Or "power_of_two".
+    batch_invariant: bool = False
+
+
+class Call(NamedTuple):
+    plan: Plan[abi.LayerArgs]
+    args: abi.LayerArgs  # All but the pointers.
+    stream: Callable[[], int]
+
+
+def describe(options: LayerOptions, **fields: int) -> abi.LayerDesc:
+    return abi.LayerDesc(
+        activation=member(abi.Activation, "activation", options.activation),
+        activation_limit=options.activation_limit,
+        activation_alpha=options.activation_alpha,
+        gate_order=member(abi.GateOrder, "gate_order", options.gate_order),
+        weighting=member(abi.Weighting, "weighting", options.weighting),
+        scale_rounding=member(abi.ScaleRounding, "scale_rounding", options.scale_rounding),
+        batch_invariant=options.batch_invariant,
+        **fields,
+    )
+
+
+@cached
+def _plan(
+    device: torch.device, options: LayerOptions, **fields: int
+) -> tuple[Plan[abi.LayerArgs], abi.LayerInfo]:
+    desc = describe(options, **fields)
+    return context(device).plan_layer(desc), context(device).query_layer(desc)
+
+
+def _routed_fields(tensors: Operands, experts: int, expected_rows: int) -> dict[str, int]:
+    tokens, _ = tensors["input"].sizes("tokens", "hidden")
+    _, top_k = tensors["topk_ids"].sizes("tokens", "top_k")
+    tensors["topk_ids"].expect_dense((tokens, top_k))
+    tensors["topk_weights"].expect_dense((tokens, top_k))
+    if "expert_map" in tensors:
+        (all_experts,) = tensors["expert_map"].sizes("global experts")
+        tensors.expect_int32("expert_map", max(all_experts, 1))  # Empty, it would pass as none.
+        expected_rows = expected_rows or -(-bucket(tokens) * top_k * experts // all_experts)
+    return {
+        "form": abi.LayerForm.ROUTED,
+        "top_k": top_k,
+        "expected_rows": bucket(expected_rows),
+        "id_type": tensors["topk_ids"].type,
+        "router_weight_type": tensors["topk_weights"].type,
+    }
+
+
+def _masked_fields(tensors: Operands, experts: int, expected_rows: int) -> dict[str, int]:
+    tensors["input"].sizes("experts", "capacity", "hidden")
+    tensors.expect_int32("counts", experts)
+    return {"form": abi.LayerForm.MASKED, "expected_rows": bucket(expected_rows)}
+
+
+def _weights(tensors: Operands, name: str, shape: Shape, info: abi.WeightInfo) -> abi.ExpertWeights:
+    tensors[name].expect_dense(shape)
+    if bias := tensors.get(f"{name}.bias"):
+        bias.expect_dense(shape[:2])
+    scale_shape = (shape[0], info.scale_rows, info.scale_cols)
+    return abi.ExpertWeights(scale_strides=tensors[f"{name}.scales"].scale_strides(scale_shape))
+
+
+def _args(tensors: Operands, outer: Shape, info: abi.LayerInfo) -> abi.LayerArgs:
+    experts, hidden, intermediate = tensors["w2"].shape
+    rows = (*outer, hidden)
+    args = abi.LayerArgs(
+        tokens=outer[-1],
+        input_row_stride=tensors["input"].row_stride(rows),
+        output_row_stride=tensors["out"].row_stride(rows),
+        w13=_weights(tensors, "w13", (experts, 2 * intermediate, hidden), info.w13),
+        w2=_weights(tensors, "w2", (experts, hidden, intermediate), info.w2),
+        workspace_bytes=info.workspace_bytes,
+    )
+    if scales := tensors.get("input_scales"):
+        if tensors["input"].dtype.itemsize > 1:
+            raise MoegemmError("input_scales is given, but input is not quantized")
+        args.input_scale_strides = scales.scale_strides((*outer, info.input_scale_cols))
+    if addend := tensors.get("addend"):
+        addend.expect_type(tensors["out"].dtype)
+        args.addend_row_stride = addend.row_stride(rows)
+    if expert_map := tensors.get("expert_map"):
+        (args.expert_map_length,) = expert_map.shape
+    if workspace := tensors.get("workspace"):
+        workspace.expect_dense(workspace.shape or (1,))
+        args.workspace_bytes = workspace.nbytes
+    if "status" in tensors:
+        tensors.expect_int32("status", 1)
+    return args
+
+
+@cached
+def prepare(settings: tuple[Any, ...], *given: Form | None) -> Call:
+    """Takes the op's arguments: those that follow its tensors, and then the tensors' forms."""
+    masked, first_expert, expected_rows, max_live_rows, *options = settings
+    tensors = Operands(TENSORS, given)
+    experts, hidden, intermediate = tensors["w2"].sizes("experts", "hidden", "intermediate")
+    fields = (_masked_fields if masked else _routed_fields)(tensors, experts, expected_rows)
+    tokens = tensors["input"].shape[-2]
+    plan, info = _plan(
+        tensors.device,
+        LayerOptions(*options),
+        experts=experts,
+        hidden=hidden,
+        intermediate=intermediate,
+        max_tokens=bucket(tokens),
+        max_live_rows=max_live_rows,
+        input_type=tensors["input"].type,
+        output_type=tensors["out"].type,
+        input_scale_type=tensors.shared_type("input_scales"),
+        weight_type=tensors.shared_type("w13", "w2"),
+        weight_scale_type=tensors.shared_type("w13.scales", "w2.scales"),
+        bias_type=tensors.shared_type("w13.bias", "w2.bias"),
+        **fields,
+    )
+    args = _args(tensors, (experts, tokens) if masked else (tokens,), info)
+    args.first_expert = first_expert
+    return Call(plan, args, stream_getter(tensors.device))

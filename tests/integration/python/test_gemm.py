@@ -1,0 +1,159 @@
+"""The grouped GEMM op, and DeepGEMM's spelling of it."""
+
+import pytest
+import torch
+from reference import (
+    GEMM_TOLERANCE,
+    GROUP,
+    assert_rows_close,
+    assert_same_bits,
+    dequantize,
+    quantize,
+    random_rows,
+    random_weights,
+)
+from torch import Tensor
+
+from moegemm import MoegemmError, abi, deep_gemm, ops
+
+EXPERTS, N, K = 3, 192, 320
+UNTOUCHED = 7.0
+# The index of each layout, and the owner of each row that follows from it.
+LAYOUTS = {
+    "offsets": ([0, 3, 3, 5], [0, 0, 0, 2, 2, -1]),
+    "row_ids": ([2, 2, -1, 0, 1, 2], [2, 2, -1, 0, 1, 2]),
+    "prefix_sums": ([3, 4, 6], [0, 0, 0, -1, 2, 2, -1, -1, -1]),  # With an alignment of 4.
+    "masked": ([3, 0, 1], [[0, 0, 0], [-1, -1, -1], [2, -1, -1]]),
+}
+
+
+class Problem:
+    def __init__(self, layout: str, device: torch.device | str = "cpu") -> None:
+        index, owners = LAYOUTS[layout]
+        self.index = torch.tensor(index, dtype=torch.int32, device=device)
+        self.owners = torch.tensor(owners)
+        self.a = tuple(part.to(device) for part in quantize(random_rows(*self.owners.shape, K)))
+        self.b = random_weights(EXPERTS, N, K, device)[:2]
+        self.out = torch.full((*self.owners.shape, N), UNTOUCHED, device=device).bfloat16()
+
+    def expected(self) -> Tensor:
+        weights = dequantize(*self.b, GROUP)[self.owners]
+        products = torch.einsum("...k,...nk->...n", dequantize(*self.a), weights)
+        return products.masked_fill(self.owners[..., None] < 0, UNTOUCHED)
+
+    def check(self) -> None:
+        assert_rows_close(self.out, self.expected(), GEMM_TOLERANCE)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_each_layout_fills_the_rows_it_owns(layout, dtype, device):
+    p = Problem(layout, device)
+    p.out = p.out.to(dtype)
+    assert ops.grouped_gemm(*p.a, *p.b, p.index, layout=layout, alignment=4, out=p.out) is p.out
+    p.check()
+
+
+@pytest.mark.parametrize("layout", ["offsets", "masked"])
+def test_padded_rows_and_transposed_scales_serve(layout, device):
+    def padded(rows: Tensor) -> Tensor:
+        return rows.new_empty((*rows.shape[:-1], 512))[..., : rows.shape[-1]].copy_(rows)
+
+    p = Problem(layout, device)
+    p.out = padded(p.out)
+    a, b = (padded(p.a[0]), p.a[1].mT.contiguous().mT), (p.b[0], p.b[1].mT.contiguous().mT)
+    ops.grouped_gemm(*a, *b, p.index, layout=layout, out=p.out)
+    p.check()
+
+
+def test_no_rows_give_no_rows(device):
+    p = Problem("offsets", device)
+    assert ops.grouped_gemm(p.a[0][:0], p.a[1][:0], *p.b, p.index * 0).shape == (0, N)
+
+
+def test_the_status_word_tells_of_a_bad_index(device):
+    p = Problem("offsets", device)
+    status = torch.zeros(1, dtype=torch.int32, device=device)
+    ops.grouped_gemm(*p.a, *p.b, p.index, status=status)
+    assert status.item() == 0
+    ops.grouped_gemm(*p.a, *p.b, p.index * 1000, status=status)
+    assert status.item() == abi.DEVICE_CLAMPED
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "message"),
+    [
+        ("input", Tensor.bfloat16, r"input_type is 2 \(.*\); supported"),
+        ("input", Tensor.double, "input is torch.float64"),
+        ("input", lambda t: t[0], r"input has shape \[320\]; expected: \[rows, k\]"),
+        ("input", lambda t: t[:, :128], r"input has shape \[6, 128\]; expected: \[6, 320\]"),
+        ("input", lambda t: t.T.contiguous().T, "input has strides"),
+        ("input", lambda t: t[:1].expand(6, K), "input has strides"),
+        ("input", lambda t: t.new_empty(6 * K + 1)[1:].view(6, K), "aligned to 16 bytes"),
+        ("input_scales", lambda t: t[:5], "input_scales has shape"),
+        ("input_scales", lambda t: t[:1].expand(6, 3), "none of them 0"),
+        ("input_scales", lambda t: None, "input_scales is None"),
+        ("weights", lambda t: t[:, :24], "n is 24"),
+        ("weights", lambda t: t.mT.contiguous().mT, "weights has strides"),
+        ("weight_scales", Tensor.half, "weight_scale_type"),
+        ("weight_scales", lambda t: t[:2], r"expected: \[3, 2, 3\]"),
+        ("weight_scales", lambda t: t.to("meta"), "weight_scales is on meta, but input is on cpu"),
+        ("expert_index", Tensor.long, "expert_index has type torch.int64; expected: torch.int32"),
+        ("expert_index", lambda t: t[1:], r"expected: \[4\]"),
+        ("out", lambda t: t[:5], "out has shape"),
+        ("layout", str.upper, "allowed: offsets, row_ids, prefix_sums, masked"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(name, spoil, message):
+    p = Problem("offsets")
+    names = ("input", "input_scales", "weights", "weight_scales", "expert_index", "out", "layout")
+    arguments = dict(zip(names, (*p.a, *p.b, p.index, p.out, "offsets"), strict=True))
+    ops.grouped_gemm(**arguments)  # What this caches must not let the mistake through.
+    p.out.fill_(UNTOUCHED)
+    with pytest.raises(MoegemmError, match=message):
+        ops.grouped_gemm(**arguments | {name: spoil(arguments[name])})
+    assert (p.out == UNTOUCHED).all()
+
+
+def test_deep_gemm_contiguous(device):
+    p = Problem("row_ids", device)
+    a = (p.a[0], deep_gemm.get_mn_major_tma_aligned_tensor(p.a[1]))
+    deep_gemm.m_grouped_fp8_gemm_nt_contiguous(a, p.b, p.out, p.index, disable_ue8m0_cast=True)
+    p.check()
+
+
+def test_deep_gemm_masked(device):
+    p = Problem("masked", device)
+    deep_gemm.m_grouped_fp8_gemm_nt_masked(p.a, p.b, p.out, p.index, 2, recipe=(1, 128, 128))
+    p.check()
+
+
+@pytest.mark.parametrize("zero_padding", [False, True])
+def test_deep_gemm_prefix_sums(zero_padding, device, request):
+    usual = deep_gemm.get_mk_alignment_for_contiguous_layout()
+    request.addfinalizer(lambda: deep_gemm.set_mk_alignment_for_contiguous_layout(usual))
+    deep_gemm.set_mk_alignment_for_contiguous_layout(4)
+    p = Problem("prefix_sums", device)
+    deep_gemm.m_grouped_fp8_gemm_nt_contiguous(
+        p.a, p.b, p.out, p.index, use_psum_layout=True, ensure_zero_padding=zero_padding
+    )
+    expected = p.expected()
+    expected[[3, 6, 7]] = 0 if zero_padding else UNTOUCHED
+    assert_rows_close(p.out, expected, GEMM_TOLERANCE)
+
+
+def test_deep_gemm_refuses_another_recipe():
+    p = Problem("masked")
+    with pytest.raises(MoegemmError, match=r"recipe_b is \(1, 32\)"):
+        deep_gemm.m_grouped_fp8_gemm_nt_masked(p.a, p.b, p.out, p.index, 2, recipe_b=(1, 32))
+
+
+def test_a_compiled_gemm_writes_into_its_callers_buffer(device):
+    p = Problem("masked", device)
+    eager = ops.grouped_gemm(
+        *p.a, *p.b, p.index, layout="masked", expected_rows=6, out=p.out.clone()
+    )
+    torch.compile(deep_gemm.m_grouped_fp8_gemm_nt_masked, fullgraph=True)(
+        p.a, p.b, p.out, p.index, 2
+    )
+    assert_same_bits(p.out, eager)

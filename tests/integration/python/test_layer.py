@@ -1,0 +1,192 @@
+"""The layer ops, called eagerly."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import reference
+import torch
+from reference import (
+    LAYER_TOLERANCE,
+    assert_rows_close,
+    assert_same_bits,
+    random_experts,
+    random_routing,
+    random_rows,
+)
+from torch import Tensor
+
+from moegemm import MoegemmError, abi, ops
+from moegemm.ops import LayerOptions, Weights, devices
+
+TOKENS, EXPERTS, TOP_K, HIDDEN, INTERMEDIATE = 9, 4, 2, 256, 128
+
+
+def routed(device: torch.device | str = "cpu", bias: bool = False, tokens: int = TOKENS) -> dict:
+    """The arguments of a routed layer, in order."""
+    ids, weights = random_routing(tokens, EXPERTS, TOP_K, device)
+    w13, w2 = random_experts(EXPERTS, HIDDEN, INTERMEDIATE, device, bias)
+    input = random_rows(tokens, HIDDEN, device=device)
+    return {"input": input, "topk_ids": ids, "topk_weights": weights, "w13": w13, "w2": w2}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        LayerOptions(),
+        LayerOptions("clamped_silu", 0.5, scale_rounding="power_of_two"),
+        LayerOptions("gpt_oss", 1.0, 3.0, gate_order="alternating", batch_invariant=True),
+    ],
+    ids=lambda options: options.activation,
+)
+@pytest.mark.parametrize("bias", [False, True])
+def test_a_routed_layer_follows_its_options(options, bias, device):
+    layer = routed(device, bias)
+    expected = reference.routed_layer(*layer.values(), options)
+    assert_rows_close(ops.routed_layer(**layer, options=options), expected, LAYER_TOLERANCE)
+
+
+def test_the_tolerance_catches_a_swap_a_missing_clamp_and_a_dropped_expert():
+    input, ids, weights, w13, w2 = routed().values()
+    options = LayerOptions("clamped_silu", 0.5)
+    output = ops.routed_layer(input, ids, weights, w13, w2, options)
+    swapped = Weights(w13.data.float().roll(INTERMEDIATE, 1), w13.scales.roll(1, 1))
+    for wrong in (
+        reference.routed_layer(input, ids, weights, swapped, w2, options),
+        reference.routed_layer(input, ids, weights, w13, w2),
+        reference.routed_layer(input, ids.masked_fill(ids == 1, -1), weights, w13, w2, options),
+        torch.full(output.shape, torch.nan),
+    ):
+        with pytest.raises(AssertionError):
+            assert_rows_close(output, wrong, LAYER_TOLERANCE)
+
+
+def test_weighting_before_w2_changes_only_roundings(device):
+    layer = routed(device)
+    before = ops.routed_layer(**layer, options=LayerOptions(weighting="before_w2"))
+    assert not torch.equal(before, ops.routed_layer(**layer))
+    assert_rows_close(before, reference.routed_layer(*layer.values()), LAYER_TOLERANCE)
+
+
+def test_other_types_serve(device):
+    input, ids, weights, w13, w2 = routed(device).values()
+    layer = (input.half(), ids.int(), weights.bfloat16(), w13, w2)
+    output = ops.routed_layer(*layer)
+    assert output.dtype == torch.float16
+    assert_rows_close(output, reference.routed_layer(*layer), LAYER_TOLERANCE)
+
+
+def test_quantized_input_gives_the_same_bits(device):
+    layer = routed(device)
+    options = LayerOptions(batch_invariant=True)
+    values, scales = ops.quantize(layer["input"])
+    given = layer | {"input": values, "input_scales": scales.T.contiguous().T}
+    assert_same_bits(
+        ops.routed_layer(**given, options=options), ops.routed_layer(**layer, options=options)
+    )
+
+
+def test_foreign_ids_are_skipped(device):
+    layer = routed(device)
+    layer["topk_ids"], _ = random_routing(TOKENS, 8, TOP_K, device)
+    input, ids, *rest = layer.values()
+    expected = reference.routed_layer(input, ids - 3, *rest)
+    assert_rows_close(ops.routed_layer(**layer, first_expert=3), expected, LAYER_TOLERANCE)
+    expert_map = torch.tensor([-1, 3, -1, 0, 1, -1, 2, -1], dtype=torch.int32, device=device)
+    expected = reference.routed_layer(input, expert_map[ids], *rest)
+    assert_rows_close(ops.routed_layer(**layer, expert_map=expert_map), expected, LAYER_TOLERANCE)
+
+
+def test_the_output_may_replace_the_addend(device):
+    layer = routed(device)
+    shared = random_rows(TOKENS, 2 * HIDDEN, device=device)[:, :HIDDEN]
+    expected = reference.routed_layer(*layer.values()) + shared.cpu()
+    ops.routed_layer(**layer, addend=shared, out=shared)
+    assert_rows_close(shared, expected, LAYER_TOLERANCE)
+
+
+def test_a_dirty_workspace_of_the_callers_serves(device):
+    layer = routed(device)
+    workspace = torch.full((1 << 25,), torch.nan, device=device)
+    assert_same_bits(ops.routed_layer(**layer, workspace=workspace), ops.routed_layer(**layer))
+    assert not workspace.isnan().all()
+
+
+def test_no_tokens_give_no_rows(device):
+    assert ops.routed_layer(**routed(device, tokens=0)).shape == (0, HIDDEN)
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+def test_a_masked_layer_fills_the_live_rows(quantized, device):
+    counts = [3, 0, 9, 1]
+    w13, w2 = random_experts(EXPERTS, HIDDEN, INTERMEDIATE, device, bias=True)
+    rows = random_rows(EXPERTS, TOKENS, HIDDEN, device=device)
+    out = torch.ones_like(rows)
+    expected = torch.ones(rows.shape)
+    for index, count in enumerate(counts):
+        expected[index, :count] = reference.expert(rows[index], index, w13, w2)[:count]
+        rows[index, count:] = torch.nan
+    input, scales = ops.quantize(rows) if quantized else (rows, None)
+    scales = scales.mT.contiguous().mT if quantized else None  # As DeepEP lays them out.
+    counts = torch.tensor(counts, dtype=torch.int32, device=device)
+    status = torch.zeros(1, dtype=torch.int32, device=device)
+    layer = {"input_scales": scales, "out": out, "status": status}
+    ops.masked_layer(input, counts, w13, w2, max_live_rows=13, **layer)
+    assert_rows_close(out, expected, LAYER_TOLERANCE)
+    assert status.item() == 0
+    ops.masked_layer(input, counts, w13, w2, max_live_rows=12, **layer)
+    assert status.item() == abi.DEVICE_CLAMPED
+
+
+def test_threads_share_a_plan():
+    layer = routed()
+    inputs = [layer | {"input": random_rows(TOKENS, HIDDEN)} for _ in range(16)]
+    with ThreadPoolExecutor(4) as pool:
+        outputs = list(pool.map(lambda given: ops.routed_layer(**given), inputs))
+    for output, given in zip(outputs, inputs, strict=True):
+        assert_same_bits(output, ops.routed_layer(**given))
+
+
+def test_buckets_are_few_and_close():
+    buckets = {count: devices.bucket(count) for count in range(8193)}
+    assert all(count <= bucket <= 1.25 * count for count, bucket in buckets.items())
+    assert len(set(buckets.values())) < 50
+
+
+def test_backward_is_refused():
+    layer = routed()
+    output = ops.routed_layer(**layer | {"input": layer["input"].requires_grad_()})
+    with pytest.raises(NotImplementedError, match="no gradients"):
+        (output + layer["input"]).sum().backward()
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "message"),
+    [
+        ("input", Tensor.float, "input_type is 4"),
+        ("input", lambda t: t[None], r"expected: \[tokens, hidden\]"),
+        ("input", lambda t: t[:, :128], r"input has shape \[9, 128\]; expected: \[9, 256\]"),
+        ("input", lambda t: t.to(torch.float8_e4m3fn), "input_scales"),
+        ("input_scales", lambda _: torch.ones(TOKENS, 2), "input is not quantized"),
+        ("topk_ids", Tensor.float, "id_type"),
+        ("topk_ids", lambda t: t[1:], "topk_ids has shape"),
+        ("topk_ids", lambda t: t.repeat(1, 2)[:, :2], "topk_ids has strides"),
+        ("topk_weights", lambda t: t[:, :1], "topk_weights has shape"),
+        ("topk_weights", lambda t: t.to("meta"), "topk_weights is on meta"),
+        ("w13", lambda w: w._replace(data=w.data[:, :128]), r"expected: \[4, 256, 256\]"),
+        ("w13", lambda w: w._replace(data=w.data.bfloat16()), "w2 has type"),
+        ("w13", lambda w: w._replace(bias=torch.ones(4, 128)), r"w13.bias has shape \[4, 128\]"),
+        ("w2", lambda w: w._replace(scales=w.scales.mT), "w2.scales has shape"),
+        ("expert_map", lambda _: torch.arange(4), "expert_map has type"),
+        ("expert_map", lambda _: torch.zeros(0).int(), "expert_map has shape"),
+        ("addend", lambda _: torch.ones(TOKENS, HIDDEN), "addend has type"),
+        ("workspace", lambda _: torch.ones(4), "workspace_bytes is 16"),
+        ("workspace", lambda _: torch.ones(0), "workspace_bytes is 0"),
+        ("options", lambda _: LayerOptions("gelu"), "allowed: silu, clamped_silu, gpt_oss"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(name, spoil, message):
+    layer = routed()
+    out = torch.ones(TOKENS, HIDDEN, dtype=torch.bfloat16)
+    with pytest.raises(MoegemmError, match=message):
+        ops.routed_layer(**layer | {name: spoil(layer.get(name))}, out=out)
+    assert (out == 1).all()
