@@ -1,0 +1,234 @@
+"""The adapter in real transformers models."""
+
+import copy
+import gc
+import weakref
+from pathlib import Path
+
+import pytest
+import reference
+import torch
+from models import FAMILIES, dequantized_twin, experts_of, make_model
+from reference import LAYER_TOLERANCE, assert_rows_close, assert_same_bits
+from torch import nn
+from transformers import AutoModelForCausalLM, FineGrainedFP8Config
+from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
+from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
+
+import moegemm
+from moegemm import MoegemmError, ops
+
+TOKENS = torch.arange(1, 49).view(2, 24)
+# The stock experts do not quantize their inputs. E4M3 roundings of 2.6% each, through gate, up and
+# w2, come to about 5% of a layer's output. In these models two such layers decide the logits.
+EXPERTS_TOLERANCE = 0.1
+LOGIT_TOLERANCE = 0.15
+
+
+@torch.no_grad()
+def logits(model: nn.Module) -> torch.Tensor:
+    return model(TOKENS.to(model.device)).logits.float().cpu()
+
+
+def assert_logits_close(model: nn.Module, stock: nn.Module) -> None:
+    """A near tie in a router may send a token elsewhere, so a few tokens may differ more."""
+    actual, expected = logits(model), logits(stock)
+    errors = (actual - expected).norm(dim=-1) / expected.norm(dim=-1)
+    assert errors.quantile(0.85) <= LOGIT_TOLERANCE  # NaN if any is.
+
+
+def quantized(family: str, **changes: object) -> nn.Module:
+    model = make_model(family, **changes)
+    moegemm.quantize_experts(model)
+    return model
+
+
+def fp8_experts(family: str = "mixtral", changes: dict | None = None, **settings) -> nn.Module:
+    """A model's last experts as transformers builds them for a checkpoint, with no values yet."""
+    model = make_model(family, **changes or {})
+    config = model.config.quantization_config = FineGrainedFP8Config(**settings)
+    replace_with_fp8_linear(model, quantization_config=config)
+    moegemm.register()
+    model.set_experts_implementation("moegemm")
+    return model.model.layers[-1].mlp.experts.to_empty(device="cpu")
+
+
+def batch(device: torch.device | str = "cpu") -> tuple[torch.Tensor, ...]:
+    return reference.random_rows(7, 256, device=device), *reference.random_routing(7, 4, 2, device)
+
+
+def load(folder: Path, **settings: object) -> nn.Module:
+    model = AutoModelForCausalLM.from_pretrained(folder, **settings)
+    # transformers 5.17 loads DeepSeek-V4's norms as FP32, which its BF16 linears then refuse.
+    for name, module in model.named_modules():
+        if name.endswith("norm"):
+            module.bfloat16()
+    return model
+
+
+@pytest.fixture
+def load_fp8(device, monkeypatch):
+    """from_pretrained, which on a machine without a GPU has to be kept from dequantizing."""
+    if not torch.cuda.is_available():
+        monkeypatch.setattr(
+            FineGrainedFP8HfQuantizer, "validate_environment", lambda *_, **__: None
+        )
+    return lambda folder: load(folder, experts_implementation="moegemm", device_map=device.type)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logits_agree_with_the_stock_experts(family, device):
+    original = make_model(family).to(device)
+    model = copy.deepcopy(original)
+    moegemm.quantize_experts(model)
+    stock = dequantized_twin(original, model)
+    assert_logits_close(model, stock)
+    inputs = batch(device)
+    for name, experts in experts_of(model).items():
+        assert_rows_close(experts(*inputs), stock.get_submodule(name)(*inputs), EXPERTS_TOLERANCE)
+
+    next(iter(experts_of(stock).values())).down_proj.data[1] = 0
+    with pytest.raises(AssertionError):
+        assert_logits_close(model, stock)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("origin", ["config", "checkpoint"])
+def test_a_saved_model_loads_with_or_without_moegemm(family, origin, device, load_fp8, tmp_path):
+    make_model(family).save_pretrained(tmp_path / "bf16")
+    model = load(tmp_path / "bf16", device_map=device.type)
+    if origin == "config":
+        model._weight_conversions = None  # What from_pretrained remembers for saving.
+    original = copy.deepcopy(model)
+    moegemm.quantize_experts(model)
+    expected = logits(model)
+    model.save_pretrained(tmp_path / "first")
+    loaded = load_fp8(tmp_path / "first")
+    assert_same_bits(logits(loaded), expected)
+    loaded.save_pretrained(tmp_path / "second")
+    assert_same_bits(logits(load_fp8(tmp_path / "second")), expected)
+
+    stock = load(tmp_path / "second", quantization_config=FineGrainedFP8Config(dequantize=True))
+    twin = dequantized_twin(original, model).state_dict()
+    for name, weights in stock.state_dict().items():
+        torch.testing.assert_close(weights, twin[name].cpu(), rtol=2**-7, atol=0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_generate_follows_the_logits(family, device):
+    model = quantized(family).to(device)
+    prompt = TOKENS[:, :4].to(device)
+    result = model.generate(
+        prompt, max_new_tokens=6, do_sample=False, output_logits=True, return_dict_in_generate=True
+    )
+    assert result.sequences.shape == (2, 10)
+    stepwise, whole = torch.stack(result.logits, dim=1), model(result.sequences).logits[:, 3:-1]
+    assert ((stepwise - whole).norm(dim=-1) / whole.norm(dim=-1)).median() <= LOGIT_TOLERANCE
+
+
+def test_no_second_copy_of_the_weights_is_kept():
+    model = make_model("mixtral")
+    before = [weakref.ref(p) for e in experts_of(model).values() for p in e.parameters()]
+    elements = sum(p().numel() for p in before)
+    moegemm.quantize_experts(model)
+    logits(model)
+    gc.collect()
+    assert [p() for p in before] == [None] * 4
+    held = [t for e in experts_of(model).values() for t in (*e.parameters(), *e.buffers())]
+    assert elements < sum(t.nbytes for t in held) < 1.001 * elements
+
+
+@pytest.mark.parametrize("scale_type", [torch.float8_e8m0fnu, torch.bfloat16, torch.float32])
+def test_deepseek_v4_gets_its_clamp_and_powers_of_two(scale_type, device):
+    experts = fp8_experts("deepseek_v4", scale_fmt="ue8m0")
+    w13, w2 = (
+        ops.Weights(w.data, w.scales.log2().ceil().exp2())
+        for w in reference.random_experts(4, 256, 256, device)
+    )
+    for name, weights in (("gate_up_proj", w13), ("down_proj", w2)):
+        setattr(experts, name, nn.Parameter(weights.data))
+        setattr(experts, f"{name}_scale_inv", nn.Parameter(weights.scales.to(scale_type)))
+    inputs = batch(device)
+    options = ops.LayerOptions("clamped_silu", 1.0, scale_rounding="power_of_two")
+    expected = ops.routed_layer(*inputs, w13, w2, options)
+    assert_same_bits(experts(*inputs), expected)
+    assert_same_bits(torch.compile(experts, fullgraph=True)(*inputs), expected)
+
+
+def test_fp32_hidden_states_are_rounded_to_bf16():
+    experts = quantized("mixtral").model.layers[0].mlp.experts
+    input, *routing = batch()
+    assert_same_bits(experts(input.float(), *routing), experts(input, *routing).float())
+
+
+def test_the_gate_of_gpt_oss_is_recognized():
+    experts = fp8_experts(changes={"swiglu_alpha": 1.5, "swiglu_limit": 0.75})
+    w13, w2 = reference.random_experts(4, 256, 256, "cpu")
+    names = ("gate_up_proj", "gate_up_proj_scale_inv", "down_proj", "down_proj_scale_inv")
+    experts.load_state_dict(dict(zip(names, (*w13[:2], *w2[:2]), strict=True)))
+    input, ids, weights = batch()
+    ids[::2, 0] = 4  # A foreign slot under expert parallelism.
+    options = ops.LayerOptions("gpt_oss", 0.75, 1.5)
+    expected = reference.routed_layer(input, ids, weights, w13, w2, options)
+    assert_rows_close(experts(input, ids, weights), expected, LAYER_TOLERANCE)
+
+
+def test_a_model_compiles_as_one_graph_from_its_first_call(device):
+    model = quantized("mixtral").to(device)
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    assert_same_bits(logits(compiled), logits(model))
+
+
+@pytest.mark.parametrize(
+    ("changes", "settings", "message"),
+    [
+        ({"expert_dtype": "fp4"}, {"expert_dtype": "fp4"}, "weights are FP4"),
+        ({"hidden_act": "gelu"}, {}, "its activation"),
+        ({"moe_intermediate_size": 96}, {}, "intermediate size, 96"),
+        ({}, {"weight_block_size": (64, 64)}, r"weight_block_size is \(64, 64\)"),
+        ({}, {"activation_scheme": "static"}, "static"),
+    ],
+)
+def test_other_fp8_experts_are_refused(changes, settings, message):
+    experts = fp8_experts("deepseek_v4", changes, **settings)
+    with pytest.raises(MoegemmError, match=message):
+        experts(*batch())
+
+
+def test_another_activation_is_refused_under_the_compiler_too():
+    experts = fp8_experts(changes={"hidden_act": "gelu"})
+    with pytest.raises(RuntimeError, match="its activation"):
+        torch.compile(experts, backend="eager")(*batch())
+
+
+def test_bf16_experts_are_told_how_to_be_quantized():
+    moegemm.register()
+    model = make_model("mixtral")
+    model.set_experts_implementation("moegemm")
+    with pytest.raises(MoegemmError, match=r"moegemm\.quantize_experts"):
+        logits(model)
+
+
+def with_an_infinity() -> nn.Module:
+    model = make_model("mixtral")
+    model.model.layers[-1].mlp.experts.down_proj.data[3, 2, 1] = torch.inf
+    return model
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: quantized("mixtral"), "already quantized"),
+        (lambda: make_model("llama", intermediate_size=128), "has no experts"),
+        (lambda: make_model("gpt_oss", intermediate_size=128, num_local_experts=4), "biases"),
+        (lambda: make_model("mixtral", hidden_size=192), "hidden size, 192"),
+        (lambda: make_model("mixtral", hidden_act="relu"), "its activation"),
+        (with_an_infinity, "down_proj holds a NaN or an infinity"),
+    ],
+)
+def test_a_model_that_cannot_be_quantized_is_left_alone(make, message):
+    model = make()
+    modules, config = list(model.modules()), model.config.to_dict()
+    with pytest.raises(MoegemmError, match=message):
+        moegemm.quantize_experts(model)
+    assert (list(model.modules()), model.config.to_dict()) == (modules, config)
