@@ -19,6 +19,9 @@ from enum import IntEnum
 API_MAJOR = 1
 API_MINOR = 0
 DEVICE_CLAMPED = 1
+DEVICE_NOT_PACKED = 2
+WHOLE = -1
+PER_TENSOR = -2
 MAX_EXPERTS = 65536
 MAX_DIMENSION = 1 << 20
 MAX_ROWS = 1 << 30
@@ -57,10 +60,14 @@ class Type(IntEnum):
     FP32 = 4
     INT32 = 5
     INT64 = 6
+    INT8 = 7
+    E8M0 = 8
+    MXFP4 = 9
 
 
 class WeightLayout(IntEnum):
     ROW_MAJOR = 0
+    MXFP4_V1 = 1
 
 
 class ScaleRounding(IntEnum):
@@ -190,6 +197,8 @@ class GemmInfo(Sized):
         ("index_length", c_int64),
         ("weight_layout", c_int32),
         ("row_alignment", c_int32),
+        ("portable", c_int32),
+        ("reserved", c_int32),
     )
 
 
@@ -213,6 +222,22 @@ class GemmArgs(Sized):
         ("weight_scale_strides", Strides),
         ("workspace", c_void_p),
         ("workspace_bytes", c_int64),
+        ("device_status", c_void_p),
+        ("stream", c_void_p),
+    )
+
+
+class PackArgs(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("experts", c_int64),
+        ("n", c_int64),
+        ("k", c_int64),
+        ("weight_layout", c_int32),
+        ("reserved", c_int32),
+        ("values", c_void_p),
+        ("scales", c_void_p),
+        ("packed", c_void_p),
         ("device_status", c_void_p),
         ("stream", c_void_p),
     )
@@ -296,6 +321,8 @@ class LayerInfo(Sized):
         ("fuse", c_int32),
         ("gather", c_int32),
         ("stage_count", c_int32),
+        ("portable", c_int32),
+        ("reserved", c_int32),
         ("stages", c_char * 16 * MAX_STAGES),
         ("w13_config", c_char * 192),
         ("w2_config", c_char * 192),
@@ -317,6 +344,7 @@ class LayerArgs(Sized):
         ("tokens", c_int64),
         ("input", c_void_p),
         ("input_scales", c_void_p),
+        ("activation_scale", c_void_p),
         ("output", c_void_p),
         ("input_row_stride", c_int64),
         ("output_row_stride", c_int64),
@@ -375,4 +403,6 @@ class Api(ctypes.Structure):
         ("plan_layer", _slot(_HANDLE, _LAYER, _NEW_HANDLE)),
         ("destroy_layer_plan", _slot(_HANDLE)),
         ("run_layer", _slot(_HANDLE, POINTER(LayerArgs))),
+        ("pack_weights", _slot(_HANDLE, POINTER(PackArgs))),
+        ("unpack_weights", _slot(_HANDLE, POINTER(PackArgs))),
     )

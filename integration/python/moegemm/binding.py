@@ -113,3 +113,9 @@ class Context:
         handle = ctypes.c_void_p()
         _call(self._api.plan_layer, self._handle, desc, handle)
         return Plan(handle, self._api.run_layer, self._api.destroy_layer_plan)
+
+    def pack_weights(self, args: abi.PackArgs) -> None:
+        _call(self._api.pack_weights, self._handle, args)
+
+    def unpack_weights(self, args: abi.PackArgs) -> None:
+        _call(self._api.unpack_weights, self._handle, args)

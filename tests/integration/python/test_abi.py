@@ -67,7 +67,7 @@ def test_every_constant_has_the_value_of_the_header(tmp_path: Path) -> None:
     ours = {name: value for name, value in vars(abi).items() if type(value) is int}
     for prefix, members in [*ENUMS.items(), ("", abi.Choice)]:
         ours |= {prefix + member.name: member.value for member in members}
-    theirs = evaluate(re.findall(r"(MOEGEMM_\w+) (?:= )?\d", CODE), tmp_path)
+    theirs = evaluate(re.findall(r"(MOEGEMM_\w+) (?:= )?-?\d", CODE), tmp_path)
     assert {f"MOEGEMM_{name}": value for name, value in ours.items()} == theirs
 
 

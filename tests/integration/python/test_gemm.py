@@ -83,7 +83,7 @@ def test_the_status_word_tells_of_a_bad_index(device):
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("input", Tensor.bfloat16, r"input_type is 2 \(.*\); supported"),
+        ("input", Tensor.bfloat16, "input_type is 2"),
         ("input", Tensor.double, "input is torch.float64"),
         ("input", lambda t: t[0], r"input has shape \[320\]; expected: \[rows, k\]"),
         ("input", lambda t: t[:, :128], r"input has shape \[6, 128\]; expected: \[6, 320\]"),
@@ -93,7 +93,7 @@ def test_the_status_word_tells_of_a_bad_index(device):
         ("input_scales", lambda t: t[:5], "input_scales has shape"),
         ("input_scales", lambda t: t[:1].expand(6, 3), "none of them 0"),
         ("input_scales", lambda t: None, "input_scales is None"),
-        ("weights", lambda t: t[:, :24], "n is 24"),
+        ("weights", lambda t: t[:, :0], "n is 0"),
         ("weights", lambda t: t.mT.contiguous().mT, "weights has strides"),
         ("weight_scales", Tensor.half, "weight_scale_type"),
         ("weight_scales", lambda t: t[:2], r"expected: \[3, 2, 3\]"),
