@@ -247,8 +247,12 @@ mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_laun
                                  (config->cluster - 1) * cluster_us +
                                  (config->ctas - 1) * resident_us +
                                  (mg_kernels[config->kernel].tall ? tall_start_us : 0)};
+  /* A lone token whose experts are all local has one row on each. */
+  const bool certain =
+      problem->expected_tokens == 1 && problem->expected_rows == problem->capacity.rows;
   for (int i = 0; i < TILE_SAMPLES; i++) {
-    const double tiles = fmin(ceil(tile.count * tile_spread[i]), INT32_MAX);
+    const double tiles =
+        fmin(certain ? round(tile.count) : ceil(tile.count * tile_spread[i]), INT32_MAX);
     const mg_cost cost = predict_tiles(problem, profile, launch, &tile, (int32_t)tiles);
     mean.total_us += cost.total_us / TILE_SAMPLES;
     mean.memory_us += cost.memory_us / TILE_SAMPLES;

@@ -58,6 +58,24 @@ MG_PORTABLE int32_t mg_stage_bytes(int32_t weight_bytes, int32_t height) {
   return mg_round_up(weight_bytes, MG_ROW_STEP * MG_ROW_BYTES) + height * MG_ROW_BYTES;
 }
 
+enum { MG_TOKEN_MAPS = 9 };
+
+/* The token maps have boxes of 8, 16, 24, 32, 64, 96, 128, 192 and 256 rows. */
+MG_PORTABLE int32_t mg_token_box_rows(int32_t map) {
+  return map < 4 ? 8 * (map + 1) : map < 7 ? 32 * (map - 2) : 64 * (map - 4);
+}
+
+MG_PORTABLE int32_t mg_token_map(int32_t box_rows) {
+  return box_rows <= 32    ? box_rows / 8 - 1
+         : box_rows <= 128 ? box_rows / 32 + 2
+                           : box_rows / 64 + 4;
+}
+
+/* A tile's tokens load as one box of so many rows, and one of the rest. Either may be empty. */
+MG_PORTABLE int32_t mg_bulk_rows(int32_t height) {
+  return height & (height < 128 ? -32 : -64);
+}
+
 /* One output step: 64 columns of 16 bits. */
 MG_PORTABLE int32_t mg_panel_bytes(int32_t height) {
   return height * MG_ROW_BYTES;

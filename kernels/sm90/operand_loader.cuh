@@ -63,7 +63,7 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_map
   constexpr bool MULTICAST = TOKENS == Tokens::MULTICAST;
   constexpr bool GATHERED = TOKENS == Tokens::GATHERED;
   const uint32_t bytes = mg_stage_bytes(K::WEIGHT_BYTES, height);
-  const int32_t bulk_rows = mg_div(height, MG_BOX_STEP) * MG_BOX_STEP;
+  const int32_t bulk_rows = mg_bulk_rows(height);
   const TokenBox bulk = token_box(maps, job.tile, 0, bulk_rows);
   const TokenBox rest = token_box(maps, job.tile, bulk_rows, height - bulk_rows);
   const WeightSource<K> weights(maps, gemm, job.tile);

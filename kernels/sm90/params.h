@@ -13,23 +13,11 @@ extern "C" {
 #endif
 
 enum {
-  MG_BOX_STEP = 32, /* Tokens load as one box of a multiple of this, and one of the rest. */
-  MG_TOKEN_MAPS = 9,
+
   MG_STORE_ROWS = 64, /* The output's box. */
   MG_STORE_COLS = 64,
   MG_PREPARE_THREADS = 1024
 };
-
-/* The token maps have boxes of 8, 16, 24, 32, 64, 96, 128, 192 and 256 rows. */
-MG_PORTABLE int32_t mg_token_box_rows(int32_t map) {
-  return map < 4 ? 8 * (map + 1) : map < 7 ? 32 * (map - 2) : 64 * (map - 4);
-}
-
-MG_PORTABLE int32_t mg_token_map(int32_t box_rows) {
-  return box_rows <= 32    ? box_rows / 8 - 1
-         : box_rows <= 128 ? box_rows / 32 + 2
-                           : box_rows / 64 + 4;
-}
 
 /* The token and output maps are ragged: a box moves only as many rows as it is told to. They view
  * the matrix as [end][box row][column], where both outer axes step by one row. Box coordinates

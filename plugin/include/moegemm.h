@@ -229,9 +229,9 @@ typedef struct moegemm_gemm_info {
 /* Immutable, and free to be run by many threads at once. It does not depend on its context. */
 typedef struct moegemm_plan moegemm_plan;
 
-/* Strides of a scale tensor. Zero is the default, and does not broadcast; any other value serves.
- * the defaults describe a dense row-major tensor. DeepEP's masked input scales are {capacity *
- * cols, 1, capacity}. */
+/* Strides of a scale tensor. Zero does not broadcast: it is the default, that of a dense row-major
+ * tensor. Any other value serves. DeepEP's masked input scales are {capacity * cols, 1, capacity}.
+ */
 typedef struct moegemm_strides {
   int64_t expert; /* Input scales use it only in the masked layout. */
   int64_t row;
@@ -286,8 +286,8 @@ typedef struct moegemm_pack_args {
  * quotient x / scale, ties to even, and within top either way. A NaN or an infinity makes its
  * group's scale NaN, and its values NaN in E4M3 and 0 in INT8.
  *
- * A scale per tensor is not computed but given, as checkpoints with static scales hold it. What is
- * not finite then spoils the values of its 128 columns. */
+ * A scale per tensor is not computed but given, as checkpoints with static scales hold it. It takes
+ * no scale_rounding, and what is not finite then spoils the values of its 128 columns. */
 typedef int32_t moegemm_scale_rounding;
 enum {
   MOEGEMM_SCALES_EXACT = 0,       /* DeepSeek-V3, Qwen3, Kimi-K2. */
