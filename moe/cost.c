@@ -264,7 +264,7 @@ mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_laun
 }
 
 mg_cost mg_predict_simt(const mg_problem *problem, const mg_profile *profile) {
-  const double rows = problem->expected_rows + live_experts(problem) * MG_SIMT_TILE / 2;
+  const double rows = problem->expected_rows + live_experts(problem) * (double)MG_SIMT_TILE / 2;
   const double sm_us = cycles_to_us(profile, 2 * rows * problem->n * problem->k /
                                                  (simt_flop_per_cycle * mg_usable_sms(profile)));
   return (mg_cost){

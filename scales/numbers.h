@@ -7,7 +7,8 @@
 #include <string.h>
 
 typedef enum {
-  MG_E4M3 = 1,
+  MG_NO_TYPE,
+  MG_E4M3,
   MG_BF16,
   MG_FP16,
   MG_FP32,

@@ -117,7 +117,7 @@ __launch_bounds__(DISPATCH_THREADS,
     place_tokens(layer, {first, last}, tally);
     for_each_strip<STRIP_COLS>(
         whole_cta(), first, last, layer.hidden, [&](int32_t token, int32_t col) {
-          spread_strip<TYPE>(layer, tally.rows + (token - first) * top_k, token, col);
+          spread_strip<TYPE>(layer, &tally.rows[(uint32_t)((token - first) * top_k)], token, col);
         });
   }
 }

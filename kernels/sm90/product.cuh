@@ -8,6 +8,8 @@
 #include "kernels/sm90/bands.cuh"
 #include "kernels/sm90/pipeline.cuh"
 
+#include <type_traits>
+
 // What a consumer thread knows of itself.
 struct Consumer {
   uint32_t group;

@@ -5,8 +5,6 @@
 #include "kernels/sm90/geometry.h"
 #include "kernels/sm90/ptx.cuh"
 
-#include <type_traits>
-
 // wgmma(d[N / 2], a, b, accumulate): d[64][N] (+)= a[64][32] * b[N][32], for E4M3 if `d` is of
 // floats and INT8 if of integers. `a` is a descriptor, or for E4M3 four registers.
 // Thread t of the group holds, at d[i], row 16 * (t / 32) + t % 32 / 4 + 8 * (i / 2 % 2) and
@@ -39,16 +37,22 @@ MG_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
-// The compiler does not know that wgmma is asynchronous. This keeps uses of `values` on their side
+// The compiler does not know that wgmma is asynchronous. These keep uses of a value on their side
 // of the wait or wgmma next to it.
+MG_DEVICE void pin_register(float &value) {
+  asm volatile("" : "+f"(value)::"memory");
+}
+
+template <class Integer>
+MG_DEVICE void pin_register(Integer &value) {
+  asm volatile("" : "+r"(value)::"memory");
+}
+
 template <int COUNT, class T>
 MG_DEVICE void pin_registers(T *values) {
 #pragma unroll
   for (int i = 0; i < COUNT; i++)
-    if constexpr (std::is_same_v<T, float>)
-      asm volatile("" : "+f"(values[i])::"memory");
-    else
-      asm volatile("" : "+r"(values[i])::"memory");
+    pin_register(values[i]);
 }
 
 #endif

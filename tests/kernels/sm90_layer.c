@@ -117,14 +117,13 @@ Test(gpu_sm90_layer, gathered_tiles_may_be_split) {
     char config[CONFIG_BYTES];
     (void)snprintf(config, sizeof config, "kernel=%s,split=3,cluster=%d", mg_kernels[kernel].name,
                    1 + kernel % 2);
-    layer_spec spec = {MOEGEMM_BACKEND_CUDA,
-                       {.experts = 3,
-                        .hidden = 1040,
-                        .intermediate = 80,
-                        .top_k = 2,
-                        .max_tokens = 50,
-                        .gather = MOEGEMM_ON,
-                        .w13_config = config}};
+    layer_spec spec = {MOEGEMM_BACKEND_CUDA, .desc = {.experts = 3,
+                                                      .hidden = 1040,
+                                                      .intermediate = 80,
+                                                      .top_k = 2,
+                                                      .max_tokens = 50,
+                                                      .gather = MOEGEMM_ON,
+                                                      .w13_config = config}};
     fit_format(&spec.desc, kernel);
     check_layer(spec);
   }

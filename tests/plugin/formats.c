@@ -41,9 +41,9 @@ BACKEND_TEST(formats, in_any_shape) {
 static fixture *make_probe(moegemm_backend backend, int32_t spread) {
   enum { K = 160 };
   static const int32_t counts[] = {K};
-  fixture *f =
-      fixture_create((fixture_spec){backend, 0, 1, .n = 144, .k = K, .counts = counts,
-                                    .format = {MOEGEMM_TYPE_MXFP4}, .exponent_spread = spread});
+  fixture *f = fixture_create((fixture_spec){backend, 0, 1, .n = 144, .k = K, .counts = counts,
+                                             .format.weight_type = MOEGEMM_TYPE_MXFP4,
+                                             .exponent_spread = spread});
   for (int32_t row = 0; row < K; row++) {
     memset(fixture_input(f, row), 0, K);
     put_number(fixture_input(f, row), MOEGEMM_TYPE_E4M3, row, 1);
@@ -95,7 +95,7 @@ BACKEND_TEST(formats, mxfp4_may_be_reloaded_with_outliers_or_a_nan) {
 BACKEND_TEST(formats, int8_sums_of_the_least_value_are_exact) {
   static const int32_t counts[] = {3, 130};
   fixture *f = fixture_create((fixture_spec){backend, 0, 2, .n = 32, .k = 14336, .counts = counts,
-                                             .format = {MOEGEMM_TYPE_INT8}});
+                                             .format.weight_type = MOEGEMM_TYPE_INT8});
   memset(f->input.host, 0x80, f->input.bytes);
   memset(f->weights.host, 0x80, f->weights.bytes);
   fixture_run(f);

@@ -7,7 +7,8 @@
 
 static layer_spec routed(moegemm_backend backend) {
   return (layer_spec){
-      backend, {.experts = 5, .hidden = 272, .intermediate = 192, .top_k = 3, .max_tokens = 37}};
+      backend,
+      .desc = {.experts = 5, .hidden = 272, .intermediate = 192, .top_k = 3, .max_tokens = 37}};
 }
 
 static layer_spec masked(moegemm_backend backend) {

@@ -162,12 +162,15 @@ BACKEND_TEST(layer_arguments, of_a_run) {
   layer_download(f);
   cr_assert_eq(*layer_output(f, 0), 0xFFFF);
   layer_destroy(f);
+}
 
-  spec = (layer_spec){backend, spec.desc};
-  spec.desc.form = MOEGEMM_LAYER_MASKED;
-  spec.desc.top_k = 0;
-  spec.desc.input_type = MOEGEMM_TYPE_E4M3;
-  f = layer_create(spec);
+BACKEND_TEST(layer_arguments, of_a_masked_run) {
+  layer_fixture *f = layer_create((layer_spec){backend, .desc = {.experts = 2,
+                                                                 .hidden = 32,
+                                                                 .intermediate = 16,
+                                                                 .max_tokens = 4,
+                                                                 .form = MOEGEMM_LAYER_MASKED,
+                                                                 .input_type = MOEGEMM_TYPE_E4M3}});
   REFUSES_RUN(counts = NULL, "counts is NULL");
   REFUSES_RUN(input_scales = NULL, "input_scales is NULL");
   REFUSES_RUN(addend = f->args.output, "addend is set, but a masked layer");

@@ -194,7 +194,8 @@ static moegemm_expert_weights add_weights(layer_fixture *f, int which,
   const void *scales = add_buffer(f, which + 1, experts * info->scale_rows * info->scale_cols,
                                   scale_type(f->spec.desc.weight_scale_type));
   return (moegemm_expert_weights){add_buffer(f, which, experts * info->bytes, MOEGEMM_TYPE_E4M3),
-                                  info->scale_rows ? scales : NULL, f->spec.biases ? bias : NULL};
+                                  info->scale_rows ? scales : NULL,
+                                  .bias = f->spec.biases ? bias : NULL};
 }
 
 static void add_routing(layer_fixture *f) {

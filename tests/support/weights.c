@@ -16,8 +16,8 @@ moegemm_type scale_type(moegemm_type type) {
   ((const int32_t[]){__VA_ARGS__}[random_bits(state) % (sizeof((int32_t[]){__VA_ARGS__}) / 4)])
 
 format draw_tuned_format(moegemm_type weight_type, int32_t input_group, uint64_t *state) {
-  format f = {weight_type,
-              ANY_OF(state, 0, MOEGEMM_TYPE_FP32, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_E8M0)};
+  format f = {weight_type, .input_scale_type = ANY_OF(state, 0, MOEGEMM_TYPE_FP32,
+                                                      MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_E8M0)};
   f.input_group = input_group == GROUP ? ANY_OF(state, 0, GROUP, MOEGEMM_WHOLE, MOEGEMM_PER_TENSOR)
                                        : input_group;
   if (weight_type == MOEGEMM_TYPE_MXFP4)
