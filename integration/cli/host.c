@@ -12,9 +12,19 @@ moegemm_gemm_desc probe_problem(void) {
       .struct_size = sizeof(moegemm_gemm_desc), .experts = 8, .n = 256, .k = 256, .max_rows = 128};
 }
 
-bool supports(const struct host *host, const moegemm_gemm_desc *desc, moegemm_error *error) {
+enum support support_of_gemm(const struct host *host, const moegemm_gemm_desc *desc,
+                             moegemm_error *error) {
   moegemm_gemm_info info = {.struct_size = sizeof info};
-  return host->api->query_gemm(host->context, desc, &info, error) == MOEGEMM_OK;
+  if (host->api->query_gemm(host->context, desc, &info, error))
+    return UNSUPPORTED;
+  return info.portable ? PORTABLE_KERNEL : OWN_KERNEL;
+}
+
+enum support support_of_layer(const struct host *host, const moegemm_layer_desc *desc) {
+  moegemm_layer_info info = {.struct_size = sizeof info};
+  if (host->api->query_layer(host->context, desc, &info, NULL))
+    return UNSUPPORTED;
+  return info.portable ? PORTABLE_KERNEL : OWN_KERNEL;
 }
 
 static bool open_context(struct host *host, moegemm_backend backend, moegemm_error *error) {
@@ -31,7 +41,8 @@ static bool open_context(struct host *host, moegemm_backend backend, moegemm_err
 
 static bool open_any_context(struct host *host, moegemm_error *error) {
   const moegemm_gemm_desc probe = probe_problem();
-  if (open_context(host, MOEGEMM_BACKEND_CUDA, error) && supports(host, &probe, error))
+  if (open_context(host, MOEGEMM_BACKEND_CUDA, error) &&
+      support_of_gemm(host, &probe, error) != UNSUPPORTED)
     return true;
   note("no usable GPU, so the CPU backend is used (%s)", error->message);
   close_host(host);

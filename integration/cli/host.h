@@ -25,6 +25,10 @@ static inline bool on_gpu(const struct host *host) {
 
 /* A small problem that any usable backend runs. Vary it to learn what else one supports. */
 moegemm_gemm_desc probe_problem(void);
-bool supports(const struct host *host, const moegemm_gemm_desc *desc, moegemm_error *error);
+
+enum support { UNSUPPORTED, PORTABLE_KERNEL, OWN_KERNEL };
+enum support support_of_gemm(const struct host *host, const moegemm_gemm_desc *desc,
+                             moegemm_error *error);
+enum support support_of_layer(const struct host *host, const moegemm_layer_desc *desc);
 
 #endif

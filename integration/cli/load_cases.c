@@ -41,8 +41,9 @@ static bool add_shape(const struct options *options, struct case_list *list,
 
   struct named_case *added = add_case(list);
   struct gemm_case *gemm = &added->gemm;
-  if (!parse_dimension("--n", shape->n, &gemm->n, failure) ||
-      !parse_dimension("--k", shape->k, &gemm->k, failure) || !set_rows(options, gemm, failure))
+  if (!parse_quantity("--n", shape->n, MOEGEMM_MAX_DIMENSION, &gemm->n, failure) ||
+      !parse_quantity("--k", shape->k, MOEGEMM_MAX_DIMENSION, &gemm->k, failure) ||
+      !set_rows(options, gemm, failure))
     return false;
   snprintf(added->name, sizeof added->name, "m%" PRId64 "-n%" PRId64 "-k%" PRId64 "-e%" PRId64,
            total_rows(gemm), gemm->n, gemm->k, gemm->experts);
@@ -135,6 +136,19 @@ static bool adapt_gemms(const struct options *options, struct case_list *list,
   return true;
 }
 
+static bool check_layer_input(const struct options *options, struct failure *failure) {
+  const struct operand_format *format = &options->operands;
+  const moegemm_type quantized = input_type_for(format->weight_type);
+  if (has_quantized_input(options) && options->layer.input_type != quantized)
+    return FAIL(failure, "--input is %s; with --weights %s it must be bf16 or %s",
+                word_for(INPUT_TYPES, options->layer.input_type),
+                word_for(WEIGHT_TYPES, format->weight_type), word_for(INPUT_TYPES, quantized));
+  if (!has_quantized_input(options) && format->input_scale_type != MOEGEMM_TYPE_FP32)
+    return FAIL(failure, "--input-scales %s needs --input %s, since a layer's own scales are fp32",
+                word_for(SCALE_TYPES, format->input_scale_type), word_for(INPUT_TYPES, quantized));
+  return true;
+}
+
 static bool adapt_layers(const struct options *options, struct case_list *list,
                          struct failure *failure) {
   if (options->command == TUNE)
@@ -151,7 +165,7 @@ static bool adapt_layers(const struct options *options, struct case_list *list,
   }
   for (int i = 0; i < list->count && options->layer.like != NOT_GIVEN; i++)
     list->cases[i].layer.recipe = recipe_of((enum model)options->layer.like);
-  return true;
+  return check_layer_input(options, failure);
 }
 
 bool load_cases(const struct options *options, struct case_list *list, struct failure *failure) {
@@ -160,13 +174,15 @@ bool load_cases(const struct options *options, struct case_list *list, struct fa
          select_cases(list, options->only.texts, options->only.count, failure);
 }
 
-/* TSV and JSON hold one table, and a GEMM's --config and --layout mean nothing to a layer. */
+/* TSV and JSON hold one table. A GEMM's --config and --layout mean nothing to a layer, which also
+ * takes fewer input groups and scale types. */
 bool load_closing_cases(const struct options *options, struct case_list *list,
                         struct failure *failure) {
   const bool names_no_cases = uses_builtin_cases(options) && options->only.count == 0 &&
                               !options->layer.builtin && options->layer.model == NOT_GIVEN;
   if (options->command != BENCH || options->format != FORMAT_TABLE || !names_no_cases ||
-      !pins_nothing(options) || options->layout != NOT_GIVEN)
+      !pins_nothing(options) || options->layout != NOT_GIVEN || options->input_group ||
+      options->operands.input_scale_type != MOEGEMM_TYPE_FP32)
     return true;
   return add_model_cases(V4PRO, (struct sharding){CLOSING_RANKS, 1}, DEFAULT_TOKENS, list, failure);
 }

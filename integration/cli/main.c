@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "commands/commands.h"
+#include "jobs/numbers.h"
 
 enum { EXIT_BAD_INPUT = 2 };
 
@@ -13,7 +14,8 @@ static bool run_command(const struct host *host, struct case_list *list) {
 
   if (!on_gpu(host) && uses_builtin_cases(options)) {
     note("the built-in cases are scaled down for the CPU; their times say nothing about a GPU");
-    scale_down(list);
+    scale_down(list,
+               options->operands.weight_type == MOEGEMM_TYPE_MXFP4 ? MXFP4_GROUP : DIMENSION_STEP);
   }
   if (options->command == BENCH)
     return run_bench(host, list);

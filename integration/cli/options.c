@@ -25,8 +25,10 @@ const struct choice OUTPUT_TYPES[] = {
     {"bf16", MOEGEMM_TYPE_BF16}, {"fp16", MOEGEMM_TYPE_FP16}, {NULL, 0}};
 const struct choice LAYER_FORMS[] = {
     {"routed", MOEGEMM_LAYER_ROUTED}, {"masked", MOEGEMM_LAYER_MASKED}, {NULL, 0}};
-static const struct choice INPUT_TYPES[] = {
-    {"bf16", MOEGEMM_TYPE_BF16}, {"e4m3", MOEGEMM_TYPE_E4M3}, {NULL, 0}};
+const struct choice INPUT_TYPES[] = {{"bf16", MOEGEMM_TYPE_BF16},
+                                     {"e4m3", MOEGEMM_TYPE_E4M3},
+                                     {"int8", MOEGEMM_TYPE_INT8},
+                                     {NULL, 0}};
 
 /* Exactly one of the pointers to a value is set, and it decides how the option is read. */
 struct option {
@@ -44,6 +46,8 @@ struct option {
 static bool find_option(struct options *o, const char *name, size_t length, struct option *found) {
   const struct range rows = {0, MOEGEMM_MAX_ROWS};
   const struct range ranks = {1, MOEGEMM_MAX_LAYER_EXPERTS};
+  const struct range periods = {2, MOEGEMM_MAX_DIMENSION};
+  struct operand_format *operands = &o->operands;
   const struct option table[] = {
       {"--format", EVERY, .choice = &o->format, .choices = FORMATS},
       {"--backend", EVERY, .choice = &o->backend, .choices = BACKENDS},
@@ -67,6 +71,13 @@ static bool find_option(struct options *o, const char *name, size_t length, stru
       {"--form", WITH_CASES, .choice = &o->layer.form, .choices = LAYER_FORMS},
       {"--input", WITH_CASES, .choice = &o->layer.input_type, .choices = INPUT_TYPES},
       {"--no-stages", 1 << BENCH, .flag = &o->layer.no_stages},
+      {"--weights", WITH_CASES, .choice = &operands->weight_type, .choices = WEIGHT_TYPES},
+      {"--input-group", WITH_CASES, .text = &o->input_group},
+      {"--weight-block", WITH_CASES, .text = &o->weight_block},
+      {"--input-scales", WITH_CASES, .choice = &operands->input_scale_type, .choices = SCALE_TYPES},
+      {"--weight-scales", WITH_CASES, .choice = &operands->weight_scale_type,
+       .choices = SCALE_TYPES},
+      {"--outliers", WITH_CASES, .integer = &operands->outlier_period, .range = periods},
       {"--layout", WITH_CASES, .choice = &o->layout, .choices = LAYOUTS},
       {"--alignment", WITH_CASES, .integer = &o->alignment, .range = {1, MAX_ALIGNMENT}},
       {"--output", WITH_CASES, .choice = &o->output_type, .choices = OUTPUT_TYPES},
@@ -176,11 +187,17 @@ bool parse_options(const char *const *arguments, struct options *options, struct
       return false;
   if (options->configs.count == 0)
     options->configs.texts[options->configs.count++] = DEFAULT_CONFIG;
-  return check_combination(options, failure);
+  return complete_format(&options->operands, options->input_group, options->weight_block,
+                         failure) &&
+         check_combination(options, failure);
 }
 
 bool pins_nothing(const struct options *options) {
   return options->configs.count == 1 && same_word(options->configs.texts[0], DEFAULT_CONFIG);
+}
+
+bool has_quantized_input(const struct options *options) {
+  return options->layer.input_type != NOT_GIVEN && options->layer.input_type != MOEGEMM_TYPE_BF16;
 }
 
 enum routing routing_of(const struct options *options) {

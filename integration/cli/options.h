@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "cases/cases.h"
+#include "cases/operand_format.h"
 
 #define DEFAULT_CACHE "moegemm-tuning.txt" /* Where `tune` writes. Nothing reads it unasked. */
 #define DEFAULT_CONFIG "default"           /* As a --config: leave every choice to the library. */
@@ -52,6 +53,9 @@ struct options {
   struct layer_options layer;
   int32_t routing; /* May be NOT_GIVEN. */
 
+  const char *input_group, *weight_block; /* As given, or NULL. `operands` has their values. */
+  struct operand_format operands;
+
   int32_t layout; /* NOT_GIVEN leaves each case its own. */
   int64_t alignment;
   int32_t output_type;
@@ -64,6 +68,7 @@ struct options {
 };
 
 extern const struct choice BACKENDS[];
+extern const struct choice INPUT_TYPES[];
 extern const struct choice OUTPUT_TYPES[];
 extern const struct choice LAYER_FORMS[];
 
@@ -79,6 +84,7 @@ bool load_closing_cases(const struct options *options, struct case_list *list,
                         struct failure *failure);
 
 bool pins_nothing(const struct options *options);
+bool has_quantized_input(const struct options *options); /* Of layers. */
 enum routing routing_of(const struct options *options);
 
 void print_help(FILE *file);

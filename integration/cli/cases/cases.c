@@ -109,12 +109,12 @@ bool select_cases(struct case_list *list, const char *const *filters, int filter
   return matched;
 }
 
-static int64_t scaled_dimension(int64_t size) {
-  return round_up(size / SCALE_DOWN_FACTOR, DIMENSION_STEP);
+static int64_t scaled_dimension(int64_t size, int64_t step) {
+  return round_up(size / SCALE_DOWN_FACTOR, step);
 }
 
 /* The experts that stay begin at a live one, so that a sparse case still has work to check. */
-static void scale_down_gemm(struct gemm_case *gemm) {
+static void scale_down_gemm(struct gemm_case *gemm, int64_t k_step) {
   const int64_t experts = smaller(gemm->experts, SCALED_EXPERTS);
   int64_t first = 0;
   while (first + experts < gemm->experts && gemm->rows_per_expert[first] == 0)
@@ -122,24 +122,24 @@ static void scale_down_gemm(struct gemm_case *gemm) {
   for (int64_t i = 0; i < experts; i++)
     gemm->rows_per_expert[i] = divide_up(gemm->rows_per_expert[first + i], SCALE_DOWN_FACTOR);
   gemm->experts = experts;
-  gemm->n = scaled_dimension(gemm->n);
-  gemm->k = scaled_dimension(gemm->k);
+  gemm->n = scaled_dimension(gemm->n, DIMENSION_STEP);
+  gemm->k = scaled_dimension(gemm->k, k_step);
 }
 
-static void scale_down_layer(struct layer_case *layer) {
+static void scale_down_layer(struct layer_case *layer, int64_t k_step) {
   layer->experts = smaller(layer->experts, larger(layer->top_k, SCALED_EXPERTS));
   layer->tokens = smaller(divide_up(layer->tokens, SCALE_DOWN_FACTOR), SCALED_TOKENS);
-  layer->hidden = scaled_dimension(layer->hidden);
-  layer->intermediate = larger(scaled_dimension(layer->intermediate),
+  layer->hidden = scaled_dimension(layer->hidden, k_step);
+  layer->intermediate = larger(scaled_dimension(layer->intermediate, k_step),
                                smaller(layer->intermediate, SCALED_INTERMEDIATE));
 }
 
-void scale_down(struct case_list *list) {
+void scale_down(struct case_list *list, int64_t k_step) {
   for (int i = 0; i < list->count; i++) {
     if (list->kind == LAYER_CASES)
-      scale_down_layer(&list->cases[i].layer);
+      scale_down_layer(&list->cases[i].layer, k_step);
     else
-      scale_down_gemm(&list->cases[i].gemm);
+      scale_down_gemm(&list->cases[i].gemm, k_step);
   }
   list->scaled_down = true;
 }

@@ -9,7 +9,7 @@
 enum {
   MAX_CASES = 10000,
   MAX_CASE_NAME = 95,  /* In bytes. */
-  DIMENSION_STEP = 16, /* n, k, hidden and intermediate are multiples of this. */
+  DIMENSION_STEP = 16, /* Hidden and intermediate sizes are multiples of this. */
   MAX_TOKENS = 1 << 20
 };
 
@@ -71,8 +71,8 @@ bool select_cases(struct case_list *list, const char *const *filters, int filter
 /* Whether the first pattern of a filter matches any case. */
 bool starts_with_match(const struct case_list *list, const char *filter);
 
-/* Shrinks every case to what a CPU does in a moment. */
-void scale_down(struct case_list *list);
+/* Shrinks every case to what a CPU does in a moment. Each k stays a multiple of `k_step`. */
+void scale_down(struct case_list *list, int64_t k_step);
 
 /* ---- Fields, whether they come from a file or from flags (fields.c) ---- */
 

@@ -10,8 +10,8 @@ static bool parse_gemm(const char *const *texts, struct named_case *parsed,
   const char *const *names = GEMM_FIELDS;
   struct gemm_case *gemm = &parsed->gemm;
   return parse_choice(names[LAYOUT], texts[LAYOUT], LAYOUTS, &gemm->layout, failure) &&
-         parse_dimension(names[N], texts[N], &gemm->n, failure) &&
-         parse_dimension(names[K], texts[K], &gemm->k, failure) &&
+         parse_quantity(names[N], texts[N], MOEGEMM_MAX_DIMENSION, &gemm->n, failure) &&
+         parse_quantity(names[K], texts[K], MOEGEMM_MAX_DIMENSION, &gemm->k, failure) &&
          parse_rows_per_expert(names[ROWS_PER_EXPERT], texts[ROWS_PER_EXPERT], gemm, failure);
 }
 

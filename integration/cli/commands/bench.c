@@ -58,7 +58,7 @@ static double time_trial(struct trial *trial, const struct peer *peer) {
 
 static void add_gemm_columns(struct column_list *own, const struct options *options) {
   ADD_COLUMNS(own, {"cublaslt_us", CELL_FIGURE, 0, false}, {"host_us", CELL_FIGURE, 0, false},
-              {"error", CELL_ERROR, 8, false}, {"status", CELL_TEXT, 7, false},
+              {"error", CELL_ERROR, 8, false}, {"status", CELL_TEXT, 7, false}, PORTABLE_COLUMN,
               {"kernel", CELL_TEXT, KERNEL_WIDTH, false}, config_column(options),
               {"predicted_us", CELL_FIGURE, 0, true}, {"full_config", CELL_TEXT, 0, true});
 }
@@ -85,6 +85,7 @@ static void begin_bench_report(struct bench *bench, const struct case_list *list
 
 static void report_gemm_choice(struct report *row, const struct contender *contender) {
   const bool planned = contender->standing != REFUSED;
+  report_portable(row, contender);
   report_text(row, kernel_of(contender));
   report_text(row, contender->config);
   report_number(row,
@@ -127,7 +128,8 @@ static bool bench_case(struct bench *bench, const struct case_list *list, int in
   bool succeeded = open_trial(&trial, bench->host, list, index, configs->texts, configs->count);
   if (succeeded) {
     succeeded = check_contenders(&trial);
-    run_peer(&peer, &trial, BLOCK_SCALED_FP8); /* Its time on FP32 would be no yardstick. */
+    if (closest_route(&trial) == BLOCK_SCALED_FP8) /* Its other routes are no yardstick. */
+      run_peer(&peer, &trial, BLOCK_SCALED_FP8);
     cublaslt_us = time_trial(&trial, &peer);
   }
   for (int i = 0; i < trial.contender_count; i++) {

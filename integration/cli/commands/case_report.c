@@ -1,5 +1,7 @@
 #include "commands/case_report.h"
 
+#include "commands/format_cells.h"
+
 static int longest_name(const struct case_list *list) {
   int64_t longest = 0;
   for (int i = 0; i < list->count; i++)
@@ -38,8 +40,10 @@ void begin_case_report(struct case_report *report, const struct host *host,
                 {"experts", CELL_INTEGER, 0, shape_is_detail},
                 {"m", CELL_INTEGER, 6, shape_is_detail}, {"n", CELL_INTEGER, 5, shape_is_detail},
                 {"k", CELL_INTEGER, 5, shape_is_detail});
+  add_format_columns(all, host->options);
   add_columns(all, columns, column_count);
   report->list = list;
+  report->format = &host->options->operands;
   report->report = (struct report){
       .file = stdout,
       .format = (enum report_format)host->options->format,
@@ -66,6 +70,7 @@ struct report *begin_gemm_row(struct case_report *report, const struct named_cas
   report_number(row, (double)total_rows(gemm));
   report_number(row, (double)gemm->n);
   report_number(row, (double)gemm->k);
+  report_format(row, report->format);
   return row;
 }
 
@@ -79,6 +84,7 @@ struct report *begin_case_row(struct case_report *report, const struct trial *tr
   report_text(row, word_for(LAYER_FORMS, trial->draw.desc.form));
   for (int i = 0; i < LENGTH_OF(sizes); i++)
     report_number(row, (double)sizes[i]);
+  report_format(row, report->format);
   return row;
 }
 
@@ -91,6 +97,10 @@ struct column config_column(const struct options *options) {
   for (int i = 0; i < options->configs.count; i++)
     longest = larger(longest, (int64_t)strlen(options->configs.texts[i]));
   return (struct column){"config", CELL_TEXT, (int)longest, pins_nothing(options)};
+}
+
+void report_portable(struct report *row, const struct contender *contender) {
+  report_number(row, contender->standing == REFUSED ? NAN : (double)contender->portable);
 }
 
 const char *kernel_of(const struct contender *contender) {

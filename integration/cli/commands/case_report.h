@@ -5,7 +5,7 @@
 #include "text/report.h"
 #include "trial/trial.h"
 
-enum { MAX_COLUMNS = 40, KERNEL_WIDTH = 28 };
+enum { MAX_COLUMNS = 48, KERNEL_WIDTH = 28 };
 
 #define BYTES_PER_MB 1e6
 
@@ -26,6 +26,7 @@ struct case_report {
   struct report report;
   struct column_list all;
   const struct case_list *list;
+  const struct operand_format *format;
 };
 
 /* `columns` are those that follow the case's own. */
@@ -41,6 +42,10 @@ void announce_case(const struct case_list *list, int index);
 
 /* The column that tells contenders apart. A table has it only if a --config was given. */
 struct column config_column(const struct options *options);
+
+/* Whether the query said that the portable kernel runs. */
+#define PORTABLE_COLUMN {"portable", CELL_INTEGER, 0, false}
+void report_portable(struct report *row, const struct contender *contender);
 
 /* NULL if the library refused the contender. */
 const char *kernel_of(const struct contender *contender);

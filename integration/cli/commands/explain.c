@@ -7,18 +7,28 @@
 enum { RUNNERS_UP = 3, VERDICT_WIDTH = 64 };
 
 static const struct column COLUMNS[] = {
-    {"rank", CELL_INTEGER, 0, false},          {"kernel", CELL_TEXT, KERNEL_WIDTH, false},
-    {"tile_n", CELL_INTEGER, 0, true},         {"tile_rows", CELL_INTEGER, 0, true},
-    {"stages", CELL_INTEGER, 0, true},         {"cluster", CELL_INTEGER, 0, true},
-    {"k_split", CELL_INTEGER, 0, true},        {"ctas_per_sm", CELL_INTEGER, 0, false},
-    {"warps_per_cta", CELL_INTEGER, 0, false}, {"registers", CELL_INTEGER, 0, false},
-    {"predicted_us", CELL_FIGURE, 0, false},   {"legal", CELL_INTEGER, 0, true},
-    {"tuned", CELL_INTEGER, 0, true},          {"verdict", CELL_TEXT, VERDICT_WIDTH, false},
+    {"rank", CELL_INTEGER, 0, false},
+    PORTABLE_COLUMN,
+    {"kernel", CELL_TEXT, KERNEL_WIDTH, false},
+    {"tile_n", CELL_INTEGER, 0, true},
+    {"tile_rows", CELL_INTEGER, 0, true},
+    {"stages", CELL_INTEGER, 0, true},
+    {"cluster", CELL_INTEGER, 0, true},
+    {"k_split", CELL_INTEGER, 0, true},
+    {"ctas_per_sm", CELL_INTEGER, 0, false},
+    {"warps_per_cta", CELL_INTEGER, 0, false},
+    {"registers", CELL_INTEGER, 0, false},
+    {"predicted_us", CELL_FIGURE, 0, false},
+    {"legal", CELL_INTEGER, 0, true},
+    {"tuned", CELL_INTEGER, 0, true},
+    {"verdict", CELL_TEXT, VERDICT_WIDTH, false},
     {"config", CELL_TEXT, 0, false},
 };
 
-static void report_config(struct report *row, int rank, const moegemm_config_info *info) {
+static void report_config(struct report *row, int rank, const moegemm_config_info *info,
+                          bool portable) {
   report_number(row, rank);
+  report_number(row, info->legal ? (double)portable : NAN);
   report_text(row, info->kernel);
   report_number(row, info->tile_n);
   report_number(row, info->tile_rows);
@@ -40,7 +50,8 @@ static bool explain_gemm(struct case_report *report, const struct host *host,
   const struct ranking ranking = rank_case(host, gemm, config);
   const int64_t shown = host->options->all ? ranking.count : smaller(ranking.count, 1 + RUNNERS_UP);
   for (int rank = 0; rank < shown; rank++)
-    report_config(begin_gemm_row(report, gemm), rank, &ranking.configs[rank]);
+    report_config(begin_gemm_row(report, gemm), rank, &ranking.configs[rank],
+                  is_portable(host, gemm, ranking.configs[rank].config));
   free(ranking.configs);
   return ranking.legal > 0;
 }

@@ -6,16 +6,25 @@
 #include "text/report.h"
 
 static const struct column COLUMNS[] = {
-    {"property", CELL_TEXT, 18, false},
+    {"property", CELL_TEXT, 19, false},
     {"value", CELL_TEXT, 0, false},
 };
 
-static const struct choice TYPES[] = {{"e4m3", MOEGEMM_TYPE_E4M3},
-                                      {"bf16", MOEGEMM_TYPE_BF16},
-                                      {"fp16", MOEGEMM_TYPE_FP16},
-                                      {"fp32", MOEGEMM_TYPE_FP32},
-                                      {NULL, 0}};
-static const struct choice GROUPS[] = {{"32", 32}, {"64", 64}, {"128", 128}, {NULL, 0}};
+static const struct choice TYPES[] = {{"e4m3", MOEGEMM_TYPE_E4M3},   {"int8", MOEGEMM_TYPE_INT8},
+                                      {"mxfp4", MOEGEMM_TYPE_MXFP4}, {"fp32", MOEGEMM_TYPE_FP32},
+                                      {"bf16", MOEGEMM_TYPE_BF16},   {"fp16", MOEGEMM_TYPE_FP16},
+                                      {"e8m0", MOEGEMM_TYPE_E8M0},   {NULL, 0}};
+static const struct choice SIZES[] = {{"32", 32}, {"64", 64}, {"128", 128}, {NULL, 0}};
+static const struct choice GROUPS[] = {{"16", 16},
+                                       {"32", 32},
+                                       {"64", 64},
+                                       {"128", 128},
+                                       {"token", MOEGEMM_WHOLE},
+                                       {"tensor", MOEGEMM_PER_TENSOR},
+                                       {NULL, 0}};
+/* These are read as --weight-block is, so their values only tell them apart. */
+static const struct choice BLOCKS[] = {{"1x32", 0},    {"1x128", 1},  {"64x64", 2}, {"128x128", 3},
+                                       {"channel", 4}, {"expert", 5}, {NULL, 0}};
 
 static const struct choice ACTIVATIONS[] = {{"silu", MOEGEMM_ACTIVATION_SILU},
                                             {"clamped-silu", MOEGEMM_ACTIVATION_CLAMPED_SILU},
@@ -26,9 +35,9 @@ struct word_list {
   char text[256];
 };
 
-static void append_word(struct word_list *list, const char *word) {
+static void append_word(struct word_list *list, const char *word, const char *remark) {
   const size_t used = strlen(list->text);
-  snprintf(list->text + used, sizeof list->text - used, "%s%s", used ? ", " : "", word);
+  snprintf(list->text + used, sizeof list->text - used, "%s%s%s", used ? ", " : "", word, remark);
 }
 
 PRINTF_LIKE(3)
@@ -46,7 +55,7 @@ static void report_library(struct report *report, const moegemm_api *api) {
   struct word_list backends = {""};
   for (const struct choice *backend = BACKENDS; backend->word; backend++)
     if (api->backends >> backend->value & 1)
-      append_word(&backends, backend->word);
+      append_word(&backends, backend->word, "");
   report_property(report, "version", "%s", api->version);
   report_property(report, "api", "%d.%d", api->major, api->minor);
   report_property(report, "backends", "%s", backends.text);
@@ -81,56 +90,86 @@ struct probes {
   moegemm_layer_desc layer;
 };
 
-static struct probes fresh_probes(void) {
-  const moegemm_gemm_desc gemm = probe_problem();
+struct question {
+  const char *name;
+  int32_t *field; /* Of the probes. NULL for both sides of the GEMM's weight block. */
+  const struct choice *choices;
+  enum case_kind kind;
+  moegemm_type weight_type;
+};
+
+static struct probes fresh_probes(moegemm_type weight_type) {
+  moegemm_gemm_desc gemm = probe_problem();
+  gemm.weight_type = weight_type;
   return (struct probes){gemm,
                          {.struct_size = sizeof(moegemm_layer_desc),
                           .experts = gemm.experts,
                           .hidden = gemm.k,
                           .intermediate = gemm.n,
-                          .max_tokens = gemm.max_rows}};
+                          .max_tokens = gemm.max_rows,
+                          .weight_type = weight_type}};
 }
 
-static bool supports_layer(const struct host *host, moegemm_layer_desc desc) {
-  moegemm_layer_info info = {.struct_size = sizeof info};
-  desc.top_k = desc.form == MOEGEMM_LAYER_ROUTED ? 2 : 0;
-  return host->api->query_layer(host->context, &desc, &info, NULL) == MOEGEMM_OK;
+static void set_weight_block(moegemm_gemm_desc *desc, const char *block) {
+  struct operand_format format = {.weight_type = desc->weight_type};
+  struct failure failure;
+  if (!complete_format(&format, NULL, block, &failure))
+    die("%s", failure.text);
+  describe_gemm_format(&format, desc);
+}
+
+static enum support ask(const struct host *host, const struct question *question,
+                        const struct choice *choice, struct probes *probes) {
+  *probes = fresh_probes(question->weight_type);
+  if (question->field)
+    *question->field = choice->value;
+  else
+    set_weight_block(&probes->gemm, choice->word);
+  if (probes->gemm.input_type == MOEGEMM_TYPE_INT8 || probes->layer.input_type == MOEGEMM_TYPE_INT8)
+    probes->gemm.weight_type = probes->layer.weight_type = MOEGEMM_TYPE_INT8;
+  probes->layer.top_k = probes->layer.form == MOEGEMM_LAYER_ROUTED ? 2 : 0;
+  return question->kind == LAYER_CASES ? support_of_layer(host, &probes->layer)
+                                       : support_of_gemm(host, &probes->gemm, NULL);
+}
+
+static void report_answers(struct report *report, const struct host *host,
+                           const struct question *question, struct probes *probes) {
+  struct word_list supported = {""};
+  for (const struct choice *choice = question->choices; choice->word; choice++) {
+    const bool is_alias = word_for(question->choices, choice->value) != choice->word;
+    const enum support support = is_alias ? UNSUPPORTED : ask(host, question, choice, probes);
+    if (support != UNSUPPORTED)
+      append_word(&supported, choice->word, support == PORTABLE_KERNEL ? " (portable)" : "");
+  }
+  report_property(report, question->name, "%s", *supported.text ? supported.text : "none");
 }
 
 /* Asks the library about each value in turn, so that the answer cannot go out of date. */
 static void report_support(struct report *report, const struct host *host) {
+  const moegemm_type fp8 = MOEGEMM_TYPE_E4M3, int8 = MOEGEMM_TYPE_INT8, mxfp4 = MOEGEMM_TYPE_MXFP4;
   struct probes probes;
-  const struct {
-    const char *name;
-    int32_t *field;
-    const struct choice *choices;
-    enum case_kind kind;
-  } questions[] = {
-      {"layouts", &probes.gemm.layout, LAYOUTS, GEMM_CASES},
-      {"input_types", &probes.gemm.input_type, TYPES, GEMM_CASES},
-      {"weight_types", &probes.gemm.weight_type, TYPES, GEMM_CASES},
-      {"output_types", &probes.gemm.output_type, TYPES, GEMM_CASES},
-      {"input_scale_types", &probes.gemm.input_scale_type, TYPES, GEMM_CASES},
-      {"weight_scale_types", &probes.gemm.weight_scale_type, TYPES, GEMM_CASES},
-      {"input_groups", &probes.gemm.input_group, GROUPS, GEMM_CASES},
-      {"weight_blocks_n", &probes.gemm.weight_block_n, GROUPS, GEMM_CASES},
-      {"weight_blocks_k", &probes.gemm.weight_block_k, GROUPS, GEMM_CASES},
-      {"layer_forms", &probes.layer.form, LAYER_FORMS, LAYER_CASES},
-      {"layer_activations", &probes.layer.activation, ACTIVATIONS, LAYER_CASES},
-      {"layer_input_types", &probes.layer.input_type, TYPES, LAYER_CASES},
+  const struct question questions[] = {
+      {"layouts", &probes.gemm.layout, LAYOUTS, GEMM_CASES, fp8},
+      {"input_types", &probes.gemm.input_type, TYPES, GEMM_CASES, fp8},
+      {"weight_types", &probes.gemm.weight_type, TYPES, GEMM_CASES, fp8},
+      {"output_types", &probes.gemm.output_type, TYPES, GEMM_CASES, fp8},
+      {"input_scale_types", &probes.gemm.input_scale_type, TYPES, GEMM_CASES, fp8},
+      {"weight_scale_types", &probes.gemm.weight_scale_type, TYPES, GEMM_CASES, fp8},
+      {"input_groups", &probes.gemm.input_group, GROUPS, GEMM_CASES, fp8},
+      {"weight_blocks", NULL, BLOCKS, GEMM_CASES, fp8},
+      {"weight_blocks_n", &probes.gemm.weight_block_n, SIZES, GEMM_CASES, fp8},
+      {"weight_blocks_k", &probes.gemm.weight_block_k, SIZES, GEMM_CASES, fp8},
+      {"int8_input_groups", &probes.gemm.input_group, GROUPS, GEMM_CASES, int8},
+      {"int8_weight_blocks", NULL, BLOCKS, GEMM_CASES, int8},
+      {"mxfp4_input_groups", &probes.gemm.input_group, GROUPS, GEMM_CASES, mxfp4},
+      {"layer_forms", &probes.layer.form, LAYER_FORMS, LAYER_CASES, fp8},
+      {"layer_activations", &probes.layer.activation, ACTIVATIONS, LAYER_CASES, fp8},
+      {"layer_input_types", &probes.layer.input_type, TYPES, LAYER_CASES, fp8},
+      {"layer_weight_types", &probes.layer.weight_type, TYPES, LAYER_CASES, fp8},
+      {"layer_input_groups", &probes.layer.input_group, GROUPS, LAYER_CASES, fp8},
   };
-  for (int i = 0; i < LENGTH_OF(questions); i++) {
-    struct word_list supported = {""};
-    for (const struct choice *choice = questions[i].choices; choice->word; choice++) {
-      const bool is_alias = word_for(questions[i].choices, choice->value) != choice->word;
-      probes = fresh_probes();
-      *questions[i].field = choice->value;
-      if (!is_alias && (questions[i].kind == LAYER_CASES ? supports_layer(host, probes.layer)
-                                                         : supports(host, &probes.gemm, NULL)))
-        append_word(&supported, choice->word);
-    }
-    report_property(report, questions[i].name, "%s", *supported.text ? supported.text : "none");
-  }
+  for (int i = 0; i < LENGTH_OF(questions); i++)
+    report_answers(report, host, &questions[i], &probes);
 }
 
 bool run_info(const struct host *host) {

@@ -37,8 +37,8 @@ void report_stage_times(struct report *row, const struct contender *contender) {
 }
 
 void add_plan_columns(struct column_list *list) {
-  ADD_COLUMNS(list, {"fuse", CELL_INTEGER, 0, false}, {"gather", CELL_INTEGER, 0, false},
-              {"w13_kernel", CELL_TEXT, KERNEL_WIDTH, false},
+  ADD_COLUMNS(list, PORTABLE_COLUMN, {"fuse", CELL_INTEGER, 0, false},
+              {"gather", CELL_INTEGER, 0, false}, {"w13_kernel", CELL_TEXT, KERNEL_WIDTH, false},
               {"w2_kernel", CELL_TEXT, KERNEL_WIDTH, false});
 }
 
@@ -50,6 +50,7 @@ static void report_kernel(struct report *row, const char *config) {
 void report_plan(struct report *row, const struct contender *contender) {
   const moegemm_layer_info *info = &contender->layer_info;
   const bool planned = contender->standing != REFUSED;
+  report_portable(row, contender);
   report_number(row, planned ? (double)info->fuse : NAN);
   report_number(row, planned ? (double)info->gather : NAN);
   report_kernel(row, info->w13_config);

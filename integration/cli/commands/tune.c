@@ -74,9 +74,13 @@ static struct race run_race(struct trial *trial) {
 }
 
 static const struct column WINNER_COLUMNS[] = {
-    {"candidates", CELL_INTEGER, 0, false},     {"heuristic_us", CELL_FIGURE, 0, false},
-    {"tuned_us", CELL_FIGURE, 0, false},        {"ratio", CELL_RATIO, 0, false},
-    {"kernel", CELL_TEXT, KERNEL_WIDTH, false}, {"config", CELL_TEXT, 0, false},
+    {"candidates", CELL_INTEGER, 0, false},
+    {"heuristic_us", CELL_FIGURE, 0, false},
+    {"tuned_us", CELL_FIGURE, 0, false},
+    {"ratio", CELL_RATIO, 0, false},
+    PORTABLE_COLUMN,
+    {"kernel", CELL_TEXT, KERNEL_WIDTH, false},
+    {"config", CELL_TEXT, 0, false},
 };
 
 static void report_winner(struct tuner *tuner, const struct trial *trial, const struct race *race) {
@@ -86,6 +90,7 @@ static void report_winner(struct tuner *tuner, const struct trial *trial, const 
   report_number(row, time_of(heuristic));
   report_number(row, time_of(winner));
   report_number(row, time_of(heuristic) / time_of(winner));
+  report_portable(row, winner);
   report_text(row, kernel_of(winner));
   report_text(row, winner->config);
 }
@@ -95,6 +100,7 @@ static const struct column CANDIDATE_COLUMNS[] = {
     {"predicted_us", CELL_FIGURE, 0, false},
     {"us", CELL_FIGURE, 8, false},
     {"status", CELL_TEXT, 8, false},
+    PORTABLE_COLUMN,
     {"kernel", CELL_TEXT, KERNEL_WIDTH, false},
     {"config", CELL_TEXT, 0, false},
 };
@@ -116,6 +122,7 @@ static void report_candidates(struct tuner *tuner, const struct trial *trial,
     report_number(row, ranking->configs[rank].predicted_us);
     report_number(row, time_of(contender));
     report_text(row, outcome_of(race, contender));
+    report_portable(row, contender);
     report_text(row, ranking->configs[rank].kernel);
     report_text(row, contender->config);
   }

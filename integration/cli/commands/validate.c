@@ -11,25 +11,26 @@ static void begin_validate_report(struct case_report *report, const struct host 
   if (list->kind == LAYER_CASES)
     add_plan_columns(&own);
   else
-    ADD_COLUMNS(&own, {"kernel", CELL_TEXT, KERNEL_WIDTH, false});
+    ADD_COLUMNS(&own, PORTABLE_COLUMN, {"kernel", CELL_TEXT, KERNEL_WIDTH, false});
   ADD_COLUMNS(&own, config_column(host->options));
   begin_case_report(report, host, list, WITH_SHAPE, own.columns, own.count);
 }
 
 static void report_contender(struct case_report *report, const struct contender *contender,
                              const struct peer *peer, struct errors cublaslt_errors) {
-  const char *route = peer->route == BLOCK_SCALED_FP8 ? "fp8" : "fp32";
   struct report *row = begin_case_row(report, contender->trial);
   report_number(row, contender->errors.overall);
   report_number(row, contender->errors.worst_row);
   report_number(row, cublaslt_errors.overall);
   report_number(row, cublaslt_errors.worst_row);
-  report_text(row, peer->result.values ? route : NULL);
+  report_text(row, peer->result.values ? route_word(peer->route) : NULL);
   report_text(row, status_of(contender));
-  if (is_layer(contender->trial))
+  if (is_layer(contender->trial)) {
     report_plan(row, contender);
-  else
+  } else {
+    report_portable(row, contender);
     report_text(row, kernel_of(contender));
+  }
   report_text(row, contender->config);
 }
 
@@ -50,7 +51,8 @@ static bool validate_case(struct case_report *report, const struct host *host,
   struct trial trial;
   struct peer peer = {.library = cublaslt};
   const bool opened = open_trial(&trial, host, report->list, index, configs->texts, configs->count);
-  if (opened && !run_peer(&peer, &trial, BLOCK_SCALED_FP8))
+  const enum cublaslt_route route = closest_route(&trial);
+  if (opened && !run_peer(&peer, &trial, route) && route != DEQUANTIZED_FP32)
     run_peer(&peer, &trial, DEQUANTIZED_FP32);
 
   bool passed = opened;

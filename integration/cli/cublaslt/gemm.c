@@ -1,13 +1,13 @@
 #include <stdlib.h>
 
 #include "cublaslt/cublaslt.h"
+#include "cublaslt/groups.h"
 #include "cublaslt/loader.h"
-#include "cublaslt/operands.h"
 
 /* One expert's product. operands.h says why the weights are A and the input B. */
 struct matmul {
   const void *a, *b;
-  const float *a_scales, *b_scales; /* NULL for FP32 operands. */
+  const float *a_scales, *b_scales; /* NULL unless the operands are FP8. */
   void *product;
   cublasLtMatmulDesc_t desc;
   cublasLtMatrixLayout_t a_layout, b_layout, product_layout;
@@ -16,11 +16,14 @@ struct matmul {
 
 struct cublaslt_gemm {
   const struct problem *problem;
+  enum cublaslt_route route;
   struct pool pool;
   struct matmul *matmuls; /* One for each segment. */
+  int64_t n, k;           /* Of each matmul. */
   cudaDataType_t operand_type, product_type;
   void *workspace;
-  float *dequantized_expert; /* On the FP32 route, each expert's weights in turn. */
+  float *dequantized_expert;    /* On the FP32 route, each expert's weights in turn. */
+  struct group_operands groups; /* On the INT8 route, each group in turn. */
 };
 
 static struct lt_library lt;
@@ -36,7 +39,7 @@ static struct result bind_block_scaled(struct cublaslt_gemm *gemm) {
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment *segment = &placement->segments[i];
     gemm->matmuls[i] = (struct matmul){
-        .a = words_of_row(&problem->weights, segment->expert * n),
+        .a = codes_of_row(&problem->weights, segment->expert * n),
         .b = operands.input + segment->first_slot * k,
         .a_scales = operands.weight_scales + segment->expert * operands.scales_per_expert,
         .b_scales = operands.input_scales + segment->first_slot * scale_cols(&problem->input),
@@ -59,6 +62,19 @@ static struct result bind_dequantized(struct cublaslt_gemm *gemm) {
         .a = gemm->dequantized_expert, .b = input + slot * k, .product = products + slot * n};
   }
   return (struct result){products, MOEGEMM_TYPE_FP32, .by_slot = true};
+}
+
+static struct result bind_grouped(struct cublaslt_gemm *gemm) {
+  const struct group_operands groups = allocate_group_operands(gemm->problem, &gemm->pool);
+  gemm->groups = groups;
+  gemm->n = groups.n;
+  gemm->k = groups.k;
+  gemm->operand_type = CUDA_R_8I;
+  gemm->product_type = CUDA_R_32I;
+  for (int64_t i = 0; i < gemm->problem->placement->segment_count; i++)
+    gemm->matmuls[i] =
+        (struct matmul){.a = groups.weights, .b = groups.input, .product = groups.sums};
+  return (struct result){groups.output, MOEGEMM_TYPE_FP32, .by_slot = true};
 }
 
 static bool set_mode(const struct matmul *matmul, cublasLtMatmulDescAttributes_t attribute,
@@ -89,8 +105,11 @@ static bool describe_matrix(cublasLtMatrixLayout_t *layout, cudaDataType_t type,
 
 static bool describe_matmul(const struct cublaslt_gemm *gemm, struct matmul *matmul, int64_t rows,
                             struct failure *failure) {
-  const int64_t n = gemm->problem->placement->desc.n, k = gemm->problem->placement->desc.k;
-  return TRY_LT(&lt, failure, MatmulDescCreate, &matmul->desc, CUBLAS_COMPUTE_32F, CUDA_R_32F) &&
+  const int64_t n = gemm->n, k = gemm->k;
+  const bool integers = gemm->route == GROUPED_INT8;
+  return TRY_LT(&lt, failure, MatmulDescCreate, &matmul->desc,
+                integers ? CUBLAS_COMPUTE_32I : CUBLAS_COMPUTE_32F,
+                integers ? CUDA_R_32I : CUDA_R_32F) &&
          set_mode(matmul, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T, failure) &&
          set_mode(matmul, CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_N, failure) &&
          (!matmul->a_scales || describe_scales(matmul, failure)) &&
@@ -117,19 +136,50 @@ static bool plan_matmuls(struct cublaslt_gemm *gemm, struct failure *failure) {
   return true;
 }
 
-static bool launch_matmuls(const struct cublaslt_gemm *gemm, struct failure *failure) {
-  const struct problem *problem = gemm->problem;
-  const float alpha = 1, beta = 0;
-  for (int64_t i = 0; i < problem->placement->segment_count; i++) {
-    const struct matmul *matmul = &gemm->matmuls[i];
-    if (gemm->dequantized_expert)
-      dequantize_expert(problem, problem->placement->segments[i].expert, gemm->dequantized_expert);
-    if (!TRY_LT(&lt, failure, Matmul, lt.handle, matmul->desc, &alpha, matmul->a, matmul->a_layout,
-                matmul->b, matmul->b_layout, &beta, matmul->product, matmul->product_layout,
+/* The launch_ functions compute the product of segment `i`. */
+static bool launch_once(const struct cublaslt_gemm *gemm, int64_t i, struct failure *failure) {
+  const struct matmul *matmul = &gemm->matmuls[i];
+  const float float_one = 1;
+  const int32_t integer_one = 1, zero = 0; /* Zero has the same bits in both types. */
+  const void *one = gemm->route == GROUPED_INT8 ? (const void *)&integer_one : &float_one;
+  return TRY_LT(&lt, failure, Matmul, lt.handle, matmul->desc, one, matmul->a, matmul->a_layout,
+                matmul->b, matmul->b_layout, &zero, matmul->product, matmul->product_layout,
                 matmul->product, matmul->product_layout, &matmul->heuristic.algo, gemm->workspace,
-                LT_WORKSPACE_BYTES, problem->device->stream))
+                LT_WORKSPACE_BYTES, gemm->problem->device->stream);
+}
+
+static bool launch_dequantized(const struct cublaslt_gemm *gemm, int64_t i,
+                               struct failure *failure) {
+  const struct problem *problem = gemm->problem;
+  dequantize_expert(problem, problem->placement->segments[i].expert, gemm->dequantized_expert);
+  return launch_once(gemm, i, failure);
+}
+
+static bool launch_grouped(const struct cublaslt_gemm *gemm, int64_t i, struct failure *failure) {
+  const struct problem *problem = gemm->problem;
+  const struct segment *segment = &problem->placement->segments[i];
+  for (int64_t col = 0; col < problem->placement->desc.k; col += gemm->groups.k) {
+    load_group(problem, &gemm->groups, segment, col);
+    if (!launch_once(gemm, i, failure))
       return false;
+    add_group(problem, &gemm->groups, segment, col);
   }
+  return true;
+}
+
+static const struct {
+  struct result (*bind)(struct cublaslt_gemm *gemm);
+  bool (*launch)(const struct cublaslt_gemm *gemm, int64_t i, struct failure *failure);
+} ROUTES[] = {
+    [BLOCK_SCALED_FP8] = {bind_block_scaled, launch_once},
+    [GROUPED_INT8] = {bind_grouped, launch_grouped},
+    [DEQUANTIZED_FP32] = {bind_dequantized, launch_dequantized},
+};
+
+static bool launch_matmuls(const struct cublaslt_gemm *gemm, struct failure *failure) {
+  for (int64_t i = 0; i < gemm->problem->placement->segment_count; i++)
+    if (!ROUTES[gemm->route].launch(gemm, i, failure))
+      return false;
   return true;
 }
 
@@ -157,10 +207,13 @@ static struct cublaslt_gemm *multiply(const struct problem *problem, enum cublas
                                       struct result *result, struct failure *failure) {
   struct cublaslt_gemm *gemm = allocate_array(1, sizeof *gemm);
   gemm->problem = problem;
+  gemm->route = route;
+  gemm->n = problem->placement->desc.n;
+  gemm->k = problem->placement->desc.k;
   gemm->pool.device = problem->device;
   gemm->matmuls = allocate_array(problem->placement->segment_count, sizeof *gemm->matmuls);
   gemm->workspace = pool_allocate(&gemm->pool, LT_WORKSPACE_BYTES, 1);
-  *result = route == BLOCK_SCALED_FP8 ? bind_block_scaled(gemm) : bind_dequantized(gemm);
+  *result = ROUTES[route].bind(gemm);
   const bool launched = plan_matmuls(gemm, failure) && launch_matmuls(gemm, failure);
   problem->device->finish("cuBLASLt");
   if (launched)

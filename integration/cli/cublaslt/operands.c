@@ -4,9 +4,16 @@
 
 enum { WEIGHT_SCALE_ALIGNMENT = 4 }; /* Each block's scales start at a multiple of 16 bytes. */
 
+/* As FP32, which holds a scale of any type exactly. */
 static float *download_scales(const struct problem *problem, const struct tensor *tensor) {
-  float *scales = allocate_array(scale_count(tensor), sizeof *scales);
-  problem->device->copy(scales, tensor->scales, (size_t)scale_count(tensor) * sizeof *scales);
+  const int64_t count = scale_count(tensor);
+  struct tensor copy = *tensor;
+  copy.scales = allocate_array(count, scale_size(tensor));
+  problem->device->copy(copy.scales, tensor->scales, (size_t)count * scale_size(tensor));
+  float *scales = allocate_array(count, sizeof *scales);
+  for (int64_t i = 0; i < count; i++)
+    scales[i] = load_scale(&copy, i);
+  free(copy.scales);
   return scales;
 }
 
@@ -17,7 +24,7 @@ static const uint8_t *pad_input(const struct problem *problem, struct pool *pool
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment *segment = &placement->segments[i];
     problem->device->copy(padded + segment->first_slot * k,
-                          words_of_row(&problem->input, segment->first_row),
+                          codes_of_row(&problem->input, segment->first_row),
                           (size_t)(segment->rows * k));
   }
   return padded;

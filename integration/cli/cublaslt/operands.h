@@ -8,6 +8,8 @@
 
 #include "trial/problem.h"
 
+enum { LT_DIMENSION_STEP = 16 }; /* With 8-bit operands, n and k are multiples of this. */
+
 struct block_scaled_operands {
   const uint8_t *input;       /* [slots, k]. */
   const float *input_scales;  /* VEC128_32F: for each segment [groups, its slots]. */

@@ -6,6 +6,7 @@
 #include "jobs/compare.h"
 #include "jobs/fp64.h"
 #include "jobs/generate.h"
+#include "jobs/groups.h"
 #include "jobs/layer.h"
 #include "text/console.h"
 
@@ -42,6 +43,7 @@ static void finish(const char *activity) {
       do_item(job, item);                                                                          \
   }
 
+DEFINE_LOOP(find_maxima, generate_job, find_maximum_item)
 DEFINE_LOOP(find_scales, generate_job, find_scale_item)
 DEFINE_LOOP(quantize, generate_job, quantize_item)
 DEFINE_LOOP(dequantize, dequantize_job, dequantize_item)
@@ -51,6 +53,8 @@ DEFINE_LOOP(draw_bf16, bf16_job, draw_bf16_item)
 DEFINE_LOOP(encode, encode_job, encode_item)
 DEFINE_LOOP(activate, activate_job, activate_item)
 DEFINE_LOOP(combine, combine_job, combine_item)
+DEFINE_LOOP(slice, slice_job, slice_item)
+DEFINE_LOOP(accumulate, accumulate_job, accumulate_item)
 
 double wall_time_us(const struct call *call) {
   struct timespec start, end;
@@ -76,6 +80,7 @@ const struct device *open_cpu_device(void) {
       .fill = fill,
       .copy = copy,
       .finish = finish,
+      .find_maxima = find_maxima,
       .find_scales = find_scales,
       .quantize = quantize,
       .dequantize = dequantize,
@@ -85,6 +90,8 @@ const struct device *open_cpu_device(void) {
       .encode = encode,
       .activate = activate,
       .combine = combine,
+      .slice = slice,
+      .accumulate = accumulate,
       .time_rounds = time_rounds,
   };
   return &device;

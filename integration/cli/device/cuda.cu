@@ -2,6 +2,7 @@
 #include "jobs/compare.h"
 #include "jobs/fp64.h"
 #include "jobs/generate.h"
+#include "jobs/groups.h"
 #include "jobs/layer.h"
 
 enum { JOB_THREADS = 128 };
@@ -69,6 +70,7 @@ const device *open_cuda_device(void) {
   gpu.fill = fill;
   gpu.copy = copy;
   gpu.finish = finish;
+  gpu.find_maxima = launch_job<generate_job, find_maximum_item>;
   gpu.find_scales = launch_job<generate_job, find_scale_item>;
   gpu.quantize = launch_job<generate_job, quantize_item>;
   gpu.dequantize = launch_job<dequantize_job, dequantize_item>;
@@ -78,6 +80,8 @@ const device *open_cuda_device(void) {
   gpu.encode = launch_job<encode_job, encode_item>;
   gpu.activate = launch_job<activate_job, activate_item>;
   gpu.combine = launch_job<combine_job, combine_item>;
+  gpu.slice = launch_job<slice_job, slice_item>;
+  gpu.accumulate = launch_job<accumulate_job, accumulate_item>;
   gpu.time_rounds = time_rounds;
   return &gpu;
 }

@@ -18,6 +18,8 @@ struct bf16_job;
 struct encode_job;
 struct activate_job;
 struct combine_job;
+struct slice_job;
+struct accumulate_job;
 
 /* Something to time. It launches its work on the device's stream. */
 struct call {
@@ -42,6 +44,7 @@ struct device {
   /* Waits for all work, and blames a fault on `activity`. */
   void (*finish)(const char *activity);
 
+  void (*find_maxima)(const struct generate_job *job, int64_t items);
   void (*find_scales)(const struct generate_job *job, int64_t items);
   void (*quantize)(const struct generate_job *job, int64_t items);
   void (*dequantize)(const struct dequantize_job *job, int64_t items);
@@ -51,6 +54,8 @@ struct device {
   void (*encode)(const struct encode_job *job, int64_t items);
   void (*activate)(const struct activate_job *job, int64_t items);
   void (*combine)(const struct combine_job *job, int64_t items);
+  void (*slice)(const struct slice_job *job, int64_t items);
+  void (*accumulate)(const struct accumulate_job *job, int64_t items);
 
   /* Lets the calls take turns, and sets us[call * method.rounds + round]. */
   void (*time_rounds)(const struct call *calls, int count, struct timing_method method, double *us);

@@ -4,7 +4,7 @@
 
 #include "device/device.h"
 
-enum { POOL_CAPACITY = 24 };
+enum { POOL_CAPACITY = 32 };
 
 struct pool {
   const struct device *device;

@@ -15,28 +15,59 @@ struct fp64_job {
   float *output;                /* [slots, n]. */
 };
 
+/* One row of either operand. */
+struct operand_row {
+  const uint8_t *codes;
+  int64_t first_scale;
+  double scale; /* Of the current columns. */
+  uint64_t word;
+};
+
+/* At the edge of a strip or of the weights it repeats the last row, which keeps the loops free of
+ * conditions. */
 struct patch {
-  const uint64_t *input[PATCH_ROWS];
-  const uint64_t *weights[PATCH_COLS];
-  double scales[PATCH_ROWS]; /* Input scale times weight scale, of the current group. */
+  struct operand_row input[PATCH_ROWS], weights[PATCH_COLS];
   double sums[PATCH_ROWS][PATCH_COLS];
 };
 
-/* A short strip repeats its last row, which keeps the loops free of conditions. */
-PORTABLE int64_t row_of_strip(const struct segment *strip, int r) {
-  return strip->first_row + smaller(r, strip->rows - 1);
+PORTABLE void start_rows(struct operand_row *rows, int count, const struct tensor *tensor,
+                         int64_t first, int64_t available) {
+  UNROLL
+  for (int i = 0; i < count; i++) {
+    const int64_t row = first + smaller(i, available - 1);
+    rows[i].codes = codes_of_row(tensor, row);
+    rows[i].first_scale = scale_index(tensor, row, 0);
+  }
 }
 
-PORTABLE void add_word_products(struct patch *patch, int64_t word) {
+/* Those of `col`. Returns the column at which they end. */
+PORTABLE int64_t load_row_scales(struct operand_row *rows, int count, const struct tensor *tensor,
+                                 int64_t col) {
+  const int64_t group = col / tensor->block_cols;
+  UNROLL
+  for (int i = 0; i < count; i++)
+    rows[i].scale = load_scale(tensor, rows[i].first_scale + group);
+  return smaller((group + 1) * tensor->block_cols, tensor->cols);
+}
+
+PORTABLE void add_word_products(struct patch *patch, moegemm_type input_type,
+                                moegemm_type weight_type, int64_t col, int64_t k) {
+  UNROLL
+  for (int r = 0; r < PATCH_ROWS; r++)
+    patch->input[r].word = load_word(input_type, patch->input[r].codes, col, k);
+  UNROLL
+  for (int c = 0; c < PATCH_COLS; c++)
+    patch->weights[c].word = load_word(weight_type, patch->weights[c].codes, col, k);
   UNROLL
   for (int i = 0; i < WORD_CODES; i++) {
     double weights[PATCH_COLS];
     UNROLL
     for (int c = 0; c < PATCH_COLS; c++)
-      weights[c] = unscaled_value(patch->weights[c][word], i);
+      weights[c] = unscaled_value(weight_type, patch->weights[c].word, i) * patch->weights[c].scale;
     UNROLL
     for (int r = 0; r < PATCH_ROWS; r++) {
-      const double input = unscaled_value(patch->input[r][word], i) * patch->scales[r];
+      const double input =
+          unscaled_value(input_type, patch->input[r].word, i) * patch->input[r].scale;
       UNROLL
       for (int c = 0; c < PATCH_COLS; c++)
         patch->sums[r][c] += input * weights[c];
@@ -44,43 +75,48 @@ PORTABLE void add_word_products(struct patch *patch, int64_t word) {
   }
 }
 
-PORTABLE void store_patch(const struct patch *patch, int64_t rows, float *corner, int64_t n) {
+PORTABLE void add_products(struct patch *patch, const struct fp64_job *job, moegemm_type input_type,
+                           moegemm_type weight_type) {
+  const int64_t k = job->input.cols;
+  for (int64_t col = 0; col < k;) {
+    const int64_t end = smaller(load_row_scales(patch->input, PATCH_ROWS, &job->input, col),
+                                load_row_scales(patch->weights, PATCH_COLS, &job->weights, col));
+    for (; col < end; col += WORD_CODES)
+      add_word_products(patch, input_type, weight_type, col, k);
+  }
+}
+
+PORTABLE void store_patch(const struct patch *patch, int64_t rows, int64_t cols, float *corner,
+                          int64_t n) {
   UNROLL
   for (int r = 0; r < PATCH_ROWS; r++) {
     UNROLL
     for (int c = 0; c < PATCH_COLS; c++)
-      if (r < rows)
+      if (r < rows && c < cols)
         corner[r * n + c] = (float)patch->sums[r][c];
   }
 }
 
+PORTABLE int64_t patches_of_strip(const struct fp64_job *job) {
+  return divide_up(job->weights.rows, PATCH_COLS);
+}
+
 PORTABLE void fp64_item(const struct fp64_job *job, int64_t item) {
   const int64_t n = job->weights.rows;
-  const struct segment strip = job->strips[item / (n / PATCH_COLS)];
-  const int64_t first_col = item % (n / PATCH_COLS) * PATCH_COLS;
-  const int64_t first_weight_row = strip.expert * n + first_col;
-  const float *weight_scales = scales_of_row(&job->weights, first_weight_row);
-  const int64_t groups = scale_cols(&job->input);
-  const int64_t group_words = SCALE_GROUP / WORD_CODES;
+  const struct segment strip = job->strips[item / patches_of_strip(job)];
+  const int64_t first_col = item % patches_of_strip(job) * PATCH_COLS;
+  struct patch patch = {{{NULL, 0, 0, 0}}, {{NULL, 0, 0, 0}}, {{0}}};
+  start_rows(patch.input, PATCH_ROWS, &job->input, strip.first_row, strip.rows);
+  start_rows(patch.weights, PATCH_COLS, &job->weights, strip.expert * n + first_col, n - first_col);
 
-  struct patch patch = {{NULL}, {NULL}, {0}, {{0}}};
-  UNROLL
-  for (int r = 0; r < PATCH_ROWS; r++)
-    patch.input[r] = words_of_row(&job->input, row_of_strip(&strip, r));
-  UNROLL
-  for (int c = 0; c < PATCH_COLS; c++)
-    patch.weights[c] = words_of_row(&job->weights, first_weight_row + c);
-
-  for (int64_t group = 0; group < groups; group++) {
-    UNROLL
-    for (int r = 0; r < PATCH_ROWS; r++)
-      patch.scales[r] = (double)job->input.scales[row_of_strip(&strip, r) * groups + group] *
-                        weight_scales[group];
-    const int64_t end_word = smaller((group + 1) * group_words, row_words(&job->input));
-    for (int64_t word = group * group_words; word < end_word; word++)
-      add_word_products(&patch, word);
-  }
-  store_patch(&patch, strip.rows, job->output + strip.first_slot * n + first_col, n);
+  /* Constant types give each format a loop of its own, with no choice left in it. */
+  if (job->weights.type == MOEGEMM_TYPE_INT8)
+    add_products(&patch, job, MOEGEMM_TYPE_INT8, MOEGEMM_TYPE_INT8);
+  else if (job->weights.type == MOEGEMM_TYPE_MXFP4)
+    add_products(&patch, job, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_MXFP4);
+  else
+    add_products(&patch, job, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_E4M3);
+  store_patch(&patch, strip.rows, n - first_col, job->output + strip.first_slot * n + first_col, n);
 }
 
 #endif

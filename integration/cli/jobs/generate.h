@@ -1,54 +1,68 @@
-/* Fills a tensor with Gaussian values, quantized as a model's are. The first job finds each block's
- * scale; the second draws the same values again and encodes them, so they are never stored. */
+/* Fills a tensor with Gaussian values, quantized as a model's are. Two jobs find each block's
+ * scale; the third draws the same values again and encodes them, so they are never stored. */
 #ifndef CLI_JOBS_GENERATE_H
 #define CLI_JOBS_GENERATE_H
 
+#include "jobs/outliers.h"
+#include "jobs/quantize.h"
 #include "jobs/random.h"
 #include "jobs/segment.h"
-#include "jobs/tensor.h"
+
+#define NO_MAXIMUM (-1.0f) /* Of a row without a slot. */
 
 struct generate_job {
   struct tensor tensor;
   uint64_t key;
   float deviation;
+  struct outliers outliers;
   /* Optional. A row draws by its slot, so it is the same in every layout; rows without a slot are
    * left as they are. */
   const int32_t *slots;
+  /* Scratch, [rows of all slabs, scale_cols]. A block may be a whole expert, which is too much for
+   * one item. */
+  float *maxima;
 };
 
 PORTABLE int64_t slot_of_row(const struct generate_job *job, int64_t row) {
   return job->slots ? job->slots[row] : row;
 }
 
-/* The values at `col`, which is even, and after it. */
+/* The values at `col`, which is even, and after it. Past the row's end that is zero. */
 PORTABLE struct gaussian_pair draw(const struct generate_job *job, int64_t slot, int64_t col) {
-  struct gaussian_pair pair = random_gaussians(job->key, (slot * job->tensor.cols + col) / 2);
-  pair.first *= job->deviation;
-  pair.second *= job->deviation;
+  const int64_t cols = job->tensor.cols;
+  const float deviation = job->deviation * outlier_gain(job->outliers, slot, col);
+  struct gaussian_pair pair = random_gaussians(job->key, slot * divide_up(cols, 2) + col / 2);
+  pair.first *= deviation;
+  pair.second *= col + 1 < cols ? deviation : 0;
   return pair;
+}
+
+/* An item is one row of one block. */
+PORTABLE void find_maximum_item(const struct generate_job *job, int64_t item) {
+  const struct tensor *tensor = &job->tensor;
+  const int64_t slot = slot_of_row(job, item / scale_cols(tensor));
+  const int64_t first_col = item % scale_cols(tensor) * tensor->block_cols;
+  const int64_t end_col = smaller(first_col + tensor->block_cols, tensor->cols);
+  float maximum = NO_MAXIMUM;
+  for (int64_t col = first_col; col < end_col && slot != NO_SLOT; col += 2) {
+    const struct gaussian_pair pair = draw(job, slot, col);
+    maximum = fmaxf(maximum, fmaxf(fabsf(pair.first), fabsf(pair.second)));
+  }
+  job->maxima[item] = maximum;
 }
 
 /* An item is one scale. */
 PORTABLE void find_scale_item(const struct generate_job *job, int64_t item) {
   const struct tensor *tensor = &job->tensor;
-  const int64_t block = item / scale_cols(tensor);
+  const int64_t groups = scale_cols(tensor), block = item / groups, group = item % groups;
   const int64_t slab_start = block / scale_rows(tensor) * tensor->rows;
   const int64_t first_row = slab_start + block % scale_rows(tensor) * tensor->block_rows;
   const int64_t end_row = smaller(first_row + tensor->block_rows, slab_start + tensor->rows);
-  const int64_t first_col = item % scale_cols(tensor) * SCALE_GROUP;
-  const int64_t end_col = smaller(first_col + SCALE_GROUP, tensor->cols);
-  if (slot_of_row(job, first_row) == NO_SLOT)
-    return;
-
-  float maximum = SMALLEST_BLOCK_MAXIMUM;
-  for (int64_t row = first_row; row < end_row; row++) {
-    const int64_t slot = slot_of_row(job, row);
-    for (int64_t col = first_col; col < end_col; col += 2) {
-      const struct gaussian_pair pair = draw(job, slot, col);
-      maximum = fmaxf(maximum, fmaxf(fabsf(pair.first), fabsf(pair.second)));
-    }
-  }
-  tensor->scales[item] = maximum / E4M3_MAX;
+  float maximum = NO_MAXIMUM;
+  for (int64_t row = first_row; row < end_row; row++)
+    maximum = fmaxf(maximum, job->maxima[row * groups + group]);
+  if (maximum != NO_MAXIMUM)
+    store_scale(tensor, item, scale_for(tensor->type, maximum));
 }
 
 /* An item is one word. */
@@ -60,14 +74,14 @@ PORTABLE void quantize_item(const struct generate_job *job, int64_t item) {
   if (slot == NO_SLOT)
     return;
 
-  const float inverse_scale = 1 / scales_of_row(tensor, row)[first_col / SCALE_GROUP];
+  const float inverse_scale = 1 / scale_at(tensor, row, first_col);
   uint64_t word = 0;
   for (int i = 0; i < WORD_CODES; i += 2) {
     const struct gaussian_pair pair = draw(job, slot, first_col + i);
-    word |= (uint64_t)e4m3_from_float(pair.first * inverse_scale) << 8 * i;
-    word |= (uint64_t)e4m3_from_float(pair.second * inverse_scale) << 8 * (i + 1);
+    word |= word_with(tensor->type, pair.first * inverse_scale, i);
+    word |= word_with(tensor->type, pair.second * inverse_scale, i + 1);
   }
-  tensor->words[item] = word;
+  store_word(tensor, row, first_col, word);
 }
 
 /* Gaussian values that are not quantized. An item is two of them. */
@@ -76,15 +90,18 @@ struct bf16_job {
   int64_t cols;
   uint64_t key;
   float deviation;
+  struct outliers outliers;
   const int32_t *slots; /* Optional. Rows without a slot are left as they are. */
 };
 
 PORTABLE void draw_bf16_item(const struct bf16_job *job, int64_t item) {
-  if (job->slots && job->slots[2 * item / job->cols] == NO_SLOT)
+  const int64_t row = 2 * item / job->cols, col = 2 * item % job->cols;
+  if (job->slots && job->slots[row] == NO_SLOT)
     return;
+  const float deviation = job->deviation * outlier_gain(job->outliers, row, col);
   const struct gaussian_pair pair = random_gaussians(job->key, item);
-  job->values[2 * item] = bf16_from_float(pair.first * job->deviation);
-  job->values[2 * item + 1] = bf16_from_float(pair.second * job->deviation);
+  job->values[2 * item] = bf16_from_float(pair.first * deviation);
+  job->values[2 * item + 1] = bf16_from_float(pair.second * deviation);
 }
 
 #endif

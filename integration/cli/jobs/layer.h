@@ -3,7 +3,7 @@
 #define CLI_JOBS_LAYER_H
 
 #include "jobs/compare.h"
-#include "jobs/tensor.h"
+#include "jobs/quantize.h"
 
 #define CLAMPED_SILU_LIMIT 10.0
 #define GPT_OSS_LIMIT 7.0
@@ -18,46 +18,62 @@ struct route {
   float weight; /* The router's, or 1 in a masked layer. */
 };
 
-/* ---- Quantizing: an item is one group of the tensor ---- */
+/* ---- Quantizing: an item is one span of a row ---- */
+
+enum { STATIC_SPAN = 128 };
 
 struct encode_job {
   struct result values;       /* With the tensor's columns. */
   const struct route *routes; /* Optional: where in `values` each row of the tensor is. */
   moegemm_scale_rounding rounding;
+  bool static_scale; /* The tensor has one scale, which is read. */
   struct tensor tensor;
 };
 
-/* A group of NaN gets a scale of NaN. */
-PORTABLE float group_scale(const struct encode_job *job, int64_t first, int64_t count) {
+/* The columns that one value spoils if it is not finite. */
+PORTABLE int64_t span_cols(const struct encode_job *job) {
+  return job->static_scale ? (int64_t)STATIC_SPAN : job->tensor.block_cols;
+}
+
+PORTABLE int64_t row_spans(const struct encode_job *job) {
+  return divide_up(job->tensor.cols, span_cols(job));
+}
+
+/* NaN if any value is not finite. */
+PORTABLE float span_maximum(const struct encode_job *job, int64_t first, int64_t count) {
   float maximum = 0;
   for (int64_t i = 0; i < count; i++) {
     const float magnitude = fabsf(value_at(&job->values, first + i));
-    if (magnitude > maximum || isnan(magnitude))
-      maximum = magnitude;
+    if (!isfinite(magnitude))
+      return NAN;
+    maximum = fmaxf(maximum, magnitude);
   }
-  const float scale =
-      (maximum < SMALLEST_BLOCK_MAXIMUM ? SMALLEST_BLOCK_MAXIMUM : maximum) / E4M3_MAX;
-  int exponent;
-  const bool between_powers = frexpf(scale, &exponent) > 0.5f;
-  return job->rounding == MOEGEMM_SCALES_POWER_OF_TWO && between_powers ? ldexpf(1.0f, exponent)
-                                                                        : scale;
+  return maximum;
+}
+
+PORTABLE float rounded_scale(const struct encode_job *job, float maximum) {
+  const float scale = scale_for(job->tensor.type, maximum);
+  return job->rounding == MOEGEMM_SCALES_POWER_OF_TWO ? e8m0_to_float(e8m0_from_float(scale))
+                                                      : scale;
 }
 
 PORTABLE void encode_item(const struct encode_job *job, int64_t item) {
   const struct tensor *tensor = &job->tensor;
-  const int64_t row = item / scale_cols(tensor), col = item % scale_cols(tensor) * SCALE_GROUP;
+  const int64_t row = item / row_spans(job), col = item % row_spans(job) * span_cols(job);
   const int64_t source = job->routes ? job->routes[row].source : row;
   if (source == NO_SOURCE)
     return;
   const int64_t first = source * tensor->cols + col;
-  const int64_t count = smaller(SCALE_GROUP, tensor->cols - col);
-  const float scale = group_scale(job, first, count);
-  tensor->scales[item] = scale;
+  const int64_t count = smaller(span_cols(job), tensor->cols - col);
+  const float maximum = span_maximum(job, first, count);
+  if (!job->static_scale)
+    store_scale(tensor, item, isnan(maximum) ? NAN : rounded_scale(job, maximum));
+  const float scale = isnan(maximum) ? NAN : scale_at(tensor, row, col);
   for (int64_t at = 0; at < count; at += WORD_CODES) {
     uint64_t word = 0;
     for (int i = 0; i < WORD_CODES; i++)
-      word |= (uint64_t)e4m3_from_float(value_at(&job->values, first + at + i) / scale) << 8 * i;
-    tensor->words[(row * tensor->cols + col + at) / WORD_CODES] = word;
+      word |= word_with(tensor->type, value_at(&job->values, first + at + i) / scale, i);
+    store_word(tensor, row, col + at, word);
   }
 }
 

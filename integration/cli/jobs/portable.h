@@ -11,7 +11,7 @@
 #ifdef __CUDACC__
 #define PORTABLE static __host__ __device__ __forceinline__
 #else
-#define PORTABLE static inline
+#define PORTABLE static inline __attribute__((always_inline))
 #endif
 
 /* Arrays stay in registers only if every loop over them is unrolled. */

@@ -1,58 +1,120 @@
-/* A quantized operand, and the job that expands one to FP32. */
+/* A quantized operand in any format, and the job that expands one to FP32. */
 #ifndef CLI_JOBS_TENSOR_H
 #define CLI_JOBS_TENSOR_H
 
+#include <moegemm.h>
+
 #include "jobs/numbers.h"
 
-#define SMALLEST_BLOCK_MAXIMUM 1e-4f
+/* Jobs move a row's codes in little-endian words of this many. No word spans two scales. */
+enum { WORD_CODES = 8 };
 
-enum {
-  SCALE_GROUP = 128,       /* Columns that share a scale. */
-  WEIGHT_BLOCK_ROWS = 128, /* Weight rows that share a scale. */
-  WORD_CODES = 8           /* Jobs move E4M3 codes in little-endian 64-bit words. */
-};
-
-/* Dense E4M3 [slabs, rows, cols] with dense scales. Weights have a slab for each expert; the input
- * is one slab. Functions below number the rows through all slabs. */
+/* Dense [slabs, rows, cols] with dense scales, as a checkpoint holds it. Weights have a slab for
+ * each expert; the input is one slab. Functions below number the rows through all slabs. */
 struct tensor {
-  uint64_t *words;
-  float *scales;
+  uint8_t *codes;
+  void *scales;
+  moegemm_type type;       /* E4M3, INT8 or MXFP4. */
+  moegemm_type scale_type; /* FP32, BF16 or E8M0. */
   int64_t slabs, rows, cols;
-  int64_t block_rows; /* Rows that share a scale. */
+  int64_t block_rows, block_cols; /* Those that share a scale. */
 };
+
+/* ---- Scales ---- */
 
 PORTABLE int64_t scale_rows(const struct tensor *tensor) {
   return divide_up(tensor->rows, tensor->block_rows);
 }
 
 PORTABLE int64_t scale_cols(const struct tensor *tensor) {
-  return divide_up(tensor->cols, SCALE_GROUP);
+  return divide_up(tensor->cols, tensor->block_cols);
 }
 
 PORTABLE int64_t scale_count(const struct tensor *tensor) {
   return tensor->slabs * scale_rows(tensor) * scale_cols(tensor);
 }
 
-PORTABLE int64_t row_words(const struct tensor *tensor) {
-  return tensor->cols / WORD_CODES;
+PORTABLE size_t scale_size(const struct tensor *tensor) {
+  if (tensor->scale_type == MOEGEMM_TYPE_FP32)
+    return sizeof(float);
+  return tensor->scale_type == MOEGEMM_TYPE_BF16 ? sizeof(uint16_t) : 1;
 }
 
-PORTABLE int64_t word_count(const struct tensor *tensor) {
-  return tensor->slabs * tensor->rows * row_words(tensor);
-}
-
-PORTABLE const uint64_t *words_of_row(const struct tensor *tensor, int64_t row) {
-  return tensor->words + row * row_words(tensor);
-}
-
-PORTABLE const float *scales_of_row(const struct tensor *tensor, int64_t row) {
+PORTABLE int64_t scale_index(const struct tensor *tensor, int64_t row, int64_t col) {
   const int64_t slab = row / tensor->rows;
   const int64_t block = row % tensor->rows / tensor->block_rows;
-  return tensor->scales + (slab * scale_rows(tensor) + block) * scale_cols(tensor);
+  return (slab * scale_rows(tensor) + block) * scale_cols(tensor) + col / tensor->block_cols;
 }
 
-PORTABLE double unscaled_value(uint64_t word, int position) {
-  return e4m3_to_double((uint8_t)(word >> 8 * position));
+PORTABLE float load_scale(const struct tensor *tensor, int64_t index) {
+  if (tensor->scale_type == MOEGEMM_TYPE_FP32)
+    return ((const float *)tensor->scales)[index];
+  if (tensor->scale_type == MOEGEMM_TYPE_BF16)
+    return bf16_to_float(((const uint16_t *)tensor->scales)[index]);
+  return e8m0_to_float(((const uint8_t *)tensor->scales)[index]);
+}
+
+/* Rounds it to the scales' type. */
+PORTABLE void store_scale(const struct tensor *tensor, int64_t index, float scale) {
+  if (tensor->scale_type == MOEGEMM_TYPE_FP32)
+    ((float *)tensor->scales)[index] = scale;
+  else if (tensor->scale_type == MOEGEMM_TYPE_BF16)
+    ((uint16_t *)tensor->scales)[index] = bf16_from_float(scale);
+  else
+    ((uint8_t *)tensor->scales)[index] = e8m0_from_float(scale);
+}
+
+PORTABLE float scale_at(const struct tensor *tensor, int64_t row, int64_t col) {
+  return load_scale(tensor, scale_index(tensor, row, col));
+}
+
+/* ---- Codes ---- */
+
+PORTABLE int code_bits(moegemm_type type) {
+  return type == MOEGEMM_TYPE_MXFP4 ? 4 : 8;
+}
+
+PORTABLE int64_t row_bytes(const struct tensor *tensor) {
+  return tensor->cols * code_bits(tensor->type) / 8;
+}
+
+PORTABLE int64_t row_words(const struct tensor *tensor) {
+  return divide_up(tensor->cols, WORD_CODES);
+}
+
+PORTABLE uint8_t *codes_of_row(const struct tensor *tensor, int64_t row) {
+  return tensor->codes + row * row_bytes(tensor);
+}
+
+/* The word that starts at `col` of a row of `cols`. Past the row's end it has zeros. */
+PORTABLE uint64_t load_word(moegemm_type type, const uint8_t *row, int64_t col, int64_t cols) {
+  if (type == MOEGEMM_TYPE_MXFP4)
+    return *(const uint32_t *)(row + col / 2);
+  if (cols % WORD_CODES == 0)
+    return *(const uint64_t *)(row + col);
+  uint64_t word = 0;
+  for (int64_t at = smaller(col + WORD_CODES, cols) - 1; at >= col; at--)
+    word = word << 8 | row[at];
+  return word;
+}
+
+/* Drops what lies past the row's end. */
+PORTABLE void store_word(const struct tensor *tensor, int64_t row, int64_t col, uint64_t word) {
+  uint8_t *codes = codes_of_row(tensor, row);
+  if (tensor->type == MOEGEMM_TYPE_MXFP4)
+    *(uint32_t *)(codes + col / 2) = (uint32_t)word;
+  else if (tensor->cols % WORD_CODES == 0)
+    *(uint64_t *)(codes + col) = word;
+  else
+    for (int64_t at = col; at < smaller(col + WORD_CODES, tensor->cols); at++, word >>= 8)
+      codes[at] = (uint8_t)word;
+}
+
+PORTABLE double unscaled_value(moegemm_type type, uint64_t word, int position) {
+  const uint8_t code = (uint8_t)(word >> code_bits(type) * position);
+  if (type == MOEGEMM_TYPE_MXFP4)
+    return e2m1_to_double(code & 0xf);
+  return type == MOEGEMM_TYPE_INT8 ? (double)(int8_t)code : e4m3_to_double(code);
 }
 
 /* Expands the rows from `first_row` on. An item is one word. */
@@ -63,12 +125,14 @@ struct dequantize_job {
 };
 
 PORTABLE void dequantize_item(const struct dequantize_job *job, int64_t item) {
-  const int64_t row = job->first_row + item / row_words(&job->tensor);
-  const int64_t word = item % row_words(&job->tensor);
-  const uint64_t codes = words_of_row(&job->tensor, row)[word];
-  const float scale = scales_of_row(&job->tensor, row)[word * WORD_CODES / SCALE_GROUP];
-  for (int i = 0; i < WORD_CODES; i++)
-    job->values[item * WORD_CODES + i] = (float)unscaled_value(codes, i) * scale;
+  const struct tensor *tensor = &job->tensor;
+  const int64_t row = item / row_words(tensor), col = item % row_words(tensor) * WORD_CODES;
+  const uint64_t word =
+      load_word(tensor->type, codes_of_row(tensor, job->first_row + row), col, tensor->cols);
+  const float scale = scale_at(tensor, job->first_row + row, col);
+  float *values = job->values + row * tensor->cols + col;
+  for (int i = 0; i < smaller(WORD_CODES, tensor->cols - col); i++)
+    values[i] = (float)unscaled_value(tensor->type, word, i) * scale;
 }
 
 #endif

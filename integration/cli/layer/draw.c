@@ -33,7 +33,7 @@ static float *draw_router_weights(const struct layer_case *layer, int64_t seed) 
 }
 
 static void place_gemms(struct draw *draw, const struct layer_case *layer, int64_t *rows,
-                        moegemm_type output_type) {
+                        const struct options *options) {
   const int64_t hidden = layer->hidden, intermediate = layer->intermediate;
   const moegemm_layout by_slot = MOEGEMM_LAYOUT_PREFIX_SUMS;
   int64_t tokens = layer->tokens;
@@ -41,9 +41,12 @@ static void place_gemms(struct draw *draw, const struct layer_case *layer, int64
   const struct gemm_case w2 = {by_slot, hidden, intermediate, layer->experts, rows};
   const struct gemm_case slabs = {MOEGEMM_LAYOUT_MASKED, hidden, hidden, layer->experts, rows};
   const struct gemm_case batch = {MOEGEMM_LAYOUT_OFFSETS, hidden, hidden, 1, &tokens};
-  draw->w13 = place_rows(&w13, SLOT_ALIGNMENT, MOEGEMM_TYPE_BF16);
-  draw->w2 = place_rows(&w2, SLOT_ALIGNMENT, output_type);
-  draw->ends = place_rows(is_masked(draw) ? &slabs : &batch, 1, output_type);
+  const moegemm_type output_type = options->output_type;
+  struct operand_format format = options->operands;
+  draw->w13 = place_rows(&w13, SLOT_ALIGNMENT, &format, MOEGEMM_TYPE_BF16);
+  format.input_scale_type = MOEGEMM_TYPE_FP32; /* The layer makes the activations' scales. */
+  draw->w2 = place_rows(&w2, SLOT_ALIGNMENT, &format, output_type);
+  draw->ends = place_rows(is_masked(draw) ? &slabs : &batch, 1, &format, output_type);
 }
 
 static void list_masked_routes(struct draw *draw) {
@@ -90,9 +93,8 @@ static void list_routes(struct draw *draw, const struct layer_case *layer) {
 /* A runtime plans before it sees the routing, so expected_rows is the mean and not the draw's. */
 static moegemm_layer_desc describe(const struct layer_case *layer, const struct options *options) {
   const bool masked = options->layer.form == MOEGEMM_LAYER_MASKED;
-  const bool quantized = options->layer.input_type == MOEGEMM_TYPE_E4M3;
-  return (moegemm_layer_desc){
-      .struct_size = sizeof(moegemm_layer_desc),
+  moegemm_layer_desc desc = {
+      .struct_size = sizeof desc,
       .experts = layer->experts,
       .hidden = layer->hidden,
       .intermediate = layer->intermediate,
@@ -103,11 +105,13 @@ static moegemm_layer_desc describe(const struct layer_case *layer, const struct 
       .gate_order = layer->recipe.gate_order,
       .weighting = masked ? MOEGEMM_WEIGHT_AFTER_W2 : layer->recipe.weighting,
       .scale_rounding = layer->recipe.scale_rounding,
-      .input_type = quantized ? MOEGEMM_TYPE_E4M3 : MOEGEMM_TYPE_BF16,
+      .input_type = has_quantized_input(options) ? options->layer.input_type : MOEGEMM_TYPE_BF16,
       .output_type = options->output_type,
       .bias_type = MOEGEMM_TYPE_BF16,
       .batch_invariant = options->batch_invariant,
   };
+  describe_layer_format(&options->operands, &desc);
+  return desc;
 }
 
 struct draw draw_layer(const struct layer_case *layer, const struct options *options) {
@@ -119,7 +123,7 @@ struct draw draw_layer(const struct layer_case *layer, const struct options *opt
       .weights = draw_router_weights(layer, options->seed),
   };
   int64_t *rows = count_busiest_rank(&draw, layer);
-  place_gemms(&draw, layer, rows, options->output_type);
+  place_gemms(&draw, layer, rows, options);
   free(rows);
   draw.desc.max_tokens = draw.ends.desc.max_rows;
   list_routes(&draw, layer);
@@ -141,8 +145,8 @@ double touched_bytes(const struct draw *draw) {
   int64_t used_rows = 0;
   for (int64_t row = 0; row < draw->ends.buffer_rows; row++)
     used_rows += draw->activations[row] > 0;
-  const int64_t input_bytes = draw->desc.input_type == MOEGEMM_TYPE_E4M3 ? 1 : 2;
-  const int64_t bytes_per_column = draw->w13.segment_count * 3 * draw->desc.intermediate +
-                                   used_rows * input_bytes + draw->ends.owned_rows * 2;
-  return (double)bytes_per_column * (double)draw->desc.hidden;
+  const int64_t input_bytes = draw->desc.input_type == MOEGEMM_TYPE_BF16 ? 2 : 1;
+  const int64_t bytes_per_column = used_rows * input_bytes + draw->ends.owned_rows * 2;
+  return live_weight_bytes(&draw->w13) + live_weight_bytes(&draw->w2) +
+         (double)bytes_per_column * (double)draw->desc.hidden;
 }

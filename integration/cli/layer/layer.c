@@ -10,12 +10,40 @@ static const float GATE_DEVIATIONS[] = {
     [MOEGEMM_ACTIVATION_GPT_OSS] = (float)GPT_OSS_LIMIT / 2,
 };
 static const float BIAS_SHARE = 0.25f; /* A bias's deviation over that of what it is added to. */
+/* Where a scale per tensor saturates, which a few values reach: in deviations of the input, and in
+ * squared deviations of the gates. */
+static const float STATIC_RANGE = 4;
 
-struct tensor quantize_rows(const struct draw *draw, struct result values, int64_t rows,
-                            int64_t cols, const struct route *routes, struct pool *pool) {
+static float static_scale(const struct draw *draw, const struct placement *gemm) {
+  float range = STATIC_RANGE;
+  if (gemm == &draw->w2) {
+    range *= powf(GATE_DEVIATIONS[draw->desc.activation], 2);
+    if (draw->desc.weighting == MOEGEMM_WEIGHT_BEFORE_W2)
+      range /= (float)draw->desc.top_k;
+  }
+  return scale_for(gemm->desc.input_type, range);
+}
+
+static void upload_scale(const struct device *device, const struct tensor *tensor, float scale) {
+  union {
+    float fp32;
+    uint16_t bf16;
+  } stored;
+  struct tensor on_host = *tensor;
+  on_host.scales = &stored;
+  store_scale(&on_host, 0, scale);
+  device->copy(tensor->scales, &stored, scale_size(tensor));
+}
+
+struct tensor quantize_rows(const struct draw *draw, const struct placement *gemm,
+                            struct result values, int64_t rows, const struct route *routes,
+                            struct pool *pool) {
   const struct encode_job job = {values, routes, draw->desc.scale_rounding,
-                                 allocate_input(pool, rows, cols)};
-  pool->device->encode(&job, scale_count(&job.tensor));
+                                 .static_scale = draw->desc.input_group == MOEGEMM_PER_TENSOR,
+                                 .tensor = allocate_input(pool, gemm, rows)};
+  if (job.static_scale)
+    upload_scale(pool->device, &job.tensor, static_scale(draw, gemm));
+  pool->device->encode(&job, rows * row_spans(&job));
   return job.tensor;
 }
 
@@ -33,13 +61,20 @@ static void generate_input(struct layer *layer, struct buffers *buffers, int64_t
   const struct bf16_job job = {.cols = hidden,
                                .key = random_key(seed, RANDOM_INPUT),
                                .deviation = 1,
+                               .outliers = {draw->w13.format.outlier_period, .of_input = true},
                                .slots = buffers->slots};
   const struct result input = {generate_bf16(pool, rows, job), MOEGEMM_TYPE_BF16, false};
-  layer->w13.input = quantize_rows(draw, input, draw->w13.slot_count, hidden, layer->routes, pool);
+  layer->w13.input =
+      quantize_rows(draw, &draw->w13, input, draw->w13.slot_count, layer->routes, pool);
   layer->args.input = input.values;
-  if (draw->desc.input_type == MOEGEMM_TYPE_E4M3) {
-    const struct tensor quantized = quantize_rows(draw, input, rows, hidden, NULL, pool);
-    layer->args.input = quantized.words;
+  if (draw->desc.input_group == MOEGEMM_PER_TENSOR) {
+    const float activation_scale = static_scale(draw, &draw->w2);
+    layer->args.input_scales = layer->w13.input.scales;
+    layer->args.activation_scale = pool_copy(pool, &activation_scale, 1, sizeof activation_scale);
+  }
+  if (draw->desc.input_type != MOEGEMM_TYPE_BF16) {
+    const struct tensor quantized = quantize_rows(draw, &draw->w13, input, rows, NULL, pool);
+    layer->args.input = quantized.codes;
     layer->args.input_scales = quantized.scales;
   }
 }
@@ -55,13 +90,11 @@ static void generate_experts(struct layer *layer, struct pool *pool, int64_t see
   const struct draw *draw = layer->draw;
   const float gain = GATE_DEVIATIONS[draw->desc.activation];
   const struct tensor w13 =
-      generate_weights(pool, &draw->w13.desc, random_key(seed, RANDOM_WEIGHTS), gain);
+      generate_weights(pool, &draw->w13, random_key(seed, RANDOM_WEIGHTS), gain);
   const struct tensor w2 =
-      generate_weights(pool, &draw->w2.desc, random_key(seed, RANDOM_W2), 1 / (gain * gain));
+      generate_weights(pool, &draw->w2, random_key(seed, RANDOM_W2), 1 / (gain * gain));
   layer->w13.weights = w13;
   layer->w2 = w2;
-  layer->args.w13 = (moegemm_expert_weights){.data = w13.words, .scales = w13.scales};
-  layer->args.w2 = (moegemm_expert_weights){.data = w2.words, .scales = w2.scales};
   if (draw->biases) {
     layer->args.w13.bias =
         generate_bias(pool, &w13, random_key(seed, RANDOM_BIAS13), BIAS_SHARE * gain);

@@ -7,7 +7,7 @@
 
 struct layer {
   const struct draw *draw; /* Borrowed. */
-  moegemm_layer_args args; /* Ready for run_layer. */
+  moegemm_layer_args args; /* For run_layer, once it has been handed the weights. */
   /* For the references. */
   struct problem w13; /* Its input has a quantized copy of a token in each slot. */
   struct tensor w2;
@@ -18,8 +18,10 @@ struct layer {
 /* Gaussian operands for the layer whose output is in `buffers`. */
 struct layer generate_layer(const struct draw *draw, struct buffers *buffers, int64_t seed);
 
-/* Quantizes `rows` rows as the layer does. With `routes`, it takes each from its source. */
-struct tensor quantize_rows(const struct draw *draw, struct result values, int64_t rows,
-                            int64_t cols, const struct route *routes, struct pool *pool);
+/* Quantizes `rows` rows as the layer does for `gemm`, which is its draw's w13 or w2. With `routes`,
+ * it takes each from its source. */
+struct tensor quantize_rows(const struct draw *draw, const struct placement *gemm,
+                            struct result values, int64_t rows, const struct route *routes,
+                            struct pool *pool);
 
 #endif

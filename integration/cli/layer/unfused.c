@@ -16,7 +16,7 @@ struct problem activate(const struct layer *layer, struct result gate_up, struct
   pool->device->activate(&job, slots * intermediate);
   const struct result activations = {job.output, MOEGEMM_TYPE_FP32, .by_slot = true};
   return (struct problem){&draw->w2, pool->device,
-                          quantize_rows(draw, activations, slots, intermediate, NULL, pool),
+                          quantize_rows(draw, &draw->w2, activations, slots, NULL, pool),
                           layer->w2};
 }
 

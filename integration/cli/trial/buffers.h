@@ -6,7 +6,7 @@
 #include "jobs/compare.h"
 #include "trial/placement.h"
 
-enum { POISON_BYTE = 0xff }; /* NaN in E4M3, BF16 and FP32, and -1 as a counter. */
+enum { POISON_BYTE = 0xff }; /* NaN in every floating type, and -1 as an integer. */
 
 struct buffers {
   const struct placement *placement; /* Of the output's rows. Borrowed. */
@@ -22,6 +22,8 @@ struct buffers {
 
   /* Of a layer alone. Borrowed host memory: how many quantized activations feed each row. */
   const int64_t *activations;
+  moegemm_type activation_type;
+  int64_t activation_group; /* How many of them share a scale that they decide. */
   bool rows_are_tokens;
 };
 

@@ -24,6 +24,13 @@ enum { VALUES_THAT_AVERAGE = 128 };
  *   RMS, is the former under a router weight of 1.5 times the mean. */
 static const double LAYER_FLOOR = 2e-2;
 static const double LAYER_FLIPS = 2;
+/* Integer sums are exact, so INT8 is held to half the floor. Its steps are finer too, and a fault
+ * that only redraws its roundings would pass the whole one. */
+static const double INT8_LAYER_FLOOR = 1e-2;
+/* A scale of more than 128 activations redraws more roundings when it moves than LAYER_FLIPS allows
+ * for. Two such moves are added. */
+static const double REDRAWN_ROUNDING = 3.8e-2;
+enum { MOVING_SCALES = 2 };
 
 /* A row, or a whole result. */
 struct extent {
@@ -47,10 +54,17 @@ struct reference cublaslt_reference(struct result result) {
   return (struct reference){"cuBLASLt", result, CUBLASLT_TOLERANCE};
 }
 
-static double allowed_error(const struct reference *reference, struct extent extent) {
-  const double tolerance = extent.activations > 0
-                               ? hypot(LAYER_FLOOR, LAYER_FLIPS / sqrt((double)extent.activations))
-                               : reference->tolerance;
+static double layer_tolerance(const struct buffers *buffers, int64_t activations) {
+  const int64_t redrawn = MOVING_SCALES * larger(buffers->activation_group - USUAL_GROUP, 0);
+  const double flips = hypot(LAYER_FLIPS, REDRAWN_ROUNDING * sqrt((double)redrawn));
+  return hypot(buffers->activation_type == MOEGEMM_TYPE_INT8 ? INT8_LAYER_FLOOR : LAYER_FLOOR,
+               flips / sqrt((double)activations));
+}
+
+static double allowed_error(const struct buffers *buffers, const struct reference *reference,
+                            struct extent extent) {
+  const double tolerance =
+      extent.activations > 0 ? layer_tolerance(buffers, extent.activations) : reference->tolerance;
   return extent.values < VALUES_THAT_AVERAGE ? 2 * tolerance : tolerance;
 }
 
@@ -84,7 +98,7 @@ static struct errors sum_up(const struct buffers *buffers, const struct row_erro
       const struct extent extent = {placement->desc.n,
                                     buffers->activations ? buffers->activations[row] : 0};
       const double error = relative_error(rows[row].squared_error, rows[row].squared_norm);
-      const double limit = allowed_error(reference, extent);
+      const double limit = allowed_error(buffers, reference, extent);
       squared_error += rows[row].squared_error;
       squared_norm += rows[row].squared_norm;
       whole->values += extent.values;
@@ -104,7 +118,7 @@ static bool check_owned_rows(const struct buffers *buffers, const struct row_err
   struct worst_row worst = {0};
   struct extent whole = {0};
   *errors = sum_up(buffers, rows, reference, &worst, &whole);
-  const double limit = allowed_error(reference, whole);
+  const double limit = allowed_error(buffers, reference, whole);
   if (!worst.segment || (worst.error <= worst.limit && errors->overall <= limit))
     return true;
   char place[64];

@@ -1,3 +1,4 @@
+#include "trial/packing.h"
 #include "trial/trial.h"
 
 static struct work lay_out(struct trial *trial) {
@@ -18,32 +19,40 @@ static bool plan(struct contender *contender, struct failure *failure) {
       host->api->rank_gemm_configs(host->context, &desc, 0, &contender->choice, &count, &error) ||
       (host->device && host->api->plan_gemm(host->context, &desc, &contender->plan, &error)))
     return FAIL(failure, "%s", error.message);
+  contender->gemm_info = info;
+  contender->portable = info.portable;
   contender->workspace_bytes = info.workspace_bytes;
   return true;
 }
 
-static void generate(struct trial *trial, int64_t workspace_bytes) {
+static bool generate(struct trial *trial, const struct contender *planned, int64_t workspace_bytes,
+                     struct failure *failure) {
   struct buffers *buffers = &trial->buffers;
   create_buffers(buffers, &trial->placement, trial->host->device, workspace_bytes);
   trial->problem = generate_problem(buffers, trial->host->options->seed);
   buffers->fp64 = multiply_in_fp64(&trial->problem, &buffers->pool);
 
+  moegemm_expert_weights weights;
+  if (!hand_over_weights(trial->host, &trial->problem.weights, planned->gemm_info.weight_layout,
+                         planned->gemm_info.weight_bytes, &buffers->pool, &weights, failure))
+    return false;
   int64_t index_length;
   int32_t *index = make_expert_index(&trial->placement, &index_length);
   trial->args = (moegemm_gemm_args){
       .struct_size = sizeof trial->args,
       .rows = trial->placement.desc.max_rows,
       .expert_index = move_to_device(&buffers->pool, index, index_length),
-      .input = trial->problem.input.words,
+      .input = trial->problem.input.codes,
       .input_scales = trial->problem.input.scales,
-      .weights = trial->problem.weights.words,
-      .weight_scales = trial->problem.weights.scales,
+      .weights = weights.data,
+      .weight_scales = weights.scales,
       .output = buffers->output,
       .workspace = buffers->workspace,
       .workspace_bytes = workspace_bytes,
       .device_status = buffers->device_status,
       .stream = buffers->device->stream,
   };
+  return true;
 }
 
 static moegemm_status run(const struct prefix *prefix, moegemm_error *error) {

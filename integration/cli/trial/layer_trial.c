@@ -1,5 +1,6 @@
 #include "layer/pins.h"
 #include "layer/unfused.h"
+#include "trial/packing.h"
 #include "trial/trial.h"
 
 /* Each row of the ends is an input, a quantized input and an output, and each slot is in two
@@ -28,17 +29,30 @@ static bool plan(struct contender *contender, struct failure *failure) {
       (host->device && host->api->plan_layer(host->context, &desc, &contender->layer_plan, &error)))
     return FAIL(failure, "%s", error.message);
   contender->layer_info = info;
+  contender->portable = info.portable;
   contender->workspace_bytes = info.workspace_bytes;
   return true;
 }
 
-static void generate(struct trial *trial, int64_t workspace_bytes) {
+static bool generate(struct trial *trial, const struct contender *planned, int64_t workspace_bytes,
+                     struct failure *failure) {
   struct buffers *buffers = &trial->buffers;
   create_buffers(buffers, &trial->draw.ends, trial->host->device, workspace_bytes);
   buffers->activations = trial->draw.activations;
+  buffers->activation_type = trial->draw.w2.desc.input_type;
+  const int32_t group = trial->draw.desc.input_group; /* A scale per tensor is static. */
+  buffers->activation_group =
+      group == MOEGEMM_WHOLE ? trial->draw.desc.intermediate : larger(group, 0);
   buffers->rows_are_tokens = !is_masked(&trial->draw);
   trial->layer = generate_layer(&trial->draw, buffers, trial->host->options->seed);
   buffers->fp64 = layer_in_fp64(&trial->layer, &buffers->pool);
+
+  struct layer *layer = &trial->layer;
+  const moegemm_layer_info *info = &planned->layer_info;
+  return hand_over_weights(trial->host, &layer->w13.weights, info->weight_layout, info->w13.bytes,
+                           &buffers->pool, &layer->args.w13, failure) &&
+         hand_over_weights(trial->host, &layer->w2, info->weight_layout, info->w2.bytes,
+                           &buffers->pool, &layer->args.w2, failure);
 }
 
 static moegemm_status run(const struct prefix *prefix, moegemm_error *error) {

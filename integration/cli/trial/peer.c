@@ -1,5 +1,6 @@
 #include "trial/peer.h"
 
+#include "cublaslt/operands.h"
 #include "layer/unfused.h"
 
 const struct cublaslt *find_peer_library(const struct host *host) {
@@ -14,6 +15,23 @@ const struct cublaslt *find_peer_library(const struct host *host) {
   if (!library)
     note("results are checked against FP64 alone; cuBLASLt was not used: %s", failure.text);
   return library;
+}
+
+enum cublaslt_route closest_route(const struct trial *trial) {
+  const moegemm_gemm_desc *desc = is_layer(trial) ? &trial->draw.w13.desc : &trial->placement.desc;
+  if (desc->weight_type == MOEGEMM_TYPE_INT8)
+    return GROUPED_INT8;
+  const bool has_scale_modes =
+      desc->weight_type == MOEGEMM_TYPE_E4M3 && desc->input_group == USUAL_GROUP &&
+      desc->weight_block_n == USUAL_GROUP && desc->weight_block_k == USUAL_GROUP;
+  const bool aligned = desc->n % LT_DIMENSION_STEP == 0 && desc->k % LT_DIMENSION_STEP == 0;
+  return has_scale_modes && aligned ? BLOCK_SCALED_FP8 : DEQUANTIZED_FP32;
+}
+
+const char *route_word(enum cublaslt_route route) {
+  static const char *const words[] = {
+      [BLOCK_SCALED_FP8] = "fp8", [GROUPED_INT8] = "int8", [DEQUANTIZED_FP32] = "fp32"};
+  return words[route];
 }
 
 static bool multiply(struct peer *peer, const struct problem *problem, struct failure *failure) {
@@ -50,8 +68,8 @@ bool run_peer(struct peer *peer, const struct trial *trial, enum cublaslt_route 
                                         : multiply(peer, &trial->problem, &failure);
   if (computed && check_result(buffers, peer->result, fp64_reference(buffers), &errors, &failure))
     return true;
-  note("%s: cuBLASLt cannot be used %s: %s", trial->subject->name,
-       route == BLOCK_SCALED_FP8 ? "with block scales" : "on FP32", failure.text);
+  note("%s: cuBLASLt cannot be used on %s: %s", trial->subject->name, route_word(route),
+       failure.text);
   close_peer(peer);
   return false;
 }

@@ -17,6 +17,11 @@ struct peer {
 /* cuBLASLt, or NULL with a notice of why it is not used. */
 const struct cublaslt *find_peer_library(const struct host *host);
 
+/* The route that takes the trial's operands as they are, or else DEQUANTIZED_FP32. */
+enum cublaslt_route closest_route(const struct trial *trial);
+/* The type that a route multiplies: "fp8", "int8" or "fp32". */
+const char *route_word(enum cublaslt_route route);
+
 /* Computes the trial's GEMM or layer by one route. The result counts only if it agrees with FP64,
  * so that a fault of the reference is never blamed on a kernel. */
 bool run_peer(struct peer *peer, const struct trial *trial, enum cublaslt_route route);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "jobs/portable.h"
+#include "jobs/numbers.h"
 
 enum { USUAL_MASKED_CAPACITY = 256, NO_EXPERT = -1 };
 
@@ -18,12 +18,13 @@ static int64_t masked_capacity(const struct gemm_case *gemm) {
 }
 
 struct placement place_rows(const struct gemm_case *gemm, int64_t alignment,
-                            moegemm_type output_type) {
+                            const struct operand_format *format, moegemm_type output_type) {
   const bool masked = gemm->layout == MOEGEMM_LAYOUT_MASKED;
   const int64_t capacity = masked_capacity(gemm);
   if (!is_aligned(gemm->layout))
     alignment = 1;
-  struct placement placement = {.segments = allocate_array(gemm->experts, sizeof(struct segment))};
+  struct placement placement = {.format = *format,
+                                .segments = allocate_array(gemm->experts, sizeof(struct segment))};
 
   int64_t row = 0;
   for (int64_t expert = 0; expert < gemm->experts; expert++) {
@@ -49,11 +50,13 @@ struct placement place_rows(const struct gemm_case *gemm, int64_t alignment,
       .alignment = is_aligned(gemm->layout) ? (int32_t)alignment : 0,
       .output_type = output_type,
   };
+  describe_gemm_format(format, &placement.desc);
   return placement;
 }
 
 struct placement place_case(const struct gemm_case *gemm, const struct options *options) {
-  struct placement placement = place_rows(gemm, options->alignment, options->output_type);
+  struct placement placement =
+      place_rows(gemm, options->alignment, &options->operands, options->output_type);
   placement.desc.batch_invariant = options->batch_invariant;
   return placement;
 }
@@ -132,8 +135,13 @@ double multiply_adds(const struct placement *placement) {
   return (double)placement->owned_rows * (double)(placement->desc.n * placement->desc.k);
 }
 
+double live_weight_bytes(const struct placement *placement) {
+  const bool mxfp4 = placement->format.weight_type == MOEGEMM_TYPE_MXFP4;
+  return (double)(placement->segment_count * placement->desc.n * placement->desc.k) *
+         (mxfp4 ? 0.5 + 1.0 / (double)MXFP4_GROUP : 1);
+}
+
 double essential_bytes(const struct placement *placement) {
-  const double n = (double)placement->desc.n, k = (double)placement->desc.k;
-  const double row_bytes = k + n * sizeof(uint16_t);
-  return (double)placement->segment_count * n * k + (double)placement->owned_rows * row_bytes;
+  const double row_bytes = (double)placement->desc.k + (double)placement->desc.n * sizeof(uint16_t);
+  return live_weight_bytes(placement) + (double)placement->owned_rows * row_bytes;
 }

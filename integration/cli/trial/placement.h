@@ -13,7 +13,8 @@ enum {
 };
 
 struct placement {
-  moegemm_gemm_desc desc;   /* Without a config. */
+  moegemm_gemm_desc desc; /* Without a config. */
+  struct operand_format format;
   struct segment *segments; /* Of the experts that have rows, in order. */
   int64_t segment_count;
   int64_t owned_rows;
@@ -23,7 +24,7 @@ struct placement {
 
 /* `alignment` counts only in the layouts that have one. */
 struct placement place_rows(const struct gemm_case *gemm, int64_t alignment,
-                            moegemm_type output_type);
+                            const struct operand_format *format, moegemm_type output_type);
 /* That, as the options ask for. */
 struct placement place_case(const struct gemm_case *gemm, const struct options *options);
 void free_placement(struct placement *placement);
@@ -37,6 +38,8 @@ int32_t *make_slots(const struct placement *placement);
 int32_t *filled_array(int64_t length, int32_t value);
 
 double multiply_adds(const struct placement *placement);
+/* Of the experts that have rows. Scales count only in MXFP4, where they are 1 byte in 17. */
+double live_weight_bytes(const struct placement *placement);
 /* What any kernel has to move: the live experts' weights, and the owned input and output rows. */
 double essential_bytes(const struct placement *placement);
 

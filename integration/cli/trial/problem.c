@@ -5,57 +5,101 @@
 #include "jobs/fp64.h"
 #include "jobs/generate.h"
 
+/* Of a group or block along an axis. A negative size stands for all of it. */
+static int64_t extent_of(int32_t size, int64_t axis) {
+  return larger(size < 0 ? axis : smaller(size, axis), 1);
+}
+
+static struct tensor input_shape(const struct placement *gemm, int64_t rows) {
+  const struct operand_format *format = &gemm->format;
+  return (struct tensor){
+      .type = input_type_for(format->weight_type),
+      .scale_type = format->input_scale_type,
+      .slabs = 1,
+      .rows = rows,
+      .cols = gemm->desc.k,
+      .block_rows = format->input_group == MOEGEMM_PER_TENSOR ? larger(rows, 1) : 1,
+      .block_cols = extent_of(format->input_group, gemm->desc.k),
+  };
+}
+
+static struct tensor weight_shape(const struct placement *gemm) {
+  const struct operand_format *format = &gemm->format;
+  return (struct tensor){
+      .type = format->weight_type,
+      .scale_type = format->weight_scale_type,
+      .slabs = gemm->desc.experts,
+      .rows = gemm->desc.n,
+      .cols = gemm->desc.k,
+      .block_rows = extent_of(format->weight_block_n, gemm->desc.n),
+      .block_cols = extent_of(format->weight_block_k, gemm->desc.k),
+  };
+}
+
+/* MXFP4 is held twice, packed and not, so any value takes about a byte. Each row of a block has a
+ * maximum while it is made, and at most a scale. */
+static double tensor_bytes(struct tensor shape) {
+  return (double)(shape.slabs * shape.rows) *
+         ((double)shape.cols + (double)scale_cols(&shape) * 2 * sizeof(float));
+}
+
 double needed_bytes(const struct placement *placement) {
   const double n = (double)placement->desc.n, k = (double)placement->desc.k;
-  const double scaled_row = k + ceil(k / (double)SCALE_GROUP) * sizeof(float);
-  const double weights = (double)placement->desc.experts * n * scaled_row;
-  const double row = scaled_row + n * sizeof(uint16_t) + 2 * sizeof(struct row_error);
-  /* A slot is in two references, and in cuBLASLt's input, which is FP32 at worst. */
-  const double slot = (2 * n + k) * sizeof(float);
+  const double operands = tensor_bytes(weight_shape(placement)) +
+                          tensor_bytes(input_shape(placement, placement->buffer_rows));
+  const double row = n * sizeof(uint16_t) + 2 * sizeof(struct row_error);
+  /* A slot is in two references, and in cuBLASLt's input or integer sums, of 32 bits at worst. */
+  const double slot = (3 * n + k) * sizeof(float);
   const double dequantized_expert = n * k * sizeof(float);
-  return weights + dequantized_expert + (double)placement->buffer_rows * row +
+  return operands + dequantized_expert + (double)placement->buffer_rows * row +
          (double)placement->slot_count * slot;
 }
 
 static struct tensor allocate_tensor(struct pool *pool, struct tensor tensor) {
-  tensor.words = pool_filled(pool, word_count(&tensor), sizeof(uint64_t), POISON_BYTE);
-  tensor.scales = pool_filled(pool, scale_count(&tensor), sizeof(float), POISON_BYTE);
+  tensor.codes = pool_filled(pool, tensor.slabs * tensor.rows * row_bytes(&tensor), 1, POISON_BYTE);
+  tensor.scales = pool_filled(pool, scale_count(&tensor), scale_size(&tensor), POISON_BYTE);
   return tensor;
 }
 
-struct tensor allocate_input(struct pool *pool, int64_t rows, int64_t cols) {
-  return allocate_tensor(pool, (struct tensor){.slabs = 1, rows, cols, .block_rows = 1});
+struct tensor allocate_input(struct pool *pool, const struct placement *gemm, int64_t rows) {
+  return allocate_tensor(pool, input_shape(gemm, rows));
 }
 
 static struct tensor fill_tensor(const struct device *device, struct generate_job job) {
+  const int64_t rows = job.tensor.slabs * job.tensor.rows, maxima = rows * scale_cols(&job.tensor);
+  struct pool scratch = {.device = device};
+  job.maxima = pool_allocate(&scratch, maxima, sizeof *job.maxima);
+  device->find_maxima(&job, maxima);
   device->find_scales(&job, scale_count(&job.tensor));
-  device->quantize(&job, word_count(&job.tensor));
+  device->quantize(&job, rows * row_words(&job.tensor));
+  device->finish("the making of an operand");
+  release_pool(&scratch);
   return job.tensor;
 }
 
-struct tensor generate_weights(struct pool *pool, const moegemm_gemm_desc *desc, uint64_t key,
+struct tensor generate_weights(struct pool *pool, const struct placement *gemm, uint64_t key,
                                float gain) {
-  const struct tensor shape = {
-      .slabs = desc->experts, desc->n, desc->k, .block_rows = WEIGHT_BLOCK_ROWS};
-  const struct generate_job job = {.tensor = allocate_tensor(pool, shape),
+  const struct generate_job job = {.tensor = allocate_tensor(pool, weight_shape(gemm)),
                                    .key = key,
-                                   .deviation = gain / sqrtf((float)desc->k)};
+                                   .deviation = gain / sqrtf((float)gemm->desc.k),
+                                   .outliers = {gemm->format.outlier_period, .of_input = false}};
   return fill_tensor(pool->device, job);
 }
 
 struct problem generate_problem(struct buffers *buffers, int64_t seed) {
   const struct placement *placement = buffers->placement;
   const struct generate_job input = {
-      .tensor = allocate_input(&buffers->pool, placement->buffer_rows, placement->desc.k),
+      .tensor = allocate_input(&buffers->pool, placement, placement->buffer_rows),
       .key = random_key(seed, RANDOM_INPUT),
       .deviation = 1,
+      .outliers = {placement->format.outlier_period, .of_input = true},
       .slots = buffers->slots,
   };
   struct problem problem = {placement, buffers->device,
                             .input = fill_tensor(buffers->device, input)};
   /* Outputs near 1 suit FP16 at any k. */
   problem.weights =
-      generate_weights(&buffers->pool, &placement->desc, random_key(seed, RANDOM_WEIGHTS), 1);
+      generate_weights(&buffers->pool, placement, random_key(seed, RANDOM_WEIGHTS), 1);
   return problem;
 }
 
@@ -80,6 +124,6 @@ struct result multiply_in_fp64(const struct problem *problem, struct pool *pool)
   struct fp64_job job = {.input = problem->input, .weights = problem->weights};
   job.strips = upload_strips(problem->placement, pool, &strip_count);
   job.output = pool_allocate(pool, problem->placement->slot_count * n, sizeof(float));
-  problem->device->multiply_fp64(&job, strip_count * (n / PATCH_COLS));
+  problem->device->multiply_fp64(&job, strip_count * patches_of_strip(&job));
   return (struct result){job.output, MOEGEMM_TYPE_FP32, .by_slot = true};
 }

@@ -14,10 +14,10 @@ struct problem {
 /* A generous estimate of the memory that a GEMM takes, with its references. */
 double needed_bytes(const struct placement *placement);
 
-/* An input of `rows` rows, which is all NaN. */
-struct tensor allocate_input(struct pool *pool, int64_t rows, int64_t cols);
+/* An input of `rows` rows in that GEMM's format. Its scales are NaN, and so are E4M3 values. */
+struct tensor allocate_input(struct pool *pool, const struct placement *gemm, int64_t rows);
 /* Gaussian, and such that inputs of deviation 1 give outputs of deviation `gain`. */
-struct tensor generate_weights(struct pool *pool, const moegemm_gemm_desc *desc, uint64_t key,
+struct tensor generate_weights(struct pool *pool, const struct placement *gemm, uint64_t key,
                                float gain);
 
 /* Gaussian operands for the GEMM whose output is in `buffers`. */

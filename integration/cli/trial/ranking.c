@@ -21,12 +21,22 @@ static bool fetch_ranking(const struct host *host, const moegemm_gemm_desc *desc
   return true;
 }
 
-struct ranking rank_case(const struct host *host, const struct named_case *subject,
-                         const char *config) {
+static moegemm_gemm_desc describe(const struct host *host, const struct named_case *subject,
+                                  const char *config) {
   struct placement placement = place_case(&subject->gemm, host->options);
   const moegemm_gemm_desc desc = configured(&placement, config);
   free_placement(&placement);
+  return desc;
+}
 
+bool is_portable(const struct host *host, const struct named_case *subject, const char *config) {
+  const moegemm_gemm_desc desc = describe(host, subject, config);
+  return support_of_gemm(host, &desc, NULL) == PORTABLE_KERNEL;
+}
+
+struct ranking rank_case(const struct host *host, const struct named_case *subject,
+                         const char *config) {
+  const moegemm_gemm_desc desc = describe(host, subject, config);
   struct ranking ranking = {0};
   moegemm_error error;
   if (fetch_ranking(host, &desc, &ranking, &error))

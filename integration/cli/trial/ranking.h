@@ -14,4 +14,7 @@ struct ranking {
 struct ranking rank_case(const struct host *host, const struct named_case *subject,
                          const char *config);
 
+/* Whether the query says so of this config. False if it refuses it. */
+bool is_portable(const struct host *host, const struct named_case *subject, const char *config);
+
 #endif

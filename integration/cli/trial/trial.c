@@ -74,9 +74,15 @@ bool open_trial(struct trial *trial, const struct host *host, const struct case_
   if (!on_gpu(host) && trial->work.multiply_adds > LONG_CPU_MULTIPLY_ADDS)
     note("%s has %.1e multiply-adds, so expect minutes on the CPU", trial->subject->name,
          trial->work.multiply_adds);
-  trial->kind->generate(trial, workspace_bytes);
+  const struct contender *planned = trial->contenders;
+  while (planned->standing == REFUSED)
+    planned++;
+  struct failure failure;
+  const bool generated = trial->kind->generate(trial, planned, workspace_bytes, &failure);
   host->device->finish("the making of the data and the FP64 reference");
-  return true;
+  if (!generated)
+    note("%s: %s", trial->subject->name, failure.text);
+  return generated;
 }
 
 void close_trial(struct trial *trial) {

@@ -21,11 +21,13 @@ struct contender {
   const char *config; /* Borrowed. */
   enum standing standing;
   int64_t workspace_bytes;
+  bool portable;                              /* As its query says. */
   struct errors errors;                       /* Against FP64. NaN until it is checked. */
   struct prefix prefixes[MOEGEMM_MAX_STAGES]; /* By their `stages`. */
 
   /* What the library made of the config: for a GEMM, and for a layer. */
   moegemm_plan *plan;
+  moegemm_gemm_info gemm_info;
   moegemm_config_info choice;
   moegemm_layer_plan *layer_plan;
   moegemm_layer_info layer_info;
@@ -61,8 +63,10 @@ struct trial_kind {
   struct work (*lay_out)(struct trial *trial);
   /* Describes the plan, and makes it unless the card is only modelled. */
   bool (*plan)(struct contender *contender, struct failure *failure);
-  /* Makes the buffers, the operands and the answer in FP64. */
-  void (*generate)(struct trial *trial, int64_t workspace_bytes);
+  /* Makes the buffers, the operands and the answer in FP64. Weights are laid out as the query of
+   * `planned` asks, which no config changes. */
+  bool (*generate)(struct trial *trial, const struct contender *planned, int64_t workspace_bytes,
+                   struct failure *failure);
   moegemm_status (*run)(const struct prefix *prefix, moegemm_error *error);
 };
 
@@ -75,7 +79,7 @@ static inline bool is_layer(const struct trial *trial) {
 /* Plans each config for one case of a list. Fails if every config is refused. */
 bool plan_trial(struct trial *trial, const struct host *host, const struct case_list *list,
                 int index, const char *const *configs, int config_count);
-/* That, and makes the data. Also fails if the case does not fit in memory. */
+/* That, and makes the data. Also fails if the case does not fit in memory, or cannot be packed. */
 bool open_trial(struct trial *trial, const struct host *host, const struct case_list *list,
                 int index, const char *const *configs, int config_count);
 /* Follows either of those, whether it failed or not. */

@@ -8,6 +8,34 @@
 
 enum { MAX_WORDS = 64 };
 
+const struct format_words FORMATS[FORMAT_COUNT] = {
+    {"fp8", "128", "128x128", "fp32", "fp32", true},
+    {"mxfp4", "128", "1x32", "fp32", "e8m0", true},
+    {"int8", "128", "128x128", "fp32", "fp32", true},
+    {"fp8", "token", "channel", "fp32", "bf16", true},
+    {"fp8", "tensor", "expert", "fp32", "fp32", true},
+    {"fp8", "64", "128x128", "e8m0", "e8m0", true},
+    {"fp8", "128", "128x128", "bf16", "e8m0", true},
+    {"fp8", "32", "5x48", "fp32", "fp32", true},
+    {"mxfp4", "token", "1x32", "e8m0", "e8m0", true},
+    {"mxfp4", "tensor", "1x32", "bf16", "e8m0", true},
+    {"mxfp4", "48", "1x32", "fp32", "e8m0", false},
+    {"int8", "token", "channel", "fp32", "fp32", true},
+    {"int8", "64", "expert", "bf16", "e8m0", true},
+    {"int8", "tensor", "64x64", "fp32", "bf16", true},
+    {"int8", "96", "7x64", "e8m0", "fp32", false},
+};
+
+const char *ragged_k(const struct format_words *format) {
+  return strcmp(format->weights, "mxfp4") == 0 ? "224" : "203";
+}
+
+const char *layer_input(const struct format_words *format) {
+  if (strcmp(format->input_scales, "fp32") == 0)
+    return "bf16";
+  return strcmp(format->weights, "int8") == 0 ? "int8" : "e4m3";
+}
+
 static const char *command_path(void) {
   static char path[PATH_MAX + sizeof "moegemm"];
   const char *chosen = getenv("MOEGEMM_COMMAND");
@@ -143,7 +171,8 @@ bool has_usable_gpu(void) {
   const moegemm_gemm_desc probe = probe_problem();
   struct host host;
   struct failure failure;
-  const bool usable = open_host(&host, &options, &failure) && supports(&host, &probe, NULL);
+  const bool usable =
+      open_host(&host, &options, &failure) && support_of_gemm(&host, &probe, NULL) != UNSUPPORTED;
   close_host(&host);
   return usable;
 }

@@ -10,6 +10,27 @@
 
 #define EXPECT_IN(text, part) cr_expect(strstr(text, part) != NULL, "no \"%s\" in:\n%s", part, text)
 
+/* ---- Formats ---- */
+
+struct format_words {
+  const char *weights, *input_group, *weight_block, *input_scales, *weight_scales;
+  bool in_layers;
+};
+
+/* The first three are each type of weights with its defaults. */
+enum { PLAIN_FORMATS = 3, FORMAT_COUNT = 15 };
+extern const struct format_words FORMATS[FORMAT_COUNT];
+
+#define FORMAT_WORDS(format)                                                                       \
+  "--weights", (format)->weights, "--input-group", (format)->input_group, "--weight-block",        \
+      (format)->weight_block, "--input-scales", (format)->input_scales, "--weight-scales",         \
+      (format)->weight_scales
+
+/* A --k that is as far from aligned as the format allows. */
+const char *ragged_k(const struct format_words *format);
+/* The --input that a layer needs for the format's input scales. */
+const char *layer_input(const struct format_words *format);
+
 /* ---- The command as a process ---- */
 
 struct outcome {

@@ -104,7 +104,7 @@ Test(case_file, a_bad_file_gets_its_line_and_cause) {
       {"name,layout,n,k,n,rows_per_expert\n", "column \"n\" twice"},
       {HEADER "\n", "no case follows"},
       {HEADER "\r\n\r\na\tragged\t16\t16\t\t1\n", "line 4: layout is \"ragged\""},
-      {HEADER "a\tmasked\t100\t16\t\t1\n", "line 2: n is \"100\"; it must be a multiple of 16"},
+      {HEADER "a\tmasked\t0\t16\t\t1\n", "line 2: n is \"0\"; it must be a whole number from 1"},
       {HEADER "a\tmasked\t16\t99999999999999999999\t\t1\n", "line 2: k is"},
       {HEADER "a\tmasked\t128.000\t16\t\t1\n", "n is \"128.000\""},
       {HEADER "a\tmasked\t4.00E+03\t16\t\t1\n", "n is \"4.00E+03\""},
@@ -179,10 +179,10 @@ Test(case_file, the_built_in_cases_start_with_the_v4pro_problem) {
 
 Test(case_file, scaled_down_cases_are_legal_and_keep_some_work) {
   cr_assert(read_builtin_cases(GEMM_CASES, &list, &failure));
-  scale_down(&list);
+  scale_down(&list, MXFP4_GROUP);
   for (int i = 0; i < list.count; i++) {
     const struct gemm_case *gemm = &list.cases[i].gemm;
-    cr_expect(gemm->n % DIMENSION_STEP == 0 && gemm->k % DIMENSION_STEP == 0, "%s",
+    cr_expect(gemm->n % DIMENSION_STEP == 0 && gemm->k % MXFP4_GROUP == 0, "%s",
               list.cases[i].name);
     const int64_t multiply_adds = total_rows(gemm) * gemm->n * gemm->k;
     cr_expect(multiply_adds > 0 && multiply_adds < 200000000, "%s", list.cases[i].name);

@@ -1,7 +1,7 @@
 /* The checker has to catch each kind of fault, wherever it runs, and say where the fault is. */
 #include "support.h"
 
-enum { N = 256, CAPACITY = 256, BF16_NAN = 0x7fc0, BF16_HUNDRED = 0x42c8 };
+enum { N = 256, CAPACITY = 256, BF16_HUNDRED = 0x42c8 };
 
 static struct fixture fixture;
 static struct failure failure;

@@ -27,7 +27,9 @@ Test(command, info_lists_what_the_library_supports) {
   EXPECT_IN(outcome.out, "layouts\toffsets, row-ids, prefix-sums, masked\n");
   EXPECT_IN(outcome.out, "output_types\tbf16, fp16\n");
   EXPECT_IN(outcome.out, "layer_forms\trouted, masked\n");
-  EXPECT_IN(outcome.out, "layer_input_types\te4m3, bf16, fp16\n");
+  EXPECT_IN(outcome.out, "layer_input_types\te4m3, int8, bf16, fp16\n");
+  EXPECT_IN(outcome.out, "\nweight_types\te4m3, int8, mxfp4\n");
+  EXPECT_IN(outcome.out, "layer_input_groups\t32, 64, 128, token, tensor\n");
 }
 
 static void expect_every_layout_valid(const char *backend) {
@@ -115,10 +117,10 @@ Test(command, a_case_too_large_is_refused_and_the_next_one_runs, .timeout = 60) 
 
 Test(command, bad_input_has_its_own_exit_status) {
   const struct temporary file =
-      temporary_file("name,layout,n,k,rows_per_expert\nx,masked,8,16,1\n");
+      temporary_file("name,layout,n,k,rows_per_expert\nx,masked,0,16,1\n");
   expect_status(2, WORDS("bench", "--cases", file.path));
   unlink(file.path);
-  EXPECT_IN(outcome.err, "line 2: n is \"8\"");
+  EXPECT_IN(outcome.err, "line 2: n is \"0\"");
   expect_status(2, WORDS("bench", "--fast"));
   EXPECT_IN(outcome.err, "--help");
 }

@@ -83,6 +83,8 @@ Test(layer_cases, only_live_experts_and_needed_tokens_count_as_traffic) {
   const double expert = 3.0 * 7168 * 3072, row = 7168 * 2;
   draw_first(WORDS("bench", "--only=v4pro-1"));
   cr_expect_eq(touched_bytes(&draw), 6 * expert + 2 * row);
+  draw_first(WORDS("bench", "--only=v4pro-1", "--weights=mxfp4"));
+  cr_expect_eq(touched_bytes(&draw), 6 * expert * 4.25 / 8 + 2 * row);
   /* In turns, three of four tokens reach the first of eight ranks. */
   draw_first(WORDS("bench", "--model=v4pro", "--ep=8", "--tokens=4", "--routing=even"));
   cr_expect_eq(touched_bytes(&draw), 3 * expert + (3 + 4) * row);

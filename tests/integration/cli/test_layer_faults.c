@@ -5,7 +5,7 @@
 #include "support.h"
 
 enum { HIDDEN = 256, INTERMEDIATE = 256, EXPERTS = 8, TOP_K = 6, TOKENS = 20 };
-enum { VICTIM = 13, BF16_NAN = 0x7fc0 }; /* The token that the narrow faults strike. */
+enum { VICTIM = 13 }; /* The token that the narrow faults strike. */
 
 static struct fixture fixture;
 static moegemm_api faulty_api;
@@ -34,13 +34,14 @@ static moegemm_status run_wrongly(const moegemm_layer_plan *plan, const moegemm_
   return status;
 }
 
-static struct outcome run_like(const char *model,
+static struct outcome run_like(const char *model, const struct format_words *format,
                                bool (*command)(const struct host *, const struct case_list *)) {
   char shape[64];
   snprintf(shape, sizeof shape, "%d,%d,%d,%d,%d", HIDDEN, INTERMEDIATE, EXPERTS, TOP_K, TOKENS);
   const struct temporary file = layer_file(shape);
-  open_fixture(&fixture, WORDS("validate", "--backend=cpu", "--format=tsv", "--cases", file.path,
-                               "--like", model));
+  open_fixture(&fixture,
+               WORDS("validate", "--backend=cpu", "--format=tsv", "--cases", file.path, "--like",
+                     model, "--input", layer_input(format), FORMAT_WORDS(format)));
   unlink(file.path);
   faulty_api = *fixture.host.api;
   faulty_api.plan_layer = plan_wrongly;
@@ -51,15 +52,32 @@ static struct outcome run_like(const char *model,
   return outcome;
 }
 
-static void expect_failure(const char *model, const char *message) {
-  const struct outcome outcome = run_like(model, run_validate);
-  cr_expect_neq(outcome.status, 0, "%s", model);
+static void expect_failure_in(const struct format_words *format, const char *model,
+                              const char *message) {
+  const struct outcome outcome = run_like(model, format, run_validate);
+  cr_expect_neq(outcome.status, 0, "%s", outcome.out);
   EXPECT_CELL(outcome.out, 0, "status", "WRONG");
   EXPECT_IN(outcome.err, message);
 }
 
+static void expect_failure(const char *model, const char *message) {
+  for (int i = 0; i < FORMAT_COUNT; i++)
+    if (FORMATS[i].in_layers)
+      expect_failure_in(&FORMATS[i], model, message);
+}
+
 Test(layer_faults, the_wrapper_alone_passes) {
-  cr_expect_eq(run_like("v4pro", run_validate).status, 0);
+  for (int i = 0; i < PLAIN_FORMATS; i++)
+    cr_expect_eq(run_like("v4pro", &FORMATS[i], run_validate).status, 0);
+}
+
+static void take_the_other_gate_order(moegemm_layer_desc *desc) {
+  desc->gate_order = !desc->gate_order;
+}
+
+Test(layer_faults, another_gate_order_fails) {
+  spoil_desc = take_the_other_gate_order;
+  expect_failure("v4pro", "mismatch with FP64 at token");
 }
 
 static void swap_halves(void *to, const void *from, size_t total_bytes) {
@@ -68,9 +86,10 @@ static void swap_halves(void *to, const void *from, size_t total_bytes) {
     memcpy((char *)to + i * half, (const char *)from + (i ^ 1) * half, half);
 }
 
+/* Of weights with FP32 scales per 128x128. */
 static void swap_gate_and_up(moegemm_layer_args *args) {
   _Alignas(256) static uint8_t weights[EXPERTS][2 * INTERMEDIATE][HIDDEN];
-  static float scales[EXPERTS][2 * INTERMEDIATE / WEIGHT_BLOCK_ROWS][HIDDEN / SCALE_GROUP];
+  static float scales[EXPERTS][2 * INTERMEDIATE / USUAL_GROUP][HIDDEN / USUAL_GROUP];
   swap_halves(weights, args->w13.data, sizeof weights);
   swap_halves(scales, args->w13.scales, sizeof scales);
   args->w13 = (moegemm_expert_weights){.data = weights, .scales = scales};
@@ -78,8 +97,9 @@ static void swap_gate_and_up(moegemm_layer_args *args) {
 
 Test(layer_faults, a_swapped_gate_and_up_fails) {
   spoil_args = swap_gate_and_up;
-  expect_failure("v3", "mismatch with FP64 at token");
-  expect_failure("v4pro", "mismatch with FP64 at token");
+  expect_failure_in(&FORMATS[0], "v3", "mismatch with FP64 at token");
+  expect_failure_in(&FORMATS[0], "v4pro", "mismatch with FP64 at token");
+  expect_failure_in(&FORMATS[2], "v3", "mismatch with FP64 at token");
 }
 
 static void lift_the_clamp(moegemm_layer_desc *desc) {
@@ -142,7 +162,7 @@ static void write_one_nan(uint16_t *output) {
 Test(layer_faults, nan_fails_and_gets_no_time) {
   spoil_output = write_one_nan;
   expect_failure("v3", "at token 13, column 5: got nan");
-  const struct outcome outcome = run_like("v3", run_bench);
+  const struct outcome outcome = run_like("v3", FORMATS, run_bench);
   cr_expect_neq(outcome.status, 0);
   EXPECT_CELL(outcome.out, 0, "us", "-");
   EXPECT_CELL(outcome.out, 0, "w13_us", "-");

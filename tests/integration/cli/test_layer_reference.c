@@ -8,15 +8,19 @@
 
 /* Twice the most that the sums of a GEMM can be off by, as a share of their RMS. */
 static const float SUM_NOISE = 1e-3f;
+/* Integer sums are exact until they are scaled and added in FP32. This is a hundred times that. */
+static const float INT8_SUM_NOISE = 2e-5f;
 
 static struct fixture fixture;
+static const struct format_words *format = FORMATS;
 
 /* `shape` is hidden, intermediate, experts, top_k and tokens. */
 static void open_layer(const char *backend, const char *shape, const char *model,
                        const char *form) {
   const struct temporary file = layer_file(shape);
-  open_fixture(&fixture, WORDS("validate", "--backend", backend, "--cases", file.path, "--like",
-                               model, "--form", form));
+  open_fixture(&fixture,
+               WORDS("validate", "--backend", backend, "--cases", file.path, "--like", model,
+                     "--form", form, "--input", layer_input(format), FORMAT_WORDS(format)));
   unlink(file.path);
 }
 
@@ -34,11 +38,12 @@ static struct result multiply_noisily(const struct problem *problem, struct pool
   const int64_t n = placement->desc.n;
   const float *sums = multiply_in_fp64(problem, pool).values;
   uint16_t *rounded = pool_filled(pool, placement->slot_count * n, sizeof *rounded, POISON_BYTE);
+  const float share = problem->weights.type == MOEGEMM_TYPE_INT8 ? INT8_SUM_NOISE : SUM_NOISE;
   key++;
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment *segment = &placement->segments[i];
     for (int64_t slot = segment->first_slot; slot < segment->first_slot + segment->rows; slot++) {
-      const float noise = SUM_NOISE * (float)sqrt(squares_of(sums + slot * n, n) / (double)n);
+      const float noise = share * (float)sqrt(squares_of(sums + slot * n, n) / (double)n);
       for (int64_t at = slot * n; at < (slot + 1) * n; at++)
         rounded[at] = bf16_from_float(sums[at] + noise * random_gaussians(key, at).first);
     }
@@ -84,7 +89,8 @@ static void expect_noise_passes(const char *shape, const char *model, const char
   const struct buffers *buffers = &fixture.trial.buffers;
   cr_assert(run_peer(&peer, &fixture.trial, BLOCK_SCALED_FP8), "%s %s %s", shape, model, form);
   cr_expect(check_result(buffers, peer.result, fp64_reference(buffers), &errors, &failure));
-  cr_expect_gt(errors.overall, 5e-3, "%s %s %s", shape, model, form);
+  cr_expect_gt(errors.overall, buffers->activation_type == MOEGEMM_TYPE_INT8 ? 1.8e-3 : 5e-3,
+               "%s %s %s", shape, model, form);
   close_peer(&peer);
   close_fixture(&fixture);
 }
@@ -98,6 +104,17 @@ Test(layer_reference, the_tolerance_admits_noisy_sums, .timeout = 120) {
     expect_noise_passes(shapes[1], models[i], "masked");
   }
   cr_expect_eq(mock_gemms, 0);
+}
+
+/* One scale for a long row is the hardest case: when it moves, every rounding is redrawn. */
+Test(layer_reference, the_tolerance_admits_noisy_sums_in_every_format, .timeout = 240) {
+  for (format = FORMATS + 1; format < FORMATS + FORMAT_COUNT; format++) {
+    if (!format->in_layers)
+      continue;
+    expect_noise_passes("128,256,8,2,100", "v4pro", "routed");
+    if (strcmp(format->input_group, "token") == 0)
+      expect_noise_passes("128,14336,1,1,48", "v3", "masked");
+  }
 }
 
 Test(layer_reference, a_refusal_of_either_gemm_leaves_the_other_route_open) {
@@ -121,24 +138,50 @@ Test(layer_reference, activations_are_those_of_the_models) {
   cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_GPT_OSS, 1, 9), 6.76637, 1e-4);
 }
 
-Test(layer_reference, the_input_is_quantized_to_the_bits_of_the_library) {
-  enum { HIDDEN = 208, TOKENS = 50 };
+/* The sign of a NaN is not specified. */
+static bool is_same_code(moegemm_type type, uint8_t a, uint8_t b) {
+  return a == b || (type == MOEGEMM_TYPE_E4M3 && (a & b & E4M3_NAN) == E4M3_NAN);
+}
+
+static void expect_the_bits_of_the_library(void) {
+  enum { HIDDEN = 224, TOKENS = 50, BF16_INFINITY = 0x7f80 };
   _Alignas(16) static uint8_t codes[TOKENS * HIDDEN];
-  static float scales[TOKENS * 2];
-  for (int rounded = 0; rounded < 2; rounded++) {
-    open_layer("cpu", "208,16,1,1,50", rounded ? "v4pro" : "v3", "routed");
-    const struct layer *layer = &fixture.trial.layer;
-    const moegemm_quantize_args args = {.struct_size = sizeof args,
-                                        .rows = TOKENS,
-                                        .cols = HIDDEN,
-                                        .scale_rounding = rounded,
-                                        .input = layer->args.input,
-                                        .output = codes,
-                                        .scales = scales};
-    cr_assert_eq(fixture.host.api->quantize(fixture.host.context, &args, NULL), MOEGEMM_OK);
-    cr_expect_arr_eq(layer->w13.input.words, codes, sizeof codes);
-    cr_expect_arr_eq(layer->w13.input.scales, scales, sizeof scales);
-    close_fixture(&fixture);
+  static float scales[TOKENS * HIDDEN / 32];
+  const struct draw *draw = &fixture.trial.draw;
+  uint16_t *input = (uint16_t *)fixture.trial.layer.args.input;
+  input[3 * HIDDEN + 5] = BF16_NAN;
+  input[7 * HIDDEN + 200] = BF16_INFINITY;
+  struct pool pool = {.device = fixture.host.device};
+  const struct result values = {input, MOEGEMM_TYPE_BF16, .by_slot = false};
+  const struct tensor ours = quantize_rows(draw, &draw->w13, values, TOKENS, NULL, &pool);
+  scales[0] = load_scale(&ours, 0); /* A scale per tensor is read. */
+  const moegemm_quantize_args args = {.struct_size = sizeof args,
+                                      .rows = TOKENS,
+                                      .cols = HIDDEN,
+                                      .output_type = ours.type,
+                                      .group = draw->desc.input_group,
+                                      .scale_rounding = draw->desc.scale_rounding,
+                                      .input = input,
+                                      .output = codes,
+                                      .scales = scales};
+  cr_assert_eq(fixture.host.api->quantize(fixture.host.context, &args, NULL), MOEGEMM_OK);
+  for (int i = 0; i < LENGTH_OF(codes); i++)
+    cr_assert(is_same_code(ours.type, ours.codes[i], codes[i]), "value %d of %s per %s", i,
+              format->weights, format->input_group);
+  for (int64_t i = 0; i < scale_count(&ours); i++)
+    cr_assert(isnan(scales[i]) ? isnan(load_scale(&ours, i)) : load_scale(&ours, i) == scales[i]);
+  release_pool(&pool);
+}
+
+Test(layer_reference, the_input_is_quantized_to_the_bits_of_the_library) {
+  for (format = FORMATS; format < FORMATS + FORMAT_COUNT; format++) {
+    if (!format->in_layers || strcmp(layer_input(format), "bf16") != 0)
+      continue;
+    for (int rounded = 0; rounded < 2; rounded++) {
+      open_layer("cpu", "224,32,1,1,50", rounded ? "v4pro" : "v3", "routed");
+      expect_the_bits_of_the_library();
+      close_fixture(&fixture);
+    }
   }
 }
 

@@ -23,6 +23,40 @@ Test(numbers, e4m3_rounds_to_nearest_even_and_saturates) {
   cr_expect_eq(e4m3_from_float(1e9f), LARGEST_E4M3);
 }
 
+Test(numbers, e2m1_has_its_defined_values_and_rounds_to_nearest_even) {
+  static const float magnitudes[] = {0, 0.5f, 1, 1.5f, 2, 3, 4, 6};
+  for (uint8_t code = 0; code < 8; code++) {
+    cr_expect_eq(e2m1_to_double(code), magnitudes[code]);
+    cr_expect_eq(e2m1_to_double(code | 8), -magnitudes[code]);
+    cr_expect_eq(e2m1_from_float(magnitudes[code]), code);
+  }
+  for (uint8_t code = 0; code < 7; code++) {
+    const float middle = (magnitudes[code] + magnitudes[code + 1]) / 2;
+    cr_expect_eq(e2m1_from_float(nextafterf(middle, 0)), code);
+    cr_expect_eq(e2m1_from_float(middle), code + code % 2);
+    cr_expect_eq(e2m1_from_float(-nextafterf(middle, INFINITY)), (code + 1) | 8);
+  }
+  cr_expect_eq(e2m1_from_float(7.9f), 7);
+}
+
+Test(numbers, int8_rounds_to_nearest_even_and_is_symmetric) {
+  cr_expect_eq(int8_from_float(2.5f), 2);
+  cr_expect_eq((int8_t)int8_from_float(-3.5f), -4);
+  cr_expect_eq((int8_t)int8_from_float(-1e9f), -127);
+  cr_expect_eq(int8_from_float(127.6f), 127);
+}
+
+Test(numbers, e8m0_rounds_up) {
+  for (int code = 0; code < E8M0_NAN; code++) {
+    const float power = ldexpf(1, code - 127);
+    cr_expect_eq(e8m0_to_float((uint8_t)code), power);
+    cr_expect_eq(e8m0_from_float(power), code);
+    cr_expect_eq(e8m0_from_float(nextafterf(power, INFINITY)), code + 1);
+  }
+  cr_expect_eq(e8m0_from_float(0), 0);
+  cr_expect(isnan(e8m0_to_float(e8m0_from_float(NAN))));
+}
+
 Test(numbers, bf16_rounds_to_nearest_even) {
   cr_expect_eq(bf16_from_float(float_from_bits(0x3f808000)), 0x3f80);
   cr_expect_eq(bf16_from_float(float_from_bits(0x3f808001)), 0x3f81);

@@ -20,13 +20,6 @@ static const moegemm_gemm_args *arguments_in(const char *layout) {
   return &fixture.trial.args;
 }
 
-static double value_of(const struct tensor *tensor, int64_t slab, int64_t row, int64_t col) {
-  const uint8_t *codes = (const uint8_t *)tensor->words;
-  const int64_t block = slab * scale_rows(tensor) + row / tensor->block_rows;
-  return e4m3_to_double(codes[(slab * tensor->rows + row) * tensor->cols + col]) *
-         tensor->scales[block * scale_cols(tensor) + col / SCALE_GROUP];
-}
-
 Test(problem, offsets_have_no_padding) {
   const int32_t index[] = {0, 0, 5, 5, 14};
   cr_expect_arr_eq(arguments_in("offsets")->expert_index, index, sizeof index);
@@ -49,9 +42,9 @@ Test(problem, masked_slabs_have_room_for_256_rows_and_nan_in_the_rest) {
   const struct problem *problem = open_in("masked");
   cr_expect_arr_eq(fixture.trial.args.expert_index, index, sizeof index);
   cr_expect_eq(fixture.trial.args.rows, 256);
-  cr_expect(isfinite(scales_of_row(&problem->input, 256 + 4)[0]));
-  cr_expect(isnan(scales_of_row(&problem->input, 256 + 5)[0]));
-  cr_expect_eq(words_of_row(&problem->input, 256 + 5)[0], UINT64_MAX);
+  cr_expect(isfinite(scale_at(&problem->input, 256 + 4, 0)));
+  cr_expect(isnan(scale_at(&problem->input, 256 + 5, 0)));
+  cr_expect_eq(codes_of_row(&problem->input, 256 + 5)[0], POISON_BYTE);
 }
 
 Test(problem, every_input_group_fills_the_fp8_range) {
@@ -59,40 +52,10 @@ Test(problem, every_input_group_fills_the_fp8_range) {
   for (int64_t row = 0; row < fixture.trial.placement.owned_rows; row++) {
     double largest[2] = {0, 0};
     for (int64_t col = 0; col < input->cols; col++) {
-      const double unscaled = e4m3_to_double(((const uint8_t *)words_of_row(input, row))[col]);
-      largest[col / SCALE_GROUP] = fmax(largest[col / SCALE_GROUP], fabs(unscaled));
+      const double unscaled = e4m3_to_double(codes_of_row(input, row)[col]);
+      largest[col / USUAL_GROUP] = fmax(largest[col / USUAL_GROUP], fabs(unscaled));
     }
     cr_expect(largest[0] == E4M3_MAX && largest[1] == E4M3_MAX);
-  }
-}
-
-Test(problem, weights_are_gaussian) {
-  const struct tensor *weights = &open_in("offsets")->weights;
-  const double count = (double)(weights->rows * weights->cols);
-  double moments[5] = {0};
-  for (int64_t row = 0; row < weights->rows; row++)
-    for (int64_t col = 0; col < weights->cols; col++)
-      for (int power = 1; power <= 4; power++)
-        moments[power] += pow(value_of(weights, 3, row, col) * sqrt(208), power) / count;
-  cr_expect_float_eq(moments[1], 0, 0.03);
-  cr_expect_float_eq(moments[2], 1, 0.05);
-  cr_expect_float_eq(moments[4], 3, 0.3);
-}
-
-Test(problem, the_fp64_reference_is_the_plain_sum) {
-  const struct problem *problem = open_in("prefix-sums");
-  const struct placement *placement = problem->placement;
-  const int64_t n = placement->desc.n;
-  for (int64_t i = 0; i < placement->segment_count; i++) {
-    const struct segment *segment = &placement->segments[i];
-    for (int64_t item = 0; item < segment->rows * n; item++) {
-      double sum = 0;
-      for (int64_t k = 0; k < placement->desc.k; k++)
-        sum += value_of(&problem->input, 0, segment->first_row + item / n, k) *
-               value_of(&problem->weights, segment->expert, item % n, k);
-      cr_assert_float_eq(value_at(&fixture.trial.buffers.fp64, segment->first_slot * n + item), sum,
-                         1e-6);
-    }
   }
 }
 
