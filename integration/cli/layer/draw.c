@@ -93,6 +93,7 @@ static void list_routes(struct draw *draw, const struct layer_case *layer) {
 /* A runtime plans before it sees the routing, so expected_rows is the mean and not the draw's. */
 static moegemm_layer_desc describe(const struct layer_case *layer, const struct options *options) {
   const bool masked = options->layer.form == MOEGEMM_LAYER_MASKED;
+  const bool static_scales = options->operands.input_group == MOEGEMM_PER_TENSOR;
   moegemm_layer_desc desc = {
       .struct_size = sizeof desc,
       .experts = layer->experts,
@@ -104,7 +105,7 @@ static moegemm_layer_desc describe(const struct layer_case *layer, const struct 
       .activation = layer->recipe.activation,
       .gate_order = layer->recipe.gate_order,
       .weighting = masked ? MOEGEMM_WEIGHT_AFTER_W2 : layer->recipe.weighting,
-      .scale_rounding = layer->recipe.scale_rounding,
+      .scale_rounding = static_scales ? MOEGEMM_SCALES_EXACT : layer->recipe.scale_rounding,
       .input_type = has_quantized_input(options) ? options->layer.input_type : MOEGEMM_TYPE_BF16,
       .output_type = options->output_type,
       .bias_type = MOEGEMM_TYPE_BF16,

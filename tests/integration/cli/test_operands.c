@@ -6,8 +6,7 @@ static struct fixture fixture;
 /* Both dimensions end in a short block, word and patch. */
 static const struct problem *open_in(const struct format_words *format) {
   open_fixture(&fixture, WORDS("validate", "--backend=cpu", "--n=141", "--k", ragged_k(format),
-                               "--alignment=4", "--rows-per-expert=0,5,0,9", "--layout=prefix-sums",
-                               FORMAT_WORDS(format)));
+                               "--rows-per-expert=0,5,0,9", FORMAT_WORDS(format)));
   return &fixture.trial.problem;
 }
 
@@ -47,7 +46,7 @@ Test(operands, blocks_fill_the_range_of_their_type) {
   for (int i = 0; i < FORMAT_COUNT; i++) {
     const struct problem *problem = open_in(&FORMATS[i]);
     expect_range_filled(&problem->weights, 3, problem->weights.rows);
-    expect_range_filled(&problem->input, 0, problem->input.rows);
+    expect_range_filled(&problem->input, 0, problem->placement->owned_rows);
     close_fixture(&fixture);
   }
 }
