@@ -127,13 +127,12 @@ Test(formats, explain_and_info_say_what_is_portable) {
 Test(formats, a_tuned_format_leaves_the_others_to_the_heuristics) {
   const struct temporary cache = temporary_file("");
   remove(cache.path);
-  run_to_status(0, WORDS("tune", "--weights=int8", "--only=qwen30b-w13-few", "--backend=cpu",
-                         "--cache", cache.path));
-  const char *const *const shape = WORDS("--n=96", "--k=128", "--rows-per-expert=1,0,0,0");
+  run_to_status(0, WORDS("tune", "--backend=cpu", "--n=96", "--k=128", RAGGED_ROWS,
+                         "--weights=int8", "--cache", cache.path));
   for (int int8 = 0; int8 < 2; int8++) {
-    outcome = run_to_status(0, WORDS("explain", "--backend=cpu", "--format=tsv", "--layout=masked",
-                                     shape[0], shape[1], shape[2], "--weights",
-                                     int8 ? "int8" : "fp8", "--cache", cache.path));
+    outcome = run_to_status(0, WORDS("explain", "--backend=cpu", "--format=tsv", "--n=96",
+                                     "--k=128", RAGGED_ROWS, "--weights", int8 ? "int8" : "fp8",
+                                     "--cache", cache.path));
     cr_expect_eq(number(0, "tuned"), int8);
   }
   remove(cache.path);
