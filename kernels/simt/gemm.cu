@@ -107,10 +107,11 @@ __launch_bounds__(MG_SIMT_THREADS,
     const int32_t rows = segment.end - segment.begin;
     if (segment.clamped && gemm.status && blockIdx.x + threadIdx.x == 0)
       atomicOr(gemm.status, MG_STATUS_CLAMPED);
-    if (rows > rows_left)
+    const int32_t blocks = mg_block_count(&tiling, rows);
+    if (!blocks || rows > rows_left)
       continue;
     rows_left -= rows;
-    const int32_t tiles = mg_block_count(&tiling, rows) * tiling.col_tiles;
+    const int32_t tiles = blocks * tiling.col_tiles;
     for (; turn < tiles; turn += (int32_t)gridDim.x)
       compute_tile(gemm, mg_segment_tile(&tiling, segment, turn));
     turn -= tiles;

@@ -92,7 +92,6 @@ MG_DEVICE void load_weight_scales(const Pipeline<K> &pipe, const mg_sm90_params 
                                   const Batch &batch) {
   const mg_scales &scales = params.gemm.weight_scales;
   const int32_t slot = (int32_t)(thread_id_here() % 32);
-
   const uint32_t to = pipe.scales(pipe.later_scale_slot(slot)) + K::ROWS * SCALE_ROW_BYTES;
   const int64_t index = batch.weight + slot / K::PARTS * scales.group_stride;
   if (!CONVERTS || (!params.by_channel && scales.grouping.type == MG_FP32))

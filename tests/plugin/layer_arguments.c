@@ -130,11 +130,16 @@ Test(layer_arguments, of_a_description) {
   REFUSES_DESC(max_live_rows = -1, MOEGEMM_INVALID, "max_live_rows is -1");
 }
 
+static void expect_refused(const layer_fixture *f, const moegemm_layer_args *args,
+                           const char *words) {
+  EXPECT_REFUSAL(api()->run_layer(f->plan, args, &error), MOEGEMM_INVALID, words);
+}
+
 #define REFUSES_RUN(change, words)                                                                 \
   do {                                                                                             \
     moegemm_layer_args args = f->args;                                                             \
     args.change;                                                                                   \
-    EXPECT_REFUSAL(api()->run_layer(f->plan, &args, &error), MOEGEMM_INVALID, words);              \
+    expect_refused(f, &args, words);                                                               \
   } while (0)
 
 BACKEND_TEST(layer_arguments, of_a_run) {
