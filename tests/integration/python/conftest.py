@@ -10,9 +10,9 @@ os.environ.setdefault("MOEGEMM_LIBRARY", str(Path(__file__).parents[3] / "build/
 
 def _device(name: str) -> torch.device:
     if name == "cuda" and not (
-        torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)
+        torch.cuda.is_available() and torch.cuda.get_device_capability() >= (7, 5)
     ):
-        pytest.skip("there is no Hopper GPU")
+        pytest.skip("there is no GPU of sm_75 or later")
     return torch.device(name)
 
 

@@ -7,6 +7,8 @@ from moegemm import ops
 from moegemm.ops import LayerOptions, Weights
 
 GROUP = 128
+E4M3, E8M0 = torch.float8_e4m3fn, torch.float8_e8m0fnu
+TOPS = {E4M3: 448, torch.int8: 127}
 DEFAULTS = LayerOptions()
 # Of a row's error, relative to its norm. A GEMM rounds its output to BF16: at most 2^-8.
 GEMM_TOLERANCE = 5e-3
@@ -29,18 +31,41 @@ def assert_same_bits(actual: Tensor, expected: Tensor) -> None:
     assert torch.equal(actual.float().cpu(), expected.float().cpu())
 
 
-def dequantize(values: Tensor, scales: Tensor, block_rows: int = 1) -> Tensor:
-    spread = scales.cpu().double().repeat_interleave(block_rows, -2).repeat_interleave(GROUP, -1)
-    return values.cpu().double() * spread[..., : values.shape[-2], : values.shape[-1]]
+def assert_same_bytes(actual: Tensor, expected: Tensor) -> None:
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert torch.equal(*(t.cpu().flatten().view(torch.uint8) for t in (actual, expected)))
 
 
-def quantize(input: Tensor, scale_rounding: str = "exact") -> tuple[Tensor, Tensor]:
-    groups = input.cpu().float().split(GROUP, dim=-1)
-    scales = torch.stack([group.abs().amax(dim=-1) for group in groups], -1).clamp_min(1e-4) / 448
+def dequantize(values: Tensor, scales: Tensor, block_rows: int = 1, group: int = GROUP) -> Tensor:
+    spread = scales.cpu().double()
+    for axis, block in ((-2, block_rows), (-1, group)):
+        size = values.shape[axis]
+        spread = spread.repeat_interleave(size if block < 0 else block, axis).narrow(axis, 0, size)
+    return values.cpu().double() * spread
+
+
+def dequantize_mxfp4(values: Tensor, scales: Tensor) -> Tensor:
+    pairs = values.cpu().view(torch.uint8).long()
+    codes = torch.stack([pairs % 16, pairs // 16], dim=-1).flatten(-2)
+    magnitudes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes % 8]
+    return dequantize(torch.where(codes < 8, magnitudes, -magnitudes), scales, group=32)
+
+
+def round_to(dtype: torch.dtype, scaled: Tensor) -> Tensor:
+    scaled = scaled.clamp(-TOPS[dtype], TOPS[dtype])
+    return (scaled.round() if dtype is torch.int8 else scaled).to(dtype)
+
+
+def quantize(
+    input: Tensor, scale_rounding: str = "exact", dtype: torch.dtype = E4M3, group: int = GROUP
+) -> tuple[Tensor, Tensor]:
+    groups = input.cpu().float().split(input.shape[-1] if group < 0 else group, dim=-1)
+    amax = torch.stack([part.abs().amax(dim=-1) for part in groups], -1)
+    scales = amax.clamp_min(1e-4) / TOPS[dtype]
     if scale_rounding == "power_of_two":
         scales = scales.double().log2().ceil().exp2().float()
-    values = torch.cat([group / scales[..., [i]] for i, group in enumerate(groups)], dim=-1)
-    return values.to(torch.float8_e4m3fn), scales
+    values = torch.cat([part / scales[..., [i]] for i, part in enumerate(groups)], dim=-1)
+    return round_to(dtype, values), scales
 
 
 def random_rows(*shape: int, device: torch.device | str = "cpu") -> Tensor:
@@ -57,11 +82,30 @@ def random_weights(
     return Weights(values.to(device), scales.to(device), biases)
 
 
+def random_mxfp4(
+    experts: int, n: int, k: int, device: torch.device | str = "cpu"
+) -> tuple[Tensor, Tensor]:
+    """Values and scales as a checkpoint has them. Their products keep about an input's size."""
+    values = torch.randint(256, (experts, n, k // 2), dtype=torch.uint8)
+    exponents = torch.randint(-3, 0, (experts, n, k // 32)) - k.bit_length() // 2
+    return values.to(device), exponents.float().exp2().to(E8M0).to(device)
+
+
 def random_experts(
     experts: int, hidden: int, intermediate: int, device: torch.device | str, bias: bool = False
 ) -> tuple[Weights, Weights]:
     w13 = random_weights(experts, 2 * intermediate, hidden, device, bias)
     return w13, random_weights(experts, hidden, intermediate, device, bias)
+
+
+def random_packed_experts(
+    experts: int, hidden: int, intermediate: int, device: torch.device | str
+) -> tuple[list[Weights], list[Weights]]:
+    """MXFP4 w13 and w2: packed, and dequantized for the reference."""
+    shapes = ((2 * intermediate, hidden), (hidden, intermediate))
+    pairs = [random_mxfp4(experts, *shape, device) for shape in shapes]
+    packed = [Weights(ops.pack_mxfp4(*pair)) for pair in pairs]
+    return packed, [Weights(dequantize_mxfp4(*pair)) for pair in pairs]
 
 
 def random_routing(
@@ -85,11 +129,20 @@ def _activate(gate_up: Tensor, options: LayerOptions) -> Tensor:
 def expert(
     rows: Tensor, index: int, w13: Weights, w2: Weights, options: LayerOptions = DEFAULTS
 ) -> Tensor:
-    """Where the router weight is applied changes only roundings, so it is left to the caller."""
+    """Where the router weight is applied changes only roundings, so it is left to the caller.
+
+    Weights with no scales are dequantized ones, and stand for MXFP4.
+    """
+    dtype = torch.int8 if w13.data.dtype is torch.int8 else E4M3
+    group = options.input_group or GROUP
+    block = (options.weight_block_n or GROUP, options.weight_block_k or GROUP)
 
     def linear(input: Tensor, weights: Weights) -> Tensor:
-        matrix = dequantize(weights.data[index], weights.scales[index], GROUP)
-        product = dequantize(*quantize(input, options.scale_rounding)) @ matrix.T
+        matrix = weights.data[index]
+        if weights.scales is not None:
+            matrix = dequantize(matrix, weights.scales[index], *block)
+        quantized = quantize(input, options.scale_rounding, dtype, group)
+        product = dequantize(*quantized, group=group) @ matrix.T
         return product.bfloat16().float() + (
             0 if weights.bias is None else weights.bias[index].cpu()
         )

@@ -3,12 +3,16 @@
 import pytest
 import torch
 from reference import (
+    E4M3,
+    E8M0,
     GEMM_TOLERANCE,
     GROUP,
     assert_rows_close,
     assert_same_bits,
     dequantize,
+    dequantize_mxfp4,
     quantize,
+    random_mxfp4,
     random_rows,
     random_weights,
 )
@@ -36,9 +40,11 @@ class Problem:
         self.b = random_weights(EXPERTS, N, K, device)[:2]
         self.out = torch.full((*self.owners.shape, N), UNTOUCHED, device=device).bfloat16()
 
-    def expected(self) -> Tensor:
-        weights = dequantize(*self.b, GROUP)[self.owners]
-        products = torch.einsum("...k,...nk->...n", dequantize(*self.a), weights)
+    def expected(self, input: Tensor | None = None, weights: Tensor | None = None) -> Tensor:
+        """Takes dequantized operands, where they are not the usual ones."""
+        input = dequantize(*self.a) if input is None else input
+        weights = dequantize(*self.b, GROUP) if weights is None else weights
+        products = torch.einsum("...k,...nk->...n", input, weights[self.owners])
         return products.masked_fill(self.owners[..., None] < 0, UNTOUCHED)
 
     def check(self) -> None:
@@ -64,6 +70,65 @@ def test_padded_rows_and_transposed_scales_serve(layout, device):
     a, b = (padded(p.a[0]), p.a[1].mT.contiguous().mT), (p.b[0], p.b[1].mT.contiguous().mT)
     ops.grouped_gemm(*a, *b, p.index, layout=layout, out=p.out)
     p.check()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_packed_weights_serve_each_layout(layout, device):
+    p, weights = Problem(layout, device), random_mxfp4(EXPERTS, N, K, device)
+    packed = ops.pack_mxfp4(*weights)
+    ops.grouped_gemm(*p.a, packed, None, p.index, layout=layout, n=N, alignment=4, out=p.out)
+    assert_rows_close(p.out, p.expected(weights=dequantize_mxfp4(*weights)), GEMM_TOLERANCE)
+
+
+@pytest.mark.parametrize("layout", ["offsets", "masked"])
+@pytest.mark.parametrize("dtype", [E4M3, torch.int8])
+@pytest.mark.parametrize(
+    ("scale_type", "group", "block_n", "block_k"),
+    [
+        (E8M0, 128, 128, 128),
+        (torch.bfloat16, 64, 1, ops.WHOLE),
+        (torch.float32, ops.WHOLE, ops.WHOLE, ops.WHOLE),
+        (torch.bfloat16, 32, 5, 48),
+        (torch.float32, ops.PER_TENSOR, 1, ops.WHOLE),
+    ],
+)
+def test_types_and_groupings_serve(scale_type, group, block_n, block_k, dtype, layout, device):
+    p = Problem(layout, device)
+    a, a_scales = quantize(random_rows(*p.owners.shape, K), dtype=dtype, group=group)
+    b, b_scales = ops.quantize_weights(
+        random_rows(EXPERTS, N, K), dtype=dtype, block_n=block_n, block_k=block_k
+    )
+    a_scales, b_scales = a_scales.to(scale_type), b_scales.to(scale_type)
+    if group == ops.PER_TENSOR:
+        a_scales = a_scales.max()
+        input = a.double() * a_scales
+    else:
+        input = dequantize(a, a_scales, group=group)
+    operands = [tensor.to(device) for tensor in (a, a_scales, b, b_scales)]
+    grouping = {"input_group": group, "weight_block_n": block_n, "weight_block_k": block_k}
+    ops.grouped_gemm(*operands, p.index, layout=layout, out=p.out, **grouping)
+    expected = p.expected(input, dequantize(b, b_scales, block_n, block_k))
+    assert_rows_close(p.out, expected, GEMM_TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"n": 0}, "n is 0; uint8 weights are packed MXFP4"),
+        ({"n": -1}, "n is -1"),
+        ({"n": 2 * N}, "weights has shape"),
+        ({"weights": torch.zeros(EXPERTS, N, K // 2).byte()}, "packed bytes"),
+        ({"weight_scales": torch.ones(EXPERTS, 2, 3)}, "weight_scale_type.*MXFP4"),
+        ({"weight_block_k": 32}, "weight_block_k.*MXFP4"),
+        ({"input_group": ops.PER_TENSOR}, "expected: one element"),
+    ],
+)
+def test_a_mistake_with_packed_weights_is_named(changes, message):
+    p = Problem("offsets")
+    weights = ops.pack_mxfp4(*random_mxfp4(EXPERTS, N, K))
+    arguments = {"weights": weights, "weight_scales": None, "expert_index": p.index, "n": N}
+    with pytest.raises(MoegemmError, match=message):
+        ops.grouped_gemm(*p.a, **arguments | changes)
 
 
 def test_no_rows_give_no_rows(device):
@@ -95,6 +160,8 @@ def test_the_status_word_tells_of_a_bad_index(device):
         ("input_scales", lambda t: None, "input_scales is None"),
         ("weights", lambda t: t[:, :0], "n is 0"),
         ("weights", lambda t: t.mT.contiguous().mT, "weights has strides"),
+        ("weights", lambda t: t.view(torch.int8), "input_type"),
+        ("weight_scales", lambda t: None, "weight_scales is None"),
         ("weight_scales", Tensor.half, "weight_scale_type"),
         ("weight_scales", lambda t: t[:2], r"expected: \[3, 2, 3\]"),
         ("weight_scales", lambda t: t.to("meta"), "weight_scales is on meta, but input is on cpu"),

@@ -50,6 +50,24 @@ def test_one_compiled_graph_serves_any_token_count(device):
     assert backend.frame_count == 2  # For the first count, and then for all.
 
 
+def test_the_other_formats_compile(device):
+    (w13, w2), _ = reference.random_packed_experts(EXPERTS, HIDDEN, INTERMEDIATE, device)
+    options = ops.LayerOptions(input_group=64, intermediate=INTERMEDIATE)
+    scale = torch.tensor(0.01, device=device)
+
+    def function(input, ids, weights):
+        routed = ops.routed_layer(input, ids, weights, w13, w2, options)
+        rows = ops.quantize(routed, group=ops.PER_TENSOR, scale=scale)
+        settings = {"layout": "row_ids", "n": 2 * INTERMEDIATE, "input_group": ops.PER_TENSOR}
+        product = ops.grouped_gemm(*rows, w13.data, None, ids[:, 0].int(), **settings)
+        return ops.quantize(product, dtype=torch.int8, group=ops.WHOLE)[0]
+
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    for tokens in (5, 9):
+        inputs = batch(tokens, device)
+        assert_same_bits(compiled(*inputs), function(*inputs))
+
+
 def test_a_compiled_layer_raises_the_librarys_message():
     input, ids, weights = batch(5, "cpu")
     compiled = torch.compile(ops.routed_layer, fullgraph=True, backend="aot_eager")

@@ -75,6 +75,56 @@ def test_other_types_serve(device):
     assert_rows_close(output, reference.routed_layer(*layer), LAYER_TOLERANCE)
 
 
+@pytest.mark.parametrize("dtype", [reference.E4M3, torch.int8])
+@pytest.mark.parametrize(
+    ("scale_type", "group", "block_n", "block_k"),
+    [
+        (reference.E8M0, 128, 128, 128),
+        (torch.bfloat16, 64, 1, ops.WHOLE),
+        (torch.float32, ops.WHOLE, ops.WHOLE, ops.WHOLE),
+    ],
+)
+def test_weight_types_and_groupings_serve(scale_type, group, block_n, block_k, dtype, device):
+    layer = routed(device)
+    for name in ("w13", "w2"):
+        matrices = random_rows(*layer[name].data.shape) / 16
+        data, scales = ops.quantize_weights(matrices, dtype=dtype, block_n=block_n, block_k=block_k)
+        layer[name] = Weights(data.to(device), scales.to(scale_type).to(device))
+    options = LayerOptions(input_group=group, weight_block_n=block_n, weight_block_k=block_k)
+    expected = reference.routed_layer(*layer.values(), options)
+    assert_rows_close(ops.routed_layer(**layer, options=options), expected, LAYER_TOLERANCE)
+
+
+@pytest.mark.parametrize("intermediate", [96, 128])
+def test_packed_weights_serve(intermediate, device):
+    input, ids, weights, *_ = routed(device).values()
+    packed, plain = reference.random_packed_experts(EXPERTS, HIDDEN, intermediate, device)
+    options = LayerOptions("clamped_silu", 1.0, intermediate=intermediate)
+    expected = reference.routed_layer(input, ids, weights, *plain, options)
+    output = ops.routed_layer(input, ids, weights, *packed, options)
+    assert_rows_close(output, expected, LAYER_TOLERANCE)
+    for wrong, message in ((0, "intermediate is 0; uint8 weights"), (256, "w13 has shape")):
+        with pytest.raises(MoegemmError, match=message):
+            ops.routed_layer(input, ids, weights, *packed, LayerOptions(intermediate=wrong))
+
+
+def test_static_scales_quantize_each_gemms_input(device):
+    def linear(rows: Tensor, scale: Tensor, weights: Weights) -> Tensor:
+        rounded = reference.round_to(reference.E4M3, rows.cpu().float() / scale).double() * scale
+        return (rounded @ reference.dequantize(*weights[:2], 128)[0].T).bfloat16().float()
+
+    w13, w2 = random_experts(1, HIDDEN, INTERMEDIATE, device)
+    rows = random_rows(1, TOKENS, HIDDEN, device=device)
+    first, second = torch.tensor(0.002), torch.tensor(0.005)  # Small enough to clamp.
+    gate, up = linear(rows, first, w13).chunk(2, dim=-1)
+    expected = linear(torch.nn.functional.silu(gate) * up, second, w2)
+    counts = torch.tensor([TOKENS], dtype=torch.int32, device=device)
+    scales = {"input_scales": first.to(device), "activation_scale": second.to(device)}
+    options = LayerOptions(input_group=ops.PER_TENSOR)
+    output = ops.masked_layer(rows, counts, w13, w2, options, **scales)
+    assert_rows_close(output, expected, LAYER_TOLERANCE)
+
+
 def test_quantized_input_gives_the_same_bits(device):
     layer = routed(device)
     options = LayerOptions(batch_invariant=True)
@@ -166,7 +216,7 @@ def test_backward_is_refused():
         ("input", lambda t: t[None], r"expected: \[tokens, hidden\]"),
         ("input", lambda t: t[:, :128], r"input has shape \[9, 128\]; expected: \[9, 256\]"),
         ("input", lambda t: t.to(torch.float8_e4m3fn), "input_scales"),
-        ("input_scales", lambda _: torch.ones(TOKENS, 2), "input is not quantized"),
+        ("input_scales", lambda _: torch.ones(TOKENS, 2), "input_scales.*not quantized"),
         ("topk_ids", Tensor.float, "id_type"),
         ("topk_ids", lambda t: t[1:], "topk_ids has shape"),
         ("topk_ids", lambda t: t.repeat(1, 2)[:, :2], "topk_ids has strides"),
@@ -176,6 +226,13 @@ def test_backward_is_refused():
         ("w13", lambda w: w._replace(data=w.data.bfloat16()), "w2 has type"),
         ("w13", lambda w: w._replace(bias=torch.ones(4, 128)), r"w13.bias has shape \[4, 128\]"),
         ("w2", lambda w: w._replace(scales=w.scales.mT), "w2.scales has shape"),
+        ("w2", lambda w: w._replace(scales=None), "w2.scales is None"),
+        ("activation_scale", lambda _: torch.ones(1), "activation_scale.*computes its scales"),
+        ("activation_scale", lambda _: torch.ones(0), "expected: one element"),
+        ("activation_scale", lambda _: torch.ones(1).half(), "activation_scale has type"),
+        ("options", lambda _: LayerOptions(intermediate=64), r"expected: \[4, 128, 256\]"),
+        ("options", lambda _: LayerOptions(input_group=48), "input_group is 48"),
+        ("options", lambda _: LayerOptions(weight_block_n=1), "w13.scales has shape"),
         ("expert_map", lambda _: torch.arange(4), "expert_map has type"),
         ("expert_map", lambda _: torch.zeros(0).int(), "expert_map has shape"),
         ("addend", lambda _: torch.ones(TOKENS, HIDDEN), "addend has type"),

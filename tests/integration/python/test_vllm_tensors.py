@@ -14,10 +14,16 @@ TOKENS, EXPERTS, ALL_EXPERTS, TOP_K, HIDDEN, INTERMEDIATE = 16, 4, 8, 2, 256, 12
 REPLAYS = 5
 
 
-@pytest.fixture
-def layer(device: torch.device) -> Layer:
-    weights = reference.random_experts(EXPERTS, HIDDEN, INTERMEDIATE, device)
-    return Layer(*weights, ops.LayerOptions())
+@pytest.fixture(params=["fp8", "mxfp4"])
+def layers(request: pytest.FixtureRequest, device: torch.device) -> tuple[Layer, Layer]:
+    """The one to run, and the same for the reference."""
+    sizes = (EXPERTS, HIDDEN, INTERMEDIATE, device)
+    if request.param == "mxfp4":
+        weights, plain = reference.random_packed_experts(*sizes)
+    else:
+        weights = plain = reference.random_experts(*sizes)
+    options = ops.LayerOptions(intermediate=INTERMEDIATE)
+    return Layer(*weights, options), Layer(*plain, options)
 
 
 def output_in_workspace(*shape: int, device: torch.device) -> torch.Tensor:
@@ -35,7 +41,8 @@ def replayable(run: Callable[[], None], device: torch.device) -> Callable[[], No
     return graph.replay
 
 
-def test_the_standard_format(layer, device):
+def test_the_standard_format(layers, device):
+    layer, plain = layers
     input = random_rows(TOKENS, HIDDEN, device=device)
     ids, weights = random_routing(TOKENS, ALL_EXPERTS, TOP_K, device)
     ids = ids.int()
@@ -48,18 +55,19 @@ def test_the_standard_format(layer, device):
         ids.copy_(random_routing(TOKENS, ALL_EXPERTS, TOP_K)[0])
         ids[TOKENS - padding :] = -1
         replay()
-        expected = reference.routed_layer(input, ids - 4, weights, *layer)
+        expected = reference.routed_layer(input, ids - 4, weights, *plain)
         assert_rows_close(output, expected, LAYER_TOLERANCE)
 
 
-def test_the_batched_format(layer, device):
+def test_the_batched_format(layers, device):
+    layer, plain = layers
     rows = random_rows(EXPERTS, TOKENS, HIDDEN, device=device)
     input, scales = ops.quantize(rows)
     scales = scales.mT.contiguous().mT  # As DeepEP lays them out.
     counts = torch.zeros(EXPERTS, dtype=torch.int32, device=device)
     output = output_in_workspace(EXPERTS, TOKENS, HIDDEN, device=device)
     replay = replayable(lambda: layer.batched(output, input, scales, counts, TOP_K, 8), device)
-    expected = torch.stack([reference.expert(rows[e], e, *layer) for e in range(EXPERTS)])
+    expected = torch.stack([reference.expert(rows[e], e, *plain) for e in range(EXPERTS)])
     for _ in range(REPLAYS):
         ids, _ = random_routing(TOKENS, EXPERTS, TOP_K)  # As many rows as can arrive.
         counts.copy_(ids.flatten().bincount(minlength=EXPERTS))

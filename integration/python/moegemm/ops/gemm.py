@@ -10,7 +10,7 @@ from .. import abi
 from ..binding import Plan
 from .custom_op import custom_op
 from .devices import bucket, cached, context, stream_getter
-from .operands import Form, Operands, forms, member
+from .operands import PACKED, Form, Operands, Shape, forms, member, packed_size
 
 _TENSORS = ("out", "input", "input_scales", "weights", "weight_scales", "expert_index", "status")
 
@@ -19,12 +19,16 @@ def grouped_gemm(
     input: Tensor,
     input_scales: Tensor,
     weights: Tensor,
-    weight_scales: Tensor,
+    weight_scales: Tensor | None,
     expert_index: Tensor,
     *,
     layout: str = "offsets",
+    n: int = 0,
     alignment: int = 0,
     expected_rows: int = 0,
+    input_group: int = 0,
+    weight_block_n: int = 0,
+    weight_block_k: int = 0,
     batch_invariant: bool = False,
     out: Tensor | None = None,
     status: Tensor | None = None,
@@ -33,11 +37,14 @@ def grouped_gemm(
 
     `layout` is "offsets", "row_ids", "prefix_sums" or "masked"; moegemm.h says what `expert_index`
     holds in each. Rows that no expert owns are not written. Without `out` the result is BF16.
+    Weights from `pack_mxfp4` have no `weight_scales`, and need `n`.
     """
     if out is None:
-        out = input.new_empty((*input.shape[:-1], *weights.shape[1:2]), dtype=torch.bfloat16)
+        cols = (max(n, 0),) if weights.dtype is PACKED else weights.shape[1:2]
+        out = input.new_empty((*input.shape[:-1], *cols), dtype=torch.bfloat16)
     tensors = (out, input, input_scales, weights, weight_scales, expert_index, status)
-    _run(*tensors, layout, alignment, expected_rows, batch_invariant)
+    grouping = (input_group, weight_block_n, weight_block_k)
+    _run(*tensors, layout, n, alignment, expected_rows, batch_invariant, *grouping)
     return out
 
 
@@ -53,14 +60,22 @@ def _plan(device: torch.device, **fields: int) -> tuple[Plan[abi.GemmArgs], abi.
     return context(device).plan_gemm(desc), context(device).query_gemm(desc)
 
 
+def _weight_shape(tensors: Operands, n: int) -> Shape:
+    if tensors["weights"].dtype == PACKED:
+        experts, _ = tensors["weights"].sizes("experts", "packed bytes")
+        return experts, packed_size("n", n), tensors["input"].shape[-1]
+    experts, own_n, k = tensors["weights"].sizes("experts", "n", "k")
+    return experts, n or own_n, k
+
+
 @cached
-def _prepare(settings: tuple[str, int, int, bool], *given: Form | None) -> _Call:
-    layout_name, alignment, expected_rows, batch_invariant = settings
+def _prepare(settings: tuple[Any, ...], *given: Form | None) -> _Call:
+    layout_name, n, alignment, expected_rows, batch_invariant, group, block_n, block_k = settings
     layout = member(abi.Layout, "layout", layout_name)
     tensors = Operands(_TENSORS, given)
-    experts, n, k = tensors["weights"].sizes("experts", "n", "k")
     masked = layout == abi.Layout.MASKED
     rows = tensors["input"].sizes(*(("experts", "capacity") if masked else ("rows",)), "k")[-2]
+    experts, n, k = shape = _weight_shape(tensors, n)
     outer = (experts, rows) if masked else (rows,)
     plan, info = _plan(
         tensors.device,
@@ -72,13 +87,17 @@ def _prepare(settings: tuple[str, int, int, bool], *given: Form | None) -> _Call
         layout=layout,
         alignment=alignment,
         input_type=tensors["input"].type,
-        weight_type=tensors["weights"].type,
+        weight_type=tensors["weights"].weight_type,
         output_type=tensors["out"].type,
         input_scale_type=tensors["input_scales"].type,
-        weight_scale_type=tensors["weight_scales"].type,
+        weight_scale_type=tensors.shared_type("weight_scales"),
+        input_group=group,
+        weight_block_n=block_n,
+        weight_block_k=block_k,
         batch_invariant=batch_invariant,
     )
-    tensors["weights"].expect_dense((experts, n, k))
+    weight_info = abi.WeightInfo(info.weight_bytes, info.weight_scale_rows, info.weight_scale_cols)
+    weight_scale_strides = tensors.expect_weights("weights", "weight_scales", shape, weight_info)
     tensors.expect_int32(
         "expert_index", rows if layout == abi.Layout.ROW_IDS else info.index_length
     )
@@ -88,10 +107,10 @@ def _prepare(settings: tuple[str, int, int, bool], *given: Form | None) -> _Call
         rows=rows,
         input_row_stride=tensors["input"].row_stride((*outer, k)),
         output_row_stride=tensors["out"].row_stride((*outer, n)),
-        input_scale_strides=tensors["input_scales"].scale_strides((*outer, info.input_scale_cols)),
-        weight_scale_strides=tensors["weight_scales"].scale_strides(
-            (experts, info.weight_scale_rows, info.weight_scale_cols)
+        input_scale_strides=tensors["input_scales"].input_scale_strides(
+            (*outer, info.input_scale_cols), group
         ),
+        weight_scale_strides=weight_scale_strides,
         workspace_bytes=info.workspace_bytes,
     )
     return _Call(plan, args, stream_getter(tensors.device))
@@ -99,8 +118,9 @@ def _prepare(settings: tuple[str, int, int, bool], *given: Form | None) -> _Call
 
 @custom_op(
     "grouped_gemm",
-    "Tensor input_scales, Tensor weights, Tensor weight_scales, Tensor expert_index,"
-    " Tensor(b!)? status, str layout, int alignment, SymInt expected_rows, bool batch_invariant",
+    "Tensor input_scales, Tensor weights, Tensor? weight_scales, Tensor expert_index,"
+    " Tensor(b!)? status, str layout, SymInt n, int alignment, SymInt expected_rows,"
+    " bool batch_invariant, int input_group, int weight_block_n, int weight_block_k",
 )
 def _run(*arguments: Any) -> None:
     tensors, settings = arguments[: len(_TENSORS)], arguments[len(_TENSORS) :]
@@ -111,8 +131,9 @@ def _run(*arguments: Any) -> None:
     args.input = input.data_ptr()
     args.input_scales = input_scales.data_ptr()
     args.weights = weights.data_ptr()
-    args.weight_scales = weight_scales.data_ptr()
     args.expert_index = expert_index.data_ptr()
+    if weight_scales is not None:
+        args.weight_scales = weight_scales.data_ptr()
     if status is not None:
         args.device_status = status.data_ptr()
     if args.workspace_bytes:

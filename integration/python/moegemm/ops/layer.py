@@ -14,10 +14,13 @@ _DEFAULTS = LayerOptions()
 
 
 class Weights(NamedTuple):
-    """w13 is [experts, 2 * intermediate, hidden], and w2 [experts, hidden, intermediate]."""
+    """w13 is [experts, 2 * intermediate, hidden], and w2 [experts, hidden, intermediate].
+
+    What `pack_mxfp4` makes of those has no `scales`, and needs `LayerOptions.intermediate`.
+    """
 
     data: Tensor
-    scales: Tensor
+    scales: Tensor | None = None
     bias: Tensor | None = None
 
 
@@ -30,6 +33,7 @@ def routed_layer(
     options: LayerOptions = _DEFAULTS,
     *,
     input_scales: Tensor | None = None,
+    activation_scale: Tensor | None = None,
     first_expert: int = 0,
     expert_map: Tensor | None = None,
     addend: Tensor | None = None,
@@ -44,7 +48,7 @@ def routed_layer(
     """
     out = _output_for(input) if out is None else out
     _run(
-        out, input, input_scales, workspace, status,
+        out, input, input_scales, activation_scale, workspace, status,
         w13.data, w13.scales, w13.bias, w2.data, w2.scales, w2.bias,
         None, topk_ids, topk_weights, expert_map, addend,
         False, first_expert, expected_rows, 0, *options,
@@ -60,6 +64,7 @@ def masked_layer(
     options: LayerOptions = _DEFAULTS,
     *,
     input_scales: Tensor | None = None,
+    activation_scale: Tensor | None = None,
     expected_rows: int = 0,
     max_live_rows: int = 0,
     out: Tensor | None = None,
@@ -72,7 +77,7 @@ def masked_layer(
     """
     out = _output_for(input) if out is None else out
     _run(
-        out, input, input_scales, workspace, status,
+        out, input, input_scales, activation_scale, workspace, status,
         w13.data, w13.scales, w13.bias, w2.data, w2.scales, w2.bias,
         counts, None, None, None, None,
         True, 0, expected_rows, max_live_rows, *options,
@@ -87,13 +92,14 @@ def _output_for(input: Tensor) -> Tensor:
 
 @custom_op(
     "layer",
-    "Tensor? input_scales, Tensor(b!)? workspace, Tensor(c!)? status,"
-    " Tensor w13, Tensor w13_scales, Tensor? w13_bias,"
-    " Tensor w2, Tensor w2_scales, Tensor? w2_bias,"
+    "Tensor? input_scales, Tensor? activation_scale, Tensor(b!)? workspace, Tensor(c!)? status,"
+    " Tensor w13, Tensor? w13_scales, Tensor? w13_bias,"
+    " Tensor w2, Tensor? w2_scales, Tensor? w2_bias,"
     " Tensor? counts, Tensor? topk_ids, Tensor? topk_weights, Tensor? expert_map, Tensor? addend,"
     " bool masked, SymInt first_expert, SymInt expected_rows, SymInt max_live_rows,"
     " str activation, float activation_limit, float activation_alpha, str gate_order,"
-    " str weighting, str scale_rounding, bool batch_invariant",
+    " str weighting, str scale_rounding, bool batch_invariant,"
+    " int input_group, int weight_block_n, int weight_block_k, int intermediate",
 )
 def _run(*arguments: Any) -> None:
     """Every eager call of a model passes here, so all that can be cached is left to `prepare`."""
@@ -102,7 +108,8 @@ def _run(*arguments: Any) -> None:
     args = abi.LayerArgs.from_buffer_copy(template)
     w13, w2 = args.w13, args.w2
     (
-        args.output, args.input, args.input_scales, args.workspace, args.device_status,
+        args.output, args.input, args.input_scales, args.activation_scale,
+        args.workspace, args.device_status,
         w13.data, w13.scales, w13.bias, w2.data, w2.scales, w2.bias,
         args.counts, args.topk_ids, args.topk_weights, args.expert_map, args.addend,
     ) = [t if t is None else t.data_ptr() for t in tensors]  # fmt: skip

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import abi
-from ..binding import MoegemmError, Plan
+from ..binding import Plan
 from .devices import bucket, cached, context, stream_getter
-from .operands import Form, Operands, Shape, member
+from .operands import PACKED, Form, Operands, Shape, member, packed_size
 
 # In the order of the op's parameters.
 TENSORS = (
-    *("out", "input", "input_scales", "workspace", "status"),
+    *("out", "input", "input_scales", "activation_scale", "workspace", "status"),
     *("w13", "w13.scales", "w13.bias", "w2", "w2.scales", "w2.bias"),
     *("counts", "topk_ids", "topk_weights", "expert_map", "addend"),
 )
@@ -28,6 +28,10 @@ class LayerOptions(NamedTuple):
     weighting: str = "after_w2"  # Or "before_w2".
     scale_rounding: str = "exact"  # Or "power_of_two".
     batch_invariant: bool = False
+    input_group: int = 0  # 0 is 128, here and in the next two.
+    weight_block_n: int = 0
+    weight_block_k: int = 0
+    intermediate: int = 0  # Only packed weights need it.
 
 
 class Call(NamedTuple):
@@ -45,6 +49,10 @@ def describe(options: LayerOptions, **fields: int) -> abi.LayerDesc:
         weighting=member(abi.Weighting, "weighting", options.weighting),
         scale_rounding=member(abi.ScaleRounding, "scale_rounding", options.scale_rounding),
         batch_invariant=options.batch_invariant,
+        input_group=options.input_group,
+        weight_block_n=options.weight_block_n,
+        weight_block_k=options.weight_block_k,
+        intermediate=options.intermediate,
         **fields,
     )
 
@@ -57,8 +65,18 @@ def _plan(
     return context(device).plan_layer(desc), context(device).query_layer(desc)
 
 
+def _sizes(tensors: Operands, intermediate: int) -> Shape:
+    """Returns experts, hidden and intermediate."""
+    tensors["w2"].expect_type(tensors["w13"].dtype)
+    if tensors["w2"].dtype == PACKED:
+        experts, _ = tensors["w2"].sizes("experts", "packed bytes")
+        return experts, tensors["input"].shape[-1], packed_size("intermediate", intermediate)
+    experts, hidden, own_intermediate = tensors["w2"].sizes("experts", "hidden", "intermediate")
+    return experts, hidden, intermediate or own_intermediate
+
+
 def _routed_fields(tensors: Operands, experts: int, expected_rows: int) -> dict[str, int]:
-    tokens, _ = tensors["input"].sizes("tokens", "hidden")
+    tokens, _ = tensors["input"].shape
     _, top_k = tensors["topk_ids"].sizes("tokens", "top_k")
     tensors["topk_ids"].expect_dense((tokens, top_k))
     tensors["topk_weights"].expect_dense((tokens, top_k))
@@ -76,21 +94,21 @@ def _routed_fields(tensors: Operands, experts: int, expected_rows: int) -> dict[
 
 
 def _masked_fields(tensors: Operands, experts: int, expected_rows: int) -> dict[str, int]:
-    tensors["input"].sizes("experts", "capacity", "hidden")
     tensors.expect_int32("counts", experts)
     return {"form": abi.LayerForm.MASKED, "expected_rows": bucket(expected_rows)}
 
 
 def _weights(tensors: Operands, name: str, shape: Shape, info: abi.WeightInfo) -> abi.ExpertWeights:
-    tensors[name].expect_dense(shape)
+    strides = tensors.expect_weights(name, f"{name}.scales", shape, info)
     if bias := tensors.get(f"{name}.bias"):
         bias.expect_dense(shape[:2])
-    scale_shape = (shape[0], info.scale_rows, info.scale_cols)
-    return abi.ExpertWeights(scale_strides=tensors[f"{name}.scales"].scale_strides(scale_shape))
+    return abi.ExpertWeights(scale_strides=strides)
 
 
-def _args(tensors: Operands, outer: Shape, info: abi.LayerInfo) -> abi.LayerArgs:
-    experts, hidden, intermediate = tensors["w2"].shape
+def _args(
+    tensors: Operands, sizes: Shape, outer: Shape, group: int, info: abi.LayerInfo
+) -> abi.LayerArgs:
+    experts, hidden, intermediate = sizes
     rows = (*outer, hidden)
     args = abi.LayerArgs(
         tokens=outer[-1],
@@ -101,9 +119,12 @@ def _args(tensors: Operands, outer: Shape, info: abi.LayerInfo) -> abi.LayerArgs
         workspace_bytes=info.workspace_bytes,
     )
     if scales := tensors.get("input_scales"):
-        if tensors["input"].dtype.itemsize > 1:
-            raise MoegemmError("input_scales is given, but input is not quantized")
-        args.input_scale_strides = scales.scale_strides((*outer, info.input_scale_cols))
+        args.input_scale_strides = scales.input_scale_strides(
+            (*outer, info.input_scale_cols), group
+        )
+    if scale := tensors.get("activation_scale"):
+        scale.expect_type(torch.float32)
+        scale.expect_one_element()
     if addend := tensors.get("addend"):
         addend.expect_type(tensors["out"].dtype)
         args.addend_row_stride = addend.row_stride(rows)
@@ -120,27 +141,29 @@ def _args(tensors: Operands, outer: Shape, info: abi.LayerInfo) -> abi.LayerArgs
 @cached
 def prepare(settings: tuple[Any, ...], *given: Form | None) -> Call:
     """Takes the op's arguments: those that follow its tensors, and then the tensors' forms."""
-    masked, first_expert, expected_rows, max_live_rows, *options = settings
+    masked, first_expert, expected_rows, max_live_rows, *rest = settings
+    options = LayerOptions(*rest)
     tensors = Operands(TENSORS, given)
-    experts, hidden, intermediate = tensors["w2"].sizes("experts", "hidden", "intermediate")
+    axes = ("experts", "capacity") if masked else ("tokens",)
+    tokens = tensors["input"].sizes(*axes, "hidden")[-2]
+    experts, hidden, intermediate = sizes = _sizes(tensors, options.intermediate)
     fields = (_masked_fields if masked else _routed_fields)(tensors, experts, expected_rows)
-    tokens = tensors["input"].shape[-2]
     plan, info = _plan(
         tensors.device,
-        LayerOptions(*options),
+        options._replace(intermediate=intermediate),
         experts=experts,
         hidden=hidden,
-        intermediate=intermediate,
         max_tokens=bucket(tokens),
         max_live_rows=max_live_rows,
         input_type=tensors["input"].type,
         output_type=tensors["out"].type,
         input_scale_type=tensors.shared_type("input_scales"),
-        weight_type=tensors.shared_type("w13", "w2"),
+        weight_type=tensors["w2"].weight_type,
         weight_scale_type=tensors.shared_type("w13.scales", "w2.scales"),
         bias_type=tensors.shared_type("w13.bias", "w2.bias"),
         **fields,
     )
-    args = _args(tensors, (experts, tokens) if masked else (tokens,), info)
+    outer = (experts, tokens) if masked else (tokens,)
+    args = _args(tensors, sizes, outer, options.input_group, info)
     args.first_expert = first_expert
     return Call(plan, args, stream_getter(tensors.device))

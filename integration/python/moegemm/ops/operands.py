@@ -4,6 +4,7 @@ A call's checks depend only on the forms of its tensors, so each op caches its w
 """
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import TypeVar
 
@@ -19,12 +20,15 @@ _Enum = TypeVar("_Enum", bound=IntEnum)
 
 TYPES = {
     torch.float8_e4m3fn: abi.Type.E4M3,
+    torch.float8_e8m0fnu: abi.Type.E8M0,
+    torch.int8: abi.Type.INT8,
     torch.bfloat16: abi.Type.BF16,
     torch.float16: abi.Type.FP16,
     torch.float32: abi.Type.FP32,
     torch.int32: abi.Type.INT32,
     torch.int64: abi.Type.INT64,
 }
+PACKED = torch.uint8  # Weights of this type are packed MXFP4.
 
 
 def forms(*tensors: Tensor | None) -> list[Form | None]:
@@ -45,6 +49,13 @@ def member(enum: type[_Enum], field: str, name: str) -> _Enum:
     return members[name]
 
 
+def packed_size(name: str, size: int) -> int:
+    """Packed weights are rows of bytes, so a size that no other tensor has must be given."""
+    if not size:
+        raise MoegemmError(f"{name} is 0; uint8 weights are packed MXFP4, and need it to be given")
+    return size
+
+
 class Operand:
     """A tensor argument without its data."""
 
@@ -57,6 +68,10 @@ class Operand:
         return type_of(self.name, self.dtype)
 
     @property
+    def weight_type(self) -> abi.Type:
+        return abi.Type.MXFP4 if self.dtype == PACKED else self.type
+
+    @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * int(self.dtype.itemsize)
 
@@ -65,9 +80,13 @@ class Operand:
             raise self._refusal("shape", list(self.shape), f"[{', '.join(axes)}]")
         return self.shape
 
-    def expect_type(self, dtype: torch.dtype) -> None:
-        if self.dtype != dtype:
-            raise self._refusal("type", self.dtype, dtype)
+    def expect_type(self, *dtypes: torch.dtype) -> None:
+        if self.dtype not in dtypes:
+            raise self._refusal("type", self.dtype, " or ".join(map(str, dtypes)))
+
+    def expect_one_element(self) -> None:
+        if math.prod(self.shape) != 1:
+            raise self._refusal("shape", list(self.shape), "one element")
 
     def expect_dense(self, shape: Shape) -> None:
         self._expect_rows(shape, shape[-1])
@@ -86,6 +105,12 @@ class Operand:
         if self.nbytes and any(stride == 0 for _, stride in self._long_axes(shape)):
             raise self._refusal("strides", list(self.strides), "none of them 0")
         return abi.Strides(*(0, *self.strides)[-3:])
+
+    def input_scale_strides(self, shape: Shape, group: int) -> abi.Strides:
+        if group != abi.PER_TENSOR:
+            return self.scale_strides(shape)
+        self.expect_one_element()
+        return abi.Strides()
 
     def _long_axes(self, shape: Shape) -> list[tuple[int, int]]:
         """Each axis and its stride, but for those of one element, whose stride means nothing."""
@@ -108,13 +133,15 @@ class Operand:
 class Operands(dict[str, Operand]):
     """The tensors that a call was given, by name. They are on one device."""
 
-    def __init__(self, names: tuple[str, ...], given: tuple[Form | None, ...]) -> None:
+    def __init__(
+        self, names: tuple[str, ...], given: Sequence[Form | None], lead: str = "input"
+    ) -> None:
         pairs = zip(names, given, strict=True)
         super().__init__({name: Operand(name, form) for name, form in pairs if form})
-        self.device = self["input"].device
+        self.device = self[lead].device
         for name, operand in self.items():
             if operand.device != self.device:
-                raise MoegemmError(f"{name} is on {operand.device}, but input is on {self.device}")
+                raise MoegemmError(f"{name} is on {operand.device}, but {lead} is on {self.device}")
 
     def __missing__(self, name: str) -> Operand:
         raise MoegemmError(f"{name} is None; expected: a tensor")
@@ -125,6 +152,16 @@ class Operands(dict[str, Operand]):
         for operand in present[1:]:
             operand.expect_type(present[0].dtype)
         return present[0].type if present else abi.Type.DEFAULT
+
+    def expect_weights(
+        self, name: str, scales: str, shape: Shape, info: abi.WeightInfo
+    ) -> abi.Strides:
+        """Checks weights of `shape` [experts, n, k] by a query. Returns their scales' strides."""
+        if self[name].dtype == PACKED:
+            self[name].expect_dense((shape[0], info.bytes))
+            return abi.Strides()
+        self[name].expect_dense(shape)
+        return self[scales].scale_strides((shape[0], info.scale_rows, info.scale_cols))
 
     def expect_int32(self, name: str, length: int) -> None:
         self[name].expect_type(torch.int32)

@@ -1,4 +1,4 @@
-"""Quantizes activations and weights to E4M3."""
+"""Quantizes activations and weights to E4M3 or INT8."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,45 +12,72 @@ from .custom_op import custom_op
 from .devices import cached, context, stream_getter
 from .operands import Form, Operands, forms, member
 
-GROUP = 128  # Elements that share a scale, along each axis that has groups.
-E4M3_MAX = 448.0
+GROUP = 128  # Elements that share a scale by default, along each axis that has groups.
+_TOPS = {torch.float8_e4m3fn: 448.0, torch.int8: 127.0}  # What a block's largest weight becomes.
 
 
-def _groups(size: int) -> int:
-    return (size + GROUP - 1) // GROUP
+def _groups(size: int, group: int) -> int:
+    return 1 if group < 0 else -(-size // (group or GROUP))
 
 
-def quantize(input: Tensor, *, scale_rounding: str = "exact") -> tuple[Tensor, Tensor]:
-    """Returns E4M3 values, and an FP32 scale for each 128 along the last axis.
+def quantize(
+    input: Tensor,
+    *,
+    dtype: torch.dtype = torch.float8_e4m3fn,
+    group: int = GROUP,
+    scale: Tensor | None = None,
+    scale_rounding: str = "exact",
+) -> tuple[Tensor, Tensor]:
+    """Returns E4M3 or INT8 values, and an FP32 scale for each `group` along the last axis.
 
+    `group` is 128, 64, 32, WHOLE, or PER_TENSOR, whose one `scale` is given and not computed.
     `scale_rounding` is "exact", or "power_of_two" to round the scales up.
     """
-    values = input.new_empty(input.shape, dtype=torch.float8_e4m3fn)
-    scales = input.new_empty(
-        (*input.shape[:-1], *map(_groups, input.shape[-1:])), dtype=torch.float
-    )
-    _run(values, input, scales, scale_rounding)
-    return values, scales
+    if (scale is None) == (group == abi.PER_TENSOR):
+        raise MoegemmError(f"group is {group}; scale must be given for PER_TENSOR, and only then")
+    values = input.new_empty(input.shape, dtype=dtype)
+    if scale is None:
+        groups = [_groups(cols, group) for cols in input.shape[-1:]]
+        scale = input.new_empty((*input.shape[:-1], *groups), dtype=torch.float)
+    _run(values, input, scale, group, scale_rounding)
+    return values, scale
 
 
-def quantize_weights(weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns E4M3 values for [experts, n, k], and an FP32 scale for each block of 128 by 128."""
+def quantize_weights(
+    weights: Tensor,
+    *,
+    dtype: torch.dtype = torch.float8_e4m3fn,
+    block_n: int = GROUP,
+    block_k: int = GROUP,
+) -> tuple[Tensor, Tensor]:
+    """Returns E4M3 or INT8 values for [experts, n, k], and an FP32 scale for each block."""
     if weights.ndim != 3 or not weights.is_floating_point() or weights.element_size() < 2:
         raise MoegemmError(
             f"weights are {weights.dtype} {list(weights.shape)}; expected: unquantized"
             " [experts, n, k]"
         )
+    if dtype not in _TOPS:
+        raise MoegemmError(f"dtype is {dtype}; supported: {', '.join(map(str, _TOPS))}")
     experts, n, k = weights.shape
-    values = weights.new_empty(weights.shape, dtype=torch.float8_e4m3fn)
-    scales = weights.new_empty((experts, _groups(n), _groups(k)), dtype=torch.float)
+    block_n, block_k = _block("block_n", block_n, n), _block("block_k", block_k, k)
+    rows, cols = _groups(n, block_n), _groups(k, block_k)
+    values = weights.new_empty(weights.shape, dtype=dtype)
+    scales = weights.new_empty((experts, rows, cols), dtype=torch.float)
     for expert, matrix in enumerate(weights.detach()):  # Only one is ever held in FP32.
-        padded = torch.nn.functional.pad(matrix.float(), (0, -k % GROUP, 0, -n % GROUP))
-        blocks = padded.reshape(_groups(n), GROUP, _groups(k), GROUP)
+        padded = torch.nn.functional.pad(matrix.float(), (0, -k % block_k, 0, -n % block_n))
+        blocks = padded.reshape(rows, block_n, cols, block_k)
         amax = blocks.abs().amax(dim=(1, 3), keepdim=True)
-        scale = (amax / E4M3_MAX).clamp_min(torch.finfo(torch.float).tiny)
-        values[expert] = (blocks / scale).reshape(padded.shape)[:n, :k]
+        scale = (amax / _TOPS[dtype]).clamp_min(torch.finfo(torch.float).tiny)
+        scaled = (blocks / scale).reshape(padded.shape)[:n, :k]
+        values[expert] = scaled if dtype.is_floating_point else scaled.round()
         scales[expert] = scale[:, 0, :, 0]
     return values, scales
+
+
+def _block(name: str, block: int, size: int) -> int:
+    if block < abi.WHOLE:
+        raise MoegemmError(f"{name} is {block}; allowed: a number of elements, or WHOLE")
+    return (size if block == abi.WHOLE else block) or GROUP
 
 
 class _Call(NamedTuple):
@@ -60,7 +87,7 @@ class _Call(NamedTuple):
 
 
 @cached
-def _prepare(scale_rounding: str, *given: Form | None) -> _Call:
+def _prepare(group: int, scale_rounding: str, *given: Form | None) -> _Call:
     tensors = Operands(("output", "input", "scales"), given)
     input = tensors["input"]
     *outer, cols = shape = input.shape if len(input.shape) > 2 else input.sizes("rows", "cols")
@@ -70,18 +97,21 @@ def _prepare(scale_rounding: str, *given: Form | None) -> _Call:
         input_type=input.type,
         output_type=tensors["output"].type,
         scale_type=tensors["scales"].type,
-        group=GROUP,
+        group=group,
         scale_rounding=member(abi.ScaleRounding, "scale_rounding", scale_rounding),
         input_row_stride=input.row_stride(shape),
         output_row_stride=tensors["output"].row_stride(shape),
     )
-    tensors["scales"].expect_dense((*outer, _groups(cols)))
+    if group == abi.PER_TENSOR:
+        tensors["scales"].expect_one_element()
+    else:
+        tensors["scales"].expect_dense((*outer, _groups(cols, group)))
     return _Call(context(tensors.device), args, stream_getter(tensors.device))
 
 
-@custom_op("quantize", "Tensor(b!) scales, str scale_rounding")
-def _run(output: Tensor, input: Tensor, scales: Tensor, scale_rounding: str) -> None:
-    call = _prepare(scale_rounding, *forms(output, input, scales))
+@custom_op("quantize", "Tensor(b!) scales, int group, str scale_rounding")
+def _run(output: Tensor, input: Tensor, scales: Tensor, group: int, scale_rounding: str) -> None:
+    call = _prepare(group, scale_rounding, *forms(output, input, scales))
     args = abi.QuantizeArgs.from_buffer_copy(call.args)
     args.output = output.data_ptr()
     args.input = input.data_ptr()
