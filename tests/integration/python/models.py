@@ -1,11 +1,16 @@
-"""Small seeded transformers models, from the real config classes."""
+"""Small seeded models from transformers' config classes, and ways to load and judge them."""
 
 import copy
+from pathlib import Path
+from unittest import mock
 
 import torch
 import transformers
-from reference import GROUP, dequantize
+from reference import GROUP, dequantize, random_routing, random_rows
 from torch import nn
+from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
+
+import moegemm
 
 SIZES = {
     "vocab_size": 64,
@@ -41,6 +46,11 @@ FAMILIES = {
         "swiglu_limit": 1.0,  # Low enough to matter.
     },
 }
+TOKENS = torch.arange(1, 49).view(2, 24)
+# The stock experts do not quantize their inputs. E4M3 roundings of 2.6% each, through gate, up and
+# w2, come to about 5% of a layer's output. In these models two such layers decide the logits.
+EXPERTS_TOLERANCE = 0.1
+LOGIT_TOLERANCE = 0.15
 
 
 def experts_of(model: nn.Module) -> dict[str, nn.Module]:
@@ -70,3 +80,47 @@ def dequantized_twin(original: nn.Module, quantized: nn.Module) -> nn.Module:
             target = getattr(twin.get_submodule(name), projection)
             target.data.copy_(dequantize(values.detach(), scales.detach().float(), GROUP))
     return twin
+
+
+@torch.no_grad()
+def logits(model: nn.Module) -> torch.Tensor:
+    return model(TOKENS.to(model.device)).logits.float().cpu()
+
+
+def assert_logits_close(model: nn.Module, stock: nn.Module) -> None:
+    """A near tie in a router may send a token elsewhere, so a few tokens may differ more."""
+    actual, expected = logits(model), logits(stock)
+    errors = (actual - expected).norm(dim=-1) / expected.norm(dim=-1)
+    assert errors.quantile(0.85) <= LOGIT_TOLERANCE  # NaN if any is.
+
+
+def batch(device: torch.device | str = "cpu") -> tuple[torch.Tensor, ...]:
+    return random_rows(7, 256, device=device), *random_routing(7, 4, 2, device)
+
+
+def load(folder: Path, **settings: object) -> nn.Module:
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, **settings)
+    # transformers 5.17 loads DeepSeek-V4's norms as FP32, which its BF16 linears then refuse.
+    for name, module in model.named_modules():
+        if name.endswith("norm"):
+            module.bfloat16()
+    return model
+
+
+def load_quantized(folder: Path, device: torch.device | None, **settings: object) -> nn.Module:
+    """transformers would dequantize a checkpoint, on any machine without a GPU that has FP8."""
+    moegemm.register()
+    with mock.patch.object(FineGrainedFP8HfQuantizer, "validate_environment"):
+        return load(
+            folder, experts_implementation="moegemm", device_map=device and device.type, **settings
+        )
+
+
+def assert_generate_follows_the_logits(model: nn.Module) -> None:
+    prompt = TOKENS[:, :4].to(model.device)
+    result = model.generate(
+        prompt, max_new_tokens=6, do_sample=False, output_logits=True, return_dict_in_generate=True
+    )
+    assert result.sequences.shape == (2, 10)
+    stepwise, whole = torch.stack(result.logits, dim=1), model(result.sequences).logits[:, 3:-1]
+    assert ((stepwise - whole).norm(dim=-1) / whole.norm(dim=-1)).median() <= LOGIT_TOLERANCE

@@ -3,38 +3,30 @@
 import copy
 import gc
 import weakref
-from pathlib import Path
 
 import pytest
 import reference
 import torch
-from models import FAMILIES, dequantized_twin, experts_of, make_model
+from models import (
+    EXPERTS_TOLERANCE,
+    FAMILIES,
+    assert_generate_follows_the_logits,
+    assert_logits_close,
+    batch,
+    dequantized_twin,
+    experts_of,
+    load,
+    load_quantized,
+    logits,
+    make_model,
+)
 from reference import LAYER_TOLERANCE, assert_rows_close, assert_same_bits
 from torch import nn
-from transformers import AutoModelForCausalLM, FineGrainedFP8Config
+from transformers import FineGrainedFP8Config
 from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
-from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
 
 import moegemm
 from moegemm import MoegemmError, ops
-
-TOKENS = torch.arange(1, 49).view(2, 24)
-# The stock experts do not quantize their inputs. E4M3 roundings of 2.6% each, through gate, up and
-# w2, come to about 5% of a layer's output. In these models two such layers decide the logits.
-EXPERTS_TOLERANCE = 0.1
-LOGIT_TOLERANCE = 0.15
-
-
-@torch.no_grad()
-def logits(model: nn.Module) -> torch.Tensor:
-    return model(TOKENS.to(model.device)).logits.float().cpu()
-
-
-def assert_logits_close(model: nn.Module, stock: nn.Module) -> None:
-    """A near tie in a router may send a token elsewhere, so a few tokens may differ more."""
-    actual, expected = logits(model), logits(stock)
-    errors = (actual - expected).norm(dim=-1) / expected.norm(dim=-1)
-    assert errors.quantile(0.85) <= LOGIT_TOLERANCE  # NaN if any is.
 
 
 def quantized(family: str, **changes: object) -> nn.Module:
@@ -51,29 +43,6 @@ def fp8_experts(family: str = "mixtral", changes: dict | None = None, **settings
     moegemm.register()
     model.set_experts_implementation("moegemm")
     return model.model.layers[-1].mlp.experts.to_empty(device="cpu")
-
-
-def batch(device: torch.device | str = "cpu") -> tuple[torch.Tensor, ...]:
-    return reference.random_rows(7, 256, device=device), *reference.random_routing(7, 4, 2, device)
-
-
-def load(folder: Path, **settings: object) -> nn.Module:
-    model = AutoModelForCausalLM.from_pretrained(folder, **settings)
-    # transformers 5.17 loads DeepSeek-V4's norms as FP32, which its BF16 linears then refuse.
-    for name, module in model.named_modules():
-        if name.endswith("norm"):
-            module.bfloat16()
-    return model
-
-
-@pytest.fixture
-def load_fp8(device, monkeypatch):
-    """from_pretrained, which on a machine without a GPU has to be kept from dequantizing."""
-    if not torch.cuda.is_available():
-        monkeypatch.setattr(
-            FineGrainedFP8HfQuantizer, "validate_environment", lambda *_, **__: None
-        )
-    return lambda folder: load(folder, experts_implementation="moegemm", device_map=device.type)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -94,7 +63,7 @@ def test_logits_agree_with_the_stock_experts(family, device):
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("origin", ["config", "checkpoint"])
-def test_a_saved_model_loads_with_or_without_moegemm(family, origin, device, load_fp8, tmp_path):
+def test_a_saved_model_loads_with_or_without_moegemm(family, origin, device, tmp_path):
     make_model(family).save_pretrained(tmp_path / "bf16")
     model = load(tmp_path / "bf16", device_map=device.type)
     if origin == "config":
@@ -103,10 +72,10 @@ def test_a_saved_model_loads_with_or_without_moegemm(family, origin, device, loa
     moegemm.quantize_experts(model)
     expected = logits(model)
     model.save_pretrained(tmp_path / "first")
-    loaded = load_fp8(tmp_path / "first")
+    loaded = load_quantized(tmp_path / "first", device)
     assert_same_bits(logits(loaded), expected)
     loaded.save_pretrained(tmp_path / "second")
-    assert_same_bits(logits(load_fp8(tmp_path / "second")), expected)
+    assert_same_bits(logits(load_quantized(tmp_path / "second", device)), expected)
 
     stock = load(tmp_path / "second", quantization_config=FineGrainedFP8Config(dequantize=True))
     twin = dequantized_twin(original, model).state_dict()
@@ -116,14 +85,7 @@ def test_a_saved_model_loads_with_or_without_moegemm(family, origin, device, loa
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_generate_follows_the_logits(family, device):
-    model = quantized(family).to(device)
-    prompt = TOKENS[:, :4].to(device)
-    result = model.generate(
-        prompt, max_new_tokens=6, do_sample=False, output_logits=True, return_dict_in_generate=True
-    )
-    assert result.sequences.shape == (2, 10)
-    stepwise, whole = torch.stack(result.logits, dim=1), model(result.sequences).logits[:, 3:-1]
-    assert ((stepwise - whole).norm(dim=-1) / whole.norm(dim=-1)).median() <= LOGIT_TOLERANCE
+    assert_generate_follows_the_logits(quantized(family).to(device))
 
 
 def test_no_second_copy_of_the_weights_is_kept():
@@ -182,7 +144,6 @@ def test_a_model_compiles_as_one_graph_from_its_first_call(device):
 @pytest.mark.parametrize(
     ("changes", "settings", "message"),
     [
-        ({"expert_dtype": "fp4"}, {"expert_dtype": "fp4"}, "weights are FP4"),
         ({"hidden_act": "gelu"}, {}, "its activation"),
         ({"moe_intermediate_size": 96}, {}, "intermediate size, 96"),
         ({}, {"weight_block_size": (64, 64)}, r"weight_block_size is \(64, 64\)"),

@@ -1,4 +1,4 @@
-"""The experts implementation. It reads a module's own parameters, and keeps no copy of them."""
+"""The experts implementation. It reads a module's own weights, and keeps no copy of them."""
 
 import weakref
 
@@ -8,9 +8,8 @@ from transformers.integrations.finegrained_fp8 import ALL_FP8_EXPERTS_FUNCTIONS
 from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
 
 from ..ops import LayerOptions, Weights, routed_layer
-from .options import layer_options, refusal
-
-NAME = "moegemm"
+from .fp4 import packed_weights
+from .options import NAME, is_fp4, layer_options, refusal
 
 _known_options: weakref.WeakKeyDictionary[nn.Module, LayerOptions] = weakref.WeakKeyDictionary()
 
@@ -33,14 +32,21 @@ def experts_forward(
         options = _known_options[experts]
     else:
         options = _known_options[experts] = _options(experts)
+    w13, w2 = packed_weights(experts) if is_fp4(experts) else _fp8_weights(experts)
     return routed_layer(
         hidden_states.contiguous(),
         top_k_index.contiguous(),
         top_k_weights.contiguous(),
-        # The library reads FP32 scales. Those of BF16 or E8M0 are few, and widen exactly.
-        Weights(experts.gate_up_proj, experts.gate_up_proj_scale_inv.float()),
-        Weights(experts.down_proj, experts.down_proj_scale_inv.float()),
+        w13,
+        w2,
         options,
+    )
+
+
+def _fp8_weights(experts: nn.Module) -> tuple[Weights, Weights]:
+    return (
+        Weights(experts.gate_up_proj, experts.gate_up_proj_scale_inv),
+        Weights(experts.down_proj, experts.down_proj_scale_inv),
     )
 
 
@@ -49,6 +55,6 @@ def _options(experts: nn.Module) -> LayerOptions:
         raise refusal(
             experts,
             "its weights are not quantized. Call moegemm.quantize_experts(model), or load an FP8"
-            " checkpoint on a GPU: without one, transformers dequantizes it",
+            " or FP4 checkpoint on a GPU: without one, transformers dequantizes it",
         )
     return layer_options(experts)

@@ -7,8 +7,11 @@ from transformers.activations import SiLUActivation
 from .. import abi
 from ..binding import MoegemmError
 from ..ops import LayerOptions
+from ..ops.packing import FP4_PAIRS
 from ..ops.quantizer import GROUP
 
+NAME = "moegemm"
+PROJECTIONS = ("gate_up_proj", "down_proj")
 _PROBE_POINTS = (-300.0, -9.0, -2.0, -0.3, 0.4, 1.5, 8.0, 200.0)  # Past any limit in use.
 
 
@@ -17,8 +20,12 @@ def refusal(experts: nn.Module, reason: str) -> MoegemmError:
     return MoegemmError(message, abi.Status.UNSUPPORTED)
 
 
+def is_fp4(experts: nn.Module) -> bool:
+    return experts.down_proj is None or experts.down_proj.dtype in FP4_PAIRS
+
+
 def layer_options(experts: nn.Module) -> LayerOptions:
-    """For FP8 experts, or for those that could be quantized."""
+    """For FP8 or FP4 experts, or for those that could be quantized."""
     for unsupported, reason in (
         (not experts.has_gate, "it has no gate projection"),
         (experts.has_bias, "it has biases, which transformers' FP8 experts cannot hold"),
@@ -29,23 +36,35 @@ def layer_options(experts: nn.Module) -> LayerOptions:
     ):
         if unsupported:
             raise refusal(experts, reason)
-    _check_weights(experts)
+    if not is_fp4(experts):
+        _check_blocks(experts)
     limit = getattr(experts, "limit", None) or getattr(experts, "swiglu_limit", None) or 0.0
     alpha = getattr(experts, "swiglu_alpha", None) or 0.0
     name = "gpt_oss" if alpha else "clamped_silu" if limit else "silu"
     if not _has_activation(experts, limit, alpha):
         raise refusal(experts, "its activation is not SiLU, clamped SiLU or that of gpt-oss")
-    return LayerOptions(name, float(limit), float(alpha), scale_rounding=_scale_rounding(experts))
+    return LayerOptions(
+        name,
+        float(limit),
+        float(alpha),
+        scale_rounding=_scale_rounding(experts),
+        intermediate=_intermediate(experts),
+    )
 
 
-def _check_weights(experts: nn.Module) -> None:
-    if not experts.down_proj.is_floating_point():
-        raise refusal(experts, "its weights are FP4, and moegemm runs FP8")
+def _intermediate(experts: nn.Module) -> int:
+    """Of the weights, since a shard has less than the config says."""
+    if experts.down_proj is None:
+        return int(experts.moegemm_stored["down_proj"].k)
+    return int(experts.down_proj.shape[2] * (2 if is_fp4(experts) else 1))
+
+
+def _check_blocks(experts: nn.Module) -> None:
     block = getattr(experts, "block_size", (GROUP, GROUP))
     if tuple(block or ()) != (GROUP, GROUP):
         raise refusal(experts, f"its weight_block_size is {block}, and not {GROUP} by {GROUP}")
     # A checkpoint scales gate and up apart, so their blocks must not straddle the two.
-    if (intermediate := experts.down_proj.shape[2]) % GROUP:
+    if (intermediate := _intermediate(experts)) % GROUP:
         raise refusal(experts, f"its intermediate size, {intermediate}, is no multiple of {GROUP}")
 
 

@@ -14,9 +14,7 @@ from ..binding import MoegemmError
 from ..ops import quantize_weights
 from ..ops.quantizer import GROUP
 from . import forward
-from .options import layer_options, refusal
-
-PROJECTIONS = ("gate_up_proj", "down_proj")
+from .options import NAME, PROJECTIONS, layer_options, refusal
 
 
 def quantize_experts(model: PreTrainedModel) -> None:
@@ -42,7 +40,7 @@ def quantize_experts(model: PreTrainedModel) -> None:
     model.is_quantized = True
     _save_scales_like_weights(model, config)
     forward.register()
-    model.set_experts_implementation(forward.NAME)
+    model.set_experts_implementation(NAME)
 
 
 def _empty_fp8_experts(
