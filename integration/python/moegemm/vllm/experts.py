@@ -1,4 +1,4 @@
-"""Modular experts for vLLM's Standard and BatchedExperts formats. Weights stay as they load."""
+"""Modular experts for vLLM's Standard and BatchedExperts formats, on block FP8 or MXFP4."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ from vllm.model_executor.layers.quantization.utils.quant_utils import (
     QuantKey,
     kFp8Dynamic128Sym,
     kFp8Static128BlockSym,
+    kMxfp4Static,
 )
 from vllm.platforms import current_platform
 
@@ -27,6 +28,7 @@ from ..ops.quantizer import GROUP
 from . import compute
 
 _Shape = tuple[int, ...]
+_WEIGHT_TYPES = {kFp8Static128BlockSym: abi.Type.E4M3, kMxfp4Static: abi.Type.MXFP4}
 
 
 class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
@@ -37,7 +39,9 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._options = self._activation_options()._replace(
-            scale_rounding=self.scale_rounding, batch_invariant=envs.VLLM_BATCH_INVARIANT
+            scale_rounding=self.scale_rounding,
+            batch_invariant=envs.VLLM_BATCH_INVARIANT,
+            intermediate=self.moe_config.intermediate_size_per_partition,
         )
 
     def _activation_options(self) -> LayerOptions:
@@ -52,10 +56,15 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
 
     @staticmethod
     def is_supported_config(
-        experts: type["Experts"], moe_config: FusedMoEConfig, *args: Any, **kwargs: Any
+        experts: type["Experts"],
+        moe_config: FusedMoEConfig,
+        weight_key: QuantKey | None,
+        *args: Any,
+        **kwargs: Any,
     ) -> tuple[bool, str | None]:
-        _, reason = mk.FusedMoEExperts.is_supported_config(experts, moe_config, *args, **kwargs)
-        reason = reason or _other_obstacle(moe_config)
+        check = mk.FusedMoEExperts.is_supported_config
+        _, reason = check(experts, moe_config, weight_key, *args, **kwargs)
+        reason = reason or _other_obstacle(moe_config, _WEIGHT_TYPES[weight_key])
         return reason is None, reason
 
     @staticmethod
@@ -70,7 +79,7 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
     def _supports_quant_scheme(
         weight_key: QuantKey | None, activation_key: QuantKey | None
     ) -> bool:
-        return (weight_key, activation_key) == (kFp8Static128BlockSym, kFp8Dynamic128Sym)
+        return weight_key in _WEIGHT_TYPES and activation_key == kFp8Dynamic128Sym
 
     @staticmethod
     def _supports_activation(activation: MoEActivation) -> bool:
@@ -90,6 +99,11 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
     @staticmethod
     def _supports_batch_invariance() -> bool:
         return True
+
+    def moe_problem_size(self, a1: Tensor, w1: Tensor, w2: Tensor, topk_ids: Tensor) -> _Shape:
+        """Packed weights do not show their sizes."""
+        *_, rows, hidden = a1.shape
+        return len(w1), rows, 2 * self._options.intermediate, hidden, topk_ids.shape[1]
 
     def workspace_shapes(
         self,
@@ -146,10 +160,11 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
             layer.standard(*rows, topk_ids, topk_weights, expert_map, host_counts)
 
 
-def _other_obstacle(config: FusedMoEConfig) -> str | None:
+def _other_obstacle(config: FusedMoEConfig, weight_type: abi.Type) -> str | None:
     """What vLLM's own checks do not ask about."""
     intermediate = config.intermediate_size_per_partition
-    if intermediate % GROUP:  # Gate and up have blocks of their own, which must not straddle.
+    # Gate and up have FP8 blocks of their own, which must not straddle.
+    if weight_type == abi.Type.E4M3 and intermediate % GROUP:
         return f"the intermediate size of a rank, {intermediate}, is no multiple of {GROUP}"
     if config.activation == MoEActivation.SWIGLUOAI_UNINTERLEAVE and (
         config.swiglu_beta != 1 or not config.swiglu_limit
@@ -163,11 +178,12 @@ def _other_obstacle(config: FusedMoEConfig) -> str | None:
             top_k=config.experts_per_token,
             max_tokens=1,
             input_type=type_of("the model's dtype", config.in_dtype),
+            weight_type=weight_type,
         )
-        devices.context(torch.device(config.device)).query_layer(desc)
+        info = devices.context(torch.device(config.device)).query_layer(desc)
     except MoegemmError as error:
         return str(error)
-    return None
+    return "it has no tuned kernel for them on this GPU" if info.portable else None
 
 
 class StandardExperts(Experts):

@@ -1,7 +1,7 @@
 """Gives each of vLLM's expert layers to moegemm, or logs why it stays with vLLM's own kernels.
 
 vLLM's own list of backends is open only to platform plugins, so this replaces the layer instead,
-through the registry of out-of-tree layers, and changes nothing in it but the class of its experts.
+through the registry of out-of-tree layers, and changes nothing in it but how its experts run.
 """
 
 import functools
@@ -14,10 +14,19 @@ from vllm.model_executor.layers.fused_moe import routed_experts
 from vllm.model_executor.layers.fused_moe.config import FusedMoEConfig
 from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEMethodBase
 from vllm.model_executor.layers.fused_moe.oracle.fp8 import Fp8MoeBackend
-from vllm.model_executor.layers.quantization.fp8 import Fp8MoEMethod
-from vllm.model_executor.layers.quantization.utils.quant_utils import kFp8Dynamic128Sym
+from vllm.model_executor.layers.quantization.fp8 import Fp8Config, Fp8MoEMethod
+from vllm.model_executor.layers.quantization.mxfp4 import Mxfp4MoEMethod
+from vllm.model_executor.layers.quantization.online.requantization import (
+    skip_checkpoint_backend_selection,
+)
+from vllm.model_executor.layers.quantization.utils.quant_utils import (
+    kFp8Dynamic128Sym,
+    kMxfp4Static,
+)
 
+from ..ops.quantizer import GROUP
 from .experts import BatchedExperts, Experts, StandardExperts
+from .mxfp4 import PackedMxfp4Method
 
 logger = init_logger("vllm.moegemm")  # Only loggers under vllm have its handler.
 
@@ -27,13 +36,19 @@ class RoutedExperts(routed_experts.RoutedExperts):  # type: ignore[misc]
     def _get_quant_method(
         self, prefix: str, quant_config: Any, moe_config: FusedMoEConfig
     ) -> FusedMoEMethodBase:
-        method = super()._get_quant_method(prefix, quant_config, moe_config)
+        stock = functools.partial(super()._get_quant_method, prefix, quant_config, moe_config)
         experts = _experts_class(moe_config.activation_format.is_batched, _scale_rounding())
-        if reason := _why_not(experts, method, moe_config):
+        if not (reason := _why_not_checkpoint(quant_config)):
+            with skip_checkpoint_backend_selection():  # It raises where vLLM has no kernel.
+                method = stock()
+            reason = _why_not(experts, method, moe_config)
+        if reason:
             logger.warning_once("moegemm leaves these experts to vLLM: %s", reason)
-        else:
-            method.fp8_backend, method.experts_cls = Fp8MoeBackend.OOT, experts
-            logger.info_once("moegemm runs these experts, as %s", experts.__name__)
+            return stock()
+        logger.info_once("moegemm runs these experts, as %s", experts.__name__)
+        if type(method) is Mxfp4MoEMethod:
+            return PackedMxfp4Method(moe_config, experts)
+        method.fp8_backend, method.experts_cls = Fp8MoeBackend.OOT, experts
         return method
 
 
@@ -45,13 +60,25 @@ def install() -> None:
         logger.warning_once("moegemm leaves all experts to %s, which came first", str(installed))
 
 
+def _why_not_checkpoint(config: Any) -> str:
+    """DeepSeek-V4's config is one of block FP8, whatever its experts are."""
+    if config is None:
+        return "the checkpoint is not quantized"
+    if not isinstance(config, Fp8Config):
+        return f"it runs fp8 checkpoints, and this one is {config.get_name()}"
+    if list(config.weight_block_size or ()) != [GROUP, GROUP]:
+        return f"weight_block_size is {config.weight_block_size}, and not {GROUP} by {GROUP}"
+    return ""
+
+
 def _why_not(experts: type[Experts], method: FusedMoEMethodBase, config: FusedMoEConfig) -> str:
-    if type(method) is not Fp8MoEMethod or not method.block_quant:
-        return f"it runs block FP8 checkpoints, and this is another {type(method).__name__}"
+    if type(method) not in (Fp8MoEMethod, Mxfp4MoEMethod):
+        return f"it runs FP8 and MXFP4 experts, and these have {type(method).__name__}"
     if config.moe_backend != "auto":
         return f"--moe-backend is {config.moe_backend}"
+    weight_key = kMxfp4Static if type(method) is Mxfp4MoEMethod else method.weight_quant_key
     _, reason = experts.is_supported_config(
-        experts, config, method.weight_quant_key, kFp8Dynamic128Sym, config.activation_format
+        experts, config, weight_key, kFp8Dynamic128Sym, config.activation_format
     )
     return reason or ""
 
