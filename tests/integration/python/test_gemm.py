@@ -215,8 +215,10 @@ def test_deep_gemm_refuses_another_recipe():
         deep_gemm.m_grouped_fp8_gemm_nt_masked(p.a, p.b, p.out, p.index, 2, recipe_b=(1, 32))
 
 
-def test_a_compiled_gemm_writes_into_its_callers_buffer(device):
+@pytest.mark.parametrize("scale_type", [torch.float32, E8M0])
+def test_a_compiled_gemm_writes_into_its_callers_buffer(scale_type, device):
     p = Problem("masked", device)
+    p.a, p.b = ((values, scales.to(scale_type)) for values, scales in (p.a, p.b))
     eager = ops.grouped_gemm(
         *p.a, *p.b, p.index, layout="masked", expected_rows=6, out=p.out.clone()
     )

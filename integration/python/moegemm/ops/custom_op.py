@@ -26,6 +26,13 @@ class _RefuseBackward(torch.autograd.Function):  # type: ignore[misc]
         raise NotImplementedError("moegemm computes no gradients")
 
 
+def _for_tracers(argument: object) -> object:
+    """Inductor cannot lower an op that writes one tensor and takes another of E8M0."""
+    if isinstance(argument, Tensor) and argument.dtype is torch.float8_e8m0fnu:
+        return argument.view(torch.uint8)
+    return argument
+
+
 def custom_op(name: str, parameters: str) -> Callable[[Op], Op]:
     """Defines `torch.ops.moegemm.<name>`, which begins with an output to fill and an input."""
 
@@ -38,7 +45,8 @@ def custom_op(name: str, parameters: str) -> Callable[[Op], Op]:
 
         def call(output: Tensor, input: Tensor, *rest: object) -> None:
             if is_compiling() or type(input) is not Tensor or has_torch_function_unary(input):
-                op(output, input, *rest)  # A tracer, subclass or mode has to see the call.
+                # A tracer, subclass or mode has to see the call.
+                op(output, input, *map(_for_tracers, rest))
             else:
                 run(output, input, *rest)
             if input.requires_grad and torch.is_grad_enabled() and not is_compiling():

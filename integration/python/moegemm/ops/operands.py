@@ -21,6 +21,7 @@ _Enum = TypeVar("_Enum", bound=IntEnum)
 TYPES = {
     torch.float8_e4m3fn: abi.Type.E4M3,
     torch.float8_e8m0fnu: abi.Type.E8M0,
+    torch.uint8: abi.Type.E8M0,  # But see PACKED.
     torch.int8: abi.Type.INT8,
     torch.bfloat16: abi.Type.BF16,
     torch.float16: abi.Type.FP16,
