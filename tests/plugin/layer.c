@@ -31,6 +31,11 @@ static void draw_options(layer_spec *spec, uint64_t *state) {
     desc->activation_alpha = 0.5F * (float)random_int(state, 0, 1);
   desc->gate_order = random_int(state, 0, MOEGEMM_GATE_ALTERNATING);
   desc->scale_rounding = random_int(state, 0, MOEGEMM_SCALES_POWER_OF_TWO);
+  /* Where both of gpt-oss's clamps bite, an activation is -6/8 of its group's largest. An exact
+   * scale makes that -336, midway between two E4M3 values, and then the last bit of FP32 decides.
+   */
+  if (desc->activation == MOEGEMM_ACTIVATION_GPT_OSS && desc->activation_limit == 0)
+    desc->scale_rounding = MOEGEMM_SCALES_POWER_OF_TWO;
   desc->input_type = any_of(state, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_FP16);
   desc->output_type = any_of(state, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16);
   desc->bias_type = any_of(state, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP32);
