@@ -14,11 +14,11 @@ __global__ void sample(volatile float *out, uint64_t a, uint64_t b) {
     kept[i] = out[i];
   float product[4] = {};
   wgmma_fence();
-  wgmma_e4m3(product, a, b, 0);
+  wgmma(product, a, b, 0);
 #ifdef SERIALISE
   product[0] += kept[0]; // While the wgmma is in flight.
 #endif
-  wgmma_e4m3(product, a, b, 1);
+  wgmma(product, a, b, 1);
   wgmma_commit();
   wgmma_wait<0>();
   pin_registers<4>(product);
