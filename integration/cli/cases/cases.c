@@ -20,12 +20,15 @@ const struct choice LAYOUTS[] = {
 };
 
 struct named_case *add_case(struct case_list *list) {
-  struct named_case *cases = realloc(list->cases, (size_t)(list->count + 1) * sizeof *cases);
-  if (!cases)
-    die("out of host memory: %d cases", list->count);
-  list->cases = cases;
-  cases[list->count] = (struct named_case){0};
-  return &cases[list->count++];
+  const size_t count = (size_t)list->count;
+  if ((count & (count - 1)) == 0) { /* The array doubles at each power of two. */
+    struct named_case *cases = realloc(list->cases, (count ? 2 * count : 1) * sizeof *cases);
+    if (!cases)
+      die("out of host memory: %d cases", list->count);
+    list->cases = cases;
+  }
+  list->cases[count] = (struct named_case){0};
+  return &list->cases[list->count++];
 }
 
 void free_cases(struct case_list *list) {
