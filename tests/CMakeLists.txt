@@ -7,6 +7,7 @@ endif()
 add_executable(library_tests ${sources})
 target_link_libraries(library_tests PRIVATE moegemm::moegemm moegemm_core moegemm_warnings
                       PkgConfig::criterion)
+target_include_directories(library_tests SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 # Specs name their leading fields by position, and leave the rest to their defaults.
 target_compile_options(library_tests PRIVATE -Wno-missing-field-initializers)
 set_target_properties(library_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)

@@ -5,6 +5,7 @@ add_executable(test_command
   cli/test_layer_reference.c cli/test_numbers.c cli/test_operands.c cli/test_options.c
   cli/test_problem.c cli/test_report.c)
 target_link_libraries(test_command PRIVATE moegemm_cli moegemm_warnings PkgConfig::criterion)
+target_include_directories(test_command PRIVATE ${PROJECT_SOURCE_DIR}) # For tests/support.
 add_dependencies(test_command moegemm_command)
 # It finds the command and the library beside itself, so the three can be copied anywhere together.
 set_target_properties(test_command PROPERTIES

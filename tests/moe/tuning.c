@@ -1,5 +1,6 @@
 /* The tuning cache, through the vtable, on modelled devices. */
 #include "tests/support/backend.h"
+#include "tests/support/mutate.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -7,6 +8,9 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 enum { FILE_BYTES = 1 << 16 };
 
@@ -163,6 +167,33 @@ Test(tuning, eight_writers_lose_nothing) {
     cr_assert_eq(status, 0);
   for (int64_t i = 1; i <= (int64_t)WRITERS * EACH; i++)
     cr_assert_eq(tuned_stages("h100", shape(16 * i, 1000, NULL)), 5);
+}
+
+/* Half of the files get a right checksum again, so that their entries are parsed. */
+Test(tuning, fuzzed_files_are_refused_or_give_a_legal_choice) {
+  enum { TRAILER_BYTES = 26 };
+  static char good[FILE_BYTES];
+  static char text[FILE_BYTES];
+  EXPECT_OK(store("h100", path, shape(512, 1000, odd), &error));
+  EXPECT_OK(store("h100", path, shape(1024, 30, odder), &error));
+  const size_t good_length = read_cache(good);
+  int32_t served = 0;
+  for (uint64_t seed = 0; seed < 3000; seed++) {
+    uint64_t state = seed;
+    const bool sealed = seed % 2;
+    memcpy(text, good, good_length);
+    size_t length =
+        mutate_text(text, good_length - (sealed ? TRAILER_BYTES : 0), FILE_BYTES / 2, &state);
+    if (sealed)
+      length += (size_t)snprintf(text + length, TRAILER_BYTES + 1, "checksum %016llx\n",
+                                 (unsigned long long)XXH64(text, length, 0));
+    write_cache(text, length);
+    const bool tuned = tuned_stages("h100", shape(512, 1000, NULL));
+    cr_assert(!tuned || sealed || (length == good_length && !memcmp(text, good, length)), "seed %d",
+              (int)seed);
+    served += tuned;
+  }
+  cr_assert_gt(served, 100);
 }
 
 /* Users keep these files, so every later version must read this one. */

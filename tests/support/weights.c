@@ -64,7 +64,8 @@ void checkpoint_read_row(const checkpoint *c, int64_t row, double *values) {
   for (int64_t first = row * c->k; first < (row + 1) * c->k; first += MX_GROUP) {
     const double scale = get_number(c->scales.host, MOEGEMM_TYPE_E8M0, first / MX_GROUP);
     for (int64_t i = first; i < first + MX_GROUP; i++)
-      *values++ = scale * e2m1_value(((uint8_t *)c->values.host)[i / 2] >> i % 2 * 4 & 15U);
+      *values++ =
+          scale * e2m1_value((unsigned)((uint8_t *)c->values.host)[i / 2] >> i % 2 * 4 & 15U);
   }
 }
 

@@ -45,7 +45,7 @@ PORTABLE uint8_t e4m3_from_float(float value) {
 
 /* Rounds to nearest even, and saturates at 127 either way. NaN becomes 0. */
 PORTABLE uint8_t int8_from_float(float value) {
-  return isnan(value) ? 0 : (uint8_t)(int32_t)rintf(fmaxf(-INT8_MAX, fminf(value, INT8_MAX)));
+  return (uint8_t)(isnan(value) ? 0 : (int32_t)rintf(fmaxf(-INT8_MAX, fminf(value, INT8_MAX))));
 }
 
 /* Each digit of the table is twice a magnitude. */

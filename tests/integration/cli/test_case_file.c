@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "support.h"
+#include "tests/support/mutate.h"
 
 #define HEADER "name\tlayout\tn\tk\trouting\trows_per_expert\n"
 #define LAYER_HEADER "name\thidden\tintermediate\texperts\ttop_k\ttokens\n"
@@ -187,4 +188,39 @@ Test(case_file, scaled_down_cases_are_legal_and_keep_some_work) {
     const int64_t multiply_adds = total_rows(gemm) * gemm->n * gemm->k;
     cr_expect(multiply_adds > 0 && multiply_adds < 200000000, "%s", list.cases[i].name);
   }
+}
+
+static bool is_sound(const struct named_case *one) {
+  const struct gemm_case *gemm = &one->gemm;
+  const struct layer_case *layer = &one->layer;
+  if (list.kind == LAYER_CASES)
+    return layer->hidden > 0 && layer->intermediate > 0 && layer->top_k > 0 &&
+           layer->top_k <= layer->experts && layer->tokens >= 0;
+  bool sound = gemm->n > 0 && gemm->k > 0 && gemm->experts > 0;
+  for (int64_t expert = 0; expert < gemm->experts; expert++)
+    sound &= gemm->rows_per_expert[expert] >= 0;
+  return sound;
+}
+
+Test(case_file, fuzzed_files_are_refused_with_a_reason_or_give_sound_cases) {
+  static const char *const originals[] = {
+      HEADER "one\tmasked\t6144\t128\trandom\t12,0,700\ntwo\toffsets\t16\t32\t\t5\n",
+      "A title\r\n" CSV_HEADER "one,masked,6.144E+03,128,random,\"12,0,700\"\r\n",
+      LAYER_HEADER "one\t7168\t3072\t48\t6\t128\n"};
+  int accepted = 0;
+  for (uint64_t seed = 0; seed < 20000; seed++) {
+    static char text[1 << 14];
+    uint64_t state = seed;
+    const size_t length = mutate_text(
+        text, (size_t)snprintf(text, sizeof text, "%s", originals[seed % 3]), sizeof text, &state);
+    failure = (struct failure){0};
+    const bool parsed = parse_bytes(text, length);
+    bool right = parsed ? list.count > 0 : strstr(failure.text, "sheet") != NULL;
+    for (int i = 0; parsed && i < list.count; i++)
+      right &= is_sound(&list.cases[i]);
+    if (!right)
+      cr_assert_fail("seed %d: %s", (int)seed, failure.text);
+    accepted += parsed;
+  }
+  cr_assert_gt(accepted, 500);
 }
