@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cases/schema.h"
 #include "text/encoding.h"
@@ -156,6 +157,9 @@ static bool read_record(struct sheet *sheet, const struct header *header, struct
 }
 
 static bool check_name(const struct case_list *list, const char *name, struct failure *failure) {
+  /* The sums of a sheet of layers would pass for a layer. */
+  if (strcasecmp(name, "total") == 0 || strcasecmp(name, "sum") == 0)
+    return FAIL(failure, "\"%s\" looks like a row of sums; remove it, or rename the case", name);
   if (strlen(name) > MAX_CASE_NAME)
     return FAIL(failure, "the name \"%.40s...\" is longer than %d bytes", name, MAX_CASE_NAME);
   for (const char *letter = name; *letter; letter++)

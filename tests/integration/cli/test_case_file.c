@@ -80,6 +80,11 @@ Test(case_file, the_header_tells_layers_from_gemms) {
   expect_the_case("a GEMM that tells of its layer");
 }
 
+Test(case_file, a_row_of_sums_is_no_layer) {
+  cr_expect_not(parse(LAYER_HEADER "one\t256\t128\t4\t2\t9\nTotal\t256\t128\t4\t2\t9\n"));
+  EXPECT_IN(failure.text, "line 3: \"Total\" looks like a row of sums");
+}
+
 Test(case_file, reads_utf16_in_both_byte_orders) {
   static const char text[] = HEADER "one\tmasked\t6144\t128\trandom\t12,0,700\r\n";
   for (size_t low = 0; low < 2; low++) {
