@@ -56,37 +56,44 @@ static double predict_us(const mg_layer_problem *layer, const mg_profile *profil
   const double rows = layer->expected_rows;
   const double copies = choice->gather ? expected_tokens(layer) : rows;
   const double bytes_per_activation = 2 * sizeof(uint16_t) + sizeof(uint8_t);
+  const double activation_us =
+      mg_predict_pass(profile, rows * layer->intermediate * bytes_per_activation);
   return choice->w13.cost.total_us + mg_predict_pass(profile, copies * layer->hidden) +
-         (choice->fuse
-              ? 0
-              : mg_predict_pass(profile, rows * layer->intermediate * bytes_per_activation));
+         (choice->fuse ? 0 : activation_us);
 }
 
 static bool allows(int32_t pin, bool value) {
   return pin == MG_UNPINNED || pin == value;
 }
 
+static mg_candidate best_w13(const mg_layer_problem *layer, const mg_profile *profile,
+                             const mg_tuning *tuning, const mg_config *pins, bool fuse,
+                             bool gather) {
+  const mg_problem problem = w13_gemm(layer, fuse, gather);
+  const mg_grouping *scales = &layer->formats.input_scales;
+  mg_candidate best = best_launch(&problem, profile, tuning, pins);
+  if (fuse && scales->rows == 1 && scales->cols == MG_WHOLE)
+    best.fault = "a scale per token needs all of a row, and a fused activation has only a tile";
+  return best;
+}
+
 mg_layer_choice mg_choose_layer(const mg_layer_problem *layer, const mg_profile *profile,
                                 const mg_tuning *tuning, const mg_layer_pins *pins) {
-  const bool on_cpu = !profile->compute_capability;
-  const mg_grouping *scales = &layer->formats.input_scales;
-  const bool per_token = scales->rows == 1 && scales->cols == MG_WHOLE;
+  const bool on_gpu = profile->compute_capability;
   const mg_problem w2 = packed_gemm(layer, layer->hidden, layer->intermediate, layer->output_type);
-  mg_layer_choice best = {.w2 = best_launch(&w2, profile, tuning, &pins->w2)};
-  bool first = true;
-  for (int way = 0; way < (on_cpu ? 1 : 4); way++) {
-    mg_layer_choice choice = {.fuse = way & 1, .gather = way & 2, .w2 = best.w2};
-    if (!on_cpu && !(allows(pins->fuse, choice.fuse) && allows(pins->gather, choice.gather)))
+  /* The plainest way that the pins allow stands, even with a fault, unless another beats it. */
+  mg_layer_choice best = {.fuse = on_gpu && pins->fuse == 1,
+                          .gather = on_gpu && pins->gather == 1,
+                          .w2 = best_launch(&w2, profile, tuning, &pins->w2)};
+  best.w13 = best_w13(layer, profile, tuning, &pins->w13, best.fuse, best.gather);
+  for (int way = 1; on_gpu && way < 4; way++) {
+    mg_layer_choice other = {.fuse = way & 1, .gather = way & 2, .w2 = best.w2};
+    if (!allows(pins->fuse, other.fuse) || !allows(pins->gather, other.gather))
       continue;
-    const mg_problem w13 = w13_gemm(layer, choice.fuse, choice.gather);
-    choice.w13 = best_launch(&w13, profile, tuning, &pins->w13);
-    if (choice.fuse && per_token)
-      choice.w13.fault =
-          "a scale per token needs all of a row, and a fused activation has only a tile";
-    if (first || (!choice.w13.fault && (best.w13.fault || predict_us(layer, profile, &choice) <
-                                                              predict_us(layer, profile, &best))))
-      best = choice;
-    first = false;
+    other.w13 = best_w13(layer, profile, tuning, &pins->w13, other.fuse, other.gather);
+    if (!other.w13.fault &&
+        (best.w13.fault || predict_us(layer, profile, &other) < predict_us(layer, profile, &best)))
+      best = other;
   }
   return best;
 }

@@ -1,4 +1,4 @@
-/* Where a call runs: the one place that tells the backends apart. */
+/* Where a call runs. Each function here hands its work to that backend. */
 #ifndef MG_PLUGIN_TARGET_H
 #define MG_PLUGIN_TARGET_H
 

@@ -5,8 +5,7 @@
 
 // ---- Routed ----
 
-// Starts the first of the CTA's input and router weights on their way, to arrive while the CTA
-// routes.
+// The CTA's first input and router weights can arrive while it routes.
 static MG_DEVICE void prefetch_input(const mg_layer &layer, Span tokens) {
   constexpr int32_t LINE_BYTES = 128;
   const mg_matrix &input = layer.input;

@@ -74,8 +74,7 @@ MG_DEVICE void store_panel(const CUtensorMap *map, const mg_tile &tile, int32_t 
   tma_wait_until_read();
 }
 
-// Stores the current output step, if its sums are complete, and releases it in the consumers'
-// place.
+// Stores the current output step, if its sums are complete, and releases it for the consumers.
 template <class K>
 MG_DEVICE void drain_panel(const Pipeline<K> &pipe, const mg_tensor_maps &maps, const Job &job,
                            int32_t panel, uint32_t at) {

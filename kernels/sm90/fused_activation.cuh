@@ -6,8 +6,7 @@
 //
 //     loaders --full--> consumers --shared--> the cluster's consumers --empty--> loaders
 //
-// The sums are dead by then, so this costs the mainloop no register, and one copy serves all
-// heights.
+// The sums are dead by then, so the mainloop loses no register, and one copy serves all heights.
 #ifndef MG_KERNELS_SM90_FUSED_ACTIVATION_CUH
 #define MG_KERNELS_SM90_FUSED_ACTIVATION_CUH
 

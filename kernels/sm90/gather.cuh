@@ -3,9 +3,8 @@
 //
 //     operand loader --landed--> storer --full--> consumers
 //
-// wgmma reads such copies only after a proxy fence. The storer, which is idle during k steps,
-// issues it in the consumers' place and then arrives in the loader's, so the mainloop stays as it
-// is.
+// wgmma reads such copies only after a proxy fence. The storer is idle during k steps, so it issues
+// the fence and then arrives in the loader's place. The mainloop thus knows nothing of gathering.
 #ifndef MG_KERNELS_SM90_GATHER_CUH
 #define MG_KERNELS_SM90_GATHER_CUH
 
