@@ -4,9 +4,10 @@ import copy
 from pathlib import Path
 from unittest import mock
 
+import pytest
 import torch
 import transformers
-from reference import GROUP, dequantize, random_routing, random_rows
+from reference import GROUP, assert_rows_close, dequantize, random_routing, random_rows
 from torch import nn
 from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
 
@@ -96,6 +97,18 @@ def assert_logits_close(model: nn.Module, stock: nn.Module) -> None:
 
 def batch(device: torch.device | str = "cpu") -> tuple[torch.Tensor, ...]:
     return random_rows(7, 256, device=device), *random_routing(7, 4, 2, device)
+
+
+def assert_agrees_with_stock(model: nn.Module, stock: nn.Module, device: torch.device) -> None:
+    """Then it spoils an expert of `stock`, to show that the logits would tell."""
+    assert_logits_close(model, stock)
+    inputs = batch(device)
+    for name, experts in experts_of(model).items():
+        assert_rows_close(experts(*inputs), stock.get_submodule(name)(*inputs), EXPERTS_TOLERANCE)
+
+    next(iter(experts_of(stock).values())).down_proj.data[1] = 0
+    with pytest.raises(AssertionError):
+        assert_logits_close(model, stock)
 
 
 def load(folder: Path, **settings: object) -> nn.Module:

@@ -8,10 +8,9 @@ import pytest
 import reference
 import torch
 from models import (
-    EXPERTS_TOLERANCE,
     FAMILIES,
+    assert_agrees_with_stock,
     assert_generate_follows_the_logits,
-    assert_logits_close,
     batch,
     dequantized_twin,
     experts_of,
@@ -51,14 +50,7 @@ def test_logits_agree_with_the_stock_experts(family, device):
     model = copy.deepcopy(original)
     moegemm.quantize_experts(model)
     stock = dequantized_twin(original, model)
-    assert_logits_close(model, stock)
-    inputs = batch(device)
-    for name, experts in experts_of(model).items():
-        assert_rows_close(experts(*inputs), stock.get_submodule(name)(*inputs), EXPERTS_TOLERANCE)
-
-    next(iter(experts_of(stock).values())).down_proj.data[1] = 0
-    with pytest.raises(AssertionError):
-        assert_logits_close(model, stock)
+    assert_agrees_with_stock(model, stock, device)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -14,10 +14,9 @@ import torch
 import torch.distributed as dist
 import transformers
 from models import (
-    EXPERTS_TOLERANCE,
     LOGIT_TOLERANCE,
+    assert_agrees_with_stock,
     assert_generate_follows_the_logits,
-    assert_logits_close,
     batch,
     experts_of,
     load,
@@ -26,7 +25,6 @@ from models import (
     make_model,
 )
 from reference import (
-    assert_rows_close,
     assert_same_bits,
     assert_same_bytes,
     dequantize_mxfp4,
@@ -92,14 +90,7 @@ def assert_same_tensors(actual: dict, expected: dict) -> None:
 
 def test_logits_agree_with_the_stock_experts(model, folder, device):
     stock = load(folder / "bf16", experts_implementation="eager", device_map=device.type)
-    assert_logits_close(model, stock)
-    inputs = batch(device)
-    for name, experts in experts_of(model).items():
-        assert_rows_close(experts(*inputs), stock.get_submodule(name)(*inputs), EXPERTS_TOLERANCE)
-
-    next(iter(experts_of(stock).values())).down_proj.data[1] = 0
-    with pytest.raises(AssertionError):
-        assert_logits_close(model, stock)
+    assert_agrees_with_stock(model, stock, device)
 
 
 def test_generate_follows_the_logits(model):
