@@ -74,7 +74,12 @@ def race_problem(
 
     best: dict[str, Timing] = {}
     for (name, variant), us in zip(entries, stopwatch.microseconds(graphs), strict=True):
-        if name not in best or us < best[name].us:
+        if not us > 0:
+            report.comment(
+                f"{name} failed on {problem.case.name} with {variant.label}: it took no longer than"
+                " the flushes alone, so something else may be using the GPU"
+            )
+        elif name not in best or us < best[name].us:
             best[name] = Timing(us, variant.label)
     return best
 

@@ -105,6 +105,16 @@ def test_a_failing_peer_is_reported_and_the_next_is_timed(
     assert cause in notes
 
 
+@pytest.mark.parametrize("us", [0.0, -3.0, float("nan")])
+def test_an_impossible_time_is_reported(
+    ours: Moegemm, monkeypatch: pytest.MonkeyPatch, us: float
+) -> None:
+    monkeypatch.setattr(EagerStopwatch, "microseconds", lambda self, graphs: [us])
+    timed, notes = run(CASE, ours)
+    assert timed == []
+    assert "no longer than the flushes alone" in notes
+
+
 def test_a_peer_that_cannot_be_imported_is_reported(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setitem(sys.modules, "humming", None)
     notes = StringIO()
