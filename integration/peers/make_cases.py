@@ -80,6 +80,7 @@ SUITES = {
         Shape("fit-few-wide", "masked", 48, 3072, 2560, "random", 20),
         Shape("fit-decode-flat", "masked", 120, 6144, 256, "random", 1200),
         Shape("fit-decode-half", "masked", 12, 2560, 5120, "skewed", 700),
+        *(drawn_shape(number) for number in range(100, 180)),
     ),
 }
 
