@@ -28,6 +28,12 @@ MG_DEVICE uint32_t uniform_from(uint32_t lane, uint32_t value) {
   return __reduce_or_sync(ALL_LANES, lane_id() == lane ? value : 0);
 }
 
+// The value that one lane has. Unlike __shfl_sync, the compiler merges repeats of it.
+MG_DEVICE float float_from(uint32_t lane, float value) {
+  asm("shfl.sync.idx.b32 %0, %0, %1, 31, 0xFFFFFFFF;" : "+f"(value) : "r"(lane));
+  return value;
+}
+
 MG_DEVICE bool elect_one() {
   uint32_t elected = 0;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }"

@@ -12,15 +12,30 @@ MG_DEVICE bool has_wide_shelf(const Pipeline<K> &pipe) {
   return pipe.wide_shelves();
 }
 
-// The decoder has overwritten the exponents, so these come from global memory.
+// The scales that the decoder left out, for the two rows of the quad with this lane's number. It has
+// overwritten their exponents, so these come from global memory.
 template <class K>
-MG_DEVICE const mg_mxfp4_chunk *wide_chunk(const Pipeline<K> &pipe, const mg_gemm &gemm,
-                                           uint32_t shelf, int32_t step) {
+MG_DEVICE float2 load_quad_scales(const Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t shelf,
+                                  int32_t step, uint32_t part) {
   if (!pipe.shelves()[shelf].wide)
-    return nullptr;
+    return {1, 1};
   const Job &job = pipe.job_slot().job;
   const int32_t col = job.tile.col + (int32_t)shelf * MG_SHELF_ROWS;
-  return mg_chunks_of(mg_shelf_at(&gemm, job.tile.expert, col)) + job.slice.begin + step;
+  const mg_mxfp4_chunk *chunks = mg_chunks_of(mg_shelf_at(&gemm, job.tile.expert, col));
+  const auto &exponents = chunks[job.slice.begin + step].exponents[thread_id_here() % 32];
+  return {mg_e8m0_value(exponents[0][part]), mg_e8m0_value(exponents[1][part])};
+}
+
+// Scales a thread's COUNT values of one shelf.
+template <class A, int COUNT>
+MG_DEVICE void scale_shelf(float2 quad_scales, float *values) {
+  const uint32_t first_quad = mg_quad_of_row(A::thread_col(thread_id_here()));
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) {
+    const int col = A::value_col(i);
+    values[i] *= float_from(first_quad + mg_quad_of_row(col),
+                            col / 8 % 2 ? quad_scales.y : quad_scales.x);
+  }
 }
 
 template <class K, class A>
@@ -35,21 +50,15 @@ MG_DEVICE void multiply_wide_atom(const Pipeline<K> &pipe, const mg_gemm &gemm, 
     for (uint32_t part = 0; part < MG_CHUNK_GROUPS; part++) {
       const Consumer me = make_consumer(group, pipe.ring);
       product.template start<1>(me, {stage.units + part * MG_MXFP4_GROUP / DESCRIPTOR_UNIT_BYTES});
+      float2 quad_scales[SHELVES];
+#pragma unroll
+      for (int i = 0; i < SHELVES; i++)
+        quad_scales[i] =
+            load_quad_scales(pipe, gemm, A::col(group) / MG_SHELF_ROWS + i, step, part);
       product.template wait<0>();
 #pragma unroll
-      for (int shelf = 0; shelf < SHELVES; shelf++) {
-        const mg_mxfp4_chunk *chunk =
-            wide_chunk(pipe, gemm, A::col(group) / MG_SHELF_ROWS + shelf, step);
-        if (!chunk)
-          continue;
-        const auto *mine = chunk->exponents + mg_quad_of_row(A::thread_col(thread_id_here()));
-#pragma unroll
-        for (int i = 0; i < SHELF_VALUES; i++) {
-          const int col = A::value_col(i);
-          values[shelf * SHELF_VALUES + i] *=
-              mg_e8m0_value(mine[mg_quad_of_row(col)][col / 8 % 2][part]);
-        }
-      }
+      for (int i = 0; i < SHELVES; i++)
+        scale_shelf<A, SHELF_VALUES>(quad_scales[i], values + i * SHELF_VALUES);
       product.read_scales(me, stage, 1);
       product.promote(sums);
     }
