@@ -74,10 +74,14 @@ static bool beats(const mg_layer_problem *layer, const mg_profile *profile,
          (b->w13.fault || predict_us(layer, profile, a) < predict_us(layer, profile, b));
 }
 
-/* The best pair of launches for one way to fuse and gather. */
+enum { FUSE = 1, GATHER = 2 };
+
+/* The best pair of launches for one way to run w13, which is a set of those flags. */
 static mg_layer_choice choose_launches(const mg_layer_problem *layer, const mg_profile *profile,
                                        const mg_tuning *tuning, const mg_config *w13_pins,
-                                       const mg_ranking *w2, bool fuse, bool gather) {
+                                       const mg_ranking *w2, int way) {
+  const bool fuse = way & FUSE;
+  const bool gather = way & GATHER;
   const mg_problem problem = w13_gemm(layer, fuse, gather);
   mg_ranking w13;
   rank(&problem, profile, tuning, w13_pins, &w13);
@@ -106,13 +110,12 @@ mg_layer_choice mg_choose_layer(const mg_layer_problem *layer, const mg_profile 
   mg_ranking w2;
   rank(&problem, profile, tuning, &pins->w2, &w2);
   /* The plainest way that the pins allow stands, even with a fault, unless another beats it. */
-  mg_layer_choice best = choose_launches(layer, profile, tuning, &pins->w13, &w2,
-                                         on_gpu && pins->fuse == 1, on_gpu && pins->gather == 1);
-  for (int way = 1; on_gpu && way < 4; way++) {
-    if (!allows(pins->fuse, way & 1) || !allows(pins->gather, way & 2))
+  const int plainest = on_gpu ? (pins->fuse == 1 ? FUSE : 0) | (pins->gather == 1 ? GATHER : 0) : 0;
+  mg_layer_choice best = choose_launches(layer, profile, tuning, &pins->w13, &w2, plainest);
+  for (int way = plainest + 1; on_gpu && way <= (FUSE | GATHER); way++) {
+    if (!allows(pins->fuse, way & FUSE) || !allows(pins->gather, way & GATHER))
       continue;
-    const mg_layer_choice other =
-        choose_launches(layer, profile, tuning, &pins->w13, &w2, way & 1, way & 2);
+    const mg_layer_choice other = choose_launches(layer, profile, tuning, &pins->w13, &w2, way);
     if (beats(layer, profile, &other, &best))
       best = other;
   }

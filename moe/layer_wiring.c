@@ -123,11 +123,9 @@ static void wire_w13(const mg_layer_problem *problem, const mg_layer_choice *cho
 static void wire_w2(const mg_layer_problem *problem, const mg_layer *layer, char *products,
                     mg_gemm *w2) {
   read_packed_rows(w2, layer, &layer->activation.output);
-
   w2->output_type = problem->output_type;
   w2->output = problem->masked ? layer->output : (uint16_t *)products;
   w2->output_stride = problem->masked ? layer->output_stride : w2->n;
-
   w2->output_shifts = layer->tables.to_slab;
   w2->output_rows = problem->masked ? layer->experts * layer->tokens : 0;
 }
