@@ -153,7 +153,7 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
 static void model_overheads(const mg_problem *problem, const mg_profile *profile,
                             const mg_config *config, tile_model *tile) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];
-  const bool decodes = kernel->weights == MG_MXFP4 && !kernel->tall;
+  const bool decodes = kernel->weights == MG_MXFP4 && !mg_has_decoder(MG_MXFP4, kernel->tall);
   double loader = shortest_step_cycles;
   double between =
       job_cycles + (job_row_cycles + (decodes ? decode_job_row_cycles : 0)) * tile->height;

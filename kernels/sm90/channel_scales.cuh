@@ -40,8 +40,8 @@ MG_DEVICE void scale_atom(const Pipeline<K> &pipe, uint32_t group, uint32_t thre
                           float *tile_sums) {
   if constexpr (A::PRESENT) {
     const mg_shelf_header *shelves = pipe.shelves() + A::col(group) / MG_SHELF_ROWS;
-    const float *floats =
-        pipe.control().channel_scales[pipe.job % JOB_SLOTS] + A::col(group) + A::thread_col(thread);
+    const float *floats = (const float *)__cvta_shared_to_generic(pipe.channel_scales()) +
+                          A::col(group) + A::thread_col(thread);
 #pragma unroll
     for (int i = 0; i < A::VALUES; i++) {
       const int col = A::value_col(i);

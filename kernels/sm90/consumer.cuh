@@ -50,10 +50,9 @@ MG_DEVICE uint32_t consume_job(int32_t height, Pipeline<K> &pipe, uint32_t group
   if constexpr (K::K_GROUPS > 1)
     add_k_groups(pipe.control(), group, sums);
   const bool split = warp_uniform(slice.peers) > 1;
-  const bool complete =
-      owns_sums<K>(group) && (__builtin_expect(!split, true) ||
-                              add_slices<TOP - LOW>(pipe, params, slice, TOP - height, sums));
-  if (K::PACKED || __builtin_expect(params.by_channel, false))
+  const bool complete = owns_sums<K>(group) &&
+                        (!split || add_slices<TOP - LOW>(pipe, params, slice, TOP - height, sums));
+  if (K::PACKED || params.by_channel)
     scale_channels<K, TOP>(pipe, group, sums);
   const uint32_t first_panel = pipe.place(mg_panel_bytes(height));
   if (K::FULL && params.gemm.output_type == MG_FP16)

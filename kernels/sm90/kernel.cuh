@@ -46,7 +46,6 @@ MG_DEVICE void consume(Pipeline<K> pipe, const mg_sm90_params &params, uint32_t 
     if (!height)
       return;
     const uint32_t staged = consume_family(height, pipe, group, params);
-
     if (params.gemm.activation.width)
       activate_tile(pipe, params, staged);
   }

@@ -89,7 +89,6 @@ template <class K>
 struct Control {
   alignas(float4) uint8_t scales[ScaleLayout<K>::BYTES];
   alignas(float4) float channel_scales[JOB_SLOTS][K::TILE_N];
-
   alignas(int4) int32_t sources[mg_round_up(K::ROWS, 32)]; // The input rows of a gathered tile.
 
   uint64_t landed[MG_STAGES]; // Gathered rows, by the count of k steps.

@@ -22,8 +22,8 @@ struct ScaleLayout {
   static MG_DEVICE uint32_t row_offset(uint32_t row) { return row * SCALE_ROW_BYTES; }
 };
 
-// MXFP4 has only the swapped form, whose threads need a scale for every fourth row. So a thread's
-// scales for 16 rows lie side by side, and one instruction reads them.
+// Consumers that decode have only the swapped form, whose threads need a scale for every fourth
+// row. So a thread's scales for 16 rows lie side by side, and one instruction reads them.
 template <class K>
 struct ScaleLayout<K, true> {
   static constexpr uint32_t SLOTS = MG_STAGES;
