@@ -22,7 +22,6 @@ static const double activate_row_cycles = 13; /* and for each row. */
 /* MXFP4, likewise. */
 static const double decode_cycles = 260;     /* A swapped step, for each warp group, */
 static const double decode_row_cycles = 1.5; /* and for each of its rows. */
-
 static const double decode_job_row_cycles = 15; /* More from one tile to the next, for each row. */
 static const double decoder_cycles = 680;       /* A step that a decoder feeds, */
 static const double decoder_row_cycles = 3.4;   /* and for each row. */

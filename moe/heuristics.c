@@ -12,6 +12,9 @@ enum { DEFAULT_COHORT = 8, GPC_SMS = 16, MULTICAST_FROM_ROWS = 128 };
  * many. It pays while k is this many times an expert's rows, so that output is 3% of the bytes. */
 enum { EVICT_FROM_K_PER_ROW = 64 };
 
+/* The weights in flight to an SM that keep memory busy. With more, short tiles are slower. */
+enum { BYTES_IN_FLIGHT = 72 << 10, FEWEST_STAGES = 5 };
+
 /* Where tensor cores are slow for the memory, as on the H20 (75 FLOP a byte, the H100 has 475),
  * large batches are bound by the mainloop. Promoting by grouped scales needs two sets of
  * accumulators, for which 3 CTAs per SM leave too few registers. Humming measured 5.6 ms at 3 CTAs
@@ -130,11 +133,19 @@ static void insert(mg_ranking *ranking, mg_candidate candidate) {
   ranking->candidates[at] = candidate;
 }
 
-static mg_config plain_config(const mg_problem *problem, int32_t kernel) {
+static int32_t count_stages(const mg_kernel *kernel, int32_t ctas) {
+  const int32_t step_bytes = ctas * mg_step_weight_bytes(kernel->weights, kernel->tile_n);
+  const int32_t enough = mg_ceil_div(BYTES_IN_FLIGHT, step_bytes);
+  return kernel->tall ? MG_STAGES : mg_clamp(enough, FEWEST_STAGES, MG_STAGES);
+}
+
+static mg_config plain_config(const mg_problem *problem, int32_t kernel, const mg_config *pins) {
   const int32_t mean_rows = problem->expected_rows / problem->capacity.experts;
+  const int32_t ctas = pins->ctas == MG_UNPINNED ? mg_kernels[kernel].ctas_per_sm : pins->ctas;
+  const bool pipelined = kernel >= MG_FIRST_SM90_KERNEL;
   return (mg_config){.kernel = kernel,
-                     .ctas = mg_kernels[kernel].ctas_per_sm,
-                     .stages = kernel < MG_FIRST_SM90_KERNEL ? 1 : MG_STAGES,
+                     .ctas = pipelined ? ctas : mg_kernels[kernel].ctas_per_sm,
+                     .stages = pipelined ? count_stages(&mg_kernels[kernel], ctas) : 1,
                      .cluster = 1,
                      .split = 1,
                      .cohort = DEFAULT_COHORT,
@@ -151,7 +162,7 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
                                         {.split = 1, .queue = 1},
                                         {.split = 0},
                                         {.split = 0, .queue = 1}};
-  mg_config config = plain_config(problem, kernel);
+  mg_config config = plain_config(problem, kernel, pins);
   if (kernel < MG_FIRST_SM90_KERNEL) {
     insert(ranking, assess(problem, profile, config));
     return;
@@ -171,7 +182,7 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
 
 static void insert_tuned(mg_ranking *ranking, const mg_problem *problem, const mg_profile *profile,
                          const mg_config *tuned, const mg_config *pins) {
-  const mg_config config = mg_pin_config(plain_config(problem, tuned->kernel), tuned);
+  const mg_config config = mg_pin_config(plain_config(problem, tuned->kernel, tuned), tuned);
   const mg_config pinned = mg_pin_config(config, pins);
   mg_candidate candidate = assess(problem, profile, config);
   candidate.tuned = true;
