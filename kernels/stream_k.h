@@ -21,8 +21,9 @@ typedef struct {
   bool trim;       /* Leave workers idle where that fills the last wave, and memory is the bound. */
   float step_us;   /* One step on one worker, with memory to itself. */
   float memory_us; /* One step's claim on the memory of the whole device. */
-  float base_us;   /* Splitting at all: storing a partial sum and counting it. */
-  float peer_us;   /* Adding one partial sum. */
+  float scattered_us; /* More in one region, where tiles that share operands are at different k. */
+  float base_us;      /* Splitting at all: storing a partial sum and counting it. */
+  float peer_us;      /* Adding one partial sum. */
 } mg_split_policy;
 
 typedef struct {
@@ -45,19 +46,23 @@ typedef struct {
   int32_t counter; /* Below the workers. */
 } mg_slice;
 
+MG_PORTABLE bool mg_is_one_region(int32_t tail, int32_t shares) {
+  return mg_div(shares, tail) * tail != shares;
+}
+
 MG_PORTABLE float mg_reduction_us(const mg_split_policy *policy, int32_t tail, int32_t shares) {
   if (shares == tail)
     return 0;
-  const int32_t fewest_peers = mg_div(shares, tail);
-  const bool one_region = fewest_peers * tail != shares; /* A share may then store twice. */
+  const bool one_region = mg_is_one_region(tail, shares); /* A share may then store twice. */
   return policy->base_us * (one_region ? 2.0F : 1.0F) +
-         policy->peer_us * (float)(fewest_peers + 2 * one_region);
+         policy->peer_us * (float)(mg_div(shares, tail) + 2 * one_region);
 }
 
 MG_PORTABLE float mg_tail_us(const mg_split_policy *policy, int32_t tail, int32_t steps,
                              int32_t shares) {
   const float alone = (float)mg_ceil_div(tail * steps, shares) * policy->step_us;
-  const float together = (float)(tail * steps) * policy->memory_us;
+  const float scattered_us = mg_is_one_region(tail, shares) ? policy->scattered_us : 0;
+  const float together = (float)(tail * steps) * (policy->memory_us + scattered_us);
   return (alone > together ? alone : together) + mg_reduction_us(policy, tail, shares);
 }
 

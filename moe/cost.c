@@ -8,23 +8,23 @@
 /* The constants are fitted to timings on an H100, from measured starting values. */
 
 /* One SM, in its cycles. */
-static const double tall_stretch = 1.1;         /* A tall step, over its tensor cores' time. */
-static const double spill_cycles = 170;         /* More for a swapped remainder below it. */
-static const double swapped_cycles = 66;        /* A swapped step, for each warp group, */
-static const double swapped_row_cycles = 3.4;   /* and for each of its rows. */
-static const double shortest_step_cycles = 390; /* The loader's loop, or one wgmma's latency. */
-static const double job_cycles = 680;           /* From one tile to the next, */
-static const double job_row_cycles = 15;        /* and for each row. */
+static const double tall_stretch = 0.96;        /* A tall step, over its tensor cores' time. */
+static const double spill_cycles = 160;         /* More for a swapped remainder below it. */
+static const double swapped_cycles = 110;       /* A swapped step, for each warp group, */
+static const double swapped_row_cycles = 2.7;   /* and for each of its rows. */
+static const double shortest_step_cycles = 270; /* The loader's loop, or one wgmma's latency. */
+static const double job_cycles = 820;           /* From one tile to the next, */
+static const double job_row_cycles = 9.9;       /* and for each row. */
 static const double gather_row_cycles = 5.8; /* More in the loader's loop, for each gathered row. */
 static const double activate_cycles = 540;   /* A fused activation, for each tile, */
 static const double activate_row_cycles = 13; /* and for each row. */
 
 /* MXFP4, likewise. */
-static const double decode_cycles = 260;     /* A swapped step, for each warp group, */
-static const double decode_row_cycles = 1.5; /* and for each of its rows. */
-static const double decode_job_row_cycles = 15; /* More from one tile to the next, for each row. */
-static const double decoder_cycles = 680;       /* A step that a decoder feeds, */
-static const double decoder_row_cycles = 3.4;   /* and for each row. */
+static const double decode_cycles = 160;        /* A swapped step, for each warp group, */
+static const double decode_row_cycles = 2.2;    /* and for each of its rows. */
+static const double decode_job_row_cycles = 20; /* More from one tile to the next, for each row. */
+static const double decoder_cycles = 590;       /* A step that a decoder feeds, */
+static const double decoder_row_cycles = 3.9;   /* and for each row. */
 
 /* These are estimates, and not fitted. */
 static const double int8_stretch = 1.2; /* Converting the products. */
@@ -32,19 +32,20 @@ static const double g64_stretch = 1.2;  /* Promoting twice. */
 static const double simt_flop_per_cycle = 64;
 
 /* Bytes that one SM moves in a cycle. */
-static const double memory_fetch_bytes = 44; /* By TMA from device memory, */
-static const double l2_fetch_bytes = 124;    /* and from L2 beside that. */
-static const double l2_bytes = 31;           /* Its share of L2, when all SMs read. */
-static const double partial_bytes = 32;      /* Of partial sums, either way. */
+static const double memory_fetch_bytes = 50; /* By TMA from device memory, */
+static const double l2_fetch_bytes = 130;    /* and from L2 beside that. */
+static const double l2_bytes = 44;           /* Its share of L2, when all SMs read. */
+static const double partial_bytes = 35;      /* Of partial sums, either way. */
 
 /* Fixed costs. */
-static const double start_us = 2.2;      /* From the launch to the first bytes. */
-static const double tall_start_us = 1.9; /* More for a tall kernel. */
-static const double resident_us = 0.39;  /* For each further CTA of an SM. */
-static const double cluster_us = 0.07;
-static const double counters_us = 0.31; /* Zeroing them. */
-static const double split_us = 2.1;     /* A slice's fence and counter. */
-static const double peer_us = 0.14;     /* Each partial sum's latency. */
+static const double start_us = 0.42;        /* From the launch to the first bytes. */
+static const double tall_start_us = 1.1;    /* More for a tall kernel. */
+static const double resident_us = 0.15;     /* For each further CTA of an SM. */
+static const double decode_start_us = 0.52; /* More with MXFP4, for each warp group. */
+static const double cluster_us = 0.074;
+static const double counters_us = 0.42; /* Zeroing them. */
+static const double split_us = 1.2;     /* A slice's fence and counter. */
+static const double peer_us = 0.087;    /* Each partial sum's latency. */
 static const double exchange_us = 0.34; /* A fused activation idles memory, per CTA of an SM. */
 static const double fused_us = 0.77;    /* And once, for each CTA of its cluster. */
 static const double cold_code_us = 4.7; /* The instruction caches hold only one GEMM kernel. */
@@ -54,14 +55,20 @@ static const double pass_us = 1.4;      /* A small kernel between two others. */
 /* Fractions. */
 static const double pass_efficiency = 0.8; /* Of the bandwidth, where writes mix with reads. */
 static const double lockstep = 0.1;        /* Of a step's compute time, lost in a cluster of 4. */
-static const double reread = 0.02;         /* Of shared weights, which L2 has lost meanwhile. */
-static const double crowding = 0.003; /* Of the bandwidth, lost as CTAs make rings shallower. */
-static const double ramp = 0.082;     /* Of a tile's time, by which workers finish apart. */
-static const double staggering = 0.1; /* Of a last wave's idle time, which a queue fills. */
-static const double drift = 0.4;      /* Of a standard deviation, that tiles dealt in turn lose, */
-static const double unfairness = 0.015; /* and of the memory's time, which SMs share unevenly. */
+static const double reread = 0.022;        /* Of shared weights, which L2 has lost meanwhile. */
+static const double scatter = 0.64; /* Of shared operands, lost when readers are at different k. */
+static const double spreading = 0.65; /* Of the SMs, which get a CTA before any gets another. */
+static const double cold_job =
+    1.3; /* Of the time between tiles, which cold code adds to the first. */
+static const double crowding = 0.003;  /* Of the bandwidth, lost as CTAs make rings shallower. */
+static const double ramp = 0.1;        /* Of a tile's time, by which workers finish apart. */
+static const double staggering = 0.12; /* Of a last wave's idle time, which a queue fills. */
+static const double drift = 0.46;      /* Of a standard deviation, that tiles dealt in turn lose, */
+static const double unfairness = 0.019; /* and of the memory's time, which SMs share unevenly. */
 
-static const double overlap = 9; /* The p of the p-norm that joins two bounds. */
+/* Two bounds are joined by a p-norm. These are its p. */
+static const double step_overlap = 8.1; /* For the parts of a step, */
+static const double wave_overlap = 3.8; /* and for an SM and memory. */
 
 /* The hint gives only a mean. Experts are taken to have these multiples of it, equally often, and
  * the tiles to number these multiples of what that makes. */
@@ -75,20 +82,21 @@ typedef struct {
   double count;
   double readers; /* Of the same weights. */
   double height;
-  double compute_us; /* Of a step, with the SM to itself, */
-  double fetch_us;   /* likewise, */
-  double memory_us;  /* and as a claim on the whole device's memory, */
-  double l2_us;      /* and L2. */
-  double loader_us;  /* The least that a step takes. */
-  double between_us; /* From a tile's last step to the next one's first. */
-  double variation;  /* The standard deviation of the heights, over their mean. */
+  double compute_us;   /* Of a step, with the SM to itself, */
+  double fetch_us;     /* likewise, */
+  double memory_us;    /* and as a claim on the whole device's memory, */
+  double l2_us;        /* and L2. */
+  double scattered_us; /* As in mg_split_policy. */
+  double loader_us;    /* The least that a step takes. */
+  double between_us;   /* From a tile's last step to the next one's first. */
+  double variation;    /* The standard deviation of the heights, over their mean. */
 } tile_model;
 
 static double cycles_to_us(const mg_profile *profile, double cycles) {
   return cycles / (profile->clock_ghz * 1e3);
 }
 
-static double join(double a_us, double b_us) {
+static double join(double a_us, double b_us, double overlap) {
   return pow(pow(a_us, overlap) + pow(b_us, overlap), 1 / overlap);
 }
 
@@ -194,12 +202,14 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
   const double bytes_per_us =
       profile->memory_gbps * 1e3 / (1 + crowding * pow(config->ctas - 1, 2));
   tile.memory_us = all_bytes / bytes_per_us / (tile.count * mg_ceil_div(problem->k, MG_GROUP_K));
+  const double shared_bytes = (weight_bytes - fresh_bytes) * config->cluster + token_bytes;
+  tile.scattered_us = scatter * shared_bytes / bytes_per_us;
   return tile;
 }
 
 /* Of one CTA, while `resident` of them share its SM. */
 static double step_us(const tile_model *tile, double resident) {
-  return fmax(resident * join(tile->compute_us, tile->fetch_us), tile->loader_us);
+  return fmax(resident * join(tile->compute_us, tile->fetch_us, step_overlap), tile->loader_us);
 }
 
 static mg_split_policy make_policy(const mg_profile *profile, const mg_config *config,
@@ -210,22 +220,24 @@ static mg_split_policy make_policy(const mg_profile *profile, const mg_config *c
                            .trim = config->trim,
                            .step_us = (float)step_us(tile, 1),
                            .memory_us = (float)tile->memory_us,
+                           .scattered_us = (float)tile->scattered_us,
                            .base_us = (float)(split_us + move_us),
                            .peer_us = (float)(peer_us + move_us)};
 }
 
 /* Adds `waves` in each of which `workers` take `steps` steps side by side. Unless they are `spread`
- * evenly over the SMs, some SM has all its CTAs among them. */
+ * over the SMs as at the launch, some SM has all its CTAs among them. */
 static void add_waves(mg_cost *cost, const mg_profile *profile, const mg_config *config,
                       const tile_model *tile, double waves, int32_t workers, double steps,
                       bool spread) {
-  const double resident =
-      spread ? ceil((double)workers * config->cluster / profile->sm_count) : config->ctas;
+  const double rounds = ceil(workers * config->cluster / (spreading * profile->sm_count));
+  const double resident = spread ? fmin(rounds, config->ctas) : config->ctas;
   const double sm_us = waves * (steps * step_us(tile, resident) + tile->between_us);
-  const double memory_us = waves * workers * steps * join(tile->memory_us, tile->l2_us);
+  const double memory_us =
+      waves * workers * steps * join(tile->memory_us, tile->l2_us, step_overlap);
   cost->sm_us += sm_us;
   cost->memory_us += memory_us;
-  cost->total_us += join(sm_us, memory_us);
+  cost->total_us += join(sm_us, memory_us, wave_overlap);
 }
 
 static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profile,
@@ -242,9 +254,12 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
   const double smooth = waves && config->queue && shares == tail ? staggering : 0;
   add_waves(&cost, profile, config, tile, waves + smooth * tail / partition.workers,
             partition.workers, steps, true);
-  if (tail)
-    add_waves(&cost, profile, config, tile, 1 - smooth, shares, (double)steps * tail / shares,
+  if (tail) {
+    tile_model last = *tile;
+    last.memory_us += mg_is_one_region(tail, shares) ? tile->scattered_us : 0;
+    add_waves(&cost, profile, config, &last, 1 - smooth, shares, (double)steps * tail / shares,
               !waves || !config->queue);
+  }
   double uneven_us = ramp * step_us(tile, 1) * steps * (tail ? (double)tail / shares : 1);
   if (waves && !config->queue)
     uneven_us += drift * tile->variation * cost.sm_us / sqrt(waves) + unfairness * cost.memory_us;
@@ -265,6 +280,8 @@ static double fixed_us(const mg_problem *problem, const mg_profile *profile,
     us += counters_us;
   if (kernel->tall)
     us += tall_start_us;
+  if (kernel->weights == MG_MXFP4)
+    us += decode_start_us * kernel->n_groups;
   if (problem->activates)
     us += fused_us * config->cluster;
   if (problem->gathers)
@@ -275,7 +292,8 @@ static double fixed_us(const mg_problem *problem, const mg_profile *profile,
 mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_launch *launch) {
   const tile_model tile = model_tiles(problem, profile, &launch->config);
   launch->policy = make_policy(profile, &launch->config, &tile);
-  mg_cost mean = {.overhead_us = fixed_us(problem, profile, &launch->config)};
+  mg_cost mean = {.overhead_us =
+                      fixed_us(problem, profile, &launch->config) + cold_job * tile.between_us};
   /* A lone token whose experts are all local has one row on each. */
   const bool certain =
       problem->expected_tokens == 1 && problem->expected_rows == problem->capacity.rows;

@@ -12,8 +12,8 @@ MG_DEVICE bool has_wide_shelf(const Pipeline<K> &pipe) {
   return pipe.wide_shelves();
 }
 
-// The scales that the decoder left out, for the two rows of the quad with this lane's number. It has
-// overwritten their exponents, so these come from global memory.
+// The scales that the decoder left out, for the two rows of the quad with this lane's number. It
+// has overwritten their exponents, so these come from global memory.
 template <class K>
 MG_DEVICE float2 load_quad_scales(const Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t shelf,
                                   int32_t step, uint32_t part) {
@@ -33,8 +33,8 @@ MG_DEVICE void scale_shelf(float2 quad_scales, float *values) {
 #pragma unroll
   for (int i = 0; i < COUNT; i++) {
     const int col = A::value_col(i);
-    values[i] *= float_from(first_quad + mg_quad_of_row(col),
-                            col / 8 % 2 ? quad_scales.y : quad_scales.x);
+    values[i] *=
+        float_from(first_quad + mg_quad_of_row(col), col / 8 % 2 ? quad_scales.y : quad_scales.x);
   }
 }
 

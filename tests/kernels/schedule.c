@@ -130,6 +130,9 @@ Test(schedule, stream_k_makes_regions_and_weighs_its_costs) {
   policy = (mg_split_policy){.step_us = 0.3F, .base_us = 3, .peer_us = 0.3F};
   cr_assert_gt(mg_partition_tiles(&policy, 8, 100, 132).shares, 8);
   cr_assert_eq(mg_partition_tiles(&policy, 8, 4, 132).shares, 8); /* Too little to save. */
+  cr_assert_eq(mg_partition_tiles(&policy, 80, 200, 132).shares, 132);
+  policy.scattered_us = 0.01F;
+  cr_assert_eq(mg_partition_tiles(&policy, 80, 200, 132).shares, 80); /* It would lose L2's help. */
   policy.memory_us = 0.05F;
   cr_assert_eq(mg_partition_tiles(&policy, 8, 100, 132).shares, 8); /* Memory is the bound. */
   policy.trim = true;
