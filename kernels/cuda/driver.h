@@ -25,6 +25,8 @@ mg_cuda_result mg_driver_load(void);
 mg_cuda_result mg_runtime_result(const char *call, cudaError_t error);
 mg_cuda_result mg_driver_result(const char *call, CUresult error);
 
+enum { MG_NO_CLUSTER = 0 }; /* Only Hopper and later take a cluster, even one of 1 CTA. */
+
 /* With `pdl` the kernel may start early, and must wait for earlier kernels itself. */
 cudaError_t mg_launch_kernel(const void *function, cudaLaunchConfig_t shape, int32_t cluster,
                              bool pdl, void **arguments);

@@ -38,9 +38,9 @@ static mg_cuda_result start(mg_simt_entry entry, int64_t wanted_ctas, mg_sm_budg
       .gridDim = {(unsigned)(wanted_ctas < most ? wanted_ctas : most), 1, 1},
       .blockDim = {(unsigned)entry.threads, 1, 1},
       .stream = stream};
-  return mg_runtime_result(
-      "cudaLaunchKernelExC",
-      mg_launch_kernel(entry.function, shape, 1, pdl && sms.pdl, (void *[]){(void *)operands}));
+  return mg_runtime_result("cudaLaunchKernelExC",
+                           mg_launch_kernel(entry.function, shape, MG_NO_CLUSTER, pdl && sms.pdl,
+                                            (void *[]){(void *)operands}));
 }
 
 static int64_t ctas_for(mg_simt_entry entry, int32_t rows, int32_t cols) {

@@ -91,7 +91,7 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
 static cudaError_t start_prepare(mg_sm90_params *params, cudaStream_t stream) {
   const cudaLaunchConfig_t shape = {
       .gridDim = {1, 1, 1}, .blockDim = {MG_PREPARE_THREADS, 1, 1}, .stream = stream};
-  return mg_launch_kernel(mg_sm90_prepare_entry(), shape, 1, params->config.pdl,
+  return mg_launch_kernel(mg_sm90_prepare_entry(), shape, MG_NO_CLUSTER, params->config.pdl,
                           (void *[]){params});
 }
 
