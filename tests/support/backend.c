@@ -1,18 +1,22 @@
 #include "tests/support/backend.h"
 
+#include "tests/support/skip.h"
+
 enum { OLDEST_GPU = 75, HOPPER = 90, SM_LIMITS = 256 };
 
 const moegemm_api *api(void) {
   return moegemm_get_api(MOEGEMM_API_MAJOR);
 }
 
-/* 0 without a GPU. */
+static moegemm_error open_failure;
+
+/* 0 without a GPU, and `open_failure` then says why. */
 static int32_t compute_capability(void) {
   static moegemm_context_info info;
   if (!info.struct_size) {
     moegemm_context *context = NULL;
     info.struct_size = sizeof info;
-    if (api()->create_context(NULL, &context, NULL) == MOEGEMM_OK)
+    if (api()->create_context(NULL, &context, &open_failure) == MOEGEMM_OK)
       api()->describe_context(context, &info, NULL);
     api()->destroy_context(context, NULL);
   }
@@ -25,12 +29,13 @@ bool is_hopper(moegemm_backend backend) {
 
 void need_gpu(void) {
   if (compute_capability() < OLDEST_GPU)
-    cr_skip_test("no GPU");
+    skip_for_lack_of_gpu(*open_failure.message ? open_failure.message : "the GPU is too old");
 }
 
 void need_hopper(void) {
+  need_gpu();
   if (!is_hopper(MOEGEMM_BACKEND_CUDA))
-    cr_skip_test("no Hopper GPU");
+    skip_for_lack_of_gpu("no Hopper GPU");
 }
 
 static moegemm_context *open_described(moegemm_context_desc desc) {

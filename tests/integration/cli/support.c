@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include "tests/support/skip.h"
+
 #include <limits.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -179,7 +181,7 @@ bool has_usable_gpu(void) {
 
 void skip_without_gpu(void) {
   if (!has_usable_gpu())
-    cr_skip_test("needs a GPU");
+    skip_for_lack_of_gpu("needs a GPU");
 }
 
 struct temporary temporary_file(const char *contents) {
