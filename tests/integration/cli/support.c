@@ -168,20 +168,22 @@ struct outcome run_in_process(const struct fixture *fixture,
   return outcome;
 }
 
-bool has_usable_gpu(void) {
+bool has_usable_gpu(struct failure *failure) {
   const struct options options = {.backend = MOEGEMM_BACKEND_CUDA};
   const moegemm_gemm_desc probe = probe_problem();
   struct host host;
-  struct failure failure;
-  const bool usable =
-      open_host(&host, &options, &failure) && support_of_gemm(&host, &probe, NULL) != UNSUPPORTED;
+  moegemm_error error;
+  bool usable = open_host(&host, &options, failure);
+  if (usable && support_of_gemm(&host, &probe, &error) == UNSUPPORTED)
+    usable = FAIL(failure, "%s", error.message);
   close_host(&host);
   return usable;
 }
 
 void skip_without_gpu(void) {
-  if (!has_usable_gpu())
-    skip_for_lack_of_gpu("needs a GPU");
+  struct failure failure;
+  if (!has_usable_gpu(&failure))
+    skip_for_lack_of_gpu(failure.text);
 }
 
 struct temporary temporary_file(const char *contents) {

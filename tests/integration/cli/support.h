@@ -81,7 +81,7 @@ void close_fixture(struct fixture *fixture);
 struct outcome run_in_process(const struct fixture *fixture,
                               bool (*command)(const struct host *, const struct case_list *));
 
-bool has_usable_gpu(void);
+bool has_usable_gpu(struct failure *failure);
 void skip_without_gpu(void);
 
 /* A fresh file with the given contents. The caller removes it. */

@@ -70,7 +70,8 @@ Test(command, a_case_without_rows_passes) {
 }
 
 Test(command, without_a_gpu_only_an_explicit_backend_fails) {
-  if (has_usable_gpu())
+  struct failure failure;
+  if (has_usable_gpu(&failure))
     cr_skip_test("needs a machine without a GPU");
   expect_status(0, WORDS("bench", "--only=v4pro-w13-one"));
   EXPECT_IN(outcome.err, "no usable GPU");
