@@ -97,6 +97,10 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
         )
 
     @staticmethod
+    def _supports_expert_bias() -> bool:
+        return True
+
+    @staticmethod
     def _supports_batch_invariance() -> bool:
         return True
 
