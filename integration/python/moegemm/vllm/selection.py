@@ -8,6 +8,7 @@ import functools
 from typing import Any
 
 from vllm.config import get_current_vllm_config
+from vllm.config.quantization import quant_key_name, user_activation_override
 from vllm.logger import init_logger
 from vllm.model_executor.custom_op import op_registry_oot
 from vllm.model_executor.layers.fused_moe import routed_experts
@@ -76,6 +77,9 @@ def _why_not(experts: type[Experts], method: FusedMoEMethodBase, config: FusedMo
         return f"it runs FP8 and MXFP4 experts, and these have {type(method).__name__}"
     if config.moe_backend != "auto":
         return f"--moe-backend is {config.moe_backend}"
+    inputs, requested = user_activation_override("moe", get_current_vllm_config())
+    if requested and inputs != kFp8Dynamic128Sym:
+        return f"--quantization-config.moe.activation is {quant_key_name(inputs) or 'null'}"
     weight_key = kMxfp4Static if type(method) is Mxfp4MoEMethod else method.weight_quant_key
     _, reason = experts.is_supported_config(
         experts, config, weight_key, kFp8Dynamic128Sym, config.activation_format

@@ -13,6 +13,7 @@ import torch
 import transformers
 from reference import LAYER_TOLERANCE, assert_rows_close, random_routing, random_rows
 from vllm.config import ModelConfig, VllmConfig, set_current_vllm_config
+from vllm.config.quantization import QuantizationConfigArgs
 from vllm.forward_context import set_forward_context
 from vllm.model_executor.layers.fused_moe import modular_kernel as mk
 from vllm.model_executor.layers.fused_moe.layer import FusedMoEFactory
@@ -331,3 +332,23 @@ def test_other_mxfp4_experts_are_left_to_vllms_own_choice(log):
         Mxfp4Layer(activation="gelu_tanh")
     (line,) = log()
     assert "GELU_TANH activation" in line
+
+
+def asking_for(activation: str | None, folder: Path) -> VllmConfig:
+    """What --quantization-config.moe.activation sets."""
+    config = model_config(folder)
+    config.model_config.quantization_config = QuantizationConfigArgs(moe={"activation": activation})
+    return config
+
+
+@pytest.mark.parametrize(("activation", "name"), [(None, "null"), ("mxfp8", "mxfp8")])
+def test_a_request_for_other_inputs_is_left_to_vllm(activation, name, tmp_path, log):
+    with pytest.raises(NotImplementedError, match="No MXFP4 MoE backend"):  # On a CPU.
+        Mxfp4Layer(asking_for(activation, tmp_path))
+    (line,) = log()
+    assert line.endswith(f"--quantization-config.moe.activation is {name}")
+
+
+def test_a_request_for_block_fp8_inputs_is_served(tmp_path):
+    layer = Mxfp4Layer(asking_for("fp8_per_block_dynamic", tmp_path))
+    assert issubclass(layer.method.experts_cls, StandardExperts)
