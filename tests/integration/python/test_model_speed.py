@@ -12,10 +12,10 @@ TINY = "--layers 2 --experts 16 --hidden 128 --intermediate 128 --prefill 8 --de
 DISTANCE = 0.02  # Far above that of FP8's roundings.
 
 
-def run(arguments: str) -> subprocess.CompletedProcess[str]:
+def run(arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, SCRIPT, *arguments.split()]
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}  # Some stock contenders would fetch kernels.
-    return subprocess.run(command, env=offline, capture_output=True, text=True)
+    return subprocess.run(command, env=offline | variables, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +52,23 @@ def test_the_limit_ends_a_run_and_says_where():
     assert result.returncode == 1
     assert "Timeout" in result.stderr
     assert "model_speed.py" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "stall",
+    ["while True: (lambda: None)()", "import ctypes; ctypes.PyDLL(None).sleep(600)"],
+    ids=["in Python", "in C, with the GIL"],
+)
+def test_the_limit_names_the_file_that_stalls(stall, tmp_path):
+    stalling = tmp_path / "torch.py"
+    stalling.write_text(stall)
+    result = run("--limit 3", PYTHONPATH=str(tmp_path))
+    assert result.returncode == 1
+    assert f'File "{stalling}", line 1' in result.stderr
+
+
+@pytest.mark.parametrize("limit", ["0", "-1", "nan", "inf"])
+def test_a_limit_must_be_a_positive_time(limit):
+    result = run(f"--limit={limit}")
+    assert result.returncode == 2
+    assert f"--limit takes a positive number of seconds, not {limit}" in result.stderr
