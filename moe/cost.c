@@ -8,23 +8,24 @@
 /* The constants are fitted to timings on an H100, from measured starting values. */
 
 /* One SM, in its cycles. */
-static const double tall_stretch = 0.96;        /* A tall step, over its tensor cores' time. */
+static const double tall_stretch = 0.99;        /* A tall step, over its tensor cores' time. */
 static const double spill_cycles = 160;         /* More for a swapped remainder below it. */
 static const double swapped_cycles = 110;       /* A swapped step, for each warp group, */
-static const double swapped_row_cycles = 2.7;   /* and for each of its rows. */
-static const double shortest_step_cycles = 270; /* The loader's loop, or one wgmma's latency. */
+static const double swapped_row_cycles = 2;     /* and for each of its rows. */
+static const double shortest_step_cycles = 250; /* The loader's loop, or one wgmma's latency. */
 static const double job_cycles = 820;           /* From one tile to the next, */
-static const double job_row_cycles = 9.9;       /* and for each row. */
+static const double job_row_cycles = 13;        /* and for each row. */
 static const double gather_row_cycles = 5.8; /* More in the loader's loop, for each gathered row. */
 static const double activate_cycles = 540;   /* A fused activation, for each tile, */
 static const double activate_row_cycles = 13; /* and for each row. */
 
 /* MXFP4, likewise. */
-static const double decode_cycles = 160;        /* A swapped step, for each warp group, */
-static const double decode_row_cycles = 2.2;    /* and for each of its rows. */
+static const double decode_cycles = 130;        /* A swapped step, for each warp group, */
+static const double decode_row_cycles = 2.4;    /* and for each of its rows. */
 static const double decode_job_row_cycles = 20; /* More from one tile to the next, for each row. */
-static const double decoder_cycles = 590;       /* A step that a decoder feeds, */
-static const double decoder_row_cycles = 3.9;   /* and for each row. */
+static const double decoder_cycles = 530;       /* A step that a decoder feeds, */
+static const double decoder_row_cycles = 4.2;   /* and for each row. */
+static const double decoder_multicast = 0.89; /* Its time between tiles in a cluster, over alone. */
 
 /* These are estimates, and not fitted. */
 static const double int8_stretch = 1.2; /* Converting the products. */
@@ -32,43 +33,45 @@ static const double g64_stretch = 1.2;  /* Promoting twice. */
 static const double simt_flop_per_cycle = 64;
 
 /* Bytes that one SM moves in a cycle. */
-static const double memory_fetch_bytes = 50; /* By TMA from device memory, */
-static const double l2_fetch_bytes = 130;    /* and from L2 beside that. */
-static const double l2_bytes = 44;           /* Its share of L2, when all SMs read. */
-static const double partial_bytes = 35;      /* Of partial sums, either way. */
+static const double memory_fetch_bytes = 70; /* By TMA from device memory, */
+static const double l2_fetch_bytes = 150;    /* and from L2 beside that. */
+static const double l2_bytes = 41;           /* Its share of L2, when all SMs read. */
+static const double partial_bytes = 50;      /* Of partial sums, either way. */
 
 /* Fixed costs. */
-static const double start_us = 0.42;        /* From the launch to the first bytes. */
-static const double tall_start_us = 1.1;    /* More for a tall kernel. */
-static const double resident_us = 0.15;     /* For each further CTA of an SM. */
-static const double decode_start_us = 0.52; /* More with MXFP4, for each warp group. */
-static const double cluster_us = 0.074;
-static const double counters_us = 0.42; /* Zeroing them. */
-static const double split_us = 1.2;     /* A slice's fence and counter. */
-static const double peer_us = 0.087;    /* Each partial sum's latency. */
+static const double start_us = 0.44;           /* From the launch to the first bytes. */
+static const double tall_start_us = 1.1;       /* More for a tall kernel. */
+static const double resident_us = 0.3;         /* For each further CTA of an SM. */
+static const double decode_resident_us = 0.17; /* The same with MXFP4, */
+static const double decode_start_us = 0.54;    /* and more for each warp group. */
+static const double cluster_us = 0.14;
+static const double counters_us = 0.49; /* Zeroing them. */
+static const double split_us = 0.86;    /* A slice's fence and counter. */
+static const double peer_us = 0.11;     /* Each partial sum's latency. */
 static const double exchange_us = 0.34; /* A fused activation idles memory, per CTA of an SM. */
 static const double fused_us = 0.77;    /* And once, for each CTA of its cluster. */
-static const double cold_code_us = 4.7; /* The instruction caches hold only one GEMM kernel. */
+static const double cold_code_us = 2;   /* The instruction caches hold only one GEMM kernel. */
 static const double gather_us = 2.4;    /* Both GEMMs of the layer run their full instance. */
 static const double pass_us = 1.4;      /* A small kernel between two others. */
 
 /* Fractions. */
 static const double pass_efficiency = 0.8; /* Of the bandwidth, where writes mix with reads. */
 static const double lockstep = 0.1;        /* Of a step's compute time, lost in a cluster of 4. */
-static const double reread = 0.022;        /* Of shared weights, which L2 has lost meanwhile. */
-static const double scatter = 0.64; /* Of shared operands, lost when readers are at different k. */
+static const double reread = 0.028;        /* Of shared weights, which L2 has lost meanwhile. */
+static const double token_reread = 0.1;    /* Of tokens, which come again for other columns. */
+static const double scatter = 0.32; /* Of shared operands, lost when readers are at different k. */
 static const double spreading = 0.65; /* Of the SMs, which get a CTA before any gets another. */
 static const double cold_job =
-    1.3; /* Of the time between tiles, which cold code adds to the first. */
-static const double crowding = 0.003;  /* Of the bandwidth, lost as CTAs make rings shallower. */
-static const double ramp = 0.1;        /* Of a tile's time, by which workers finish apart. */
-static const double staggering = 0.12; /* Of a last wave's idle time, which a queue fills. */
-static const double drift = 0.46;      /* Of a standard deviation, that tiles dealt in turn lose, */
-static const double unfairness = 0.019; /* and of the memory's time, which SMs share unevenly. */
+    1.1; /* Of the time between tiles, which cold code adds to the first. */
+static const double crowding = 0.0092; /* Of the bandwidth, lost as CTAs make rings shallower. */
+static const double ramp = 0.13;       /* Of a tile's time, by which workers finish apart. */
+static const double staggering = 0.33; /* Of a last wave's idle time, which a queue fills. */
+static const double drift = 0.18;      /* Of a standard deviation, that tiles dealt in turn lose, */
+static const double unfairness = 0.013; /* and of the memory's time, which SMs share unevenly. */
 
 /* Two bounds are joined by a p-norm. These are its p. */
-static const double step_overlap = 8.1; /* For the parts of a step, */
-static const double wave_overlap = 3.8; /* and for an SM and memory. */
+static const double step_overlap = 14;  /* For the parts of a step, */
+static const double wave_overlap = 4.4; /* and for an SM and memory. */
 
 /* The hint gives only a mean. Experts are taken to have these multiples of it, equally often, and
  * the tiles to number these multiples of what that makes. */
@@ -81,6 +84,7 @@ static const double tile_spread[TILE_SAMPLES] = {0.92, 1, 1.08};
 typedef struct {
   double count;
   double readers; /* Of the same weights. */
+  double columns; /* Tiles that read the same tokens. */
   double height;
   double compute_us;   /* Of a step, with the SM to itself, */
   double fetch_us;     /* likewise, */
@@ -152,6 +156,7 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
   }
   return (tile_model){.count = blocks / ROW_SAMPLES * live * tiling.col_tiles,
                       .readers = blocks / ROW_SAMPLES,
+                      .columns = tiling.col_tiles,
                       .height = heights / blocks,
                       .variation = sqrt(fmax(squares * blocks / (heights * heights) - 1, 0)),
                       .compute_us = compute_us / blocks};
@@ -164,6 +169,8 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
   double loader = shortest_step_cycles;
   double between =
       job_cycles + (job_row_cycles + (decodes ? decode_job_row_cycles : 0)) * tile->height;
+  if (mg_has_decoder(kernel->weights, kernel->tall) && config->cluster > 1)
+    between *= decoder_multicast;
   if (problem->gathers)
     loader += gather_row_cycles * tile->height;
   if (problem->activates)
@@ -198,7 +205,8 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
   const double input_rows = problem->gathers ? expected_tokens(problem) : problem->expected_rows;
   const double output_row_bytes = problem->n * (problem->activates ? 0.5 : 2.0);
   const double all_bytes = all_weight_bytes * (1 + reread * (tile.readers - 1)) +
-                           input_rows * problem->k + problem->expected_rows * output_row_bytes;
+                           input_rows * problem->k * (1 + token_reread * (1 - 1 / tile.columns)) +
+                           problem->expected_rows * output_row_bytes;
   const double bytes_per_us =
       profile->memory_gbps * 1e3 / (1 + crowding * pow(config->ctas - 1, 2));
   tile.memory_us = all_bytes / bytes_per_us / (tile.count * mg_ceil_div(problem->k, MG_GROUP_K));
@@ -275,7 +283,7 @@ static double fixed_us(const mg_problem *problem, const mg_profile *profile,
                        const mg_config *config) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];
   double us = profile->launch_us + start_us + (config->cluster - 1) * cluster_us +
-              (config->ctas - 1) * resident_us;
+              (config->ctas - 1) * (kernel->weights == MG_MXFP4 ? decode_resident_us : resident_us);
   if (config->queue || config->split != 1)
     us += counters_us;
   if (kernel->tall)

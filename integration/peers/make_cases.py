@@ -19,20 +19,37 @@ class Shape(NamedTuple):
     rows: int
 
 
-def drawn_shape(number: int) -> Shape:
-    """A shape drawn at random: prefill for even numbers, decode for odd ones."""
+class Family(NamedTuple):
+    """The lowest and highest base-2 logarithm of each size. n and k count in 128s."""
+
+    layout: str
+    experts: tuple[float, float]
+    n: tuple[float, float]
+    k: tuple[float, float]
+    mean_rows: tuple[float, float]
+
+
+PREFILL = Family("contiguous", (2, 7), (2, 6), (2, 6), (4, 9))
+DECODE = Family("masked", (2, 7), (2, 6), (2, 6), (-3, 5))
+FEW_EXPERTS = Family("contiguous", (1.5, 4.3), (4, 6.2), (4, 6.2), (4.5, 7.5))
+SHORT_K = Family("contiguous", (4.5, 7.3), (4, 6), (0, 2.4), (5.3, 8.6))
+FEW_ROWS = Family("masked", (3, 6), (2, 6), (2.5, 6), (-4, 0))
+
+
+def drawn_shape(number: int, *families: Family) -> Shape:
+    """A shape drawn at random. The families take turns by its number."""
+    family = families[number % len(families)]
     generator = random.Random(number)
-    experts = round(2 ** generator.uniform(2, 7))
-    n, k = (128 * round(2 ** generator.uniform(2, 6)) for _ in range(2))
-    layout, mean_rows = (("contiguous", (4, 9)), ("masked", (-3, 5)))[number % 2]
-    rows = max(1, round(experts * 2 ** generator.uniform(*mean_rows)))
+    experts = round(2 ** generator.uniform(*family.experts))
+    n, k = (128 * round(2 ** generator.uniform(*size)) for size in (family.n, family.k))
+    rows = max(1, round(experts * 2 ** generator.uniform(*family.mean_rows)))
     routing = generator.choice(("random", "skewed"))
-    return Shape(f"drawn-{number}", layout, experts, n, k, routing, rows)
+    return Shape(f"drawn-{number}", family.layout, experts, n, k, routing, rows)
 
 
 SUITES = {
     # For judging the heuristics: nothing is fitted or tuned to these.
-    "drawn": tuple(drawn_shape(number) for number in range(30)),
+    "drawn": tuple(drawn_shape(number, PREFILL, DECODE) for number in range(30)),
     # The cost model is not fitted to these either. gpt-oss's 2880 is padded to a multiple of 128.
     "other-models": (
         Shape("k2-w13", "contiguous", 48, 4096, 7168, "random", 8192),
@@ -80,7 +97,8 @@ SUITES = {
         Shape("fit-few-wide", "masked", 48, 3072, 2560, "random", 20),
         Shape("fit-decode-flat", "masked", 120, 6144, 256, "random", 1200),
         Shape("fit-decode-half", "masked", 12, 2560, 5120, "skewed", 700),
-        *(drawn_shape(number) for number in range(100, 180)),
+        *(drawn_shape(number, PREFILL, DECODE) for number in range(100, 180)),
+        *(drawn_shape(number, FEW_EXPERTS, SHORT_K, FEW_ROWS) for number in range(300, 408)),
     ),
 }
 
