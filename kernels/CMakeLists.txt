@@ -34,7 +34,6 @@ foreach(list E4M3 INT8 G64 MXFP4)
   add_hopper_kernels(${name} sm90/instances.cu)
   target_compile_definitions(${name} PRIVATE MG_KERNEL_LIST=MG_SM90_${list}_KERNELS)
 endforeach()
-add_hopper_kernels(moegemm_sm90_prepare sm90/prepare.cu)
 
 add_kernels(moegemm_simt simt/activation.cu simt/combine.cu simt/dispatch.cu simt/gemm.cu
             simt/packing.cu simt/quantize.cu)

@@ -79,23 +79,4 @@ MG_PORTABLE_WARP mg_segment mg_next_segment(const mg_routing *routing, int32_t *
   return run;
 }
 
-typedef struct {
-  bool opens;
-  bool closes;
-} mg_edges;
-
-/* With MG_ROW_IDS a segment is a run of equal, local ids, cut at the ends of the window of rows
- * [begin, end). The i-th row that opens a run pairs with the i-th that closes one, so that threads
- * can find them independently. The loads depend on no other, so that they can overlap. */
-MG_PORTABLE mg_edges mg_row_edges(const mg_routing *routing, int32_t row, int32_t begin,
-                                  int32_t end) {
-  const int32_t id = routing->index[row];
-  const int32_t before = routing->index[mg_max(row - 1, begin)];
-  const int32_t after = routing->index[mg_min(row + 1, end - 1)];
-  const bool owned = mg_row_is_owned(routing, row);
-  const mg_edges edges = {owned && (row == begin || before != id),
-                          owned && (row == end - 1 || after != id)};
-  return edges;
-}
-
 #endif

@@ -7,6 +7,8 @@
 //     consumers       multiply, promote, reduce and round     consumer.cuh
 //     storer          zeroes counters, writes tiles by TMA    counters.cuh, epilogue.cuh
 //
+// Before their first tile, the consumers number them all (numbering.cuh, listing.cuh).
+//
 // As a layer's w13 it can also gather its tokens (gather.cuh), and activate its output in place of
 // storing it (fused_activation.cuh).
 #ifndef MG_KERNELS_SM90_KERNEL_CUH
@@ -16,6 +18,7 @@
 #include "kernels/sm90/counters.cuh"
 #include "kernels/sm90/decoder.cuh"
 #include "kernels/sm90/fused_activation.cuh"
+#include "kernels/sm90/listing.cuh"
 #include "kernels/sm90/operand_loader.cuh"
 #include "kernels/sm90/scale_loader.cuh"
 #include "kernels/sm90/scheduler.cuh"
@@ -32,9 +35,11 @@ MG_DEVICE void wait_for_index(const mg_sm90_params &params) {
 template <class K>
 MG_DEVICE void consume(Pipeline<K> pipe, const mg_sm90_params &params, uint32_t group) {
   wait_for_index(params);
-  if (!params.table.count)
-    number_tiles<K::CONSUMER_THREADS>(params, tiling_of<K>(params), params.gemm.routing.experts,
-                                      pipe.control().tiles_before, pipe.control().warp_totals);
+  const TileSource source = tile_source(params);
+  if (source.table.count)
+    open_table(pipe, source, {params.window_begin, params.window_end});
+  else
+    number_tiles(pipe, source, source.routing.experts, pipe.control().tiles_before);
   named_arrive<TILES_NUMBERED, START_THREADS<K>>();
   named_sync<BARRIERS_READY, START_THREADS<K>>();
   grow_registers<K::REGISTERS>();

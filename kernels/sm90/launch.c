@@ -11,8 +11,7 @@ enum { EARLY_BYTES = 4 << 20 };
 static mg_sm90_entry (*const entries[MG_KERNEL_COUNT])(bool full) = {MG_SM90_KERNELS(ENTRY)};
 
 mg_cuda_result mg_sm90_load(mg_kernel_id kernel) {
-  struct cudaFuncAttributes attributes;
-  cudaError_t error = cudaFuncGetAttributes(&attributes, mg_sm90_prepare_entry());
+  cudaError_t error = cudaSuccess;
   for (int full = 0; full < 2 && !error; full++) {
     const mg_sm90_entry entry = entries[kernel](full);
     error = cudaFuncSetAttribute(entry.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -31,7 +30,8 @@ static void bind_workspace(mg_sm90_params *params, const mg_launch *launch, char
   params->partials = (float *)(memory + parts.partials_offset);
   params->partial_floats = parts.partial_floats;
   if (parts.segments)
-    params->table = (mg_segment_table){(int32_t *)(memory + parts.count_offset),
+    params->table = (mg_segment_table){(uint64_t *)(memory + parts.table_gate_offset),
+                                       (int32_t *)(memory + parts.count_offset),
                                        (mg_segment *)(memory + parts.segments_offset),
                                        (int32_t *)(memory + parts.tiles_before_offset)};
 }
@@ -88,13 +88,6 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
   return params;
 }
 
-static cudaError_t start_prepare(mg_sm90_params *params, cudaStream_t stream) {
-  const cudaLaunchConfig_t shape = {
-      .gridDim = {1, 1, 1}, .blockDim = {MG_PREPARE_THREADS, 1, 1}, .stream = stream};
-  return mg_launch_kernel(mg_sm90_prepare_entry(), shape, MG_NO_CLUSTER, params->config.pdl,
-                          (void *[]){params});
-}
-
 static cudaError_t start_gemm(mg_tensor_maps *maps, mg_sm90_params *params, cudaStream_t stream) {
   const mg_config *config = &params->config;
   const mg_sm90_entry entry = entries[config->kernel](mg_needs_full_instance(&params->gemm));
@@ -120,10 +113,7 @@ mg_cuda_result mg_sm90_run(const mg_launch *launch, const mg_gemm *gemm, void *w
   cudaError_t error = cudaSuccess;
   for (; !error && params.window_begin < rows; params.window_begin = params.window_end) {
     params.window_end = params.window_begin + mg_min(window, rows - params.window_begin);
-    if (params.table.count)
-      error = start_prepare(&params, stream);
-    if (!error)
-      error = start_gemm(&maps, &params, stream);
+    error = start_gemm(&maps, &params, stream);
   }
   return mg_runtime_result("cudaLaunchKernelExC", error);
 }

@@ -14,8 +14,7 @@ extern "C" {
 
 enum {
   MG_STORE_ROWS = 64, /* The output's box. */
-  MG_STORE_COLS = 64,
-  MG_PREPARE_THREADS = 1024
+  MG_STORE_COLS = 64
 };
 
 /* The token and output maps are ragged: a box moves only as many rows as it is told to. They view
@@ -28,8 +27,9 @@ typedef struct {
   CUtensorMap tokens[MG_TOKEN_MAPS];
 } mg_tensor_maps;
 
-/* Segments that the prepare kernel has listed. All NULL if each CTA finds them for itself. */
+/* Segments that one CTA lists for all. All NULL if each finds them for itself. */
 typedef struct {
+  uint64_t *gate;
   int32_t *count;
   mg_segment *segments;
   int32_t *tiles_before; /* One more than the segments: the last is the total. */
@@ -61,7 +61,7 @@ typedef struct {
   mg_scale_kind scale_kind;
   int32_t counter_count;
   int32_t partial_floats;
-  uint64_t *gate;    /* See counters.cuh. */
+  uint64_t *gate;    /* Of the counters. See gate.cuh. */
   int32_t *counters; /* The queue's, then one for each split tile. */
   float *partials;
 } mg_sm90_params;
@@ -75,9 +75,6 @@ typedef struct {
 #define MG_DECLARE_ENTRY(name, ...) mg_sm90_entry mg_entry_of_##name(bool full);
 MG_SM90_KERNELS(MG_DECLARE_ENTRY)
 #undef MG_DECLARE_ENTRY
-
-/* Takes (mg_sm90_params), in one CTA. It fills the segment table. */
-const void *mg_sm90_prepare_entry(void);
 
 #ifdef __cplusplus
 }

@@ -75,6 +75,11 @@ struct JobSlot {
 // Barrier 0 is __syncthreads', and 1 the numbering's.
 enum NamedBarrier { CONSUMERS = 2, OWNERS, PRODUCERS, DECODERS, BARRIERS_READY, TILES_NUMBERED };
 
+template <class K>
+MG_DEVICE void sync_consumers() {
+  named_sync<CONSUMERS, K::CONSUMER_THREADS>();
+}
+
 // The loader takes about as long for these steps as the scheduler does to find a job.
 constexpr int32_t NOTICE_STEPS = 4;
 constexpr uint32_t JOB_SLOTS = 4;

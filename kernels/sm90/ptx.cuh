@@ -58,6 +58,18 @@ MG_DEVICE void cluster_sync() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
+// A named_sync that tells whether any of the threads has `vote`.
+template <int ID, int THREADS>
+MG_DEVICE bool named_any(bool vote) {
+  uint32_t any = vote;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, %1, %2, p;"
+               "selp.u32 %0, 1, 0, p; }"
+               : "+r"(any)
+               : "n"(ID), "n"(THREADS)
+               : "memory");
+  return any;
+}
+
 // Counts toward a named_sync without waiting for it.
 template <int ID, int THREADS>
 MG_DEVICE void named_arrive() {

@@ -15,11 +15,6 @@ MG_DEVICE bool owns_sums(uint32_t group) {
 }
 
 template <class K>
-MG_DEVICE void sync_consumers() {
-  named_sync<CONSUMERS, K::CONSUMER_THREADS>();
-}
-
-template <class K>
 MG_DEVICE void sync_owners() {
   named_sync<OWNERS, OWNER_THREADS<K>>();
 }

@@ -58,30 +58,23 @@ MG_DEVICE int32_t draw_ticket(const Pipeline<K> &pipe, const mg_sm90_params &par
   return lane_id() == 0 ? (int32_t)atomicInc((uint32_t *)params.counters, INT32_MAX) : 0;
 }
 
-// The launch's tiling, with the kernel's own part as constants, which spares some divisions.
-template <class K>
-MG_DEVICE mg_tiling tiling_of(const mg_sm90_params &params) {
-  mg_tiling tiling = params.tiling;
-  tiling.cut = mg_kernel_cut(K::ROWS, K::TALL);
-  return tiling;
-}
-
 template <class K>
 MG_DEVICE mg_tile find_tile(const mg_sm90_params &params, const int32_t *tiles_before,
                             int32_t segments, int32_t tile) {
-  const mg_tiling tiling = tiling_of<K>(params);
+  const TileSource source = tile_source(params);
+  const mg_tiling tiling = tiling_of<K>(source);
   const int32_t index = mg_find_segment(tiles_before, segments, tile);
-  return mg_segment_tile(&tiling, segment_at(params, index), tile - tiles_before[index]);
+  return mg_segment_tile(&tiling, segment_at(source, index), tile - tiles_before[index]);
 }
 
 template <class K>
 MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
   const mg_segment_table &table = params.table;
-  const int32_t segments = table.count ? *table.count : params.gemm.routing.experts;
   const int32_t *tiles_before = table.count ? table.tiles_before : pipe.control().tiles_before;
   named_sync<TILES_NUMBERED, START_THREADS<K>>();
   if (cluster_rank() != 0)
     return;
+  const int32_t segments = table.count ? *table.count : params.gemm.routing.experts;
   const mg_partition partition =
       mg_partition_tiles(&params.policy, tiles_before[segments], params.steps, params.workers);
   // Units below this are dealt in turn. Short first jobs would end before the counters are zeroed.

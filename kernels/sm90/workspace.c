@@ -25,6 +25,7 @@ mg_workspace mg_sm90_workspace(const mg_launch *launch) {
         mg_append_part(&workspace.bytes, workspace.counters, sizeof(int32_t));
   }
   if (workspace.segments) {
+    workspace.table_gate_offset = mg_append_part(&workspace.bytes, 1, sizeof(uint64_t));
     workspace.count_offset = mg_append_part(&workspace.bytes, 1, sizeof(int32_t));
     workspace.segments_offset =
         mg_append_part(&workspace.bytes, workspace.segments, sizeof(mg_segment));

@@ -23,6 +23,7 @@ typedef struct {
   int32_t partial_floats; /* Of each partial sum. */
   int64_t gate_offset;
   int64_t counters_offset;
+  int64_t table_gate_offset;
   int64_t count_offset;
   int64_t segments_offset;
   int64_t tiles_before_offset;

@@ -430,7 +430,7 @@ typedef struct moegemm_layer_info {
   int32_t reserved;
   /* In the order in which they run: "dispatch" (routing and input quantization), "w13",
    * "activation" (unless fused), "w2", and "combine" (the weighted sum, or a masked layer's bias2
-   * if it has one). On a GPU each is at most one launch, for up to 512 experts. */
+   * if it has one). On a GPU each is at most one launch. */
   char stages[MOEGEMM_MAX_STAGES][16];
   char w13_config[192]; /* With fuse and gather, these pin exactly this plan. */
   char w2_config[192];

@@ -85,3 +85,21 @@ Test(gpu_sm90, as_many_experts_as_a_cta_can_number_and_one_more) {
                                 counts, .format = format_of_kernel(kernel), .config = config.text});
     }
 }
+
+/* The runs fill whole rounds of loads of every kernel, or are a row short of that or over. */
+Test(gpu_sm90, unpadded_row_ids_with_more_runs_than_threads) {
+  enum { RUNS = 600, ROWS = 8192 };
+  static int32_t counts[RUNS];
+  FOR_EACH_HOPPER_KERNEL (kernel)
+    for (int32_t more = -1; more < 2; more++) {
+      counts[RUNS - 1] = ROWS + more;
+      for (int32_t e = 0; e < RUNS - 1; e++) {
+        counts[e] = e % 7 ? e % 3 : 32;
+        counts[RUNS - 1] -= counts[e];
+      }
+      const pins config = pin_kernel(kernel, more ? "cluster=1" : "cluster=2");
+      check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, MOEGEMM_LAYOUT_ROW_IDS, RUNS, 16, 32, counts,
+                                .alignment = 1, .format = format_of_kernel(kernel),
+                                .config = config.text});
+    }
+}

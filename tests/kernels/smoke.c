@@ -7,8 +7,8 @@
 
 enum { SMS = 4 }; /* The sanitizer's time follows the threads. */
 
-/* The tallest tile and a short one. First split and from a queue; then in clusters, behind the
- * kernel that lists runs of rows, and with wide shelves or scales per channel. */
+/* The tallest tile and a short one. First split and from a queue; then in clusters, with runs
+ * of rows to list, and with wide shelves or scales per channel. */
 static void reach_gemm(moegemm_backend backend, int kernel, format of) {
   fixture_spec spec = {backend,         COUNTS(mg_kernels[kernel].tile_rows - 3, 0, 5),
                        .n = 144,        .k = 288,

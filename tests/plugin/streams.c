@@ -1,5 +1,6 @@
 /* Sharing the machine: threads, streams, SMs and devices. */
 #include "tests/support/gpu.h"
+#include "tests/support/graph.h"
 #include "tests/support/launch.h"
 #include "tests/support/subject.h"
 
@@ -113,6 +114,20 @@ Test(gpu_streams, a_plan_keeps_to_its_device, .init = need_gpu) {
   }
 }
 #endif
+
+Test(gpu_streams, a_gemm_is_one_launch_in_every_layout, .init = need_gpu) {
+  FOR_EACH_VARIANT (variant, MOEGEMM_BACKEND_CUDA) {
+    if (is_layer_variant(variant))
+      continue;
+    subject s = make(MOEGEMM_BACKEND_CUDA, variant, 0);
+    const graph g = graph_capture(&s, 1);
+    size_t nodes = 0;
+    ON_GPU(cudaGraphGetNodes(g.captured, NULL, &nodes));
+    cr_assert_eq(nodes, 1, "variant %d", variant);
+    graph_destroy(&g);
+    subject_destroy(&s);
+  }
+}
 
 Test(gpu_streams, host_pointers_are_refused, .init = need_gpu) {
   FOR_EACH_VARIANT (variant, MOEGEMM_BACKEND_CUDA) {

@@ -1,0 +1,37 @@
+// Lets the first CTA to come prepare a part of a dirty workspace for the others. A memset would
+// break the chain of dependent launches, and a kernel of its own costs the host 4 us.
+//
+// A gate is a word of the workspace. It holds garbage until that CTA claims it with a 54-bit tag,
+// and from then on counts the CTAs that have passed. That CTA does the work and passes first, so
+// the others wait only for one that is running. The last takes the tag away. Garbage could be taken
+// for the tag once in 2^54 runs.
+#ifndef MG_KERNELS_SM90_GATE_CUH
+#define MG_KERNELS_SM90_GATE_CUH
+
+#include "kernels/sm90/ptx.cuh"
+#include "kernels/stream_k.h"
+
+constexpr int GATE_COUNT_BITS = 10;
+static_assert(MG_MAX_WORKERS < 1 << GATE_COUNT_BITS);
+
+// It depends on the address, so that a copy of a workspace in use is garbage anywhere else.
+MG_DEVICE uint64_t gate_tag(const uint64_t *gate) {
+  constexpr uint64_t SCRAMBLED = 0x9E3779B97F4A7C15;
+  return (SCRAMBLED ^ (uintptr_t)gate) << GATE_COUNT_BITS;
+}
+
+// One thread of every CTA calls this, which tells whether it came first, and then pass_gate.
+MG_DEVICE bool claim_gate(uint64_t *gate) {
+  const uint64_t seen = load_relaxed(gate);
+  const bool tagged = (seen ^ gate_tag(gate)) >> GATE_COUNT_BITS == 0;
+  return !tagged && compare_and_swap(gate, seen, gate_tag(gate)) == seen;
+}
+
+MG_DEVICE void pass_gate(uint64_t *gate, bool first) {
+  while (!first && load_relaxed(gate) == gate_tag(gate)) {
+  }
+  if (count_arrival(gate) == gate_tag(gate) + gridDim.x - 1)
+    *gate = 0;
+}
+
+#endif

@@ -1,0 +1,129 @@
+// Fills the segment table, where segments are too many or too irregular for each CTA to find them
+// itself. The consumers of the first CTA to come do it for all.
+#ifndef MG_KERNELS_SM90_LISTING_CUH
+#define MG_KERNELS_SM90_LISTING_CUH
+
+#include "kernels/sm90/gate.cuh"
+#include "kernels/sm90/numbering.cuh"
+
+// With row ids, a segment is a run of equal, local ids, cut at the ends of the window. A word has a
+// bit for each of 32 rows.
+struct EdgeWord {
+  uint32_t begins; // A run's first row,
+  uint32_t ends;   // and the row after its last.
+};
+
+constexpr int32_t WORDS_IN_FLIGHT = 16; // Of each warp.
+
+// It lies in the ring, which is idle until there is a job.
+struct alignas(sizeof(EdgeWord)) RunScratch {
+  EdgeWord words[MG_WINDOW_ROWS / 32 + WORDS_IN_FLIGHT];
+  int32_t count;
+};
+
+// Each CTA asks for a few lines, so that memory's latency overlaps the gate's.
+MG_DEVICE void prefetch_row_ids(const mg_routing &routing, Span window) {
+  constexpr int32_t LINE_ROWS = LINE_BYTES / sizeof(int32_t);
+  const int32_t offset = (int32_t)(threadIdx.x * gridDim.x + blockIdx.x) * LINE_ROWS;
+  if (offset < window.end - window.begin)
+    prefetch_to_l2(routing.index + window.begin + offset);
+}
+
+// Rows outside the window count as foreign. As unsigned numbers, so do the row and the id -1.
+template <class K>
+MG_DEVICE void mark_edges(const int32_t *ids, uint32_t rows, uint32_t experts, EdgeWord *words) {
+#pragma unroll 1
+  for (uint32_t word = threadIdx.x / 32 * WORDS_IN_FLIGHT; word * 32 <= rows;
+       word += K::CONSUMER_WARPS * WORDS_IN_FLIGHT) {
+    const uint32_t first_row = word * 32 + lane_id();
+    const int32_t *first = ids + first_row;
+    uint32_t id[WORDS_IN_FLIGHT];
+    uint32_t before[WORDS_IN_FLIGHT];
+#pragma unroll
+    for (int32_t i = 0, offset = 0; i < WORDS_IN_FLIGHT; i++, offset += 32) {
+      id[i] = first_row + offset < rows ? first[offset] : experts;
+      before[i] = first_row + offset - 1 < rows ? first[offset - 1] : experts;
+    }
+#pragma unroll
+    for (uint32_t i = 0; i < WORDS_IN_FLIGHT; i++) {
+      const EdgeWord edges = {__ballot_sync(ALL_LANES, id[i] != before[i] && id[i] < experts),
+                              __ballot_sync(ALL_LANES, id[i] != before[i] && before[i] < experts)};
+      if (lane_id() == 0)
+        words[word + i] = edges;
+    }
+  }
+}
+
+template <class K>
+MG_DEVICE int32_t list_runs(const Pipeline<K> &pipe, const mg_routing &routing, Span window,
+                            mg_segment *runs) {
+  static_assert(sizeof(RunScratch) <= Shared<K>::RING_BYTES);
+  RunScratch &scratch = *(RunScratch *)__cvta_shared_to_generic(pipe.ring);
+  const int32_t rows = window.end - window.begin;
+  mark_edges<K>(routing.index + window.begin, rows, routing.experts, scratch.words);
+  sync_consumers<K>();
+
+  const Span span = my_span<K::CONSUMER_THREADS>(rows / 32 + 1);
+  int32_t count = 0;
+#pragma unroll 1
+  for (int32_t word = span.begin; word < span.end; word++)
+    count += __popc(scratch.words[word].begins);
+  int32_t run = sum_before<K::CONSUMER_THREADS>(count, MG_WINDOW_ROWS, pipe.control().warp_totals);
+#pragma unroll 1
+  for (int32_t word = span.begin; word < span.end; word++) {
+    const EdgeWord edges = scratch.words[word];
+#pragma unroll 1
+    for (uint32_t left = edges.begins | edges.ends; left; left &= left - 1) {
+      const int32_t bit = MG_LOWEST_BIT(left);
+      const int32_t row = window.begin + word * 32 + bit;
+      if (edges.ends >> bit & 1)
+        runs[run - 1].end = row;
+      if (edges.begins >> bit & 1) {
+        runs[run].begin = row; // Field by field, since another thread may write its end.
+        runs[run].clamped = false;
+        runs[run++].expert = routing.index[row];
+      }
+    }
+  }
+  if (threadIdx.x == K::CONSUMER_THREADS - 1)
+    scratch.count = run;
+  sync_consumers<K>();
+  const int32_t total = scratch.count;
+  publish_to_async(); // TMA writes the ring next.
+  return total;
+}
+
+template <class K>
+MG_DEVICE int32_t list_experts(const mg_routing &routing, mg_segment *segments) {
+#pragma unroll 1
+  for (int32_t expert = (int32_t)threadIdx.x; expert < routing.experts;
+       expert += K::CONSUMER_THREADS)
+    segments[expert] = mg_expert_segment(&routing, expert);
+  sync_consumers<K>();
+  return routing.experts;
+}
+
+// For all consumers of every CTA. Once thread 0 returns, the table is ready.
+// Inlined, it slows short runs that never take it by up to 0.7%.
+template <class K>
+__device__ __noinline__ void open_table(Pipeline<K> pipe, TileSource source, Span window) {
+  const mg_segment_table &table = source.table;
+  const bool by_row = source.routing.layout == MG_ROW_IDS;
+  if (by_row)
+    prefetch_row_ids(source.routing, window);
+  const bool first =
+      named_any<CONSUMERS, K::CONSUMER_THREADS>(threadIdx.x == 0 && claim_gate(table.gate));
+  if (first) {
+    const int32_t segments = by_row ? list_runs(pipe, source.routing, window, table.segments)
+                                    : list_experts<K>(source.routing, table.segments);
+    number_tiles(pipe, source, segments, table.tiles_before);
+    if (threadIdx.x == 0)
+      *table.count = segments;
+    sync_consumers<K>();
+  }
+  if (threadIdx.x == 0)
+    pass_gate(table.gate, first);
+  __syncwarp();
+}
+
+#endif
