@@ -12,12 +12,13 @@ static const double tall_stretch = 0.99;        /* A tall step, over its tensor 
 static const double spill_cycles = 160;         /* More for a swapped remainder below it. */
 static const double swapped_cycles = 110;       /* A swapped step, for each warp group, */
 static const double swapped_row_cycles = 2;     /* and for each of its rows. */
-static const double shortest_step_cycles = 250; /* The loader's loop, or one wgmma's latency. */
+static const double shortest_step_cycles = 230; /* The loader's loop, or one wgmma's latency. */
+static const double stage_cycles = 1400;        /* From one load into a stage to the next. */
 static const double job_cycles = 820;           /* From one tile to the next, */
 static const double job_row_cycles = 13;        /* and for each row. */
-static const double gather_row_cycles = 5.8; /* More in the loader's loop, for each gathered row. */
+static const double gather_row_cycles = 7.7; /* More in the loader's loop, for each gathered row. */
 static const double activate_cycles = 540;   /* A fused activation, for each tile, */
-static const double activate_row_cycles = 13; /* and for each row. */
+static const double activate_row_cycles = 11; /* and for each row. */
 
 /* MXFP4, likewise. */
 static const double decode_cycles = 130;        /* A swapped step, for each warp group, */
@@ -40,19 +41,19 @@ static const double partial_bytes = 50;      /* Of partial sums, either way. */
 
 /* Fixed costs. */
 static const double start_us = 0.44;           /* From the launch to the first bytes. */
-static const double tall_start_us = 1.1;       /* More for a tall kernel. */
+static const double tall_start_us = 1.3;       /* More for a tall kernel. */
 static const double resident_us = 0.3;         /* For each further CTA of an SM. */
 static const double decode_resident_us = 0.17; /* The same with MXFP4, */
 static const double decode_start_us = 0.54;    /* and more for each warp group. */
 static const double cluster_us = 0.14;
-static const double counters_us = 0.49; /* Zeroing them. */
+static const double counters_us = 0.43; /* Zeroing them. */
 static const double split_us = 0.86;    /* A slice's fence and counter. */
 static const double peer_us = 0.11;     /* Each partial sum's latency. */
-static const double exchange_us = 0.34; /* A fused activation idles memory, per CTA of an SM. */
-static const double fused_us = 0.77;    /* And once, for each CTA of its cluster. */
+static const double exchange_us = 0.24; /* A fused activation idles memory, in each wave. */
+static const double fused_us = 0.33;    /* And once, for each CTA of its cluster. */
 static const double cold_code_us = 2;   /* The instruction caches hold only one GEMM kernel. */
-static const double gather_us = 2.4;    /* Both GEMMs of the layer run their full instance. */
-static const double pass_us = 1.4;      /* A small kernel between two others. */
+static const double gather_us = 1.1;    /* Both GEMMs of the layer run their full instance. */
+static const double pass_us = 1;        /* A small kernel between two others. */
 
 /* Fractions. */
 static const double pass_efficiency = 0.8; /* Of the bandwidth, where writes mix with reads. */
@@ -177,7 +178,7 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
     between += activate_cycles + activate_row_cycles * tile->height;
   else if (problem->gathers) /* The storer relays no rows until it has stored the tile before. */
     between += job_row_cycles * tile->height;
-  tile->loader_us = cycles_to_us(profile, loader);
+  tile->loader_us = cycles_to_us(profile, fmax(loader, stage_cycles / config->stages));
   tile->between_us = cycles_to_us(profile, between);
   tile->compute_us *= (config->cluster > 2 ? 1 + lockstep : 1) *
                       (kernel->weights == MG_INT8 ? int8_stretch : 1) *
@@ -272,7 +273,7 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
   if (waves && !config->queue)
     uneven_us += drift * tile->variation * cost.sm_us / sqrt(waves) + unfairness * cost.memory_us;
   if (problem->activates)
-    uneven_us += exchange_us * config->ctas * (mg_ceil_div(tiles, partition.workers) - 1);
+    uneven_us += exchange_us * (mg_ceil_div(tiles, partition.workers) - 1);
   cost.sm_us += uneven_us;
   cost.total_us += uneven_us;
   cost.overhead_us = tail ? mg_reduction_us(policy, tail, shares) : 0;

@@ -15,6 +15,10 @@ enum { EVICT_FROM_K_PER_ROW = 64 };
 /* The weights in flight to an SM that keep memory busy. With more, short tiles are slower. */
 enum { BYTES_IN_FLIGHT = 72 << 10, FEWEST_STAGES = 5 };
 
+/* Up to this many rows an expert, one 8-bit warp group can keep up with its SM's share of memory.
+ * A lone CTA then has the stages of two, which pays where tiles are few. */
+enum { LONE_CTA_ROWS = 32 };
+
 /* Where tensor cores are slow for the memory, as on the H20 (75 FLOP a byte, the H100 has 475),
  * large batches are bound by the mainloop. Promoting by grouped scales needs two sets of
  * accumulators, for which 3 CTAs per SM leave too few registers. Humming measured 5.6 ms at 3 CTAs
@@ -139,8 +143,11 @@ static int32_t count_stages(const mg_kernel *kernel, int32_t ctas) {
   return kernel->tall ? MG_STAGES : mg_clamp(enough, FEWEST_STAGES, MG_STAGES);
 }
 
+static int32_t mean_rows(const mg_problem *problem) {
+  return problem->expected_rows / problem->capacity.experts;
+}
+
 static mg_config plain_config(const mg_problem *problem, int32_t kernel, const mg_config *pins) {
-  const int32_t mean_rows = problem->expected_rows / problem->capacity.experts;
   const int32_t ctas = pins->ctas == MG_UNPINNED ? mg_kernels[kernel].ctas_per_sm : pins->ctas;
   const bool pipelined = kernel >= MG_FIRST_SM90_KERNEL;
   return (mg_config){.kernel = kernel,
@@ -149,7 +156,7 @@ static mg_config plain_config(const mg_problem *problem, int32_t kernel, const m
                      .cluster = 1,
                      .split = 1,
                      .cohort = DEFAULT_COHORT,
-                     .evict = mean_rows <= problem->k / EVICT_FROM_K_PER_ROW,
+                     .evict = mean_rows(problem) <= problem->k / EVICT_FROM_K_PER_ROW,
                      .pdl = 1,
                      .prefetch = 1};
 }
@@ -180,6 +187,17 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
     }
 }
 
+static void insert_kernel(mg_ranking *ranking, const mg_problem *problem, const mg_profile *profile,
+                          int32_t kernel, const mg_config *pins) {
+  insert_variants(ranking, problem, profile, kernel, pins);
+  if (pins->ctas == MG_UNPINNED && mg_kernels[kernel].ctas_per_sm == 2 &&
+      problem->formats.weights != MG_MXFP4 && mean_rows(problem) <= LONE_CTA_ROWS) {
+    mg_config alone = *pins;
+    alone.ctas = 1;
+    insert_variants(ranking, problem, profile, kernel, &alone);
+  }
+}
+
 static void insert_tuned(mg_ranking *ranking, const mg_problem *problem, const mg_profile *profile,
                          const mg_config *tuned, const mg_config *pins) {
   const mg_config config = mg_pin_config(plain_config(problem, tuned->kernel, tuned), tuned);
@@ -196,12 +214,12 @@ void mg_rank(const mg_problem *problem, const mg_profile *profile, const mg_conf
   if (tuned)
     insert_tuned(ranking, problem, profile, tuned, pins);
   if (pins->kernel != MG_UNPINNED) {
-    insert_variants(ranking, problem, profile, pins->kernel, pins);
+    insert_kernel(ranking, problem, profile, pins->kernel, pins);
     return;
   }
   for (int32_t kernel = MG_FIRST_SM90_KERNEL; kernel < MG_KERNEL_COUNT; kernel++)
     if (!find_misfit(problem, profile, &mg_kernels[kernel]))
-      insert_variants(ranking, problem, profile, kernel, pins);
+      insert_kernel(ranking, problem, profile, kernel, pins);
   if (!ranking->count)
     insert_variants(ranking, problem, profile,
                     profile->compute_capability ? MG_KERNEL_SIMT : MG_KERNEL_CPU, pins);

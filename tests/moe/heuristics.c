@@ -102,6 +102,28 @@ Test(heuristics, the_choice_follows_the_shape) {
   cr_assert(best->split != 1 && best->evict);
 }
 
+static int32_t count_with_ctas(const mg_ranking *ranking, int32_t ctas) {
+  int32_t count = 0;
+  for (int32_t i = 0; i < ranking->count; i++)
+    count += ranking->candidates[i].launch.config.ctas == ctas;
+  return count;
+}
+
+Test(heuristics, few_short_tiles_get_a_lone_cta_with_more_stages) {
+  const char *const kernel = "kernel=sm90_e4m3_n64_m128_x2";
+  const mg_problem few = problem_of(MG_MASKED, 16, 2, 2048, 4096);
+  const mg_ranking *ranking = rank_on("h100", 0, few, kernel);
+  const mg_config alone = ranking->candidates[0].launch.config;
+  cr_assert(alone.ctas == 1 && count_with_ctas(ranking, 2) > 0);
+
+  rank_on("h100", 0, few, "kernel=sm90_e4m3_n64_m128_x2,ctas=2");
+  cr_assert_eq(count_with_ctas(ranking, 1), 0);
+  cr_assert_lt(ranking->candidates[0].launch.config.stages, alone.stages);
+
+  rank_on("h100", 0, problem_of(MG_MASKED, 4, 400, 2048, 4096), kernel);
+  cr_assert_eq(count_with_ctas(ranking, 1), 0);
+}
+
 static const char *best_kernel(const mg_profile *profile, mg_problem problem) {
   mg_ranking ranking;
   mg_config pins;
