@@ -16,7 +16,7 @@ MG_DEVICE void open_counters(const Pipeline<K> &pipe, const mg_sm90_params &para
       params.counters[i] = 0;
   __syncwarp();
   if (lane_id() == 0) {
-    pass_gate(params.gate, first);
+    pass_gate(params.gate, first, gridDim.x);
     barrier_arrive(pipe.zeroed());
   }
   __syncwarp();

@@ -20,17 +20,18 @@ MG_DEVICE uint64_t gate_tag(const uint64_t *gate) {
   return (SCRAMBLED ^ (uintptr_t)gate) << GATE_COUNT_BITS;
 }
 
-// One thread of every CTA calls this, which tells whether it came first, and then pass_gate.
+// One thread of each CTA that takes part calls this, which tells whether it came first, and then
+// pass_gate with the number of those CTAs.
 MG_DEVICE bool claim_gate(uint64_t *gate) {
   const uint64_t seen = load_relaxed(gate);
   const bool tagged = (seen ^ gate_tag(gate)) >> GATE_COUNT_BITS == 0;
   return !tagged && compare_and_swap(gate, seen, gate_tag(gate)) == seen;
 }
 
-MG_DEVICE void pass_gate(uint64_t *gate, bool first) {
+MG_DEVICE void pass_gate(uint64_t *gate, bool first, uint32_t ctas) {
   while (!first && load_relaxed(gate) == gate_tag(gate)) {
   }
-  if (count_arrival(gate) == gate_tag(gate) + gridDim.x - 1)
+  if (count_arrival(gate) == gate_tag(gate) + ctas - 1)
     *gate = 0;
 }
 

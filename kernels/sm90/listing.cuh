@@ -8,18 +8,12 @@
 
 // With row ids, a segment is a run of equal, local ids, cut at the ends of the window. A word has a
 // bit for each of 32 rows.
-struct EdgeWord {
+struct alignas(uint64_t) EdgeWord {
   uint32_t begins; // A run's first row,
   uint32_t ends;   // and the row after its last.
 };
 
 constexpr int32_t WORDS_IN_FLIGHT = 16; // Of each warp.
-
-// It lies in the ring, which is idle until there is a job.
-struct alignas(sizeof(EdgeWord)) RunScratch {
-  EdgeWord words[MG_WINDOW_ROWS / 32 + WORDS_IN_FLIGHT];
-  int32_t count;
-};
 
 // Each CTA asks for a few lines, so that memory's latency overlaps the gate's.
 MG_DEVICE void prefetch_row_ids(const mg_routing &routing, Span window) {
@@ -48,7 +42,7 @@ MG_DEVICE void mark_edges(const int32_t *ids, uint32_t rows, uint32_t experts, E
     for (uint32_t i = 0; i < WORDS_IN_FLIGHT; i++) {
       const EdgeWord edges = {__ballot_sync(ALL_LANES, id[i] != before[i] && id[i] < experts),
                               __ballot_sync(ALL_LANES, id[i] != before[i] && before[i] < experts)};
-      if (lane_id() == 0)
+      if (lane_id() == 0 && (word + i) * 32 <= rows)
         words[word + i] = edges;
     }
   }
@@ -56,22 +50,22 @@ MG_DEVICE void mark_edges(const int32_t *ids, uint32_t rows, uint32_t experts, E
 
 template <class K>
 MG_DEVICE int32_t list_runs(const Pipeline<K> &pipe, const mg_routing &routing, Span window,
-                            mg_segment *runs) {
-  static_assert(sizeof(RunScratch) <= Shared<K>::RING_BYTES);
-  RunScratch &scratch = *(RunScratch *)__cvta_shared_to_generic(pipe.ring);
+                            const mg_segment_table &table) {
+  EdgeWord *words = (EdgeWord *)table.tiles_before; // It has an entry for each row, not yet in use.
+  mg_segment *runs = table.segments;
   const int32_t rows = window.end - window.begin;
-  mark_edges<K>(routing.index + window.begin, rows, routing.experts, scratch.words);
+  mark_edges<K>(routing.index + window.begin, rows, routing.experts, words);
   sync_consumers<K>();
 
   const Span span = my_span<K::CONSUMER_THREADS>(rows / 32 + 1);
   int32_t count = 0;
 #pragma unroll 1
   for (int32_t word = span.begin; word < span.end; word++)
-    count += __popc(scratch.words[word].begins);
+    count += __popc(words[word].begins);
   int32_t run = sum_before<K::CONSUMER_THREADS>(count, MG_WINDOW_ROWS, pipe.control().warp_totals);
 #pragma unroll 1
   for (int32_t word = span.begin; word < span.end; word++) {
-    const EdgeWord edges = scratch.words[word];
+    const EdgeWord edges = words[word];
 #pragma unroll 1
     for (uint32_t left = edges.begins | edges.ends; left; left &= left - 1) {
       const int32_t bit = MG_LOWEST_BIT(left);
@@ -86,11 +80,9 @@ MG_DEVICE int32_t list_runs(const Pipeline<K> &pipe, const mg_routing &routing, 
     }
   }
   if (threadIdx.x == K::CONSUMER_THREADS - 1)
-    scratch.count = run;
+    *table.count = run;
   sync_consumers<K>();
-  const int32_t total = scratch.count;
-  publish_to_async(); // TMA writes the ring next.
-  return total;
+  return *table.count;
 }
 
 template <class K>
@@ -103,7 +95,7 @@ MG_DEVICE int32_t list_experts(const mg_routing &routing, mg_segment *segments) 
   return routing.experts;
 }
 
-// For all consumers of every CTA. Once thread 0 returns, the table is ready.
+// For all consumers of every CTA. Once a cluster's first thread returns, the table is ready.
 // Inlined, it slows short runs that never take it by up to 0.7%.
 template <class K>
 __device__ __noinline__ void open_table(Pipeline<K> pipe, TileSource source, Span window) {
@@ -111,10 +103,12 @@ __device__ __noinline__ void open_table(Pipeline<K> pipe, TileSource source, Spa
   const bool by_row = source.routing.layout == MG_ROW_IDS;
   if (by_row)
     prefetch_row_ids(source.routing, window);
+  if (cluster_rank() != 0) // It schedules nothing.
+    return;
   const bool first =
       named_any<CONSUMERS, K::CONSUMER_THREADS>(threadIdx.x == 0 && claim_gate(table.gate));
   if (first) {
-    const int32_t segments = by_row ? list_runs(pipe, source.routing, window, table.segments)
+    const int32_t segments = by_row ? list_runs(pipe, source.routing, window, table)
                                     : list_experts<K>(source.routing, table.segments);
     number_tiles(pipe, source, segments, table.tiles_before);
     if (threadIdx.x == 0)
@@ -122,7 +116,7 @@ __device__ __noinline__ void open_table(Pipeline<K> pipe, TileSource source, Spa
     sync_consumers<K>();
   }
   if (threadIdx.x == 0)
-    pass_gate(table.gate, first);
+    pass_gate(table.gate, first, gridDim.x / pipe.cluster);
   __syncwarp();
 }
 
