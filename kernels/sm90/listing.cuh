@@ -51,7 +51,7 @@ MG_DEVICE void mark_edges(const int32_t *ids, uint32_t rows, uint32_t experts, E
 template <class K>
 MG_DEVICE int32_t list_runs(const Pipeline<K> &pipe, const mg_routing &routing, Span window,
                             const mg_segment_table &table) {
-  EdgeWord *words = (EdgeWord *)table.tiles_before; // It has an entry for each row, not yet in use.
+  EdgeWord *words = (EdgeWord *)table.tiles_before; // Not yet in use, and longer than the window.
   mg_segment *runs = table.segments;
   const int32_t rows = window.end - window.begin;
   mark_edges<K>(routing.index + window.begin, rows, routing.experts, words);
