@@ -1,4 +1,5 @@
 /* What a GEMM computes, on both backends, in every layout and family of kernels. */
+#include "kernels/sm90/workspace.h"
 #include "tests/support/fixture.h"
 #include "tests/support/pins.h"
 #include "tests/support/random.h"
@@ -97,8 +98,8 @@ BACKEND_TEST(gemm, row_ids_in_any_order_with_foreign_ids) {
 BACKEND_TEST(gemm, row_ids_past_one_window) {
   check_gemm((fixture_spec){backend, MOEGEMM_LAYOUT_ROW_IDS, COUNTS(200000, 70001, 300000), .n = 16,
                             .k = 16, .alignment = 128});
-  check_gemm((fixture_spec){backend, MOEGEMM_LAYOUT_ROW_IDS, COUNTS((1 << 17) - 1, 1, 1), .n = 16,
-                            .k = 16, .alignment = 1});
+  check_gemm((fixture_spec){backend, MOEGEMM_LAYOUT_ROW_IDS, COUNTS(MG_WINDOW_ROWS - 1, 1, 1),
+                            .n = 16, .k = 16, .alignment = 1});
 }
 
 BACKEND_TEST(gemm, thousands_of_experts) {
