@@ -86,11 +86,13 @@ MG_DEVICE int32_t list_runs(const Pipeline<K> &pipe, const mg_routing &routing, 
 }
 
 template <class K>
-MG_DEVICE int32_t list_experts(const mg_routing &routing, mg_segment *segments) {
+MG_DEVICE int32_t list_experts(const mg_routing &routing, const mg_segment_table &table) {
 #pragma unroll 1
   for (int32_t expert = (int32_t)threadIdx.x; expert < routing.experts;
        expert += K::CONSUMER_THREADS)
-    segments[expert] = mg_expert_segment(&routing, expert);
+    table.segments[expert] = mg_expert_segment(&routing, expert);
+  if (threadIdx.x == 0)
+    *table.count = routing.experts;
   sync_consumers<K>();
   return routing.experts;
 }
@@ -109,10 +111,8 @@ __device__ __noinline__ void open_table(Pipeline<K> pipe, TileSource source, Spa
       named_any<CONSUMERS, K::CONSUMER_THREADS>(threadIdx.x == 0 && claim_gate(table.gate));
   if (first) {
     const int32_t segments = by_row ? list_runs(pipe, source.routing, window, table)
-                                    : list_experts<K>(source.routing, table.segments);
+                                    : list_experts<K>(source.routing, table);
     number_tiles(pipe, source, segments, table.tiles_before);
-    if (threadIdx.x == 0)
-      *table.count = segments;
     sync_consumers<K>();
   }
   if (threadIdx.x == 0)
