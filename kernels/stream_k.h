@@ -18,7 +18,8 @@ enum {
 
 typedef struct {
   int32_t peers;   /* 0: weigh the costs below. 1: never split. More: split this many ways. */
-  bool trim;       /* Leave workers idle where that fills the last wave, and memory is the bound. */
+  bool trim;       /* Leave workers idle where that evens out the waves, and memory is the bound. */
+  bool queue;      /* Free workers take the next unit. */
   float step_us;   /* One step on one worker, with memory to itself. */
   float memory_us; /* One step's claim on the memory of the whole device. */
   float scattered_us; /* More in one region, where tiles that share operands are at different k. */
@@ -87,8 +88,10 @@ MG_PORTABLE_WARP mg_partition mg_partition_tiles(const mg_split_policy *policy, 
                                                  int32_t steps, int32_t workers) {
   if (policy->trim && policy->peers <= 1 && tiles > workers) {
     const int32_t fewest = mg_ceil_div(tiles, mg_ceil_div(tiles, workers));
-    const mg_partition trimmed = {fewest, tiles, 0, 0, steps};
-    if (policy->step_us <= (float)fewest * policy->memory_us)
+    /* A queue needs spare workers to even out tiles of unequal height, so it idles half as many. */
+    const int32_t kept = policy->queue ? (fewest + workers) / 2 : fewest;
+    const mg_partition trimmed = {kept, tiles, 0, 0, steps};
+    if (policy->step_us <= (float)kept * policy->memory_us)
       return trimmed;
   }
   const int32_t tail = policy->peers == 1 ? 0 : tiles - mg_div(tiles, workers) * workers;

@@ -221,12 +221,16 @@ static double step_us(const tile_model *tile, double resident) {
   return fmax(resident * join(tile->compute_us, tile->fetch_us, step_overlap), tile->loader_us);
 }
 
+static double sums_bytes(const mg_config *config, const tile_model *tile) {
+  return mg_kernels[config->kernel].tile_n * tile->height * sizeof(float);
+}
+
 static mg_split_policy make_policy(const mg_profile *profile, const mg_config *config,
                                    const tile_model *tile) {
-  const double sums_bytes = mg_kernels[config->kernel].tile_n * tile->height * sizeof(float);
-  const double move_us = cycles_to_us(profile, sums_bytes / partial_bytes);
+  const double move_us = cycles_to_us(profile, sums_bytes(config, tile) / partial_bytes);
   return (mg_split_policy){.peers = config->split,
                            .trim = config->trim,
+                           .queue = config->queue,
                            .step_us = (float)step_us(tile, 1),
                            .memory_us = (float)tile->memory_us,
                            .scattered_us = (float)tile->scattered_us,
@@ -276,7 +280,11 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
     uneven_us += exchange_us * (mg_ceil_div(tiles, partition.workers) - 1);
   cost.sm_us += uneven_us;
   cost.total_us += uneven_us;
-  cost.overhead_us = tail ? mg_reduction_us(policy, tail, shares) : 0;
+  if (shares > tail) { /* L2 writes the partial sums back to memory, though none is read again. */
+    const double written_bytes = shares * config->cluster * sums_bytes(config, tile);
+    cost.overhead_us =
+        mg_reduction_us(policy, tail, shares) + written_bytes / (profile->memory_gbps * 1e3);
+  }
   return cost;
 }
 

@@ -6,7 +6,7 @@
 #include "moe/config.h"
 #include "moe/cost.h"
 
-enum { MG_MAX_CANDIDATES = 10 * MG_KERNEL_COUNT };
+enum { MG_MAX_CANDIDATES = 12 * MG_KERNEL_COUNT };
 
 typedef struct {
   mg_launch launch;

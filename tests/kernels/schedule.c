@@ -43,6 +43,7 @@ static mg_split_policy random_policy(uint64_t *state) {
   mg_split_policy policy = {.step_us = 0.3F, .memory_us = 0.003F, .base_us = 1, .peer_us = 0.1F};
   policy.peers = random_int(state, 0, 1) * random_int(state, 1, MG_MAX_PEERS);
   policy.trim = random_int(state, 0, 1);
+  policy.queue = random_int(state, 0, 1);
   return policy;
 }
 
@@ -135,8 +136,17 @@ Test(schedule, stream_k_makes_regions_and_weighs_its_costs) {
   cr_assert_eq(mg_partition_tiles(&policy, 80, 200, 132).shares, 80); /* It would lose L2's help. */
   policy.memory_us = 0.05F;
   cr_assert_eq(mg_partition_tiles(&policy, 8, 100, 132).shares, 8); /* Memory is the bound. */
-  policy.trim = true;
-  cr_assert_eq(mg_partition_tiles(&policy, 288, 16, 132).workers, 96);
+}
+
+Test(schedule, trimming_idles_workers_while_the_others_keep_memory_busy) {
+  mg_split_policy policy = {.trim = true, .step_us = 0.3F, .memory_us = 0.05F};
+  cr_assert_eq(mg_partition_tiles(&policy, 300, 16, 132).workers, 100);
+  policy.queue = true;
+  cr_assert_eq(mg_partition_tiles(&policy, 300, 16, 132).workers, 116);
+  policy.memory_us = policy.step_us / 110;
+  cr_assert_eq(mg_partition_tiles(&policy, 300, 16, 132).workers, 116);
+  policy.queue = false;
+  cr_assert_eq(mg_partition_tiles(&policy, 300, 16, 132).workers, 132);
 }
 
 Test(schedule, tiles_that_run_together_form_a_compact_patch) {
