@@ -16,9 +16,8 @@ enum { EVICT_FROM_K_PER_ROW = 64 };
 enum { BYTES_IN_FLIGHT = 72 << 10, FEWEST_STAGES = 5 };
 
 /* Up to this many rows an expert, one 8-bit warp group can keep up with its SM's share of memory.
- * A lone CTA then has the stages of two, which pays where tiles are few. With more rows, up to half
- * its tile, it pays where k is long enough to hide the gaps between tiles, and waves are many. */
-enum { LONE_CTA_ROWS = 32, LONE_CTA_FROM_K = 2048, LONE_CTA_FROM_WAVES = 2 };
+ * A lone CTA then has the stages of two, which pays where tiles are few. */
+enum { LONE_CTA_ROWS = 32 };
 
 /* After this many waves, queued tiles of unequal height end too far apart for trimming to pay. */
 enum { BLURRED_FROM_WAVES = 3 };
@@ -151,12 +150,13 @@ static int32_t mean_rows(const mg_problem *problem) {
   return problem->expected_rows / problem->capacity.experts;
 }
 
-/* At the kernel's own CTAs per SM, if each expert had the mean's rows, rounded down. */
-static bool fills_waves(const mg_problem *problem, const mg_profile *profile,
-                        const mg_kernel *kernel, int32_t waves) {
+/* Not with MXFP4, whose decoder is slow enough that an idle CTA is missed. */
+static bool may_trim_queue(const mg_problem *problem, const mg_profile *profile,
+                           const mg_kernel *kernel) {
   const double blocks = mg_ceil_div(mean_rows(problem), kernel->tile_rows);
   const double tiles = blocks * problem->capacity.experts * mg_ceil_div(problem->n, kernel->tile_n);
-  return tiles >= waves * kernel->ctas_per_sm * mg_usable_sms(profile);
+  return kernel->weights != MG_MXFP4 &&
+         tiles < BLURRED_FROM_WAVES * kernel->ctas_per_sm * mg_usable_sms(profile);
 }
 
 static mg_config plain_config(const mg_problem *problem, int32_t kernel, const mg_config *pins) {
@@ -187,7 +187,7 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
     insert(ranking, assess(problem, profile, config));
     return;
   }
-  const bool blurred = fills_waves(problem, profile, &mg_kernels[kernel], BLURRED_FROM_WAVES);
+  const bool trims_queue = may_trim_queue(problem, profile, &mg_kernels[kernel]);
   /* Multicast saves too little on short tiles to be worth ranking. */
   const int32_t gated = MG_GATED_TILE_N / mg_kernels[kernel].tile_n;
   const int32_t most =
@@ -195,25 +195,17 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
   for (config.cluster = problem->activates ? gated : 1; config.cluster <= most; config.cluster++)
     for (size_t i = 0; i < sizeof schedules / sizeof *schedules; i++) {
       config.split = schedules[i].split;
-      config.trim = schedules[i].trim && !(schedules[i].queue && blurred);
+      config.trim = schedules[i].trim && (trims_queue || !schedules[i].queue);
       config.queue = schedules[i].queue;
       insert(ranking, assess(problem, profile, mg_pin_config(config, pins)));
     }
 }
 
-static bool may_run_alone(const mg_problem *problem, const mg_profile *profile,
-                          const mg_kernel *kernel) {
-  if (kernel->ctas_per_sm != 2 || kernel->weights == MG_MXFP4)
-    return false;
-  const int32_t rows = mean_rows(problem);
-  return rows <= LONE_CTA_ROWS || (rows <= kernel->tile_rows / 2 && problem->k >= LONE_CTA_FROM_K &&
-                                   fills_waves(problem, profile, kernel, LONE_CTA_FROM_WAVES));
-}
-
 static void insert_kernel(mg_ranking *ranking, const mg_problem *problem, const mg_profile *profile,
                           int32_t kernel, const mg_config *pins) {
   insert_variants(ranking, problem, profile, kernel, pins);
-  if (pins->ctas == MG_UNPINNED && may_run_alone(problem, profile, &mg_kernels[kernel])) {
+  if (pins->ctas == MG_UNPINNED && mg_kernels[kernel].ctas_per_sm == 2 &&
+      problem->formats.weights != MG_MXFP4 && mean_rows(problem) <= LONE_CTA_ROWS) {
     mg_config alone = *pins;
     alone.ctas = 1;
     insert_variants(ranking, problem, profile, kernel, &alone);

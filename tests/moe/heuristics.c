@@ -124,20 +124,7 @@ Test(heuristics, few_short_tiles_get_a_lone_cta_with_more_stages) {
   cr_assert_eq(count_with_ctas(ranking, 1), 0);
 }
 
-static bool ranks_a_lone_cta(int32_t experts, int32_t rows_each, int32_t k) {
-  const mg_problem problem = problem_of(MG_OFFSETS, experts, experts * rows_each, 2048, k);
-  return count_with_ctas(rank_on("h100", 0, problem, "kernel=sm90_e4m3_n64_m128_x2"), 1) > 0;
-}
-
-Test(heuristics, half_full_tiles_get_a_lone_cta_only_with_long_k_and_many_waves) {
-  cr_assert(ranks_a_lone_cta(40, 60, 4096));
-  cr_assert_not(ranks_a_lone_cta(40, 70, 4096));
-  cr_assert_not(ranks_a_lone_cta(40, 60, 1024));
-  cr_assert_not(ranks_a_lone_cta(10, 60, 4096));
-}
-
-static bool ranks_a_trimmed_queue(int32_t experts, const char *pinned) {
-  const mg_problem problem = problem_of(MG_OFFSETS, experts, experts * 100, 4096, 4096);
+static bool ranks_a_trimmed_queue(mg_problem problem, const char *pinned) {
   const mg_ranking *ranking = rank_on("h100", 0, problem, pinned);
   for (int32_t i = 0; i < ranking->count; i++) {
     const mg_launch *launch = &ranking->candidates[i].launch;
@@ -147,10 +134,16 @@ static bool ranks_a_trimmed_queue(int32_t experts, const char *pinned) {
   return false;
 }
 
-Test(heuristics, a_queue_is_trimmed_only_for_few_waves_unless_pinned) {
-  cr_assert(ranks_a_trimmed_queue(5, NULL));
-  cr_assert_not(ranks_a_trimmed_queue(50, NULL));
-  cr_assert(ranks_a_trimmed_queue(50, "trim=1"));
+Test(heuristics, a_queue_is_trimmed_only_for_few_waves_of_8_bit_weights_unless_pinned) {
+  const mg_problem many = problem_of(MG_OFFSETS, 50, 5000, 4096, 4096);
+  cr_assert_not(ranks_a_trimmed_queue(many, NULL));
+  cr_assert(ranks_a_trimmed_queue(many, "trim=1"));
+
+  mg_problem few = problem_of(MG_OFFSETS, 5, 500, 4096, 4096);
+  cr_assert(ranks_a_trimmed_queue(few, NULL));
+  few.formats = (mg_formats){MG_E4M3, MG_MXFP4, {MG_FP32, 1, 128}, {MG_E8M0, 1, MG_WHOLE}};
+  cr_assert_not(ranks_a_trimmed_queue(few, NULL));
+  cr_assert(ranks_a_trimmed_queue(few, "trim=1"));
 }
 
 static const char *best_kernel(const mg_profile *profile, mg_problem problem) {
