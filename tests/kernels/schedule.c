@@ -140,6 +140,7 @@ Test(schedule, stream_k_makes_regions_and_weighs_its_costs) {
 
 Test(schedule, trimming_idles_workers_while_the_others_keep_memory_busy) {
   mg_split_policy policy = {.trim = true, .step_us = 0.3F, .memory_us = 0.05F};
+  cr_assert_eq(mg_partition_tiles(&policy, 288, 16, 132).workers, 96);
   cr_assert_eq(mg_partition_tiles(&policy, 300, 16, 132).workers, 100);
   policy.queue = true;
   cr_assert_eq(mg_partition_tiles(&policy, 300, 16, 132).workers, 116);
