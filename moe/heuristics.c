@@ -150,7 +150,8 @@ static int32_t mean_rows(const mg_problem *problem) {
   return problem->expected_rows / problem->capacity.experts;
 }
 
-/* Not with MXFP4, whose decoder is slow enough that an idle CTA is missed. */
+/* Not with MXFP4, whose decoder is slow enough that an idle CTA is missed. The mean is rounded
+ * down, so fewer rows than experts count as no waves. */
 static bool may_trim_queue(const mg_problem *problem, const mg_profile *profile,
                            const mg_kernel *kernel) {
   const double blocks = mg_ceil_div(mean_rows(problem), kernel->tile_rows);
@@ -194,8 +195,10 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
       problem->activates ? gated : 1 + (mg_kernels[kernel].tile_rows > MULTICAST_FROM_ROWS);
   for (config.cluster = problem->activates ? gated : 1; config.cluster <= most; config.cluster++)
     for (size_t i = 0; i < sizeof schedules / sizeof *schedules; i++) {
+      if (schedules[i].trim && schedules[i].queue && !trims_queue)
+        continue;
       config.split = schedules[i].split;
-      config.trim = schedules[i].trim && (trims_queue || !schedules[i].queue);
+      config.trim = schedules[i].trim;
       config.queue = schedules[i].queue;
       insert(ranking, assess(problem, profile, mg_pin_config(config, pins)));
     }
