@@ -163,6 +163,11 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
                       .compute_us = compute_us / blocks};
 }
 
+double mg_expected_tiles(const mg_problem *problem, const mg_profile *profile,
+                         const mg_config *config) {
+  return sample_tiles(problem, profile, config).count;
+}
+
 static void model_overheads(const mg_problem *problem, const mg_profile *profile,
                             const mg_config *config, tile_model *tile) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];

@@ -17,6 +17,10 @@ typedef struct {
  * the same model. */
 mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_launch *launch);
 
+/* How many tiles the workers of a Hopper kernel share. A cluster's tile counts once. */
+double mg_expected_tiles(const mg_problem *problem, const mg_profile *profile,
+                         const mg_config *config);
+
 mg_cost mg_predict_simt(const mg_problem *problem, const mg_profile *profile);
 
 /* In microseconds: a kernel in a chain of dependent launches that only moves `bytes`. */

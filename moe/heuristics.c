@@ -150,14 +150,12 @@ static int32_t mean_rows(const mg_problem *problem) {
   return problem->expected_rows / problem->capacity.experts;
 }
 
-/* Not with MXFP4, whose decoder is slow enough that an idle CTA is missed. The mean is rounded
- * down, so fewer rows than experts count as no waves. */
+/* Not with MXFP4, whose decoder is slow enough that an idle CTA is missed. */
 static bool may_trim_queue(const mg_problem *problem, const mg_profile *profile,
-                           const mg_kernel *kernel) {
-  const double blocks = mg_ceil_div(mean_rows(problem), kernel->tile_rows);
-  const double tiles = blocks * problem->capacity.experts * mg_ceil_div(problem->n, kernel->tile_n);
-  return kernel->weights != MG_MXFP4 &&
-         tiles < BLURRED_FROM_WAVES * kernel->ctas_per_sm * mg_usable_sms(profile);
+                           const mg_config *config) {
+  return problem->formats.weights != MG_MXFP4 &&
+         mg_expected_tiles(problem, profile, config) <
+             BLURRED_FROM_WAVES * count_workers(profile, config);
 }
 
 static mg_config plain_config(const mg_problem *problem, int32_t kernel, const mg_config *pins) {
@@ -188,19 +186,19 @@ static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
     insert(ranking, assess(problem, profile, config));
     return;
   }
-  const bool trims_queue = may_trim_queue(problem, profile, &mg_kernels[kernel]);
   /* Multicast saves too little on short tiles to be worth ranking. */
   const int32_t gated = MG_GATED_TILE_N / mg_kernels[kernel].tile_n;
   const int32_t most =
       problem->activates ? gated : 1 + (mg_kernels[kernel].tile_rows > MULTICAST_FROM_ROWS);
   for (config.cluster = problem->activates ? gated : 1; config.cluster <= most; config.cluster++)
     for (size_t i = 0; i < sizeof schedules / sizeof *schedules; i++) {
-      if (schedules[i].trim && schedules[i].queue && !trims_queue)
-        continue;
       config.split = schedules[i].split;
       config.trim = schedules[i].trim;
       config.queue = schedules[i].queue;
-      insert(ranking, assess(problem, profile, mg_pin_config(config, pins)));
+      const mg_config variant = mg_pin_config(config, pins);
+      const bool trims_queue = variant.trim && variant.queue && pins->trim == MG_UNPINNED;
+      if (!trims_queue || may_trim_queue(problem, profile, &variant))
+        insert(ranking, assess(problem, profile, variant));
     }
 }
 

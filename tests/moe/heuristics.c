@@ -137,12 +137,17 @@ static bool ranks_a_trimmed_queue(mg_problem problem, const char *pinned) {
 Test(heuristics, a_queue_is_trimmed_only_for_few_waves_of_8_bit_weights_unless_pinned) {
   const mg_problem many = problem_of(MG_OFFSETS, 50, 5000, 4096, 4096);
   cr_assert_not(ranks_a_trimmed_queue(many, NULL));
+  cr_assert_not(ranks_a_trimmed_queue(many, "queue=1"));
   cr_assert(ranks_a_trimmed_queue(many, "trim=1"));
+
+  const mg_problem many_of_one_row = problem_of(MG_MASKED, 200, 100, 4096, 4096);
+  cr_assert_not(ranks_a_trimmed_queue(many_of_one_row, NULL));
 
   mg_problem few = problem_of(MG_OFFSETS, 5, 500, 4096, 4096);
   cr_assert(ranks_a_trimmed_queue(few, NULL));
   few.formats = (mg_formats){MG_E4M3, MG_MXFP4, {MG_FP32, 1, 128}, {MG_E8M0, 1, MG_WHOLE}};
   cr_assert_not(ranks_a_trimmed_queue(few, NULL));
+  cr_assert_not(ranks_a_trimmed_queue(few, "queue=1"));
   cr_assert(ranks_a_trimmed_queue(few, "trim=1"));
 }
 
