@@ -85,7 +85,8 @@ MG_DEVICE StagedRow read_staged(const mg_activation &how, const ActivationShare 
 }
 
 // Each quarter of a warp takes a row at a time. A warp has few others to hide its latencies behind,
-// so it reads the next row while it quantizes this one.
+// so it reads the next row while it quantizes this one. It reads nothing that it will not use, since
+// only a use shows that a read has left the other CTA, which may then exit.
 template <class K, bool ALTERNATING, bool BIASED>
 MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &share) {
   constexpr int CLUSTER = MG_GATED_TILE_N / K::TILE_N;
@@ -98,6 +99,8 @@ MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &sh
   const mg_quantized &to = how.output;
   const float given = given_scale(to.rule);
   const mg_quantizer rule = {K::INPUT, to.rule.group, to.rule.power_of_two, nullptr};
+  if (first >= share.rows)
+    return;
   StagedRow staged = read_staged(how, share, first + quarter);
 #pragma unroll 1
   for (; first < share.rows; first += ROWS_APART) {
@@ -110,7 +113,8 @@ MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &sh
           readable_col(share.col + i * PIECES_APART<K>, how.width));
     float amax = larger(piece_amax(pieces[0]), piece_amax(pieces[1]));
     pin_register(amax);
-    staged = read_staged(how, share, row + ROWS_APART);
+    if (first + ROWS_APART < share.rows)
+      staged = read_staged(how, share, row + ROWS_APART);
     const Divisor scale = group_scale(rule, share_amax<SCALE_LANES>(amax, SCALE_LANES), given);
 #pragma unroll
     for (int i = 0; i < THREAD_PIECES; i++) {

@@ -23,9 +23,14 @@ MG_DEVICE uint64_t gate_tag(const uint64_t *gate) {
 // One thread of each CTA that takes part calls this, which tells whether it came first, and then
 // pass_gate with the number of those CTAs.
 MG_DEVICE bool claim_gate(uint64_t *gate) {
-  const uint64_t seen = load_relaxed(gate);
-  const bool tagged = (seen ^ gate_tag(gate)) >> GATE_COUNT_BITS == 0;
-  return !tagged && compare_and_swap(gate, seen, gate_tag(gate)) == seen;
+  // Memory that was discarded may read differently each time, so a swap can fail with no winner.
+  for (uint64_t seen = load_relaxed(gate); (seen ^ gate_tag(gate)) >> GATE_COUNT_BITS;) {
+    const uint64_t expected = seen;
+    seen = compare_and_swap(gate, expected, gate_tag(gate));
+    if (seen == expected)
+      return true;
+  }
+  return false;
 }
 
 MG_DEVICE void pass_gate(uint64_t *gate, bool first, uint32_t ctas) {

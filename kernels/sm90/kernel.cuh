@@ -98,12 +98,8 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
     if constexpr (K::TALL) // Its CTAs end far apart, and the next kernel's can get ready meanwhile.
       let_next_kernel_start();
     open_counters(pipe, params);
-    if (!elect_one())
-      return;
-    store_outputs(pipe, maps, params.gemm);
-    // Shared memory must outlive the peers' last use of it. Threads that exit count as here.
-    if (pipe.cluster > 1)
-      cluster_sync();
+    if (elect_one())
+      store_outputs(pipe, maps, params.gemm);
   }
 }
 

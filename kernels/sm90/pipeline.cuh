@@ -8,6 +8,11 @@
 //
 // A decoder may stand between loaders and consumers (decoder.cuh), and a layer's w13 may change
 // either step (gather.cuh, fused_activation.cuh).
+//
+// Reaching for the shared memory of a CTA that has exited is a fault, and a cluster barrier does not
+// wait for arrivals that are on their way. So a CTA outlives its peers' accesses by seeing each of
+// them complete a barrier: its scale loader waits for the last `empty`, and its scheduler for the
+// last `done`. All else that peers send, some role needs anyway.
 #ifndef MG_KERNELS_SM90_PIPELINE_CUH
 #define MG_KERNELS_SM90_PIPELINE_CUH
 
@@ -207,9 +212,9 @@ struct Pipeline {
     return warp_uniform(shelves()[0].wide | shelves()[1].wide << 1);
   }
 
-  // The job stays valid until this role finishes it.
+  // The job, which another CTA may have sent, stays valid until this role finishes it.
   MG_DEVICE const Job &wait_for_job() const {
-    barrier_wait(posted(), job_phase());
+    barrier_acquire(posted(), job_phase());
     return job_slot().job;
   }
 

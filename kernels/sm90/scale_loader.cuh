@@ -194,6 +194,14 @@ MG_DEVICE void load_job_scales(Pipeline<K> &pipe, const mg_sm90_params &params, 
     load_step_scales<K, KIND>(pipe, params, job, first);
 }
 
+// After the last job, until every CTA of the cluster has released every step.
+template <class K>
+MG_DEVICE void wait_until_all_empty(Pipeline<K> pipe) {
+#pragma unroll 1
+  for (int32_t left = MG_STAGES; left > 0; left--, pipe.next_step(0))
+    barrier_acquire(pipe.empty(pipe.step.slot), pipe.step.phase ^ 1);
+}
+
 template <class K, mg_scale_kind KIND>
 MG_DEVICE void load_scales_of_kind(Pipeline<K> pipe, const mg_sm90_params &params) {
   for (; pipe.wait_for_job().height; pipe.finish_job_as_warp()) {
@@ -203,6 +211,8 @@ MG_DEVICE void load_scales_of_kind(Pipeline<K> pipe, const mg_sm90_params &param
     pass_steps(pipe, K::PANELS);
   }
   wait_for_copies();
+  if (pipe.cluster > 1)
+    wait_until_all_empty(pipe);
 }
 
 template <class K>

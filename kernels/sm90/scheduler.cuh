@@ -67,6 +67,14 @@ MG_DEVICE mg_tile find_tile(const mg_sm90_params &params, const int32_t *tiles_b
   return mg_segment_tile(&tiling, segment_at(source, index), tile - tiles_before[index]);
 }
 
+// For the jobs before the last, which ends the kernel and is never finished.
+template <class K>
+MG_DEVICE void wait_until_all_done(Pipeline<K> pipe) {
+#pragma unroll 1
+  for (uint32_t left = JOB_SLOTS - 1; left > 0; left--, pipe.job++)
+    barrier_acquire(pipe.done(), pipe.job_phase() ^ 1);
+}
+
 template <class K>
 MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
   const mg_segment_table &table = params.table;
@@ -103,6 +111,8 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
   }
   begin_job(pipe, {});
   post_job(pipe, params, {});
+  if (pipe.cluster > 1)
+    wait_until_all_done(pipe);
 }
 
 #endif
