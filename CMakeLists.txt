@@ -38,7 +38,8 @@ add_library(moegemm_core STATIC
   kernels/sm90/workspace.c
   moe/config.c moe/cost.c moe/files.c moe/heuristics.c moe/layer_choice.c moe/layer_wiring.c
   moe/problem.c moe/profile.c moe/reason.c moe/tuning.c
-  plugin/check_args.c plugin/check_desc.c plugin/check_fields.c plugin/context.c plugin/error.c
+  plugin/activation.c plugin/check_args.c plugin/check_desc.c plugin/check_fields.c
+  plugin/context.c plugin/error.c
   plugin/layer_desc.c plugin/layer_plan.c plugin/layer_run.c plugin/packing.c plugin/plan.c
   plugin/quantize.c plugin/run.c plugin/structs.c plugin/target.c)
 target_include_directories(moegemm_core PUBLIC ${PROJECT_SOURCE_DIR} plugin/include)

@@ -29,7 +29,7 @@ function(add_hopper_kernels name source)
     CUDA_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/cmake/check_ptxas.sh)
 endfunction()
 
-foreach(list E4M3 INT8 G64 MXFP4)
+foreach(list MXFP4 MXFP4_FINE E4M3 INT8 G64 G32)
   string(TOLOWER moegemm_sm90_${list} name)
   add_hopper_kernels(${name} sm90/instances.cu)
   target_compile_definitions(${name} PRIVATE MG_KERNEL_LIST=MG_SM90_${list}_KERNELS)

@@ -43,7 +43,7 @@ MG_PORTABLE bool mg_has_fp32_scales(const mg_gemm *gemm) {
  * they are not taken. */
 MG_PORTABLE bool mg_needs_full_instance(const mg_gemm *gemm) {
   return gemm->input_rows || gemm->output_type == MG_FP16 || !mg_has_fp32_scales(gemm) ||
-         gemm->shares_full_instance;
+         !mg_is_swiglu(&gemm->activation) || gemm->shares_full_instance;
 }
 
 MG_PORTABLE int32_t mg_output_row(const mg_gemm *gemm, int32_t expert, int32_t row) {

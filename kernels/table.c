@@ -3,11 +3,11 @@
 #include "kernels/simt/geometry.h"
 #include "kernels/sm90/geometry.h"
 
-#define SM90_RECORD(id, type, group, rows, is_tall, along_n, along_k, dealing, ctas,               \
+#define SM90_RECORD(id, type, scale_group, rows, is_tall, along_n, along_k, dealing, ctas,         \
                     thread_registers)                                                              \
   {.name = #id,                                                                                    \
    .weights = (type),                                                                              \
-   .input_group = (group),                                                                         \
+   .group = (scale_group),                                                                         \
    .tile_n = MG_WGMMA_M * (along_n),                                                               \
    .tile_rows = (rows),                                                                            \
    .tall = (is_tall),                                                                              \

@@ -30,7 +30,7 @@ static const double decoder_multicast = 0.89; /* Its time between tiles in a clu
 
 /* These are estimates, and not fitted. */
 static const double int8_stretch = 1.2; /* Converting the products. */
-static const double g64_stretch = 1.2;  /* Promoting twice. */
+static const double part_stretch = 0.3; /* Added for each further promotion of a step. */
 static const double simt_flop_per_cycle = 64;
 
 /* Bytes that one SM moves in a cycle. */
@@ -168,6 +168,11 @@ double mg_expected_tiles(const mg_problem *problem, const mg_profile *profile,
   return sample_tiles(problem, profile, config).count;
 }
 
+/* Of a cluster's tile. */
+static double activation_groups(const mg_problem *problem) {
+  return problem->gating == MG_UNGATED ? 2 : 1;
+}
+
 static void model_overheads(const mg_problem *problem, const mg_profile *profile,
                             const mg_config *config, tile_model *tile) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];
@@ -180,14 +185,14 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
   if (problem->gathers)
     loader += gather_row_cycles * tile->height;
   if (problem->activates)
-    between += activate_cycles + activate_row_cycles * tile->height;
+    between += activation_groups(problem) * (activate_cycles + activate_row_cycles * tile->height);
   else if (problem->gathers) /* The storer relays no rows until it has stored the tile before. */
     between += job_row_cycles * tile->height;
   tile->loader_us = cycles_to_us(profile, fmax(loader, stage_cycles / config->stages));
   tile->between_us = cycles_to_us(profile, between);
   tile->compute_us *= (config->cluster > 2 ? 1 + lockstep : 1) *
                       (kernel->weights == MG_INT8 ? int8_stretch : 1) *
-                      (kernel->input_group < MG_GROUP_K ? g64_stretch : 1);
+                      (1 + part_stretch * (MG_GROUP_K / (double)kernel->group - 1));
 }
 
 static tile_model model_tiles(const mg_problem *problem, const mg_profile *profile,
@@ -209,7 +214,8 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
   const double all_weight_bytes =
       live_experts(problem) * (double)mg_weight_bytes(type, problem->n, problem->k);
   const double input_rows = problem->gathers ? expected_tokens(problem) : problem->expected_rows;
-  const double output_row_bytes = problem->n * (problem->activates ? 0.5 : 2.0);
+  const double output_row_bytes =
+      problem->n * (problem->activates ? activation_groups(problem) / 2 : 2.0);
   const double all_bytes = all_weight_bytes * (1 + reread * (tile.readers - 1)) +
                            input_rows * problem->k * (1 + token_reread * (1 - 1 / tile.columns)) +
                            problem->expected_rows * output_row_bytes;

@@ -46,35 +46,55 @@ static int32_t count_workers(const mg_profile *profile, const mg_config *config)
   return mg_min(ctas, MG_MAX_WORKERS) / config->cluster;
 }
 
+/* The scale group of the Hopper kernels that fit: the largest in which no scale changes, or 0. */
+static int32_t scale_group(const mg_formats *formats) {
+  const mg_grouping blocks = formats->weight_scales;
+  const int32_t along_k[] = {formats->input_scales.cols, blocks.cols};
+  int32_t group = MG_GROUP_K;
+  for (int i = 0; i < 2; i++) {
+    if (along_k[i] != MG_WHOLE && MG_GROUP_K % along_k[i])
+      return 0;
+    group = mg_min(group, along_k[i]);
+  }
+  while (!mg_is_per_channel(blocks) && blocks.rows % group)
+    group /= 2;
+  return group < MG_WGMMA_K ? 0 : group;
+}
+
+/* A tile may start only at a multiple of so many columns, or its weights would cross into another
+ * shelf or block. */
+static int32_t tile_col_step(const mg_formats *formats, const mg_kernel *kernel) {
+  if (formats->weights == MG_MXFP4)
+    return MG_SHELF_ROWS;
+  const mg_grouping blocks = formats->weight_scales;
+  return blocks.rows == 1 || blocks.rows == MG_WHOLE ? 1 : mg_min(kernel->tile_n, kernel->group);
+}
+
 static const char *find_activation_fault(const mg_problem *problem, const mg_config *config) {
-  const int32_t tile_n = mg_kernels[config->kernel].tile_n;
-  if (tile_n * config->cluster != MG_GATED_TILE_N)
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  if (kernel->tile_n * config->cluster != MG_GATED_TILE_N)
     return "to fuse the activation, a cluster's tile must have 256 columns";
   if (config->split != 1)
     return "a fused activation cannot wait for the other slices of a split tile";
-  if (!problem->alternating && problem->n / 2 % tile_n)
-    return "to fuse the activation, stacked up rows must start at a multiple of the tile's columns";
+  if (kernel->group != mg_min(problem->formats.input_scales.cols, MG_GROUP_K))
+    return "to fuse the activation, no block of weights may be smaller than an input group";
+  if (problem->gating == MG_STACKED && problem->n / 2 % tile_col_step(&problem->formats, kernel))
+    return "to fuse the activation, stacked up rows must start where a tile can";
   return NULL;
-}
-
-static bool is_per_step(int32_t cols) {
-  return cols == MG_GROUP_K || cols == MG_WHOLE;
 }
 
 /* Why a Hopper kernel cannot run a problem, however it is configured. NULL if it can. */
 static const char *find_misfit(const mg_problem *problem, const mg_profile *profile,
                                const mg_kernel *kernel) {
-  const mg_formats *formats = &problem->formats;
-  const int32_t input_group = formats->input_scales.cols;
-  const mg_grouping blocks = formats->weight_scales;
+  const int32_t group = scale_group(&problem->formats);
   if (profile->compute_capability != MG_SM90_CAPABILITY)
     return "it needs a Hopper GPU (compute capability 9.0)";
-  if (kernel->weights != formats->weights)
+  if (kernel->weights != problem->formats.weights)
     return "it is for weights of another type";
-  if (kernel->input_group != (is_per_step(input_group) ? MG_GROUP_K : input_group))
-    return "it is for input groups of another size";
-  if (!mg_is_per_channel(blocks) && (blocks.rows % MG_BLOCK_N || !is_per_step(blocks.cols)))
-    return "it needs weight scales per 128x128 block, per channel or per expert";
+  if (!group)
+    return "it needs scales per 32, 64, 128 or all of k, and per channel or multiple of 32 rows";
+  if (kernel->group != group)
+    return "it is for input groups or weight blocks of another size";
   return mg_is_aligned(problem) ? NULL : "it needs n and k to be multiples of 16";
 }
 

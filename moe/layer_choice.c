@@ -10,6 +10,10 @@ mg_formats mg_packed_formats(const mg_layer_problem *layer) {
   return formats;
 }
 
+int32_t mg_layer_w13_cols(const mg_layer_problem *layer) {
+  return mg_w13_cols(layer->gating, layer->intermediate);
+}
+
 bool mg_has_stage(const mg_layer_choice *choice, mg_stage stage) {
   return stage != MG_ACTIVATION || !choice->fuse;
 }
@@ -32,14 +36,14 @@ static mg_problem packed_gemm(const mg_layer_problem *layer, int32_t n, int32_t 
 }
 
 static mg_problem w13_gemm(const mg_layer_problem *layer, bool fuse, bool gather) {
-  mg_problem problem = packed_gemm(layer, 2 * layer->intermediate, layer->hidden, MG_BF16);
+  mg_problem problem = packed_gemm(layer, mg_layer_w13_cols(layer), layer->hidden, MG_BF16);
   if (mg_reads_slabs(layer)) {
     problem.capacity = (mg_routing){NULL, MG_MASKED, layer->experts, layer->max_tokens, 1};
     problem.formats = layer->formats;
   }
   problem.gathers = gather;
   problem.activates = fuse;
-  problem.alternating = layer->alternating;
+  problem.gating = layer->gating;
   return problem;
 }
 
@@ -60,9 +64,9 @@ static double predict_us(const mg_layer_problem *layer, const mg_profile *profil
                          const mg_layer_choice *choice) {
   const double rows = layer->expected_rows;
   const double copies = choice->gather ? expected_tokens(layer) : rows;
-  const double bytes_per_activation = 2 * sizeof(uint16_t) + sizeof(uint8_t);
-  const double activation_us =
-      mg_predict_pass(profile, rows * layer->intermediate * bytes_per_activation);
+  const double row_bytes =
+      mg_layer_w13_cols(layer) * (double)sizeof(uint16_t) + layer->intermediate;
+  const double activation_us = mg_predict_pass(profile, rows * row_bytes);
   return choice->w13.cost.total_us + choice->w2.cost.total_us +
          mg_predict_handover(&choice->w13.launch.config, &choice->w2.launch.config) +
          mg_predict_pass(profile, copies * layer->hidden) + (choice->fuse ? 0 : activation_us);

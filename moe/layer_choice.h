@@ -9,8 +9,8 @@
 /* The shape key of a layer. */
 typedef struct {
   bool masked;
-  bool alternating;
   bool batch_invariant;
+  mg_gating gating;
   int32_t experts;
   int32_t hidden;
   int32_t intermediate;
@@ -42,6 +42,8 @@ bool mg_reads_slabs(const mg_layer_problem *layer);
 
 /* Those of a GEMM that reads packed rows. They have FP32 scales, and coarse ones are repeated. */
 mg_formats mg_packed_formats(const mg_layer_problem *layer);
+
+int32_t mg_layer_w13_cols(const mg_layer_problem *layer);
 
 bool mg_has_stage(const mg_layer_choice *choice, mg_stage stage);
 

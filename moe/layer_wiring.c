@@ -49,7 +49,7 @@ mg_layer_workspace mg_lay_out_layer(const mg_layer_problem *problem,
   mg_append_part(&activation_bytes, rows, width);
   const int64_t to_activation_scales =
       mg_append_part(&activation_bytes, rows * scale_stride(problem, width), sizeof(float));
-  const int64_t gate_up_bytes = rows * 2 * width * (int64_t)sizeof(uint16_t);
+  const int64_t gate_up_bytes = rows * mg_layer_w13_cols(problem) * (int64_t)sizeof(uint16_t);
   const int64_t product_bytes = problem->masked ? 0 : rows * hidden * (int64_t)sizeof(uint16_t);
 
   at.products = at.gate_up = mg_append_part(

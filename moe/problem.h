@@ -2,8 +2,8 @@
 #ifndef MG_MOE_PROBLEM_H
 #define MG_MOE_PROBLEM_H
 
+#include "kernels/activation.h"
 #include "kernels/segments.h"
-#include "scales/layout.h"
 
 typedef struct {
   mg_routing capacity; /* The largest routing that a run may bring. It has no index. */
@@ -18,7 +18,7 @@ typedef struct {
   int32_t expected_tokens; /* Which each give an expert one row at most. 0: one for each row. */
   bool gathers;
   bool activates;
-  bool alternating;
+  mg_gating gating;
 } mg_problem;
 
 /* Whether rows of the input, the weights and the output can all be aligned for TMA. */

@@ -20,6 +20,9 @@ SAME(MG_INT64, MOEGEMM_TYPE_INT64);
 SAME(MG_INT8, MOEGEMM_TYPE_INT8);
 SAME(MG_E8M0, MOEGEMM_TYPE_E8M0);
 SAME(MG_MXFP4, MOEGEMM_TYPE_MXFP4);
+SAME(MG_STACKED, MOEGEMM_GATE_STACKED);
+SAME(MG_ALTERNATING, MOEGEMM_GATE_ALTERNATING);
+SAME(MG_UNGATED, MOEGEMM_GATE_NONE);
 SAME(MG_STATUS_NOT_PACKED, MOEGEMM_DEVICE_NOT_PACKED);
 SAME(MG_STATUS_CLAMPED, MOEGEMM_DEVICE_CLAMPED);
 SAME(MG_MAX_LAYER_EXPERTS, MOEGEMM_MAX_LAYER_EXPERTS);
@@ -79,13 +82,6 @@ static moegemm_status read_size(const char *field, int32_t given, int32_t least,
                    : MOEGEMM_OK;
 }
 
-static moegemm_status read_scale_type(const char *field, moegemm_type type, mg_grouping *scales,
-                                      moegemm_error *error) {
-  MG_TRY(mg_check_type(field, type, MG_ONLY(MG_FP32) | MG_ONLY(MG_BF16) | MG_ONLY(MG_E8M0), error));
-  scales->type = mg_type_or(type, MG_FP32);
-  return MOEGEMM_OK;
-}
-
 static moegemm_status read_weight_scales(mg_format_fields fields, mg_grouping *scales,
                                          moegemm_error *error) {
   if (fields.weight_type == MOEGEMM_TYPE_MXFP4) {
@@ -94,7 +90,9 @@ static moegemm_status read_weight_scales(mg_format_fields fields, mg_grouping *s
     MG_TRY(mg_check_unused("weight_block_n", fields.weight_block_n, "packed MXFP4", error));
     return mg_check_unused("weight_block_k", fields.weight_block_k, "packed MXFP4", error);
   }
-  MG_TRY(read_scale_type("weight_scale_type", fields.weight_scale_type, scales, error));
+  MG_TRY(mg_check_type("weight_scale_type", fields.weight_scale_type,
+                       MG_FLOAT_TYPES | MG_ONLY(MG_E8M0), error));
+  scales->type = mg_type_or(fields.weight_scale_type, MG_FP32);
   MG_TRY(
       read_size("weight_block_n", fields.weight_block_n, MOEGEMM_WHOLE, 1, &scales->rows, error));
   return read_size("weight_block_k", fields.weight_block_k, MOEGEMM_WHOLE, MG_GROUP_STEP,
@@ -109,7 +107,9 @@ moegemm_status mg_check_formats(mg_format_fields fields, mg_formats *formats,
   formats->weights = mg_type_or(fields.weight_type, MG_E4M3);
   formats->input = formats->weights == MG_INT8 ? MG_INT8 : MG_E4M3;
   input->rows = fields.input_group == MOEGEMM_PER_TENSOR ? MG_WHOLE : 1;
-  MG_TRY(read_scale_type("input_scale_type", fields.input_scale_type, input, error));
+  MG_TRY(mg_check_type("input_scale_type", fields.input_scale_type,
+                       MG_ONLY(MG_FP32) | MG_ONLY(MG_BF16) | MG_ONLY(MG_E8M0), error));
+  input->type = mg_type_or(fields.input_scale_type, MG_FP32);
   MG_TRY(read_size("input_group", fields.input_group, MOEGEMM_PER_TENSOR, MG_GROUP_STEP,
                    &input->cols, error));
   return read_weight_scales(fields, &formats->weight_scales, error);

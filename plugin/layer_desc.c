@@ -1,10 +1,9 @@
 #include "plugin/layer_desc.h"
 
+#include "plugin/activation.h"
 #include "plugin/check_fields.h"
 #include "plugin/error.h"
 #include "plugin/structs.h"
-
-#include <math.h>
 
 static int64_t rows_per_token(const moegemm_layer_desc *desc) {
   return desc->form == MOEGEMM_LAYER_MASKED ? desc->experts : desc->top_k;
@@ -36,7 +35,7 @@ static moegemm_status check_shape(const moegemm_layer_desc *desc, mg_type weight
   MG_TRY(mg_check_dimension("hidden", desc->hidden, step, MOEGEMM_MAX_DIMENSION, error));
   MG_TRY(mg_check_dimension("intermediate", desc->intermediate, step, MOEGEMM_MAX_DIMENSION / 2,
                             error));
-  const int64_t w13_rows = 2 * desc->intermediate;
+  const int64_t w13_rows = mg_w13_cols((mg_gating)desc->gate_order, (int32_t)desc->intermediate);
   MG_TRY(mg_check_range("experts * 2 * intermediate * hidden",
                         desc->experts * w13_rows * desc->hidden, 1, MG_MAX_ELEMENTS - 1, error));
   MG_TRY(mg_check_range("max_tokens", desc->max_tokens, 0, MOEGEMM_MAX_ROWS / rows_per_token(desc),
@@ -45,22 +44,6 @@ static moegemm_status check_shape(const moegemm_layer_desc *desc, mg_type weight
                         most_rows(desc) * (desc->hidden > w13_rows ? desc->hidden : w13_rows), 0,
                         MG_MAX_ELEMENTS, error));
   return mg_check_range("expected_rows", desc->expected_rows, 0, INT64_MAX, error);
-}
-
-static moegemm_status check_activation(const moegemm_layer_desc *desc, moegemm_error *error) {
-  MG_TRY(mg_check_range("activation", desc->activation, 0, MOEGEMM_ACTIVATION_GPT_OSS, error));
-  if (desc->activation == MOEGEMM_ACTIVATION_SILU)
-    MG_TRY(mg_check_unused("activation_limit", desc->activation_limit, "this activation", error));
-  if (desc->activation != MOEGEMM_ACTIVATION_GPT_OSS)
-    MG_TRY(mg_check_unused("activation_alpha", desc->activation_alpha, "this activation", error));
-  if (!(desc->activation_limit >= 0))
-    return mg_fail(error, MOEGEMM_INVALID, "activation_limit is %g; allowed: positive numbers",
-                   desc->activation_limit);
-  if (!(desc->activation_alpha >= 0) || isinf(desc->activation_alpha))
-    return mg_fail(error, MOEGEMM_INVALID,
-                   "activation_alpha is %g; allowed: positive, finite numbers",
-                   desc->activation_alpha);
-  return mg_check_range("gate_order", desc->gate_order, 0, MOEGEMM_GATE_ALTERNATING, error);
 }
 
 static moegemm_status check_numbers(const moegemm_layer_desc *desc, mg_formats *formats,
@@ -97,7 +80,7 @@ static mg_layer_problem make_problem(const moegemm_layer_desc *desc, mg_formats 
   const mg_type input_type = mg_type_or(desc->input_type, MG_BF16);
   return (mg_layer_problem){
       .masked = desc->form == MOEGEMM_LAYER_MASKED,
-      .alternating = desc->gate_order == MOEGEMM_GATE_ALTERNATING,
+      .gating = (mg_gating)desc->gate_order,
       .batch_invariant = desc->batch_invariant,
       .experts = (int32_t)desc->experts,
       .hidden = (int32_t)desc->hidden,
@@ -111,21 +94,8 @@ static mg_layer_problem make_problem(const moegemm_layer_desc *desc, mg_formats 
       .output_type = mg_type_or(desc->output_type, input_type == MG_FP16 ? MG_FP16 : MG_BF16)};
 }
 
-static mg_activation make_activation(const moegemm_layer_desc *desc) {
-  static const mg_activation usual[] = {
-      [MOEGEMM_ACTIVATION_SILU] = {.limit = INFINITY, .alpha = 1},
-      [MOEGEMM_ACTIVATION_CLAMPED_SILU] = {.limit = 10, .alpha = 1},
-      [MOEGEMM_ACTIVATION_GPT_OSS] = {.limit = 7, .alpha = 1.702F, .up_offset = 1}};
-  mg_activation activation = usual[desc->activation];
-  activation.width = (int32_t)desc->intermediate;
-  activation.alternating = desc->gate_order == MOEGEMM_GATE_ALTERNATING;
-  activation.limit = desc->activation_limit > 0 ? desc->activation_limit : activation.limit;
-  activation.alpha = desc->activation_alpha > 0 ? desc->activation_alpha : activation.alpha;
-  return activation;
-}
-
 static mg_layer make_blank(const moegemm_layer_desc *desc, const mg_layer_problem *problem,
-                           mg_quantizer rule) {
+                           mg_activation activation, mg_quantizer rule) {
   const mg_type bias_type = mg_type_or(desc->bias_type, problem->output_type);
   mg_layer layer = {.masked = problem->masked,
                     .experts = problem->experts,
@@ -134,10 +104,11 @@ static mg_layer make_blank(const moegemm_layer_desc *desc, const mg_layer_proble
                                .id_type = mg_type_or(desc->id_type, MG_INT32),
                                .weight_type = mg_type_or(desc->router_weight_type, MG_FP32)},
                     .input.type = problem->input_type,
-                    .activation = make_activation(desc),
+                    .activation = activation,
                     .bias = {NULL, problem->hidden, bias_type},
                     .addend.type = problem->output_type};
-  layer.activation.bias = (mg_matrix){NULL, 2 * desc->intermediate, bias_type};
+  layer.activation.width = problem->intermediate;
+  layer.activation.bias = (mg_matrix){NULL, mg_layer_w13_cols(problem), bias_type};
   layer.quantized.rule = layer.activation.output.rule = rule;
   return layer;
 }
@@ -152,11 +123,12 @@ moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec
   MG_TRY(check_numbers(&known, &formats, error));
   MG_TRY(mg_check_quantizer("input_group", known.input_group, known.scale_rounding, formats.input,
                             &rule, error));
+  mg_activation activation;
+  MG_TRY(mg_check_activation(&known, &activation, error));
   MG_TRY(check_shape(&known, formats.weights, error));
-  MG_TRY(check_activation(&known, error));
   MG_TRY(mg_check_range("reserved", known.reserved, 0, 0, error));
   spec->problem = make_problem(&known, formats);
-  spec->blank = make_blank(&known, &spec->problem, rule);
+  spec->blank = make_blank(&known, &spec->problem, activation, rule);
   spec->weight_before_w2 = known.weighting == MOEGEMM_WEIGHT_BEFORE_W2;
   return read_pins(&known, pins, error);
 }

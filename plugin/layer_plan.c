@@ -33,7 +33,7 @@ moegemm_status mg_query_layer(const moegemm_context *context, const moegemm_laye
       .workspace_bytes = plan.workspace.bytes,
       .alignment_bytes = MG_ALIGNMENT_BYTES,
       .input_scale_cols = mg_ceil_div(problem->hidden, formats->input_scales.cols),
-      .w13 = mg_describe_weights(formats, 2 * problem->intermediate, problem->hidden),
+      .w13 = mg_describe_weights(formats, mg_layer_w13_cols(problem), problem->hidden),
       .w2 = mg_describe_weights(formats, problem->hidden, problem->intermediate),
       .weight_layout = mg_weight_layout(formats),
       .fuse = plan.choice.fuse,

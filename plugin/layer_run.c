@@ -104,7 +104,9 @@ static moegemm_status take_weights(const mg_target *target, const moegemm_layer_
   CHECK_OPTIONAL(w2.bias, MG_ALIGNMENT_BYTES);
   layer->activation.bias.data = args->w13.bias;
   layer->bias.data = args->w2.bias;
-  run->w13 = (mg_gemm){.routing.experts = layer->experts, .n = 2 * width, .k = layer->hidden};
+  run->w13 = (mg_gemm){.routing.experts = layer->experts,
+                       .n = mg_w13_cols(layer->activation.gating, width),
+                       .k = layer->hidden};
   run->w2 = (mg_gemm){.routing.experts = layer->experts, .n = layer->hidden, .k = width};
   MG_TRY(mg_take_weights(target, MG_WEIGHT_ARGS(w13.data, w13.scales, w13.scale_strides), formats,
                          MG_ALIGNMENT_BYTES, &run->w13, error));

@@ -43,8 +43,8 @@ MG_PORTABLE_INLINE uint32_t mg_bits_of_float(float value) {
   return bits;
 }
 
-/* This and MXFP4's put their bits where FP32 has the same fields, and correct the exponent's bias.
- */
+/* This, MXFP4's and FP16's put their bits where FP32 has the same fields, and correct the
+ * exponent's bias. */
 MG_PORTABLE_INLINE float mg_e4m3_value(uint8_t bits) {
   const uint32_t moved = (bits & 0x80U) << 24 | (bits & 0x7FU) << 20;
   return mg_float_of_bits((bits & 0x7F) == 0x7F ? MG_NAN_BITS : moved) * 0x1p120F;
@@ -61,8 +61,15 @@ MG_PORTABLE_INLINE float mg_e8m0_value(uint8_t bits) {
   return mg_float_of_bits(bits == 255 ? MG_NAN_BITS : bits ? (uint32_t)bits << 23 : 1U << 22);
 }
 
-/* Element `index` of an array of FP32, BF16 or E8M0. */
+MG_PORTABLE_INLINE float mg_fp16_value(uint16_t bits) {
+  const uint32_t moved = (bits & 0x8000U) << 16 | (bits & 0x7FFFU) << 13;
+  return mg_float_of_bits((bits & 0x7C00) == 0x7C00 ? moved | 0x7F800000U : moved) * 0x1p112F;
+}
+
+/* Element `index` of an array of FP32, BF16, FP16 or E8M0. */
 MG_PORTABLE_INLINE float mg_scale_value(const void *array, mg_type type, int64_t index) {
+  if (type == MG_FP16)
+    return mg_fp16_value(((const uint16_t *)array)[index]);
   if (type == MG_BF16)
     return mg_float_of_bits((uint32_t)((const uint16_t *)array)[index] << 16);
   return type == MG_E8M0 ? mg_e8m0_value(((const uint8_t *)array)[index])

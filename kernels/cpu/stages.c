@@ -78,9 +78,41 @@ static void dispatch_slabs(const mg_layer *layer) {
 
 /* ---- Activation ---- */
 
-/* Unlike fminf, it keeps a NaN. */
-static float at_most(float value, float limit) {
+/* Unlike fmin, it keeps a NaN. */
+static double at_most(double value, double limit) {
   return value > limit ? limit : value;
+}
+
+static double sigmoid(double x) {
+  return 1 / (1 + exp(-x));
+}
+
+static double softly_capped(double value, double limit) {
+  return isinf(limit) ? value : limit * tanh(value / limit);
+}
+
+static double gate_factor(const mg_activation *how, double g) {
+  switch (how->curve) {
+  case MG_SILU:
+    return at_most(g, how->limit) * sigmoid(how->alpha * at_most(g, how->limit));
+  case MG_CAPPED_SILU:
+    return at_most(g * sigmoid(g), how->limit);
+  case MG_GELU:
+    return g * erfc(-g * M_SQRT1_2) / 2;
+  case MG_GELU_TANH:
+    return g * sigmoid(g * (MG_GELU_LINEAR + MG_GELU_CUBIC * g * g));
+  case MG_SQUARED_RELU:
+    return g < 0 ? 0 : g * g;
+  case MG_SITU:
+    return softly_capped(g, how->limit) * sigmoid(g);
+  }
+  return NAN;
+}
+
+static double up_factor(const mg_activation *how, double u) {
+  if (how->curve == MG_SITU)
+    return softly_capped(u, how->up_limit);
+  return how->up_offset - at_most(-at_most(u, how->limit), how->limit);
 }
 
 typedef struct {
@@ -89,21 +121,20 @@ typedef struct {
   int32_t row;
 } packed_row;
 
+static float w13_output(const packed_row *from, int32_t col) {
+  const mg_layer *layer = from->layer;
+  return value_at(&layer->gate_up, from->row, col) +
+         value_at(&layer->activation.bias, from->expert, col);
+}
+
 static float activate(const void *source, int32_t col) {
   const packed_row *from = source;
-  const mg_layer *layer = from->layer;
-  const int32_t expert = from->expert;
-  const int32_t row = from->row;
-  const mg_activation *how = &layer->activation;
-  const int32_t gate_col = how->alternating ? 2 * col : col;
-  const int32_t up_col = gate_col + (how->alternating ? 1 : how->width);
-  const float gate =
-      value_at(&layer->gate_up, row, gate_col) + value_at(&how->bias, expert, gate_col);
-  const float up = value_at(&layer->gate_up, row, up_col) + value_at(&how->bias, expert, up_col);
-  const double g = at_most(gate, how->limit);
-  const double u = -at_most(-at_most(up, how->limit), how->limit);
-  const double weight = how->row_weights ? how->row_weights[row] : 1;
-  return (float)(g / (1 + exp(-how->alpha * g)) * (u + how->up_offset) * weight);
+  const mg_activation *how = &from->layer->activation;
+  const bool alternating = how->gating == MG_ALTERNATING;
+  double value = gate_factor(how, w13_output(from, alternating ? 2 * col : col));
+  if (how->gating != MG_UNGATED)
+    value *= up_factor(how, w13_output(from, alternating ? 2 * col + 1 : how->width + col));
+  return (float)(how->row_weights ? value * how->row_weights[from->row] : value);
 }
 
 static void activate_row(const mg_layer *layer, int32_t expert, int32_t row) {

@@ -11,48 +11,118 @@ struct GateUp {
 };
 
 // Where they start, if the activations start at `col` and stacked up columns at `first_up`.
-MG_DEVICE int2 gate_up_cols(bool alternating, int32_t col, int32_t first_up) {
-  return alternating ? make_int2(2 * col, 2 * col + PIECE_COLS) : make_int2(col, first_up + col);
+MG_DEVICE int2 gate_up_cols(mg_gating gating, int32_t col, int32_t first_up) {
+  return gating == MG_ALTERNATING ? make_int2(2 * col, 2 * col + PIECE_COLS)
+                                  : make_int2(col, first_up + col);
 }
 
-MG_DEVICE float activate(const mg_activation &how, float gate, float up, float weight) {
+// An activation's form tells a kernel what it can know of the activation when it is compiled.
+template <mg_gating GATING, bool BIASED>
+struct Swiglu {
+  static MG_DEVICE mg_curve curve(const mg_activation &) { return MG_SILU; }
+  static MG_DEVICE mg_gating gating(const mg_activation &) { return GATING; }
+  static MG_DEVICE bool biased(const mg_activation &) { return BIASED; }
+};
+
+struct AnyActivation {
+  static MG_DEVICE mg_curve curve(const mg_activation &how) { return how.curve; }
+  static MG_DEVICE mg_gating gating(const mg_activation &how) { return how.gating; }
+  static MG_DEVICE bool biased(const mg_activation &how) { return how.bias.data; }
+};
+
+template <class Function>
+MG_DEVICE void transform(Piece &piece, Function function) {
+#pragma unroll
+  for (float &value : piece.at)
+    value = function(value);
+}
+
+// Of factor * x.
+MG_DEVICE float sigmoid(float factor, float x) {
   constexpr float LOG2_E = 1.44269504F;
-  const float g = at_most(gate, how.limit);
-  const float u = within(up, how.limit);
-  const float sigmoid = approximate_reciprocal(1 + approximate_exp2(-LOG2_E * how.alpha * g));
-  return g * sigmoid * fmaf(u, weight, how.up_offset * weight);
+  return approximate_reciprocal(1 + approximate_exp2(-LOG2_E * factor * x));
+}
+
+MG_DEVICE void cap_softly(Piece &piece, float limit) {
+  const float reciprocal = make_divisor(limit).reciprocal;
+  if (isfinite(limit))
+    transform(piece, [&](float x) { return limit * tanhf(x * reciprocal); });
+}
+
+// These two turn gate and up into their factors of the activation.
+MG_DEVICE void bend_gate(const mg_activation &how, mg_curve curve, Piece &gate) {
+  if (curve == MG_SILU) {
+    transform(gate, [&](float g) { return at_most(g, how.limit); });
+    transform(gate, [&](float m) { return m * sigmoid(how.alpha, m); });
+  } else if (curve == MG_GELU_TANH) {
+    transform(gate, [](float g) {
+      return g * sigmoid(fmaf((float)MG_GELU_CUBIC * g, g, (float)MG_GELU_LINEAR), g);
+    });
+  } else if (curve == MG_SQUARED_RELU) {
+    transform(gate, [](float g) { return larger(g, 0) * larger(g, 0); });
+  } else if (curve == MG_CAPPED_SILU) {
+    transform(gate, [&](float g) { return at_most(g * sigmoid(1, g), how.limit); });
+  } else if (curve == MG_GELU) {
+    transform(gate, [](float g) { return g / 2 * (1 + erff(g * (float)M_SQRT1_2)); });
+  } else {
+    const Piece plain = gate;
+    cap_softly(gate, how.limit);
+#pragma unroll
+    for (int i = 0; i < PIECE_COLS; i++)
+      gate.at[i] *= sigmoid(1, plain.at[i]);
+  }
+}
+
+MG_DEVICE void bend_up(const mg_activation &how, mg_curve curve, Piece &up) {
+  if (curve == MG_SITU)
+    cap_softly(up, how.up_limit);
+  else
+    transform(up, [&](float u) { return within(u, how.limit); });
 }
 
 MG_DEVICE float row_weight(const mg_activation &how, int32_t row) {
   return how.row_weights ? how.row_weights[row] : 1;
 }
 
-// `expert` and `col` matter only if BIASED.
-template <bool ALTERNATING, bool BIASED>
-MG_DEVICE Piece activate_piece(const mg_activation &how, const GateUp &gate_up, float weight,
-                               int32_t expert, int32_t col) {
-  Piece first = unpack_piece<MG_BF16>(gate_up.bits[0]);
-  Piece second = unpack_piece<MG_BF16>(gate_up.bits[1]);
-  if constexpr (BIASED) {
-    const int2 cols = gate_up_cols(ALTERNATING, col, how.width);
-    add_piece(first, 1, how.bias, expert, cols.x);
-    add_piece(second, 1, how.bias, expert, cols.y);
-  }
-  Piece result;
+MG_DEVICE void split_alternating(Piece &first, Piece &second) {
+  const Piece both[2] = {first, second};
 #pragma unroll
   for (int i = 0; i < PIECE_COLS; i++) {
-    const float *pair = (i < PIECE_COLS / 2 ? first : second).at + 2 * i % PIECE_COLS;
-    result.at[i] = ALTERNATING ? activate(how, pair[0], pair[1], weight)
-                               : activate(how, first.at[i], second.at[i], weight);
+    const float *pair = both[2 * i / PIECE_COLS].at + 2 * i % PIECE_COLS;
+    first.at[i] = pair[0];
+    second.at[i] = pair[1];
   }
-  return result;
+}
+
+// `expert` and `col` matter only with a bias.
+template <class Form>
+MG_DEVICE Piece activate_piece(const mg_activation &how, const GateUp &gate_up, float weight,
+                               int32_t expert, int32_t col) {
+  const mg_gating gating = Form::gating(how);
+  const int2 cols = gate_up_cols(gating, col, how.width);
+  Piece gate = unpack_piece<MG_BF16>(gate_up.bits[0]);
+  Piece up = unpack_piece<MG_BF16>(gate_up.bits[1]);
+  if (Form::biased(how))
+    add_piece(gate, 1, how.bias, expert, cols.x);
+  if (Form::biased(how) && gating != MG_UNGATED)
+    add_piece(up, 1, how.bias, expert, cols.y);
+  if (gating == MG_ALTERNATING)
+    split_alternating(gate, up);
+  bend_gate(how, Form::curve(how), gate);
+  if (gating == MG_UNGATED) {
+    transform(gate, [&](float g) { return g * weight; });
+    return gate;
+  }
+  bend_up(how, Form::curve(how), up);
+#pragma unroll
+  for (int i = 0; i < PIECE_COLS; i++)
+    gate.at[i] *= fmaf(up.at[i], weight, how.up_offset * weight);
+  return gate;
 }
 
 // Activations are approximate anyway, so the scale's reciprocal serves without a correction.
 MG_DEVICE QuantizedPiece quantize_activations(mg_type type, Piece piece, Divisor scale) {
-#pragma unroll
-  for (float &value : piece.at)
-    value *= scale.reciprocal;
+  transform(piece, [&](float value) { return value * scale.reciprocal; });
   return {round_scaled(type, piece), scale.value};
 }
 

@@ -5,7 +5,7 @@
 constexpr int THREADS = 256;
 constexpr int CTAS = 4;
 
-template <bool ALTERNATING, bool BIASED>
+template <class Form>
 static __global__ __launch_bounds__(THREADS,
                                     CTAS) void activation(const __grid_constant__ mg_layer layer) {
   const mg_activation &how = layer.activation;
@@ -15,11 +15,12 @@ static __global__ __launch_bounds__(THREADS,
   const int32_t rows = offsets[layer.experts];
   wait_for_earlier_kernels();
   const auto read = [&](int32_t row, int32_t col) {
-    const int2 cols = gate_up_cols(ALTERNATING, col, how.width);
+    const int2 cols = gate_up_cols(Form::gating(how), col, how.width);
     const GateUp gate_up = {
-        {*bits_at(layer.gate_up, row, cols.x), *bits_at(layer.gate_up, row, cols.y)}};
-    const int32_t expert = BIASED ? mg_row_expert(offsets, layer.experts, row) : 0;
-    return activate_piece<ALTERNATING, BIASED>(how, gate_up, row_weight(how, row), expert, col);
+        {*bits_at(layer.gate_up, row, cols.x),
+         Form::gating(how) == MG_UNGATED ? uint4{} : *bits_at(layer.gate_up, row, cols.y)}};
+    const int32_t expert = Form::biased(how) ? mg_row_expert(offsets, layer.experts, row) : 0;
+    return activate_piece<Form>(how, gate_up, row_weight(how, row), expert, col);
   };
   const mg_quantizer &rule = how.output.rule;
   for_each_scaled_strip<WARP_COLS>(
@@ -31,8 +32,10 @@ static __global__ __launch_bounds__(THREADS,
       });
 }
 
-mg_simt_entry mg_activation_entry(bool alternating, bool biased) {
-  void (*const kernels[2][2])(mg_layer) = {{activation<false, false>, activation<false, true>},
-                                           {activation<true, false>, activation<true, true>}};
-  return {(const void *)kernels[alternating][biased], THREADS, CTAS, WARP_COLS};
+mg_simt_entry mg_activation_entry(bool swiglu, bool alternating, bool biased) {
+  void (*const swiglus[2][2])(mg_layer) = {
+      {activation<Swiglu<MG_STACKED, false>>, activation<Swiglu<MG_STACKED, true>>},
+      {activation<Swiglu<MG_ALTERNATING, false>>, activation<Swiglu<MG_ALTERNATING, true>>}};
+  return {(const void *)(swiglu ? swiglus[alternating][biased] : activation<AnyActivation>),
+          THREADS, CTAS, WARP_COLS};
 }

@@ -27,7 +27,7 @@ mg_simt_entry mg_quantize_entry(mg_type input);
 
 /* These take (mg_layer). */
 mg_simt_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots);
-mg_simt_entry mg_activation_entry(bool alternating, bool biased);
+mg_simt_entry mg_activation_entry(bool swiglu, bool alternating, bool biased);
 mg_simt_entry mg_combine_entry(bool masked, mg_type output);
 
 #ifdef __cplusplus

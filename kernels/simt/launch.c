@@ -22,10 +22,11 @@ mg_cuda_result mg_simt_load(void) {
   for (int i = 0; i < 2; i++) {
     load(mg_packing_entry(i), &error);
     for (int j = 0; j < 2; j++) {
-      load(mg_activation_entry(i, j), &error);
+      load(mg_activation_entry(true, i, j), &error);
       load(mg_combine_entry(i, floats[j]), &error);
     }
   }
+  load(mg_activation_entry(false, false, false), &error);
   load(mg_gemm_entry(), &error);
   return mg_runtime_result("loading the kernels", error);
 }
@@ -73,7 +74,8 @@ mg_cuda_result mg_simt_stage(mg_stage stage, const mg_layer *layer, mg_sm_budget
     ctas = layer->masked && !layer->quantized.values ? 1
                                                      : rows * ctas_for(entry, 1, layer->hidden) + 1;
   } else if (stage == MG_ACTIVATION) {
-    entry = mg_activation_entry(activation->alternating, activation->bias.data);
+    entry = mg_activation_entry(mg_is_swiglu(activation), activation->gating == MG_ALTERNATING,
+                                activation->bias.data);
     ctas = ctas_for(entry, layer->max_rows, activation->width);
   } else {
     entry = mg_combine_entry(layer->masked, layer->products.type);

@@ -29,7 +29,7 @@ struct Atom {
     const int along_m = FORM == Form::TALL ? K::N_GROUPS : 1;
     return mg_place_group({{ROWS, M, along_m, MG_RAKED},
                            {K::TILE_N, N, K::N_GROUPS / along_m, MG_BLOCKED},
-                           {K::INPUT_GROUP, MG_WGMMA_K, K::K_GROUPS, K::K_DEALING}},
+                           {K::GROUP, MG_WGMMA_K, K::K_GROUPS, K::K_DEALING}},
                           group);
   }
 

@@ -58,7 +58,6 @@ MG_DEVICE void hand_on(Pipeline<K> &pipe, uint32_t bytes) {
 
 template <class K>
 MG_DEVICE void decode_weights(Pipeline<K> pipe) {
-  const uint32_t thread = threadIdx.x % MG_GROUP_THREADS;
   for (;; pipe.finish_job_as_warp()) {
     const Job &job = pipe.wait_for_job();
     const int32_t height = warp_uniform(job.height);
@@ -67,6 +66,7 @@ MG_DEVICE void decode_weights(Pipeline<K> pipe) {
     const uint32_t bytes = mg_stage_bytes(K::WEIGHT_BYTES, height);
     wait_until_loaded(pipe, bytes);
     const uint32_t wide = pipe.wide_shelves();
+    const uint32_t thread = thread_id_here() % MG_GROUP_THREADS;
 #pragma unroll 1
     for (int32_t left = warp_uniform(job.slice.end - job.slice.begin); left > 0; left--) {
       decode_step<K>(wait_until_loaded(pipe, bytes), thread, wide);

@@ -1,8 +1,9 @@
 // w13's fused epilogue: it activates and quantizes a tile, which thus never leaves the SMs as BF16.
 //
-// A group of 128 activations needs 256 of w13's columns, which is the tile of a whole cluster. Each
-// CTA stages its columns as for a plain GEMM. Its consumers then take a share of the rows, reading
-// them from every CTA's shared memory, and release the output steps themselves:
+// A group of 128 activations needs 256 of w13's columns, which is the tile of a whole cluster.
+// Without a gate, that tile makes two groups. Each CTA stages its columns as for a plain GEMM. Its
+// consumers then take a share of the rows, reading them from every CTA's shared memory, and release
+// the output steps themselves:
 //
 //     loaders --full--> consumers --shared--> the cluster's consumers --empty--> loaders
 //
@@ -20,7 +21,7 @@ constexpr int THREAD_PIECES = 2;
 constexpr int ROW_LANES = GROUP_LANES / THREAD_PIECES;
 
 template <class K>
-constexpr int PIECES_APART = K::INPUT_GROUP / THREAD_PIECES;
+constexpr int PIECES_APART = K::GROUP / THREAD_PIECES;
 
 // What one thread needs to activate its columns of pieces.
 struct ActivationShare {
@@ -42,15 +43,24 @@ MG_DEVICE uint32_t find_piece(const Pipeline<K> &pipe, uint32_t first_panel, uin
                     pipe.ring + panel + staged_offset(0, col % MG_STORE_COLS));
 }
 
+// The first of the activations that the cluster's tile makes.
+template <class K>
+MG_DEVICE int32_t first_activation(const Pipeline<K> &pipe, const mg_sm90_params &params) {
+  return (pipe.job_slot().job.tile.col - params.col_shifts[cluster_rank()]) >>
+         (params.gemm.activation.gating == MG_ALTERNATING);
+}
+
+// Of the 128 activations that lie `skipped` after that one.
 template <class K>
 MG_DEVICE ActivationShare find_share(const Pipeline<K> &pipe, const mg_sm90_params &params,
-                                     uint32_t first_panel) {
+                                     uint32_t first_panel, int32_t skipped) {
   const mg_activation &how = params.gemm.activation;
   const Job &job = pipe.job_slot().job;
-  const int32_t first_col = (job.tile.col - params.col_shifts[cluster_rank()]) >> how.alternating;
+  const int32_t first_col = first_activation(pipe, params);
   const uint32_t at = thread_id_here() % ROW_LANES * PIECE_COLS;
   ActivationShare share = {{},
-                           first_col + (int32_t)(at + at / PIECES_APART<K> * PIECES_APART<K>),
+                           first_col + skipped +
+                               (int32_t)(at + at / PIECES_APART<K> * PIECES_APART<K>),
                            job.tile.expert,
                            mg_output_row(&params.gemm, job.tile.expert, job.tile.row),
                            warp_uniform(job.tile.rows)};
@@ -58,7 +68,7 @@ MG_DEVICE ActivationShare find_share(const Pipeline<K> &pipe, const mg_sm90_para
 #pragma unroll
   for (int i = 0; i < THREAD_PIECES; i++) {
     const int32_t col = readable_col(share.col + i * PIECES_APART<K>, how.width);
-    const int2 cols = gate_up_cols(how.alternating, col - first_col, MG_GROUP_K);
+    const int2 cols = gate_up_cols(how.gating, col - first_col, MG_GROUP_K);
     share.sources[i][0] = find_piece(pipe, first_panel, panel_bytes, cols.x);
     share.sources[i][1] = find_piece(pipe, first_panel, panel_bytes, cols.y);
   }
@@ -71,6 +81,7 @@ struct StagedRow {
 };
 
 // Past the last row it repeats that one.
+template <class Form>
 MG_DEVICE StagedRow read_staged(const mg_activation &how, const ActivationShare &share,
                                 int32_t wanted_row) {
   const uint32_t row = mg_min(wanted_row, share.rows - 1);
@@ -79,15 +90,17 @@ MG_DEVICE StagedRow read_staged(const mg_activation &how, const ActivationShare 
 #pragma unroll
   for (int i = 0; i < 2 * THREAD_PIECES; i++)
     staged.pieces[i / 2].bits[i % 2] =
-        load_from_cluster((share.sources[i / 2][i % 2] ^ swizzle) + row * MG_ROW_BYTES);
+        i % 2 && Form::gating(how) == MG_UNGATED
+            ? uint4{}
+            : load_from_cluster((share.sources[i / 2][i % 2] ^ swizzle) + row * MG_ROW_BYTES);
   staged.weight = row_weight(how, share.first_row + (int32_t)row);
   return staged;
 }
 
 // Each quarter of a warp takes a row at a time. A warp has few others to hide its latencies behind,
-// so it reads the next row while it quantizes this one. It reads nothing that it will not use, since
-// only a use shows that a read has left the other CTA, which may then exit.
-template <class K, bool ALTERNATING, bool BIASED>
+// so it reads the next row while it quantizes this one. It reads nothing that it will not use,
+// since only a use shows that a read has left the other CTA, which may then exit.
+template <class K, class Form>
 MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &share) {
   constexpr int CLUSTER = MG_GATED_TILE_N / K::TILE_N;
   constexpr int WARP_ROWS = 32 / ROW_LANES;
@@ -101,20 +114,19 @@ MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &sh
   const mg_quantizer rule = {K::INPUT, to.rule.group, to.rule.power_of_two, nullptr};
   if (first >= share.rows)
     return;
-  StagedRow staged = read_staged(how, share, first + quarter);
+  StagedRow staged = read_staged<Form>(how, share, first + quarter);
 #pragma unroll 1
   for (; first < share.rows; first += ROWS_APART) {
     const int32_t row = first + quarter;
     Piece pieces[THREAD_PIECES];
 #pragma unroll
     for (int i = 0; i < THREAD_PIECES; i++)
-      pieces[i] = activate_piece<ALTERNATING, BIASED>(
-          how, staged.pieces[i], staged.weight, share.expert,
-          readable_col(share.col + i * PIECES_APART<K>, how.width));
+      pieces[i] = activate_piece<Form>(how, staged.pieces[i], staged.weight, share.expert,
+                                       readable_col(share.col + i * PIECES_APART<K>, how.width));
     float amax = larger(piece_amax(pieces[0]), piece_amax(pieces[1]));
     pin_register(amax);
     if (first + ROWS_APART < share.rows)
-      staged = read_staged(how, share, row + ROWS_APART);
+      staged = read_staged<Form>(how, share, row + ROWS_APART);
     const Divisor scale = group_scale(rule, share_amax<SCALE_LANES>(amax, SCALE_LANES), given);
 #pragma unroll
     for (int i = 0; i < THREAD_PIECES; i++) {
@@ -127,6 +139,20 @@ MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &sh
   }
 }
 
+template <class K>
+MG_DEVICE void activate_any(const Pipeline<K> &pipe, const mg_sm90_params &params,
+                            uint32_t first_panel, ActivationShare share) {
+  const mg_activation &how = params.gemm.activation;
+#pragma unroll 1
+  for (int32_t skipped = MG_GROUP_K;; skipped += MG_GROUP_K) {
+    activate_rows<K, AnyActivation>(how, share);
+    if (mg_w13_cols(how.gating, skipped) == MG_GATED_TILE_N ||
+        warp_uniform(first_activation(pipe, params)) + skipped >= how.width)
+      return;
+    share = find_share(pipe, params, first_panel, skipped);
+  }
+}
+
 // For every consumer, once it has staged the job's panels from `first_panel` on.
 template <class K>
 MG_DEVICE void activate_tile(const Pipeline<K> &pipe, const mg_sm90_params &params,
@@ -135,15 +161,17 @@ MG_DEVICE void activate_tile(const Pipeline<K> &pipe, const mg_sm90_params &para
   const uint32_t lane = thread_id_here() % 32;
   if (lane < pipe.cluster)
     barrier_release_to(lane, pipe.shared());
-  const ActivationShare share = find_share(pipe, params, first_panel);
+  const ActivationShare share = find_share(pipe, params, first_panel, 0);
   barrier_acquire(pipe.shared(), pipe.job % 2);
 
-  if (how.alternating)
-    how.bias.data ? activate_rows<K, true, true>(how, share)
-                  : activate_rows<K, true, false>(how, share);
+  if (K::FULL && !mg_is_swiglu(&how))
+    activate_any(pipe, params, first_panel, share);
+  else if (how.gating == MG_ALTERNATING)
+    how.bias.data ? activate_rows<K, Swiglu<MG_ALTERNATING, true>>(how, share)
+                  : activate_rows<K, Swiglu<MG_ALTERNATING, false>>(how, share);
   else
-    how.bias.data ? activate_rows<K, false, true>(how, share)
-                  : activate_rows<K, false, false>(how, share);
+    how.bias.data ? activate_rows<K, Swiglu<MG_STACKED, true>>(how, share)
+                  : activate_rows<K, Swiglu<MG_STACKED, false>>(how, share);
 #pragma unroll
   for (uint32_t back = K::PANELS; back > 0; back--)
     release_step(pipe, lane, mg_advance(pipe.step, MG_STAGES - back, MG_STAGES).slot);

@@ -40,7 +40,7 @@ static void bind_workspace(mg_sm90_params *params, const mg_launch *launch, char
  * them take gate rows, and the others the up rows that go with those. */
 static void place_cluster(mg_sm90_params *params, int32_t tile_n) {
   const mg_activation *activation = &params->gemm.activation;
-  const bool stacked = activation->width && !activation->alternating;
+  const bool stacked = activation->width && activation->gating == MG_STACKED;
   if (stacked)
     params->tiling.tile_n = MG_GROUP_K;
   for (int32_t rank = 0; rank < params->config.cluster; rank++) {
@@ -56,6 +56,10 @@ static mg_scale_kind scale_kind(const mg_gemm *gemm) {
   const bool blocks =
       gemm->weight_type == MG_MXFP4 || gemm->weight_scales.grouping.rows == MG_BLOCK_N;
   return blocks && gemm->input_scales.group_stride ? MG_PLAIN_SCALES : MG_COPIED_SCALES;
+}
+
+static int32_t parts_shift(const mg_kernel *kernel, const mg_scales *scales) {
+  return mg_log2(mg_min(scales->grouping.cols, MG_GROUP_K) / kernel->group);
 }
 
 static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, void *workspace) {
@@ -79,6 +83,8 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
   params.by_channel = mg_is_per_channel(gemm->weight_scales.grouping);
   params.scale_kind = scale_kind(gemm);
   params.scale_step = gemm->input_scales.group_stride || gemm->weight_scales.group_stride;
+  params.input_shift = parts_shift(kernel, &gemm->input_scales);
+  params.weight_shift = parts_shift(kernel, &gemm->weight_scales);
   place_cluster(&params, kernel->tile_n);
   bind_workspace(&params, launch, workspace);
   if (gemm->settled && config->prefetch && !params.table.count)

@@ -45,7 +45,7 @@ MG_DEVICE void multiply_part(const Consumer &me, Stage stage, float *sums, Shado
   Product<K, typename B::Main> main{main_values};
   early.start(me, stage);
   keep_loads_below();
-  float weight_scale = B::Early::PRESENT ? read_weight_scale<K>(stage) : 0;
+  float weight_scale = K::BLOCKS == 1 && B::Early::PRESENT ? read_weight_scale<K>(stage) : 0;
   early.read_scales(me, stage, weight_scale);
   early.template wait<0>();
   early.promote(sums);
@@ -54,7 +54,8 @@ MG_DEVICE void multiply_part(const Consumer &me, Stage stage, float *sums, Shado
   half.start(me, stage);
   main.start(me, stage);
   keep_loads_below();
-  if constexpr (!B::Early::PRESENT || B::Spill::PRESENT) // The tallest have no register for it.
+  // The tallest tiles have no register to keep it in.
+  if constexpr (K::BLOCKS == 1 && (!B::Early::PRESENT || B::Spill::PRESENT))
     weight_scale = read_weight_scale<K>(stage);
   spill.read_scales(me, stage, weight_scale);
   spill.template wait<1 + B::Half::PRESENT>();
@@ -79,10 +80,10 @@ MG_DEVICE void multiply_steps(Pipeline<K> &pipe, uint32_t group, int32_t steps, 
     const uint32_t slot = pipe.step.slot;
     if (!stage.arrived)
       barrier_wait(pipe.full(slot), pipe.step.phase);
-#pragma unroll
+#pragma unroll 1
     for (int part = 1; part < K::PARTS; part++) {
       multiply_part<K, HEIGHT>(me, stage, sums, [] {}, [] {});
-      stage.units += K::INPUT_GROUP / DESCRIPTOR_UNIT_BYTES;
+      stage.units += K::GROUP / DESCRIPTOR_UNIT_BYTES;
       stage.scales += sizeof(float);
     }
     const auto move_on = [&] {

@@ -49,12 +49,13 @@ struct Mxfp4Step {
   }
 
   // Those of the thread's tokens among 16, from token 16 * `i` on.
-  MG_DEVICE float4 input_scales(uint32_t thread, int i) const {
-    return load_float4(scales + (16 * i + thread % 4 * 4) * sizeof(float));
+  MG_DEVICE float4 input_scales(uint32_t thread, uint32_t part, int i) const {
+    return load_float4(scales + ScaleLayout<K>::slot_offset(part) +
+                       (16 * i + thread % 4 * 4) * sizeof(float));
   }
 };
 
-// Which of input_scales(thread, i / 8) belongs to value `i`.
+// Which of input_scales(thread, part, i / 8) belongs to value `i`.
 MG_DEVICE float scale_of_value(float4 four, int i) {
   return i % 8 < 4 ? (i % 2 ? four.y : four.x) : (i % 2 ? four.w : four.z);
 }
@@ -66,17 +67,22 @@ MG_DEVICE void multiply_folded(Pipeline<K> &pipe, uint32_t group, uint32_t threa
                                Mxfp4Step<K, HEIGHT> &step, bool last, Fragments &now,
                                Fragments &next, float *sums) {
   constexpr int VALUES = Mxfp4Step<K, HEIGHT>::VALUES;
-  constexpr int FOURS = mg_ceil_div(VALUES, 8);
+  constexpr int PART_GROUPS = MG_CHUNK_GROUPS / K::PARTS;
+  constexpr int PART_FOURS = mg_ceil_div(VALUES, 8); // Of input scales.
+  constexpr int FOURS = K::PARTS * PART_FOURS;
   constexpr int AHEAD = mg_min(FOURS, K::REGISTERS > 128 ? 4 : 2); // Of them, which registers hold.
   const Mxfp4Step<K, HEIGHT> current = step;
-  float values[VALUES];
+  const auto read_four = [&](int i) {
+    return current.input_scales(thread, i / PART_FOURS, i % PART_FOURS);
+  };
+  float values[K::PARTS][VALUES];
   pin_registers<4 * MG_CHUNK_GROUPS>(now.of[0]);
   wgmma_fence();
 #pragma unroll
   for (int i = 0; i < MG_CHUNK_GROUPS; i++)
-    wgmma(values, now.of[i], current.tokens_of(i), i > 0);
+    wgmma(values[i / PART_GROUPS], now.of[i], current.tokens_of(i), i % PART_GROUPS > 0);
   wgmma_commit();
-  float4 scales[FOURS] = {current.input_scales(thread, 0)};
+  float4 scales[FOURS] = {read_four(0)};
   if (last) {
     clear_registers<4 * MG_CHUNK_GROUPS>(next.of[0]); // Or it would hold on to its registers.
   } else {
@@ -85,16 +91,19 @@ MG_DEVICE void multiply_folded(Pipeline<K> &pipe, uint32_t group, uint32_t threa
   }
 #pragma unroll
   for (int i = 1; i < AHEAD; i++)
-    scales[i] = current.input_scales(thread, i);
+    scales[i] = read_four(i);
   wgmma_wait<0>();
-  pin_registers<VALUES>(values);
+  pin_registers<K::PARTS * VALUES>(values[0]);
   pin_registers<4 * MG_CHUNK_GROUPS>(now.of[0]);
 #pragma unroll
-  for (int i = 0; i < VALUES; i++) {
-    if (i % 8 == 0 && i / 8 + AHEAD < FOURS)
-      scales[i / 8 + AHEAD] = current.input_scales(thread, i / 8 + AHEAD);
-    sums[i] = fmaf(values[i], scale_of_value(scales[i / 8], i), sums[i]);
-  }
+  for (int part = 0; part < K::PARTS; part++)
+#pragma unroll
+    for (int i = 0; i < VALUES; i++) {
+      const int four = part * PART_FOURS + i / 8;
+      if (i % 8 == 0 && four + AHEAD < FOURS)
+        scales[four + AHEAD] = read_four(four + AHEAD);
+      sums[i] = fmaf(values[part][i], scale_of_value(scales[four], i), sums[i]);
+    }
   pin_registers<VALUES>(sums);
   release_step(pipe, thread % 32, current.slot);
 }
@@ -120,10 +129,11 @@ MG_DEVICE void multiply_wide(const Pipeline<K> &pipe, uint32_t thread,
     wgmma_commit();
     wgmma_wait<0>();
     pin_registers<VALUES>(values);
+    const uint32_t part = K::PARTS > 1 ? group / (MG_CHUNK_GROUPS / K::PARTS) : 0;
     float4 scales = {};
 #pragma unroll
     for (int i = 0; i < VALUES; i++) {
-      scales = i % 8 ? scales : step.input_scales(thread, i / 8);
+      scales = i % 8 ? scales : step.input_scales(thread, part, i / 8);
       sums[i] = fmaf(values[i] * scale_of_value(scales, i), weight_scales[i / 2 % 2], sums[i]);
     }
   }

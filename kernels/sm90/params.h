@@ -57,7 +57,9 @@ typedef struct {
   int32_t token_maps;  /* How many of them this launch can need. */
   int32_t early_steps; /* Of its first tile, whose weights a CTA prefetches before it waits. */
   int32_t scale_step;  /* 1, or 0 if no scale changes along k. */
-  bool by_channel;     /* Weight scales are applied in the epilogue. */
+  int32_t input_shift; /* 2^shift parts of a step share a scale. */
+  int32_t weight_shift;
+  bool by_channel; /* Weight scales are applied in the epilogue. */
   mg_scale_kind scale_kind;
   int32_t counter_count;
   int32_t partial_floats;

@@ -9,10 +9,10 @@
 // A decoder may stand between loaders and consumers (decoder.cuh), and a layer's w13 may change
 // either step (gather.cuh, fused_activation.cuh).
 //
-// Reaching for the shared memory of a CTA that has exited is a fault, and a cluster barrier does not
-// wait for arrivals that are on their way. So a CTA outlives its peers' accesses by seeing each of
-// them complete a barrier: its scale loader waits for the last `empty`, and its scheduler for the
-// last `done`. All else that peers send, some role needs anyway.
+// Reaching for the shared memory of a CTA that has exited is a fault, and a cluster barrier does
+// not wait for arrivals that are on their way. So a CTA outlives its peers' accesses by seeing each
+// of them complete a barrier: its scale loader waits for the last `empty`, and its scheduler for
+// the last `done`. All else that peers send, some role needs anyway.
 #ifndef MG_KERNELS_SM90_PIPELINE_CUH
 #define MG_KERNELS_SM90_PIPELINE_CUH
 
@@ -25,12 +25,12 @@
 #include <stddef.h>
 
 // One of the two instances of a row of MG_SM90_KERNELS. See mg_needs_full_instance.
-template <bool FULL_, mg_type WEIGHTS_, int INPUT_GROUP_, int ROWS_, bool TALL_, int N_GROUPS_,
+template <bool FULL_, mg_type WEIGHTS_, int GROUP_, int ROWS_, bool TALL_, int N_GROUPS_,
           int K_GROUPS_, mg_dealing K_DEALING_, int CTAS_, int REGISTERS_>
 struct Kernel {
   static constexpr bool FULL = FULL_;
   static constexpr mg_type WEIGHTS = WEIGHTS_;
-  static constexpr int INPUT_GROUP = INPUT_GROUP_;
+  static constexpr int GROUP = GROUP_;
   static constexpr int ROWS = ROWS_;
   static constexpr bool TALL = TALL_;
   static constexpr int N_GROUPS = N_GROUPS_;
@@ -43,8 +43,9 @@ struct Kernel {
   static constexpr bool PACKED = WEIGHTS == MG_MXFP4;
   static constexpr bool HAS_DECODER = mg_has_decoder(WEIGHTS, TALL); // See decoder.cuh.
   static constexpr bool DECODES = PACKED && !HAS_DECODER;            // In the consumers' registers.
-  static constexpr int PARTS = MG_GROUP_K / INPUT_GROUP; // Of a step, each with scales of its own.
+  static constexpr int PARTS = MG_GROUP_K / GROUP; // Of a step, each with scales of its own.
   static constexpr int TILE_N = MG_WGMMA_M * N_GROUPS;
+  static constexpr int BLOCKS = PACKED ? 1 : mg_ceil_div(TILE_N, GROUP); // Weight scales of a part.
   // A step's weights as they are loaded, and their room in the stage.
   static constexpr int LOADED_BYTES = mg_step_weight_bytes(WEIGHTS, TILE_N);
   static constexpr int WEIGHT_BYTES = HAS_DECODER ? TILE_N * MG_ROW_BYTES : LOADED_BYTES;
@@ -56,8 +57,7 @@ struct Kernel {
   static constexpr int THREADS = CONSUMER_THREADS + PRODUCER_THREADS;
 
   static_assert(PANELS <= 2);
-  static_assert(!PACKED || (K_GROUPS == 1 && PARTS == 1));
-  static_assert(MG_BLOCK_N % TILE_N == 0, "a tile has one weight scale in each step");
+  static_assert(!PACKED || K_GROUPS == 1);
   static_assert((CONSUMER_THREADS * REGISTERS + PRODUCER_THREADS * MG_PRODUCER_REGISTERS) * CTAS <=
                 MG_SM_REGISTERS);
 };

@@ -39,9 +39,18 @@ struct Stage {
 template <class K>
 using Value = std::conditional_t<K::INPUT == MG_INT8, int32_t, float>;
 
+// That of the tile's first block of weights, or of the one `offset` bytes of scales later.
+template <class K>
+MG_DEVICE float read_weight_scale(const Stage &stage, uint32_t offset = 0) {
+  return K::PACKED ? 1 : load_float(stage.scales + K::ROWS * SCALE_ROW_BYTES + offset);
+}
+
 template <class K, class A, bool PRESENT = A::PRESENT>
 struct Product {
-  static constexpr int SCALE_PAIRS = A::SWAPPED ? A::M / MG_ROW_STEP : 1;
+  // A thread has one for every 8 rows of a swapped atom, and for each block of weights of another.
+  static constexpr int SCALE_PAIRS = A::SWAPPED      ? A::M / MG_ROW_STEP
+                                     : K::BLOCKS > 1 ? A::N / K::GROUP
+                                                     : 1;
   Value<K> (&values)[A::VALUES];
   float2 scales[SCALE_PAIRS];
 
@@ -63,15 +72,24 @@ struct Product {
     wgmma_commit();
   }
 
+  // The atoms of a tile with one block of weights share its `weight_scale`. Others read their own.
   MG_DEVICE void read_scales(const Consumer &me, const Stage &stage, float weight_scale) {
     constexpr uint32_t EIGHT_ROWS = MG_ROW_STEP * SCALE_ROW_BYTES;
     constexpr uint32_t TO_SECOND = A::SWAPPED ? SCALE_ROW_BYTES : EIGHT_ROWS;
     const uint32_t first = stage.scales + A::row(me.group) * SCALE_ROW_BYTES +
                            (A::SWAPPED ? me.pair_scales : me.row_scales);
+    // A swapped atom's thread has the columns where it would have the rows of a tall one.
+    const uint32_t col =
+        A::col(me.group) + (A::SWAPPED && K::GROUP < A::N ? me.row_scales / SCALE_ROW_BYTES : 0);
+    float2 pair;
 #pragma unroll
-    for (int i = 0; i < SCALE_PAIRS; i++)
-      scales[i] = {weight_scale * load_float(first + i * EIGHT_ROWS),
-                   weight_scale * load_float(first + i * EIGHT_ROWS + TO_SECOND)};
+    for (int i = 0; i < SCALE_PAIRS; i++) {
+      if (K::BLOCKS > 1 && (i == 0 || !A::SWAPPED))
+        weight_scale = read_weight_scale<K>(stage, (col / K::GROUP + i) * SCALE_ROW_BYTES);
+      if (i == 0 || A::SWAPPED)
+        pair = {load_float(first + i * EIGHT_ROWS), load_float(first + i * EIGHT_ROWS + TO_SECOND)};
+      scales[i] = {weight_scale * pair.x, weight_scale * pair.y};
+    }
   }
 
   // Waits until at most LATER products, all started after this one, are unfinished.
@@ -85,7 +103,7 @@ struct Product {
     float *sums = tile_sums + A::FIRST_VALUE;
 #pragma unroll
     for (int i = 0; i < A::VALUES; i++) {
-      const float2 pair = scales[A::SWAPPED ? i / 4 : 0];
+      const float2 pair = scales[i / (A::VALUES / SCALE_PAIRS)];
       const bool second = A::SWAPPED ? i % 2 : i / 2 % 2;
       sums[i] = fmaf((float)values[i], second ? pair.y : pair.x, sums[i]);
     }
@@ -107,11 +125,6 @@ struct Product<K, A, false> {
 // Or ptxas puts the loads of scales between the wgmmas above, which then wait for them.
 MG_DEVICE void keep_loads_below() {
   __syncwarp();
-}
-
-template <class K>
-MG_DEVICE float read_weight_scale(const Stage &stage) {
-  return K::PACKED ? 1 : load_float(stage.scales + K::ROWS * SCALE_ROW_BYTES);
 }
 
 #endif

@@ -9,11 +9,11 @@ constexpr int32_t SCALE_BATCH = 4; // Slots that are loaded together.
 constexpr uint32_t SCALE_ROW_BYTES = SCALE_BATCH * sizeof(float);
 
 // A row's scales for a batch lie side by side, as they mostly do in memory, so that one instruction
-// copies them. The weights' come after the last row's.
+// copies them. Those of the blocks of weights come after the last row's.
 template <class K, bool DECODES = K::DECODES>
 struct ScaleLayout {
   static constexpr uint32_t SLOTS = MG_STAGES * K::PARTS;
-  static constexpr uint32_t BATCH_BYTES = (K::ROWS + 1) * SCALE_ROW_BYTES;
+  static constexpr uint32_t BATCH_BYTES = (K::ROWS + K::BLOCKS) * SCALE_ROW_BYTES;
   static constexpr uint32_t BYTES = SLOTS / SCALE_BATCH * BATCH_BYTES;
 
   static MG_DEVICE uint32_t slot_offset(uint32_t slot) {
@@ -26,7 +26,7 @@ struct ScaleLayout {
 // row. So a thread's scales for 16 rows lie side by side, and one instruction reads them.
 template <class K>
 struct ScaleLayout<K, true> {
-  static constexpr uint32_t SLOTS = MG_STAGES;
+  static constexpr uint32_t SLOTS = MG_STAGES * K::PARTS;
   static constexpr uint32_t SLOT_BYTES =
       (mg_round_up(K::ROWS, 32) + 16) * sizeof(float); // Staggers the banks.
   static constexpr uint32_t BYTES = SLOTS * SLOT_BYTES;

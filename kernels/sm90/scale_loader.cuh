@@ -49,33 +49,46 @@ MG_DEVICE void convert_rows(uint32_t to, const mg_scales &scales, int64_t first_
 }
 
 // The next slots to fill. The indices are those of the first one's scales for the tile's first row,
-// and for its weights.
+// and for the lane's block of weights.
 struct Batch {
   int64_t input;
   int64_t weight;
   int32_t slots;
-  int32_t groups; // Fewer than the slots only where k ends in the first part of a step.
+  int32_t parts; // Fewer than the slots only where k ends before a step's last part.
 };
+
+// How many scales along k lie between those of two parts, if 2^shift parts share one.
+template <class K>
+MG_DEVICE int32_t groups_in(int32_t parts, int32_t shift) {
+  return K::PARTS > 1 ? parts >> shift : parts;
+}
+
+// Past the end of k, a slot repeats the last scale, so that it multiplies zeros by a finite number.
+template <class K>
+MG_DEVICE int32_t group_of_slot(const Batch &batch, int32_t slot, int32_t shift) {
+  return groups_in<K>(K::PARTS > 1 ? mg_min(slot, batch.parts - 1) : slot, shift);
+}
 
 // If each row has its scales side by side in memory, a lane copies all four at once. Otherwise a
 // lane keeps to one slot, so that an instruction covers 8 rows by 4 groups: few memory sectors,
 // whether the scales are row-major or column-major.
 template <class K, mg_scale_kind KIND>
-MG_DEVICE void load_input_scales(const Pipeline<K> &pipe, const mg_scales &scales,
+MG_DEVICE void load_input_scales(const Pipeline<K> &pipe, const mg_sm90_params &params,
                                  const Batch &batch, int32_t rows) {
+  const mg_scales &scales = params.gemm.input_scales;
   const int32_t lane = (int32_t)(thread_id_here() % 32);
   const int32_t slot = lane % SCALE_BATCH;
   const mg_type type = KIND == MG_CONVERTED_SCALES ? scales.grouping.type : MG_FP32;
   const float *floats = (const float *)scales.data + batch.input;
   const uint32_t misfit = (uint32_t)((uintptr_t)floats / sizeof(float)) |
-                          (uint32_t)scales.row_stride | pipe.scale_slot | batch.groups;
+                          (uint32_t)scales.row_stride | pipe.scale_slot | batch.parts |
+                          (K::PARTS > 1 ? params.input_shift : 0);
   if (!K::DECODES && type == MG_FP32 && scales.group_stride == 1 && misfit % SCALE_BATCH == 0) {
     copy_rows<K, 32, 2, copy_float4_if>(pipe.scales(pipe.scale_slot), floats, scales.row_stride,
                                         lane, rows);
   } else if (slot < batch.slots) {
     const uint32_t to = pipe.scales(pipe.later_scale_slot(slot));
-    const int64_t along_k =
-        (K::PARTS > 1 ? mg_min(slot, batch.groups - 1) : slot) * scales.group_stride;
+    const int64_t along_k = group_of_slot<K>(batch, slot, params.input_shift) * scales.group_stride;
     if (type == MG_FP32)
       copy_rows<K, 8, 4, copy_float_if>(to, floats + along_k, scales.row_stride, lane / SCALE_BATCH,
                                         rows);
@@ -86,6 +99,12 @@ MG_DEVICE void load_input_scales(const Pipeline<K> &pipe, const mg_scales &scale
   }
 }
 
+// The block of the tile's weights whose scales a lane loads.
+template <class K>
+MG_DEVICE int32_t block_of_lane() {
+  return K::BLOCKS > 1 ? (int32_t)(thread_id_here() % 32 / SCALE_BATCH) : 0;
+}
+
 // Scales per channel wait for the epilogue, and the steps get 1.
 template <class K, mg_scale_kind KIND>
 MG_DEVICE void load_weight_scales(const Pipeline<K> &pipe, const mg_sm90_params &params,
@@ -93,13 +112,17 @@ MG_DEVICE void load_weight_scales(const Pipeline<K> &pipe, const mg_sm90_params 
   if constexpr (K::PACKED)
     return;
   const mg_scales &scales = params.gemm.weight_scales;
-  const int32_t slot = (int32_t)(thread_id_here() % 32);
-  const uint32_t to = pipe.scales(pipe.later_scale_slot(slot)) + K::ROWS * SCALE_ROW_BYTES;
-  const int64_t index = batch.weight + slot / K::PARTS * scales.group_stride;
+  const int32_t block = block_of_lane<K>();
+  const int32_t slot = (int32_t)(thread_id_here() % (K::BLOCKS > 1 ? SCALE_BATCH : 32));
+  const bool wanted = slot < batch.slots && block < K::BLOCKS;
+  const uint32_t to =
+      pipe.scales(pipe.later_scale_slot(slot)) + (K::ROWS + block) * SCALE_ROW_BYTES;
+  const int64_t index =
+      batch.weight + group_of_slot<K>(batch, slot, params.weight_shift) * scales.group_stride;
   if (KIND == MG_PLAIN_SCALES ||
       (!params.by_channel && (KIND == MG_COPIED_SCALES || scales.grouping.type == MG_FP32)))
-    copy_float_if(slot < batch.slots, to, (const float *)scales.data + index);
-  else if (slot < batch.slots)
+    copy_float_if(wanted, to, (const float *)scales.data + index);
+  else if (wanted)
     store_float(to,
                 params.by_channel ? 1 : mg_scale_value(scales.data, scales.grouping.type, index));
 }
@@ -135,7 +158,7 @@ MG_DEVICE void load_steady_scales(Pipeline<K> &pipe, const mg_sm90_params &param
   const mg_scales &input = params.gemm.input_scales;
   load_weight_scales<K, KIND>(pipe, params, batch);
   if (KIND == MG_CONVERTED_SCALES && input.grouping.type != MG_FP32)
-    load_input_scales<K, KIND>(pipe, input, batch, job.tile.rows);
+    load_input_scales<K, KIND>(pipe, params, batch, job.tile.rows);
   else
     copy_rows<K, 32, 1, copy_float_if>(pipe.scales(pipe.scale_slot),
                                        (const float *)input.data + batch.input, input.row_stride,
@@ -158,18 +181,19 @@ MG_DEVICE void load_step_scales(Pipeline<K> &pipe, const mg_sm90_params &params,
   const int32_t left_when_filled = input.group_stride ? 0 : left - MG_STAGES;
   for (; left > 0; left -= BATCH_STEPS<K>) {
     const int32_t steps = mg_min(left, BATCH_STEPS<K>);
-    batch.slots = batch.groups = steps * K::PARTS;
+    batch.slots = batch.parts = steps * K::PARTS;
     if constexpr (K::PARTS > 1)
-      batch.groups = mg_min(batch.slots, mg_ceil_div(gemm.k, K::INPUT_GROUP) -
-                                             (job.slice.end - left) * K::PARTS);
+      batch.parts =
+          mg_min(batch.slots, mg_ceil_div(gemm.k, K::GROUP) - (job.slice.end - left) * K::PARTS);
     wait_for_steps(pipe, steps);
     load_weight_scales<K, KIND>(pipe, params, batch);
     if (KIND == MG_PLAIN_SCALES || left > left_when_filled)
-      load_input_scales<K, KIND>(pipe, input, batch, rows);
+      load_input_scales<K, KIND>(pipe, params, batch, rows);
     pass_steps(pipe, steps);
     pipe.next_scales(steps);
-    batch.input += SCALE_BATCH * input.group_stride;
-    batch.weight += BATCH_STEPS<K> * gemm.weight_scales.group_stride;
+    batch.input += groups_in<K>(SCALE_BATCH, params.input_shift) * input.group_stride;
+    batch.weight +=
+        groups_in<K>(SCALE_BATCH, params.weight_shift) * gemm.weight_scales.group_stride;
   }
 }
 
@@ -179,11 +203,14 @@ MG_DEVICE void load_job_scales(Pipeline<K> &pipe, const mg_sm90_params &params, 
   const mg_tile &tile = job.tile;
   constexpr bool PLAIN = KIND == MG_PLAIN_SCALES;
   // A later CTA of a cluster may lie wholly past n.
-  const int32_t block =
-      mg_div(mg_min(tile.col, gemm.n - 1), PLAIN ? MG_BLOCK_N : gemm.weight_scales.grouping.rows);
-  const Batch first = {
-      mg_scale_index(&gemm.input_scales, tile.expert, tile.row, job.slice.begin * K::PARTS),
-      mg_scale_index(&gemm.weight_scales, tile.expert, block, job.slice.begin), 1, 1};
+  const int32_t col = mg_min(tile.col + block_of_lane<K>() * K::GROUP, gemm.n - 1);
+  const int32_t part = job.slice.begin * K::PARTS;
+  const int32_t block = mg_div(col, PLAIN ? MG_BLOCK_N : gemm.weight_scales.grouping.rows);
+  const Batch first = {mg_scale_index(&gemm.input_scales, tile.expert, tile.row,
+                                      groups_in<K>(part, params.input_shift)),
+                       mg_scale_index(&gemm.weight_scales, tile.expert, block,
+                                      groups_in<K>(part, params.weight_shift)),
+                       1, 1};
   if (!pipe.job)
     wait_for_earlier_kernels();
   if (K::PACKED || (!PLAIN && params.by_channel))

@@ -59,7 +59,8 @@ MG_DEVICE void multiply_wide_atom(const Pipeline<K> &pipe, const mg_gemm &gemm, 
 #pragma unroll
       for (int i = 0; i < SHELVES; i++)
         scale_shelf<A, SHELF_VALUES>(quad_scales[i], values + i * SHELF_VALUES);
-      product.read_scales(me, stage, 1);
+      const uint32_t slot = K::PARTS > 1 ? part * K::PARTS / MG_CHUNK_GROUPS : 0;
+      product.read_scales(me, {0, stage.scales + ScaleLayout<K>::slot_offset(slot)}, 1);
       product.promote(sums);
     }
   }

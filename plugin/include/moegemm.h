@@ -41,7 +41,7 @@ extern "C" {
 #endif
 
 #define MOEGEMM_API_MAJOR 1
-#define MOEGEMM_API_MINOR 0
+#define MOEGEMM_API_MINOR 1
 
 /* ---- Status ---------------------------------------------------------------------------------- */
 
@@ -164,7 +164,7 @@ typedef struct moegemm_gemm_desc {
   moegemm_type weight_type;       /* E4M3 (default), INT8 or MXFP4. */
   moegemm_type output_type;       /* BF16 (default) or FP16. */
   moegemm_type input_scale_type;  /* FP32 (default), BF16 or E8M0. */
-  moegemm_type weight_scale_type; /* Likewise. Leave this and the blocks 0 for MXFP4. */
+  moegemm_type weight_scale_type; /* Likewise, or FP16. Leave it and the blocks 0 for MXFP4. */
   /* Elements that share a scale: 128 by default, any number of weight rows, any multiple of 16
    * along k, or MOEGEMM_WHOLE. Weight scales per channel are 1 x WHOLE, and per expert WHOLE x
    * WHOLE. docs/formats.md says which combinations have tuned kernels. */
@@ -334,21 +334,39 @@ enum {
   MOEGEMM_LAYER_MASKED = 1
 };
 
+/* Each is a factor that gate makes, times a factor that up makes. `limit`, `alpha`, `offset` and
+ * `up_limit` are the activation_ fields of moegemm_layer_desc. An activation has only those that
+ * its formula names, and these are their defaults. A limit may be INFINITY. */
 typedef int32_t moegemm_activation;
 enum {
   /* gate * sigmoid(gate) * up */
   MOEGEMM_ACTIVATION_SILU = 0,
-  /* g * sigmoid(g) * u, with g = min(gate, limit) and u = clamp(up, -limit, limit). DeepSeek-V4. */
+  /* g * sigmoid(alpha * g) * (u + offset), with g = min(gate, limit) and
+   * u = clamp(up, -limit, limit). Limit 10, alpha 1, offset 0: DeepSeek-V4. */
   MOEGEMM_ACTIVATION_CLAMPED_SILU = 1,
-  /* g * sigmoid(alpha * g) * (u + 1), with g and u as above. */
-  MOEGEMM_ACTIVATION_GPT_OSS = 2
+  /* g * sigmoid(alpha * g) * (u + 1), with g and u as above. Limit 7, alpha 1.702. */
+  MOEGEMM_ACTIVATION_GPT_OSS = 2,
+  /* The rest are since 1.1.
+   * min(gate * sigmoid(gate), limit) * u, with u as above. Limit 7. */
+  MOEGEMM_ACTIVATION_CAPPED_SILU = 3,
+  /* gate * (1 + erf(gate / sqrt(2))) / 2 * up */
+  MOEGEMM_ACTIVATION_GELU = 4,
+  /* gate * (1 + tanh(sqrt(2 / pi) * (gate + 0.044715 * gate^3))) / 2 * up. Gemma. */
+  MOEGEMM_ACTIVATION_GELU_TANH = 5,
+  /* max(gate, 0)^2 * up. Nemotron has it with MOEGEMM_GATE_NONE. */
+  MOEGEMM_ACTIVATION_SQUARED_RELU = 6,
+  /* limit * tanh(gate / limit) * sigmoid(gate) * up_limit * tanh(up / up_limit). Limit 1, and no
+   * up_limit, which leaves up as it is. Kimi-K3. */
+  MOEGEMM_ACTIVATION_SITU = 7
 };
 
 /* The order of the rows of w13, and of its scales and bias. */
 typedef int32_t moegemm_gate_order;
 enum {
-  MOEGEMM_GATE_STACKED = 0,    /* All gate rows, then all up rows. */
-  MOEGEMM_GATE_ALTERNATING = 1 /* Gate, up, gate, up. */
+  MOEGEMM_GATE_STACKED = 0,     /* All gate rows, then all up rows. */
+  MOEGEMM_GATE_ALTERNATING = 1, /* Gate, up, gate, up. */
+  /* Since 1.1. w13 has `intermediate` rows, and the activation is their factor as gate alone. */
+  MOEGEMM_GATE_NONE = 2
 };
 
 typedef int32_t moegemm_weighting;
@@ -381,8 +399,8 @@ typedef struct moegemm_layer_desc {
   int64_t expected_rows;
   moegemm_layer_form form;
   moegemm_activation activation;
-  float activation_limit; /* Default: 10 for CLAMPED_SILU, 7 for GPT_OSS. SILU has none. */
-  float activation_alpha; /* GPT_OSS only. Default: 1.702. */
+  float activation_limit; /* See moegemm_activation. */
+  float activation_alpha;
   moegemm_gate_order gate_order;
   moegemm_weighting weighting;           /* Routed only. */
   moegemm_scale_rounding scale_rounding; /* Wherever the layer quantizes. */
@@ -404,6 +422,8 @@ typedef struct moegemm_layer_desc {
   int32_t reserved;       /* Zero. */
   const char *w13_config; /* As moegemm_gemm_desc.config. */
   const char *w2_config;
+  float activation_offset; /* This and the next are since 1.1. */
+  float activation_up_limit;
 } moegemm_layer_desc;
 
 /* Of each expert. */
@@ -440,8 +460,9 @@ typedef struct moegemm_layer_info {
 typedef struct moegemm_layer_plan moegemm_layer_plan;
 
 typedef struct moegemm_expert_weights {
-  const void
-      *data; /* w13 is [experts, 2 * intermediate, hidden], w2 [experts, hidden, intermediate]. */
+  /* w13 is [experts, 2 * intermediate, hidden], or half that with no gate, and w2 is [experts,
+   * hidden, intermediate]. */
+  const void *data;
   const void *scales;
   const void *bias; /* Optional. One for each row of each expert. */
   moegemm_strides scale_strides;

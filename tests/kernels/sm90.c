@@ -18,8 +18,10 @@ static void check_every_height(fixture_spec spec, const char *choices) {
     spec.format = format_of_kernel(kernel);
     const bool packed = spec.format.weight_type == MOEGEMM_TYPE_MXFP4;
     spec.k = packed ? 544 : 528;
-    spec.format.weight_block_n = spec.exponent_spread && !packed ? 1 : 0;
-    spec.format.weight_block_k = spec.exponent_spread && !packed ? MOEGEMM_WHOLE : 0;
+    if (spec.exponent_spread && !packed) {
+      spec.format.weight_block_n = 1;
+      spec.format.weight_block_k = MOEGEMM_WHOLE;
+    }
     const pins config = pin_kernel(kernel, choices);
     spec.backend = MOEGEMM_BACKEND_CUDA;
     spec.config = config.text;

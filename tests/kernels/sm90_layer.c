@@ -73,6 +73,13 @@ Test(gpu_sm90_layer, every_height_alternating_on_few_sms) {
       "queue=1");
 }
 
+Test(gpu_sm90_layer, every_height_without_a_gate) {
+  check_every_height((layer_spec){.desc = {.top_k = 1,
+                                           .activation = MOEGEMM_ACTIVATION_SQUARED_RELU,
+                                           .gate_order = MOEGEMM_GATE_NONE}},
+                     "queue=1");
+}
+
 Test(gpu_sm90_layer, every_height_masked) {
   check_every_height(
       (layer_spec){.desc = {.form = MOEGEMM_LAYER_MASKED, .input_type = MOEGEMM_TYPE_E4M3},
@@ -86,11 +93,16 @@ static void check_random_schedules(uint64_t first_seed) {
     uint64_t state = seed;
     const int kernel = MG_FIRST_SM90_KERNEL + (int)(seed % KERNELS);
     layer_spec spec = {.desc = {.experts = 3, .top_k = 2}, .seed = seed};
-    spec.desc.gate_order = random_int(&state, 0, MOEGEMM_GATE_ALTERNATING);
-    const int32_t step = spec.desc.gate_order ? 16 : mg_kernels[kernel].tile_n;
+    spec.desc.gate_order = random_int(&state, 0, MOEGEMM_GATE_NONE);
+    spec.desc.activation =
+        random_int(&state, 0, 1) ? 0 : random_int(&state, 0, MOEGEMM_ACTIVATION_SITU);
+    const mg_kernel *k = &mg_kernels[kernel];
+    const int32_t step = spec.desc.gate_order     ? 16
+                         : k->weights == MG_MXFP4 ? 64
+                                                  : mg_min(k->tile_n, k->group);
     spec.desc.intermediate = (int64_t)step * random_int(&state, 1, 384 / step);
     spec.desc.hidden = (int64_t)16 * random_int(&state, 1, 130);
-    spec.desc.max_tokens = 8 + random_size(&state, 300);
+    spec.desc.max_tokens = 1 + random_size(&state, 300);
     spec.desc.input_type = random_int(&state, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_BF16);
     spec.biases = random_int(&state, 0, 1);
     spec.sm_limit = 4 + random_size(&state, 140);

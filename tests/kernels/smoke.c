@@ -40,14 +40,14 @@ static void reach_gather_and_fused_activation(moegemm_backend backend, int kerne
   const pins config = pin_kernel(kernel, "");
   layer_spec spec = small_layer(backend);
   SET_FORMAT(spec.desc, format_of_kernel(kernel));
-  spec.desc.gate_order = kernel % 2;
+  spec.desc.gate_order = kernel % 3;
   spec.desc.fuse = spec.desc.gather = MOEGEMM_ON;
   spec.desc.w13_config = config.text;
   check_layer(spec);
 }
 
 /* Dispatch has a kernel for each form and input type, activation for each order with and without a
- * bias, and combine for each form and output type. */
+ * bias and one for all else, and combine for each form and output type. */
 static void reach_stages(moegemm_backend backend) {
   for (int way = 0; way < 6; way++) {
     layer_spec spec = small_layer(backend);
@@ -56,6 +56,7 @@ static void reach_stages(moegemm_backend backend) {
     spec.desc.gate_order = way % 2;
     spec.desc.fuse = spec.desc.gather = MOEGEMM_OFF;
     spec.biases = way >= 2;
+    spec.desc.activation = way == 5 ? MOEGEMM_ACTIVATION_SITU : MOEGEMM_ACTIVATION_SILU;
     if (spec.desc.form == MOEGEMM_LAYER_MASKED) {
       spec.desc.top_k = 0;
     } else {

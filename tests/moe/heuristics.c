@@ -172,8 +172,13 @@ Test(heuristics, the_simt_kernel_takes_only_what_no_tuned_one_can) {
       {{MG_INT8, MG_INT8, {MG_FP32, 1, MG_WHOLE}, {MG_FP32, 1, MG_WHOLE}}, "sm90_int8_n"},
       {{MG_INT8, MG_INT8, {MG_FP32, 1, 64}, {MG_FP32, 128, 128}}, "sm90_int8_g64"},
       {{MG_E4M3, MG_MXFP4, {MG_FP32, 1, 128}, {MG_E8M0, 1, MG_WHOLE}}, "sm90_mxfp4"},
-      {{MG_E4M3, MG_MXFP4, {MG_FP32, 1, 64}, {MG_E8M0, 1, MG_WHOLE}}, "simt"},
-      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 32}, {MG_FP32, 128, 128}}, "simt"},
+      {{MG_E4M3, MG_MXFP4, {MG_FP32, 1, 64}, {MG_E8M0, 1, MG_WHOLE}}, "sm90_mxfp4_g64"},
+      {{MG_E4M3, MG_MXFP4, {MG_FP32, 1, 32}, {MG_E8M0, 1, MG_WHOLE}}, "sm90_mxfp4_g32"},
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 32}, {MG_FP32, 128, 128}}, "sm90_e4m3_g32"},
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 128}, {MG_FP16, 64, 64}}, "sm90_e4m3_g64"},
+      {{MG_INT8, MG_INT8, {MG_FP32, 1, MG_WHOLE}, {MG_FP32, 96, 128}}, "sm90_int8_g32"},
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 96}, {MG_FP32, 128, 128}}, "simt"},
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 16}, {MG_FP32, 128, 128}}, "simt"},
       {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 128}, {MG_FP32, 1, 128}}, "simt"}};
   mg_profile h100;
   cr_assert(mg_named_profile("h100", &h100));

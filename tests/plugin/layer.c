@@ -1,5 +1,5 @@
 /* The layer on both backends: the faults that such layers are known for. */
-#include "tests/support/layer_fixture.h"
+#include "tests/support/draw.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -53,6 +53,45 @@ BACKEND_TEST(layer, sharded_shapes) {
     spec.desc.intermediate = sizes[4 - i];
     FOR_EACH_FAMILY_AND_WAY (spec)
       check_layer(spec);
+  }
+}
+
+BACKEND_TEST(layer, every_activation_in_every_gate_order) {
+  for (uint64_t kind = 0; kind < 3 * (MOEGEMM_ACTIVATION_SITU + 1); kind++) {
+    layer_spec spec = in_form(backend, kind % 2);
+    uint64_t state = kind;
+    spec.desc.max_tokens = 9;
+    spec.desc.activation = (moegemm_activation)(kind / 3);
+    spec.desc.gate_order = (moegemm_gate_order)(kind % 3);
+    spec.biases = kind / 2 % 2;
+    draw_activation(&spec.desc, &state);
+    FOR_EACH_FAMILY_AND_WAY (spec)
+      check_layer(spec);
+  }
+}
+
+/* Small values are sums that cancel, so their share of error can be any. */
+BACKEND_TEST(layer, the_check_notices_one_value_of_a_lone_token_that_is_5_percent_off) {
+  layer_spec spec = routed(backend);
+  spec.desc.max_tokens = 1;
+  spec.desc.hidden = 64;
+  FOR_EACH_FAMILY (family) {
+    SET_FORMAT(spec.desc, *family);
+    layer_fixture *f = layer_create(spec);
+    layer_run(f);
+    layer_check(f);
+    uint16_t *output = layer_output(f, 0);
+    double mean = 0;
+    for (int32_t col = 0; col < 64; col++)
+      mean += fabs(output_value(output[col], MOEGEMM_TYPE_BF16)) / 64;
+    for (int32_t col = 0; col < 64; col++) {
+      const double right = output_value(output[col], MOEGEMM_TYPE_BF16);
+      put_number(output, MOEGEMM_TYPE_BF16, col, right * (col % 2 ? 1.05 : 0.95));
+      cr_assert(fabs(right) < mean || !layer_row_is_right(f, 0), "family %d, column %d",
+                (int)(family - families), col);
+      put_number(output, MOEGEMM_TYPE_BF16, col, right);
+    }
+    layer_destroy(f);
   }
 }
 
@@ -201,9 +240,10 @@ static void check_nan_token(layer_spec spec, int at) {
 BACKEND_TEST(layer, a_nan_fills_its_own_token_and_no_other) {
   for (moegemm_layer_form form = 0; form <= MOEGEMM_LAYER_MASKED; form++) {
     layer_spec spec = busy(backend, form);
-    spec.desc.activation = MOEGEMM_ACTIVATION_CLAMPED_SILU; /* Whose clamps must not hide it. */
-    FOR_EACH_FAMILY_AND_WAY (spec)
+    FOR_EACH_FAMILY_AND_WAY (spec) { /* No clamp may hide it. */
+      spec.desc.activation = 1 + (at + at / FAMILIES) % MOEGEMM_ACTIVATION_SITU;
       check_nan_token(spec, at);
+    }
   }
 }
 

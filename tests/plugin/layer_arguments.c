@@ -83,9 +83,12 @@ Test(layer_query, it_says_when_the_simt_kernel_will_run) {
   desc.weight_type = MOEGEMM_TYPE_MXFP4;
   cr_assert(!needs(desc).portable && needs(desc).weight_layout == MOEGEMM_WEIGHTS_MXFP4_V1);
   desc.input_group = 32;
-  cr_assert(needs(desc).portable && needs(desc).input_scale_cols == 224);
+  cr_assert(!needs(desc).portable && needs(desc).input_scale_cols == 224);
   desc.input_group = MOEGEMM_WHOLE;
   cr_assert(!needs(desc).portable && !needs(desc).fuse);
+  desc.weight_type = MOEGEMM_TYPE_E4M3;
+  desc.weight_block_k = 16;
+  cr_assert(needs(desc).portable);
 }
 
 Test(layer_query, it_does_not_fuse_where_it_cannot) {
@@ -98,6 +101,11 @@ Test(layer_query, it_does_not_fuse_where_it_cannot) {
   desc.fuse = MOEGEMM_ON;
   EXPECT_REFUSAL(query_on_h100(&desc, 0, &info, &error), MOEGEMM_UNSUPPORTED, "stacked up rows");
   desc.gate_order = MOEGEMM_GATE_ALTERNATING;
+  cr_assert(needs(desc).fuse);
+  desc.weight_block_k = 64;
+  EXPECT_REFUSAL(query_on_h100(&desc, 0, &info, &error), MOEGEMM_UNSUPPORTED,
+                 "smaller than an input group");
+  desc.input_group = 64;
   cr_assert(needs(desc).fuse);
   desc.w13_config = "split=2";
   EXPECT_REFUSAL(query_on_h100(&desc, 0, &info, &error), MOEGEMM_UNSUPPORTED, "split tile");
@@ -119,7 +127,8 @@ Test(layer_arguments, of_a_description) {
   REFUSES_DESC(intermediate = 0, MOEGEMM_INVALID, "intermediate is 0");
   REFUSES_DESC(max_tokens = INT64_MAX, MOEGEMM_INVALID, "max_tokens is");
   REFUSES_DESC(max_live_rows = 9, MOEGEMM_INVALID, "max_live_rows is 9, but a routed layer");
-  REFUSES_DESC(activation = 3, MOEGEMM_INVALID, "activation is 3");
+  REFUSES_DESC(activation = 8, MOEGEMM_INVALID, "activation is 8");
+  REFUSES_DESC(gate_order = 3, MOEGEMM_INVALID, "gate_order is 3");
   REFUSES_DESC(activation_limit = 10, MOEGEMM_INVALID, "activation_limit is 10, but");
   REFUSES_DESC(input_type = MOEGEMM_TYPE_FP32, MOEGEMM_UNSUPPORTED, "input_type is 4 (fp32)");
   REFUSES_DESC(id_type = MOEGEMM_TYPE_FP32, MOEGEMM_UNSUPPORTED, "supported: int32, int64");
@@ -131,7 +140,11 @@ Test(layer_arguments, of_a_description) {
   REFUSES_DESC(fuse = 3, MOEGEMM_INVALID, "fuse is 3");
   REFUSES_DESC(w2_config = "tiles=1", MOEGEMM_INVALID, "w2_config: ");
   REFUSES_DESC(w2_config = "kernel=cpu", MOEGEMM_UNSUPPORTED, "w2_config kernel=cpu cannot");
+  base.activation = MOEGEMM_ACTIVATION_CLAMPED_SILU;
+  REFUSES_DESC(activation_offset = INFINITY, MOEGEMM_INVALID, "activation_offset is inf");
+  REFUSES_DESC(activation_up_limit = 1, MOEGEMM_INVALID, "activation_up_limit is 1, but");
   base.activation = MOEGEMM_ACTIVATION_GPT_OSS;
+  REFUSES_DESC(activation_offset = 2, MOEGEMM_INVALID, "activation_offset is 2, but");
   REFUSES_DESC(activation_limit = NAN, MOEGEMM_INVALID, "activation_limit is nan");
   REFUSES_DESC(activation_alpha = -1, MOEGEMM_INVALID, "activation_alpha is -1");
   REFUSES_DESC(form = MOEGEMM_LAYER_MASKED, MOEGEMM_INVALID, "top_k is 6, but a masked layer");

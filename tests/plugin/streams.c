@@ -1,7 +1,7 @@
 /* Sharing the machine: threads, streams, SMs and devices. */
 #include "tests/support/gpu.h"
 #include "tests/support/graph.h"
-#include "tests/support/launch.h"
+#include "tests/support/neighbour.h"
 #include "tests/support/subject.h"
 
 #include <pthread.h>
@@ -62,32 +62,16 @@ Test(gpu_streams, one_sm_or_an_odd_number_is_enough, .init = need_gpu) {
 }
 
 #if MG_CUDA
-static void hold_sms(sm_hold *hold, int32_t sms, void *stream) {
-  *hold = (sm_hold){0};
-  ON_GPU(launch_hold(hold, sms, stream));
-  for (int32_t sm = 0; sm < sms; sm++)
-    while (!hold->started[sm])
-      if (cudaStreamQuery(stream) != cudaErrorNotReady)
-        cr_assert_fail("the kernel that was to hold %d SMs has ended", sms);
-}
-
 /* Plans are for all SMs, and get a quarter. That many always have room for the largest cluster. */
 Test(gpu_streams, runs_finish_while_another_kernel_holds_most_sms, .init = need_gpu) {
-  moegemm_context_info info = {.struct_size = sizeof info};
-  EXPECT_OK(api()->describe_context(shared_context(MOEGEMM_BACKEND_CUDA, 0), &info, &error));
-  cr_assert_leq(info.sm_count, MOST_HELD_SMS);
-  sm_hold *hold = backend_alloc_pinned(MOEGEMM_BACKEND_CUDA, sizeof *hold);
-  void *other_stream = backend_stream(MOEGEMM_BACKEND_CUDA, 1);
   FOR_EACH_VARIANT (variant, MOEGEMM_BACKEND_CUDA) {
     subject s = make(MOEGEMM_BACKEND_CUDA, variant, 0);
     subject_run(&s); /* The driver may wait for an idle device to set up a kernel's first launch. */
     subject_upload(&s);
-    hold_sms(hold, info.sm_count * 3 / 4, other_stream);
+    neighbour_hold(0.75);
     EXPECT_OK(subject_launch(&s, &s, &error));
     ON_GPU(cudaStreamSynchronize(s.stream));
-    cr_assert_eq(cudaStreamQuery(other_stream), cudaErrorNotReady,
-                 "variant %d waited for the other kernel", variant);
-    hold->released = 1;
+    cr_assert(neighbour_release(), "variant %d waited for the other kernel", variant);
     subject_download(&s);
     subject_check(&s);
     subject_destroy(&s);

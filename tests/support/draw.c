@@ -48,7 +48,9 @@ static void draw_gemm_numbers(fixture_spec *spec, int kernel, uint64_t *state) {
     spec->format.input_group = 16 * random_int(state, 1, 20);
   spec->scales = (scale_order)random_int(state, 0, SCALE_ORDERS - 1);
   spec->output_type = random_int(state, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16);
-  spec->scale_spread = spec->output_type == MOEGEMM_TYPE_BF16 ? random_size(state, 40) : 0;
+  const bool narrow =
+      spec->output_type == MOEGEMM_TYPE_FP16 || spec->format.weight_scale_type == MOEGEMM_TYPE_FP16;
+  spec->scale_spread = !narrow ? random_size(state, 40) : 0;
   spec->exponent_spread = one_in(state, 8) ? 30 : random_int(state, 0, 14);
 }
 
@@ -76,19 +78,22 @@ static moegemm_type draw_type(uint64_t *state, moegemm_type first, moegemm_type 
   return one_in(state, 4) ? MOEGEMM_TYPE_DEFAULT : random_int(state, first, last);
 }
 
-static void draw_activation(moegemm_layer_desc *desc, uint64_t *state) {
-  desc->activation = random_int(state, 0, MOEGEMM_ACTIVATION_GPT_OSS);
-  if (desc->activation != MOEGEMM_ACTIVATION_SILU)
-    desc->activation_limit = 3.3F * (float)random_int(state, 0, 1);
-  if (desc->activation == MOEGEMM_ACTIVATION_GPT_OSS)
-    desc->activation_alpha = 0.5F * (float)random_int(state, 0, 1);
-  desc->gate_order = random_int(state, 0, MOEGEMM_GATE_ALTERNATING);
+static float maybe(uint64_t *state, bool allowed, float value) {
+  return allowed && one_in(state, 2) ? value : 0;
+}
+
+void draw_activation(moegemm_layer_desc *desc, uint64_t *state) {
+  const moegemm_activation which = desc->activation;
+  const bool gated = desc->gate_order != MOEGEMM_GATE_NONE;
+  const bool clamped =
+      which == MOEGEMM_ACTIVATION_CLAMPED_SILU || which == MOEGEMM_ACTIVATION_GPT_OSS;
+  const bool situ = which == MOEGEMM_ACTIVATION_SITU;
+  desc->activation_limit =
+      maybe(state, clamped || situ || which == MOEGEMM_ACTIVATION_CAPPED_SILU, 3.3F);
+  desc->activation_alpha = maybe(state, clamped, 0.5F);
+  desc->activation_offset = maybe(state, gated && which == MOEGEMM_ACTIVATION_CLAMPED_SILU, -0.7F);
+  desc->activation_up_limit = maybe(state, gated && situ, 4.1F);
   desc->scale_rounding = random_int(state, 0, MOEGEMM_SCALES_POWER_OF_TWO);
-  /* Where both of gpt-oss's clamps bite, an activation is -6/8 of its group's largest. An exact
-   * scale makes that -336, midway between two E4M3 values, and then the last bit of FP32 decides.
-   */
-  if (desc->activation == MOEGEMM_ACTIVATION_GPT_OSS && desc->activation_limit == 0)
-    desc->scale_rounding = MOEGEMM_SCALES_POWER_OF_TWO;
   if (desc->input_group == MOEGEMM_PER_TENSOR)
     desc->scale_rounding = MOEGEMM_SCALES_EXACT;
 }
@@ -127,7 +132,7 @@ static void draw_layer_shape(layer_spec *spec, uint64_t *state) {
   desc->experts = random_int(state, 1, 7);
   desc->hidden = (int64_t)step * random_int(state, 1, 640 / step);
   desc->intermediate = (int64_t)tile_step * random_int(state, 1, 320 / tile_step);
-  spec->tokens = 8 + random_size(state, 250);
+  spec->tokens = 1 + random_size(state, 257);
   desc->max_tokens = spec->tokens + (one_in(state, 2) ? 0 : random_size(state, 300));
   desc->expected_rows = random_size(state, 2000);
 }
@@ -139,6 +144,10 @@ void draw_layer(moegemm_backend backend, uint64_t seed, drawn_layer *drawn) {
   *spec = (layer_spec){backend, .seed = seed};
   const int kernel = draw_kernel(&state);
   draw_layer_numbers(spec, kernel, &state);
+  desc->activation = random_int(
+      &state, 0, one_in(&state, 2) ? MOEGEMM_ACTIVATION_GPT_OSS : MOEGEMM_ACTIVATION_SITU);
+  desc->gate_order = ANY_OF(&state, MOEGEMM_GATE_STACKED, MOEGEMM_GATE_STACKED,
+                            MOEGEMM_GATE_ALTERNATING, MOEGEMM_GATE_NONE);
   draw_activation(desc, &state);
   desc->form = random_int(&state, 0, MOEGEMM_LAYER_MASKED);
   if (desc->form == MOEGEMM_LAYER_ROUTED)

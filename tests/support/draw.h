@@ -23,6 +23,9 @@ typedef struct {
 } drawn_layer;
 
 void draw_gemm(moegemm_backend backend, uint64_t seed, drawn_gemm *drawn);
+/* Draws the parameters and the scale rounding of the activation and gate order that `desc` has. */
+void draw_activation(moegemm_layer_desc *desc, uint64_t *state);
+
 void draw_layer(moegemm_backend backend, uint64_t seed, drawn_layer *drawn);
 
 #endif

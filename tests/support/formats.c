@@ -131,17 +131,27 @@ double e2m1_value(unsigned nibble) {
   return nibble & 8 ? -magnitudes[nibble & 7] : magnitudes[nibble & 7];
 }
 
+static float top_of(moegemm_type type) {
+  return type == MOEGEMM_TYPE_INT8 ? 127 : 448;
+}
+
+float quantizer_scale(double amax, moegemm_type type, bool power_of_two) {
+  const float scale = fmaxf((float)amax, 1e-4F) / top_of(type);
+  return power_of_two ? (float)exp2(ceil(log2((double)scale))) : scale;
+}
+
+double quantized_value(double value, float scale, moegemm_type type) {
+  return round_to(fminf(fmaxf((float)value / scale, -top_of(type)), top_of(type)), type);
+}
+
 float quantize_values(double *values, int64_t count, moegemm_type type, bool power_of_two,
                       float given) {
-  const float top = type == MOEGEMM_TYPE_INT8 ? 127 : 448;
-  float amax = 1e-4F;
+  double amax = 0;
   for (int64_t i = 0; i < count; i++)
-    amax = fmaxf(amax, fabsf((float)values[i]));
-  float scale = given > 0 ? given : amax / top;
-  if (power_of_two)
-    scale = (float)exp2(ceil(log2((double)scale)));
+    amax = fmax(amax, fabs(values[i]));
+  const float scale = given > 0 ? given : quantizer_scale(amax, type, power_of_two);
   for (int64_t i = 0; i < count; i++)
-    values[i] = round_to(fminf(fmaxf((float)values[i] / scale, -top), top), type);
+    values[i] = quantized_value(values[i], scale, type);
   return scale;
 }
 

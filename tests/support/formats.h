@@ -31,6 +31,10 @@ exact_sum dot_product(const double *a, const double *b, int64_t count);
 
 double e2m1_value(unsigned nibble);
 
+/* The quantizer's two steps, for E4M3 or INT8. */
+float quantizer_scale(double amax, moegemm_type type, bool power_of_two);
+double quantized_value(double value, float scale, moegemm_type type);
+
 /* Replaces finite values by their E4M3 or INT8 values, and returns their scale: `given`, unless 0.
  */
 float quantize_values(double *values, int64_t count, moegemm_type type, bool power_of_two,

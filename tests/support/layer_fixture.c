@@ -17,6 +17,10 @@ static int32_t all_experts(const layer_fixture *f) {
   return FIRST_EXPERT + (int32_t)f->spec.desc.experts + FOREIGN_AFTER;
 }
 
+int64_t layer_w13_rows(const moegemm_layer_desc *desc) {
+  return desc->gate_order == MOEGEMM_GATE_NONE ? desc->intermediate : 2 * desc->intermediate;
+}
+
 bool layer_is_per_tensor(const layer_fixture *f) {
   return f->spec.desc.input_group == MOEGEMM_PER_TENSOR;
 }
@@ -111,8 +115,8 @@ void layer_spoil_unused(layer_fixture *f) {
 
 /* ---- Operands ---- */
 
-/* Inputs span few exponents and weights are small integers, so that the tensor cores' sums for w13
- * lose nothing, and few activations round otherwise than in FP64. */
+/* Inputs span few exponents and w13's weights are integers up to 3, so that the tensor cores' sums
+ * for w13 lose nothing, and few activations can round otherwise than in FP64. */
 static double random_value(uint64_t *state) {
   const int32_t draw = random_int(state, -192, 191);
   return (draw < 0 ? draw - 64 : draw + 64) / 256.0;
@@ -152,7 +156,10 @@ static void fill_weights(layer_fixture *f, int which, int64_t n, int64_t k, doub
   const double scale = gain / sqrt((double)k);
   if (desc->weight_type == MOEGEMM_TYPE_MXFP4) {
     checkpoint *c = &f->mxfp4[which == W2];
-    *c = checkpoint_create(f->spec.backend, desc->experts, n, k, 125 + ilogb(scale), 1, state);
+    *c = checkpoint_create(f->spec.backend, desc->experts, n, k,
+                           (which == W2 ? 125 : 127) + ilogb(scale), which == W2, state);
+    for (size_t i = 0; which == W13 && i < c->values.bytes; i++)
+      ((uint8_t *)c->values.host)[i] &= 0xBB; /* Up to 3 halves. */
     checkpoint_pack(c, weights);
     return;
   }
@@ -175,8 +182,9 @@ static void fill_operands(layer_fixture *f) {
   const moegemm_layer_desc *desc = &f->spec.desc;
   uint64_t state = f->spec.seed;
   /* Gates and ups often pass the limits of the clamps. */
-  fill_weights(f, W13, 2 * desc->intermediate, desc->hidden, 8, &state);
-  fill_weights(f, W2, desc->hidden, desc->intermediate, 0.1, &state);
+  fill_weights(f, W13, layer_w13_rows(desc), desc->hidden, 8, &state);
+  fill_weights(f, W2, desc->hidden, desc->intermediate,
+               desc->activation == MOEGEMM_ACTIVATION_SQUARED_RELU ? 0.02 : 0.1, &state);
   fill_numbers(&f->buffers[W13_BIAS], desc->bias_type, 3, &state);
   fill_numbers(&f->buffers[W2_BIAS], desc->bias_type, 2, &state);
   fill_input(f, &state);
@@ -244,7 +252,7 @@ static void add_operands(layer_fixture *f) {
   args->addend = spec->addend ? addend : NULL;
   args->input_row_stride = args->output_row_stride = args->addend_row_stride = stride;
   args->input_scale_strides = scale_strides(f, spec->tokens, groups);
-  args->w13 = add_weights(f, W13, &f->info.w13, 2 * desc->intermediate);
+  args->w13 = add_weights(f, W13, &f->info.w13, layer_w13_rows(desc));
   args->w2 = add_weights(f, W2, &f->info.w2, desc->hidden);
   args->device_status = add_buffer(f, STATUS, 1, MOEGEMM_TYPE_INT32);
 }

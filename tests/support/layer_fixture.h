@@ -55,6 +55,7 @@ typedef struct {
   checkpoint mxfp4[2]; /* What w13 and w2 are packed from, in that format. */
 } layer_fixture;
 
+int64_t layer_w13_rows(const moegemm_layer_desc *desc);
 bool layer_is_per_tensor(const layer_fixture *f);
 
 /* Drops pins until a Hopper GPU accepts the rest: first the configs, then `fuse`, then `gather`. */
@@ -81,6 +82,9 @@ void layer_run(layer_fixture *f); /* Upload, run and download. */
 
 /* Live rows are right, and no other byte of the output was written. */
 void layer_check(const layer_fixture *f);
+
+/* Whether that check would let every value of this live row pass. */
+bool layer_row_is_right(const layer_fixture *f, int32_t row);
 
 /* All of the above, with garbage wherever it may be. Nothing may be clamped. */
 void check_layer(layer_spec spec);

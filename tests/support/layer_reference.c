@@ -1,42 +1,90 @@
-/* The layer fixture's check: the header's formulas in FP64. */
+/* The layer fixture's check: the header's formulas in FP64, with a bound for each value.
+ *
+ * A gate at a tie may round to either BF16, and an activation to either E4M3, up to an eighth away.
+ * That is rare, so the reference finds where it can happen, and widens only the bounds concerned.
+ */
 #include "tests/support/layer_fixture.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* Relative L2 errors. Rounding the output to BF16 makes 2e-3. An activation at a tie may round to
- * the other E4M3, up to an eighth away, which is rare but shows in its own row. So the worst
- * rows are held to the rows' tolerance alone. */
+/* Relative L2 error beyond such ties. Rounding the products and the output to BF16 makes 2.4e-3. */
 static const double whole_tolerance = 4e-3;
-static const double row_tolerance = 5e-2;
-enum { WORST_ROWS = 2 };
+enum { VALUES_TO_AVERAGE = 1000 };
+
+static const double activation_error = 0x1p-18; /* Relative, of the GPU's exponential. */
+
+typedef struct {
+  double value;
+  double low; /* The least and the most that a backend may get in its place. */
+  double high;
+} estimate;
+
+typedef struct {
+  double value;
+  double ties;     /* How far they can move it, */
+  double rounding; /* and all else. */
+} expected_sum;
 
 typedef struct {
   const layer_fixture *f;
   double *w13;
   double *w2;
   double *input;
-  double *gate_up;
-  double *activations;
-  double *products;
-  double *sum;
+  estimate *gate_up;
+  estimate *activations;
+  expected_sum *sums;
 } reference;
 
 static double number(const layer_fixture *f, int which, moegemm_type type, int64_t index) {
   return f->buffers[which].bytes ? get_number(f->buffers[which].host, type, index) : 0;
 }
 
-/* Leaves the values that the quantized ones stand for. `given` holds the scale if per tensor. */
-static void quantize_row(const layer_fixture *f, double *values, int64_t count, int given) {
+/* 0 unless it is per tensor. */
+static float given_scale(const layer_fixture *f, int which) {
+  return layer_is_per_tensor(f) ? *(float *)f->buffers[which].host : 0;
+}
+
+static float activation_scale(const layer_fixture *f, double amax) {
   const moegemm_layer_desc *desc = &f->spec.desc;
-  const int64_t group = group_size(desc->input_group, count);
-  for (int64_t first = 0; first < count; first += group) {
-    const int64_t length = group_length(group, first, count);
-    const float scale = quantize_values(
-        values + first, length, operand_type(desc->weight_type), desc->scale_rounding,
-        layer_is_per_tensor(f) ? *(float *)f->buffers[given].host : 0);
-    for (int32_t i = 0; i < length; i++)
-      values[first + i] *= scale;
+  return layer_is_per_tensor(f)
+             ? given_scale(f, ACTIVATION_SCALE)
+             : quantizer_scale(amax, operand_type(desc->weight_type), desc->scale_rounding);
+}
+
+/* What `value` stands for once it is quantized. */
+static double requantized(const layer_fixture *f, double value, float scale) {
+  return scale * quantized_value(value, scale, operand_type(f->spec.desc.weight_type));
+}
+
+static void quantize_input(const layer_fixture *f, double *values, int64_t count) {
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  const float scale = quantize_values(values, count, operand_type(desc->weight_type),
+                                      desc->scale_rounding, given_scale(f, INPUT_SCALES));
+  for (int64_t i = 0; i < count; i++)
+    values[i] *= scale;
+}
+
+static void widen(estimate *e, double value) {
+  e->low = fmin(e->low, value);
+  e->high = fmax(e->high, value);
+}
+
+static void quantize_activations(const layer_fixture *f, estimate *values, int64_t count) {
+  estimate amax = {0};
+  for (const estimate *a = values; a < values + count; a++) {
+    amax.value = fmax(amax.value, fabs(a->value));
+    amax.low = fmax(amax.low, fmax(a->low, -a->high));
+    amax.high = fmax(amax.high, fmax(a->high, -a->low));
+  }
+  const float scale = activation_scale(f, amax.value);
+  const float others[] = {activation_scale(f, amax.low), activation_scale(f, amax.high)};
+  for (estimate *a = values; a < values + count; a++) {
+    const double value = requantized(f, a->value, scale);
+    estimate quantized = {value, value, value};
+    for (int corner = 0; corner < 4; corner++)
+      widen(&quantized, requantized(f, corner % 2 ? a->low : a->high, others[corner / 2]));
+    *a = quantized;
   }
 }
 
@@ -50,8 +98,8 @@ static void read_input(const reference *r, int32_t row) {
         number(f, INPUT, desc->input_type, row * f->args.input_row_stride + col) *
         (quantized ? get_number(layer_input_scale(f, row, col / group), desc->input_scale_type, 0)
                    : 1);
-  if (!quantized)
-    quantize_row(f, r->input, desc->hidden, INPUT_SCALES);
+  for (int64_t first = 0; !quantized && first < desc->hidden; first += group)
+    quantize_input(f, r->input + first, group_length(group, first, desc->hidden));
 }
 
 /* All experts' weights, with their scales. The caller frees them. */
@@ -76,123 +124,211 @@ static double *dequantize(const layer_fixture *f, int which, int64_t n, int64_t 
   return values;
 }
 
-static void multiply(const double *weights, int32_t expert, const double *from, int64_t k,
-                     double *to, int64_t n, moegemm_type type) {
-  for (int64_t col = 0; col < n; col++)
-    to[col] = round_to(dot_product(from, weights + (expert * n + col) * k, k).value, type);
+static void multiply_by_w13(const reference *r, int32_t expert) {
+  const moegemm_layer_desc *desc = &r->f->spec.desc;
+  const int64_t n = layer_w13_rows(desc);
+  const int64_t k = desc->hidden;
+  for (int64_t col = 0; col < n; col++) {
+    const exact_sum sum = dot_product(r->input, r->w13 + (expert * n + col) * k, k);
+    const double adding =
+        0x1p-22 * (sqrt((double)k) * fabs(sum.value) + sum.magnitude); /* In FP32. */
+    const double bias = number(r->f, W13_BIAS, desc->bias_type, expert * n + col);
+    r->gate_up[col] = (estimate){round_to(sum.value, MOEGEMM_TYPE_BF16) + bias,
+                                 round_to(sum.value - adding, MOEGEMM_TYPE_BF16) + bias,
+                                 round_to(sum.value + adding, MOEGEMM_TYPE_BF16) + bias};
+  }
+}
+
+static double or_default(float given, double usual) {
+  return given != 0 ? given : usual;
+}
+
+static double sigmoid(double x) {
+  return 1 / (1 + exp(-x));
 }
 
 static double activate(const moegemm_layer_desc *desc, double gate, double up) {
-  if (desc->activation == MOEGEMM_ACTIVATION_SILU)
-    return gate / (1 + exp(-gate)) * up;
   const bool oss = desc->activation == MOEGEMM_ACTIVATION_GPT_OSS;
-  const double limit = desc->activation_limit > 0 ? desc->activation_limit : oss ? 7 : 10;
-  const double alpha = desc->activation_alpha > 0 ? desc->activation_alpha : oss ? 1.702 : 1;
-  const double g = fmin(gate, limit);
-  return g / (1 + exp(-alpha * g)) * (fmax(fmin(up, limit), -limit) + oss);
+  double limit = or_default(desc->activation_limit,
+                            desc->activation == MOEGEMM_ACTIVATION_CLAMPED_SILU ? 10 : 7);
+  const double clamped_up = fmax(fmin(up, limit), -limit);
+  switch (desc->activation) {
+  case MOEGEMM_ACTIVATION_SILU:
+    gate *= sigmoid(gate);
+    break;
+  case MOEGEMM_ACTIVATION_CAPPED_SILU:
+    gate = fmin(gate * sigmoid(gate), limit);
+    up = clamped_up;
+    break;
+  case MOEGEMM_ACTIVATION_GELU:
+    gate *= (1 + erf(gate / sqrt(2))) / 2;
+    break;
+  case MOEGEMM_ACTIVATION_GELU_TANH:
+    gate *= (1 + tanh(sqrt(2 / M_PI) * (gate + 0.044715 * gate * gate * gate))) / 2;
+    break;
+  case MOEGEMM_ACTIVATION_SQUARED_RELU:
+    gate *= fmax(gate, 0);
+    break;
+  case MOEGEMM_ACTIVATION_SITU:
+    limit = or_default(desc->activation_limit, 1);
+    gate = limit * tanh(gate / limit) * sigmoid(gate);
+    up = desc->activation_up_limit > 0
+             ? desc->activation_up_limit * tanh(up / desc->activation_up_limit)
+             : up;
+    break;
+  default:
+    gate = fmin(gate, limit);
+    gate *= sigmoid(or_default(desc->activation_alpha, oss ? 1.702 : 1) * gate);
+    up = clamped_up + or_default(desc->activation_offset, oss);
+  }
+  return desc->gate_order == MOEGEMM_GATE_NONE ? gate : gate * up;
+}
+
+static estimate estimate_activation(const reference *r, int64_t col, double weight) {
+  const moegemm_layer_desc *desc = &r->f->spec.desc;
+  const bool alternating = desc->gate_order == MOEGEMM_GATE_ALTERNATING;
+  const estimate *gate = r->gate_up + (alternating ? 2 * col : col);
+  const estimate *up = gate + (alternating ? 1 : layer_w13_rows(desc) - desc->intermediate);
+  const double value = weight * activate(desc, gate->value, up->value);
+  estimate e = {value, value, value};
+  for (int corner = 0; corner < 4 && (gate->low < gate->high || up->low < up->high); corner++)
+    widen(&e, weight * activate(desc, corner % 2 ? gate->low : gate->high,
+                                corner / 2 ? up->low : up->high));
+  return (estimate){value, e.low - activation_error * fabs(e.low),
+                    e.high + activation_error * fabs(e.high)};
+}
+
+/* FP8 tensor cores align products to the largest, and drop their low bits. Those losses average
+ * out, unless all have one sign. */
+static expected_sum multiply_by_w2(const reference *r, const double *weights) {
+  const layer_spec *spec = &r->f->spec;
+  const bool lossy =
+      spec->backend == MOEGEMM_BACKEND_CUDA && spec->desc.weight_type != MOEGEMM_TYPE_INT8;
+  expected_sum sum = {0};
+  double squares = 0;
+  for (int64_t i = 0; i < spec->desc.intermediate; i++) {
+    const estimate *a = &r->activations[i];
+    const double product = a->value * weights[i];
+    sum.value += product;
+    sum.ties += (a->high - a->low) * fabs(weights[i]);
+    squares += product * product;
+  }
+  sum.rounding = (lossy ? 0x1p-8 : 0x1p-16) * (sqrt(squares) + fabs(sum.value) / 4) +
+                 0x1p-8 * (fabs(sum.value) + sum.ties);
+  return sum;
 }
 
 static void add_expert(const reference *r, int32_t expert, double weight) {
   const layer_fixture *f = r->f;
   const moegemm_layer_desc *desc = &f->spec.desc;
-  const int64_t hidden = desc->hidden;
   const int64_t width = desc->intermediate;
+  const int64_t group = group_size(desc->input_group, width);
   const bool before = desc->weighting == MOEGEMM_WEIGHT_BEFORE_W2;
-  const bool alternating = desc->gate_order == MOEGEMM_GATE_ALTERNATING;
-  multiply(r->w13, expert, r->input, hidden, r->gate_up, 2 * width, MOEGEMM_TYPE_BF16);
-  for (int64_t col = 0; col < 2 * width; col++)
-    r->gate_up[col] += number(f, W13_BIAS, desc->bias_type, 2 * width * expert + col);
-  for (int64_t i = 0; i < width; i++)
-    r->activations[i] = activate(desc, r->gate_up[alternating ? 2 * i : i],
-                                 r->gate_up[alternating ? 2 * i + 1 : width + i]) *
-                        (before ? weight : 1);
-  quantize_row(f, r->activations, width, ACTIVATION_SCALE);
-  multiply(r->w2, expert, r->activations, width, r->products, hidden, desc->output_type);
-  for (int64_t col = 0; col < hidden; col++)
-    r->sum[col] += (before ? 1 : weight) * r->products[col] +
-                   weight * number(f, W2_BIAS, desc->bias_type, expert * hidden + col);
+  const double after = before ? 1 : weight;
+  multiply_by_w13(r, expert);
+  for (int64_t col = 0; col < width; col++)
+    r->activations[col] = estimate_activation(r, col, before ? weight : 1);
+  for (int64_t first = 0; first < width; first += group)
+    quantize_activations(f, r->activations + first, group_length(group, first, width));
+  for (int64_t col = 0, row = expert * desc->hidden; col < desc->hidden; col++, row++) {
+    const expected_sum product = multiply_by_w2(r, r->w2 + row * width);
+    const double bias = weight * number(f, W2_BIAS, desc->bias_type, row);
+    r->sums[col].value += after * product.value + bias;
+    r->sums[col].ties += after * product.ties;
+    r->sums[col].rounding += after * product.rounding + 0x1p-20 * fabs(bias);
+  }
 }
 
 static void compute_row(const reference *r, int32_t row) {
   const layer_fixture *f = r->f;
   const moegemm_layer_desc *desc = &f->spec.desc;
+  const bool half = desc->output_type == MOEGEMM_TYPE_FP16;
   read_input(r, row);
   for (int32_t col = 0; col < desc->hidden; col++)
-    r->sum[col] = number(f, ADDEND, desc->output_type, row * f->args.addend_row_stride + col);
+    r->sums[col] =
+        (expected_sum){number(f, ADDEND, desc->output_type, row * f->args.addend_row_stride + col)};
   for (int32_t slot = row * f->slots; slot < (row + 1) * f->slots; slot++)
     if (f->experts[slot] >= 0)
       add_expert(r, f->experts[slot],
                  f->args.counts ? 1 : number(f, ROUTER_WEIGHTS, desc->router_weight_type, slot));
+  for (expected_sum *sum = r->sums; sum < r->sums + desc->hidden; sum++)
+    sum->rounding += (half ? 0x1p-11 : 0x1p-8) * (fabs(sum->value) + sum->ties + sum->rounding) +
+                     (half ? 0x1p-24 : 0);
 }
 
-typedef struct {
-  double error; /* Both are sums of squares. */
-  double norm;
-} misfit;
-
-static void require_close(const layer_fixture *f, misfit m, double tolerance, int32_t row) {
-  const moegemm_layer_desc *desc = &f->spec.desc;
-  if (!(m.error <= tolerance * tolerance * m.norm))
-    cr_assert_fail(
-        "row %d (-1: all) is off by %g (seed %llu, form %d, hidden %d, intermediate %d, "
-        "weight type %d, input group %d, SM limit %d, fuse %d, gather %d, w13 %s, w2 %s)",
-        row, sqrt(m.error / m.norm), (unsigned long long)f->spec.seed, desc->form,
-        (int)desc->hidden, (int)desc->intermediate, desc->weight_type, desc->input_group,
-        f->spec.sm_limit, f->info.fuse, f->info.gather, f->info.w13_config, f->info.w2_config);
-}
-
-static misfit check_row(const reference *r, int32_t row) {
+static double error_at(const reference *r, int32_t row, int64_t col) {
   const layer_fixture *f = r->f;
-  const bool live = !f->args.counts || f->experts[row] >= 0;
-  const int64_t cols = live ? f->spec.desc.hidden : 0;
-  const uint16_t *output = layer_output(f, row);
-  for (int64_t col = cols; col < f->args.output_row_stride; col++)
-    if (output[col] != 0xFFFF)
-      cr_assert_fail("row %d, column %d was written", row, (int)col);
-  if (live)
-    compute_row(r, row);
-  misfit m = {0, 0};
-  for (int64_t col = 0; col < cols; col++) {
-    m.error += pow(output_value(output[col], f->spec.desc.output_type) - r->sum[col], 2);
-    m.norm += r->sum[col] * r->sum[col];
-  }
-  require_close(f, m, row_tolerance, row);
-  return m;
+  return fabs(output_value(layer_output(f, row)[col], f->spec.desc.output_type) -
+              r->sums[col].value);
 }
 
-/* Puts `m` among the worst, and returns the one that this leaves out. */
-static misfit keep_worst(misfit worst[WORST_ROWS], misfit m) {
-  for (int i = 0; i < WORST_ROWS; i++)
-    if (m.error > worst[i].error) {
-      const misfit better = worst[i];
-      worst[i] = m;
-      m = better;
-    }
-  return m;
+/* Computes the row, and returns its first column that is out of bounds, or -1. */
+static int64_t first_wrong_col(const reference *r, int32_t row) {
+  compute_row(r, row);
+  for (int64_t col = 0; col < r->f->spec.desc.hidden; col++)
+    if (!(error_at(r, row, col) <= r->sums[col].ties + r->sums[col].rounding))
+      return col;
+  return -1;
+}
+
+static reference create_reference(const layer_fixture *f) {
+  const int64_t hidden = f->spec.desc.hidden;
+  const int64_t width = f->spec.desc.intermediate;
+  const int64_t w13_rows = layer_w13_rows(&f->spec.desc);
+  return (reference){f,
+                     dequantize(f, W13, w13_rows, hidden),
+                     dequantize(f, W2, hidden, width),
+                     backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)hidden * sizeof(double)),
+                     backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)w13_rows * sizeof(estimate)),
+                     backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)width * sizeof(estimate)),
+                     backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)hidden * sizeof(expected_sum))};
+}
+
+static void destroy_reference(const reference *r) {
+  void *parts[] = {r->w13, r->w2, r->input, r->gate_up, r->activations, r->sums};
+  for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+    free(parts[i]);
+}
+
+static void fail(const layer_fixture *f, int32_t row, int64_t col, double error, double allowed) {
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  cr_assert_fail(
+      "row %d, column %d (-1: all) is off by %g, and %g is allowed (seed %llu, form %d, hidden %d, "
+      "intermediate %d, weight type %d, input group %d, activation %d, gate order %d, SM limit %d, "
+      "fuse %d, gather %d, w13 %s, w2 %s)",
+      row, (int)col, error, allowed, (unsigned long long)f->spec.seed, desc->form,
+      (int)desc->hidden, (int)desc->intermediate, desc->weight_type, desc->input_group,
+      desc->activation, desc->gate_order, f->spec.sm_limit, f->info.fuse, f->info.gather,
+      f->info.w13_config, f->info.w2_config);
+}
+
+bool layer_row_is_right(const layer_fixture *f, int32_t row) {
+  const reference r = create_reference(f);
+  const bool right = first_wrong_col(&r, row) < 0;
+  destroy_reference(&r);
+  return right;
 }
 
 void layer_check(const layer_fixture *f) {
-  const int64_t hidden = f->spec.desc.hidden;
-  const int64_t width = f->spec.desc.intermediate;
-  double *memory =
-      backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)(3 * (hidden + width)) * sizeof(double));
-  reference r = {.f = f,
-                 .input = memory,
-                 .products = memory + hidden,
-                 .sum = memory + 2 * hidden,
-                 .activations = memory + 3 * hidden,
-                 .gate_up = memory + 3 * hidden + width};
-  r.w13 = dequantize(f, W13, 2 * width, hidden);
-  r.w2 = dequantize(f, W2, hidden, width);
-  misfit whole = {0, 0};
-  misfit worst[WORST_ROWS] = {{0, 0}};
+  const reference r = create_reference(f);
+  double errors = 0; /* Both are sums of squares. */
+  double norm = 0;
+  int64_t values = 0;
   for (int32_t row = 0; row < f->rows; row++) {
-    const misfit m = check_row(&r, row);
-    whole.error += keep_worst(worst, m).error;
-    whole.norm += m.norm;
+    const int64_t cols = !f->args.counts || f->experts[row] >= 0 ? f->spec.desc.hidden : 0;
+    for (int64_t col = cols; col < f->args.output_row_stride; col++)
+      if (layer_output(f, row)[col] != 0xFFFF)
+        cr_assert_fail("row %d, column %d was written", row, (int)col);
+    const int64_t wrong = cols ? first_wrong_col(&r, row) : -1;
+    if (wrong >= 0)
+      fail(f, row, wrong, error_at(&r, row, wrong), r.sums[wrong].ties + r.sums[wrong].rounding);
+    for (int64_t col = 0; col < cols; col++) {
+      errors += pow(fmax(error_at(&r, row, col) - r.sums[col].ties, 0), 2);
+      norm += r.sums[col].value * r.sums[col].value;
+      values += r.sums[col].value != 0;
+    }
   }
-  require_close(f, whole, whole_tolerance, -1);
-  free(memory);
-  free(r.w13);
-  free(r.w2);
+  if (values >= VALUES_TO_AVERAGE && !(errors <= whole_tolerance * whole_tolerance * norm))
+    fail(f, -1, -1, sqrt(errors / norm), whole_tolerance);
+  destroy_reference(&r);
 }

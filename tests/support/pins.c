@@ -24,15 +24,17 @@ pins draw_pins(int kernel, uint64_t *state) {
 }
 
 format format_of_kernel(int kernel) {
-  return (format){(moegemm_type)mg_kernels[kernel].weights,
-                  .input_group = mg_kernels[kernel].input_group};
+  const mg_kernel *k = &mg_kernels[kernel];
+  const int32_t block = k->weights == MG_MXFP4 || k->group == GROUP ? 0 : k->group;
+  return (format){(moegemm_type)k->weights, .input_group = k->group, .weight_block_n = block,
+                  .weight_block_k = block};
 }
 
 int tallest_kernel(const format *of) {
   int tallest = MG_KERNEL_SIMT;
   FOR_EACH_HOPPER_KERNEL (kernel) {
     const format its = format_of_kernel(kernel);
-    if (its.weight_type == of->weight_type && its.input_group == of->input_group &&
+    if (memcmp(&its, of, sizeof its) == 0 &&
         (tallest == MG_KERNEL_SIMT || mg_kernels[kernel].tile_rows > mg_kernels[tallest].tile_rows))
       tallest = kernel;
   }

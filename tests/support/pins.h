@@ -18,7 +18,7 @@ pins pin_kernel(int kernel, const char *choices);
 /* The kernel, and a random value for each other key. A device may refuse the whole. */
 pins draw_pins(int kernel, uint64_t *state);
 
-/* The plainest format of a Hopper kernel. */
+/* The format with the most scales, all FP32, of a Hopper kernel. */
 format format_of_kernel(int kernel);
 
 /* The Hopper kernel of this format with the most rows, or the SIMT kernel if it has none. */

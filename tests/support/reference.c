@@ -1,4 +1,5 @@
-/* The fixture's check. It shares no code with the backends. */
+/* The fixture's check. It shares no arithmetic with the backends. */
+#include "scales/mxfp4.h"
 #include "tests/support/fixture.h"
 
 #include <math.h>
@@ -48,21 +49,32 @@ static exact_sum multiply(const fixture *f, const operands *of, int32_t col) {
   return dot_product(of->input, of->weights + (int64_t)col * f->spec.k, f->spec.k);
 }
 
-/* As a part of a sum's magnitude. Tensor cores align the products of a group to the largest, and
- * drop their low bits. Those losses add up if all have one sign. In MXFP4 they hit three quarters
- * of the products, where one exponent stands far above its neighbours. */
-static double adding_error(const fixture *f) {
+/* Whether the exponents of some row of the column's shelf span more than E4M3 can hold. */
+static bool has_wide_shelf(const fixture *f, int32_t expert, int32_t col) {
+  const mg_shelf_header *shelf =
+      (const mg_shelf_header *)((const char *)f->weights.host +
+                                mg_shelf_offset(f->spec.n, f->spec.k, expert, col));
+  return shelf->wide;
+}
+
+/* As a part of a sum's magnitude. FP8 tensor cores align the products of a group to the largest,
+ * and drop their low bits. Those losses add up if all have one sign. Where MXFP4's exponents are
+ * folded into its values, they hit three quarters of the products if one stands far above its
+ * neighbours. INT8's groups are exact, and then added in FP32. */
+static double adding_error(const fixture *f, int32_t expert, int32_t col) {
   if (f->spec.backend == MOEGEMM_BACKEND_CPU)
     return 0x1p-40;
-  if (f->mxfp4.experts && f->spec.exponent_spread)
+  if (f->spec.format.weight_type == MOEGEMM_TYPE_INT8)
+    return 0x1p-17;
+  if (f->mxfp4.experts && f->spec.exponent_spread && !has_wide_shelf(f, expert, col))
     return 0x1p-8;
   return f->spec.one_sign ? 0x1p-10 : 0x1p-11;
 }
 
-static double tolerance(const fixture *f, exact_sum sum) {
+static double tolerance(const fixture *f, int32_t expert, int32_t col, exact_sum sum) {
   const bool half = f->spec.output_type == MOEGEMM_TYPE_FP16;
   const double rounding = half ? 0x1p-11 * fabs(sum.value) + 0x1p-25 : 0x1p-8 * fabs(sum.value);
-  return rounding + adding_error(f) * sum.magnitude;
+  return rounding + adding_error(f, expert, col) * sum.magnitude;
 }
 
 static void check_row(const fixture *f, operands *of, int32_t row) {
@@ -74,7 +86,8 @@ static void check_row(const fixture *f, operands *of, int32_t row) {
     const bool owned = f->owners[row] >= 0 && col < spec->n;
     const exact_sum sum = owned ? multiply(f, of, col) : (exact_sum){NAN, 0};
     const double got = output_value(output[col], spec->output_type);
-    const bool right = owned ? fabs(got - sum.value) <= tolerance(f, sum) : output[col] == 0xFFFF;
+    const bool right = owned ? fabs(got - sum.value) <= tolerance(f, f->owners[row], col, sum)
+                             : output[col] == 0xFFFF;
     if (!right)
       cr_assert_fail("expert %d, row %d, column %d is %g, not %g (seed %llu, layout %d, n %d, "
                      "k %d, weight type %d, input group %d, SM limit %d, config %s)",

@@ -30,22 +30,44 @@ static const char *schedule_of(int variant) {
   return (variant / FAMILIES + variant) % 2 ? "split=4,queue=1" : NULL;
 }
 
-static void add_gemm(subject *s) {
-  const subject_spec *spec = &s->spec;
+subject subject_of_gemm(fixture *f, int32_t most_rows) {
+  f->spec.counts = NULL;
+  return (subject){{f->spec.backend, .rows = most_rows},
+                   .gemm = f,
+                   .stream = backend_stream(f->spec.backend, 0),
+                   .masked = f->spec.layout == MOEGEMM_LAYOUT_MASKED,
+                   .routes_by_id = f->spec.layout == MOEGEMM_LAYOUT_ROW_IDS,
+                   .routing = &f->index,
+                   .input = &f->input,
+                   .input_scales = &f->input_scales,
+                   .output = &f->output,
+                   .workspace = &f->workspace};
+}
+
+subject subject_of_layer(layer_fixture *f) {
+  const bool masked = f->spec.desc.form == MOEGEMM_LAYER_MASKED;
+  f->spec.counts = NULL;
+  return (subject){{f->spec.backend},
+                   .layer = f,
+                   .stream = backend_stream(f->spec.backend, 0),
+                   .masked = masked,
+                   .routes_by_id = !masked,
+                   .routing = &f->buffers[masked ? COUNTS : IDS],
+                   .input = &f->buffers[INPUT],
+                   .input_scales = &f->buffers[INPUT_SCALES],
+                   .output = &f->buffers[OUTPUT],
+                   .workspace = &f->buffers[WORKSPACE]};
+}
+
+static subject make_gemm(const subject_spec *spec) {
   const int32_t counts[MOST_EXPERTS] = {spec->rows};
   const moegemm_layout layout = spec->variant / FAMILIES;
-  s->masked = layout == MOEGEMM_LAYOUT_MASKED;
-  s->routes_by_id = layout == MOEGEMM_LAYOUT_ROW_IDS;
-  fixture *f = s->gemm = fixture_create((fixture_spec){
+  fixture *f = fixture_create((fixture_spec){
       spec->backend, layout, spec->experts, spec->n, spec->k, counts,
-      .rows = s->masked ? spec->rows : spec->experts * spec->rows, .sm_limit = spec->sm_limit,
-      .format = families[spec->variant % FAMILIES], .config = schedule_of(spec->variant)});
-  f->spec.counts = NULL;
-  s->routing = &f->index;
-  s->input = &f->input;
-  s->input_scales = &f->input_scales;
-  s->output = &f->output;
-  s->workspace = &f->workspace;
+      .rows = layout == MOEGEMM_LAYOUT_MASKED ? spec->rows : spec->experts * spec->rows,
+      .sm_limit = spec->sm_limit, .format = families[spec->variant % FAMILIES],
+      .config = schedule_of(spec->variant)});
+  return subject_of_gemm(f, spec->rows);
 }
 
 static layer_spec describe_layer(const subject_spec *spec) {
@@ -73,24 +95,16 @@ static layer_spec describe_layer(const subject_spec *spec) {
   return layer;
 }
 
-static void add_layer(subject *s) {
-  layer_spec spec = describe_layer(&s->spec);
-  spec.counts = s->spec.experts == 1 ? &s->spec.rows : NULL;
-  layer_fixture *f = s->layer = layer_create(spec);
-  f->spec.counts = NULL;
-  s->masked = spec.desc.form == MOEGEMM_LAYER_MASKED;
-  s->routes_by_id = !s->masked;
-  s->routing = &f->buffers[s->masked ? COUNTS : IDS];
-  s->input = &f->buffers[INPUT];
-  s->input_scales = &f->buffers[INPUT_SCALES];
-  s->output = &f->buffers[OUTPUT];
-  s->workspace = &f->buffers[WORKSPACE];
+static subject make_layer(const subject_spec *spec) {
+  layer_spec layer = describe_layer(spec);
+  layer.counts = spec->experts == 1 ? &spec->rows : NULL;
+  return subject_of_layer(layer_create(layer));
 }
 
 subject subject_create(subject_spec spec) {
   cr_assert_leq(spec.experts, MOST_EXPERTS);
-  subject s = {spec, .stream = backend_stream(spec.backend, 0)};
-  (is_layer_variant(spec.variant) ? add_layer : add_gemm)(&s);
+  subject s = (is_layer_variant(spec.variant) ? make_layer : make_gemm)(&spec);
+  s.spec = spec;
   if (spec.experts > 1)
     subject_route(&s, 0);
   return s;

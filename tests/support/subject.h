@@ -35,6 +35,11 @@ typedef struct {
 } subject;
 
 subject subject_create(subject_spec spec);
+
+/* These take over a fixture. An expert of the first gets up to `most_rows` rows. */
+subject subject_of_gemm(fixture *f, int32_t most_rows);
+subject subject_of_layer(layer_fixture *f);
+
 void subject_destroy(subject *s);
 
 /* These change the host's bytes. The first changes only `routing`. */

@@ -5,9 +5,13 @@
 enum { MX_GROUP = 32 };
 
 const format families[FAMILIES] = {
-    {MOEGEMM_TYPE_E4M3, .input_group = GROUP},  {MOEGEMM_TYPE_INT8, .input_group = GROUP},
-    {MOEGEMM_TYPE_MXFP4, .input_group = GROUP}, {MOEGEMM_TYPE_E4M3, .input_group = 64},
-    {MOEGEMM_TYPE_INT8, .input_group = 64},     {MOEGEMM_TYPE_E4M3, .input_group = 32}};
+    {MOEGEMM_TYPE_E4M3, .input_group = GROUP},
+    {MOEGEMM_TYPE_INT8, .input_group = GROUP},
+    {MOEGEMM_TYPE_MXFP4, .input_group = GROUP},
+    {MOEGEMM_TYPE_E4M3, .input_group = 64, .weight_block_n = 64, .weight_block_k = 64},
+    {MOEGEMM_TYPE_INT8, .input_group = 32, .weight_block_n = 32, .weight_block_k = 32},
+    {MOEGEMM_TYPE_MXFP4, .input_group = 32},
+    {MOEGEMM_TYPE_E4M3, .input_group = 32, .weight_block_n = 24}};
 
 int32_t k_step(moegemm_type weight_type, int32_t step) {
   return weight_type == MOEGEMM_TYPE_MXFP4 ? MX_GROUP : step;
@@ -21,16 +25,26 @@ moegemm_type scale_type(moegemm_type type) {
   return type ? type : MOEGEMM_TYPE_FP32;
 }
 
-format draw_tuned_format(moegemm_type weight_type, int32_t input_group, uint64_t *state) {
+/* Along k, no finer than `group`. */
+static int32_t draw_coarser(int32_t group, uint64_t *state) {
+  return ANY_OF(state, 0, group, group < GROUP ? 64 : GROUP, MOEGEMM_WHOLE);
+}
+
+format draw_tuned_format(moegemm_type weight_type, int32_t group, uint64_t *state) {
   format f = {weight_type, .input_scale_type = ANY_OF(state, 0, MOEGEMM_TYPE_FP32,
                                                       MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_E8M0)};
-  f.input_group = input_group == GROUP ? ANY_OF(state, 0, GROUP, MOEGEMM_WHOLE, MOEGEMM_PER_TENSOR)
-                                       : input_group;
-  if (weight_type == MOEGEMM_TYPE_MXFP4)
-    return f;
-  f.weight_scale_type = ANY_OF(state, 0, MOEGEMM_TYPE_FP32, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_E8M0);
-  f.weight_block_n = ANY_OF(state, 0, 1, 256, MOEGEMM_WHOLE);
-  f.weight_block_k = f.weight_block_n == 1 ? MOEGEMM_WHOLE : ANY_OF(state, GROUP, MOEGEMM_WHOLE);
+  f.input_group = random_bits(state) % 5 ? draw_coarser(group, state) : MOEGEMM_PER_TENSOR;
+  int32_t *finest = &f.input_group;
+  if (weight_type != MOEGEMM_TYPE_MXFP4) {
+    f.weight_scale_type = ANY_OF(state, 0, MOEGEMM_TYPE_FP32, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16,
+                                 MOEGEMM_TYPE_E8M0);
+    f.weight_block_n = ANY_OF(state, 0, 1, 3 * group, MOEGEMM_WHOLE);
+    f.weight_block_k = f.weight_block_n == 1 ? MOEGEMM_WHOLE : draw_coarser(group, state);
+    if (f.weight_block_n != 1 && random_bits(state) % 2)
+      finest = random_bits(state) % 2 ? &f.weight_block_n : &f.weight_block_k;
+  }
+  if (group < GROUP)
+    *finest = group;
   return f;
 }
 

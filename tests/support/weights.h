@@ -21,7 +21,7 @@ typedef struct {
    (desc).weight_block_n = (f).weight_block_n, (desc).weight_block_k = (f).weight_block_k)
 
 /* One format for each family of kernels. On a GPU the last gets the SIMT kernel. */
-enum { FAMILIES = 6 };
+enum { FAMILIES = 7 };
 extern const format families[FAMILIES];
 
 #define FOR_EACH_FAMILY(family)                                                                    \
@@ -34,8 +34,8 @@ int32_t k_step(moegemm_type weight_type, int32_t step);
 moegemm_type operand_type(moegemm_type weight_type);
 moegemm_type scale_type(moegemm_type type);
 
-/* Any format that a Hopper kernel of this weight type and input group takes. */
-format draw_tuned_format(moegemm_type weight_type, int32_t input_group, uint64_t *state);
+/* Any format that a Hopper kernel of this weight type and scale group takes. */
+format draw_tuned_format(moegemm_type weight_type, int32_t group, uint64_t *state);
 
 /* Any format at all, with one of the quantizer's input groups. */
 format draw_format(uint64_t *state);

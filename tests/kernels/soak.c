@@ -1,0 +1,100 @@
+/* Rare faults. Every Hopper kernel, in every size of cluster and with every number of CTAs on an
+ * SM, takes 50,000 calls of several waves, with ragged n and k, fresh routing, and at times a
+ * neighbour. */
+#include "tests/support/gpu.h"
+#include "tests/support/graph.h"
+#include "tests/support/neighbour.h"
+#include "tests/support/pins.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CALLS = 50000, GRAPH_CALLS = 10, ROUNDS = 10, HELD_EVERY = 5, EXPERTS = 8 };
+
+static void replay_with_fresh_routing(const subject *s, const graph *g, uint64_t round) {
+  enum { REPLAYS = CALLS / GRAPH_CALLS / ROUNDS };
+  for (uint64_t replay = 0; replay < REPLAYS; replay++) {
+    subject_route(s, round * REPLAYS + replay);
+    ON_GPU(cudaMemcpyAsync(s->routing->twin, s->routing->host, s->routing->bytes,
+                           cudaMemcpyHostToDevice, s->stream));
+    graph_replay(g);
+  }
+  ON_GPU(cudaStreamSynchronize(s->stream));
+}
+
+static void soak(subject s, const char *config) {
+  const graph g = graph_capture(&s, GRAPH_CALLS);
+  cr_log_info("%s", config);
+  subject_route(&s, 0);
+  subject_run(&s);
+  void *first = buffer_copy(s.output);
+  for (uint64_t round = 0; round < ROUNDS; round++) {
+    const bool held = round % HELD_EVERY == HELD_EVERY - 1;
+    if (held)
+      neighbour_hold((double)round / (2 * ROUNDS));
+    replay_with_fresh_routing(&s, &g, round);
+    if (held)
+      neighbour_release();
+  }
+  subject_route(&s, 0);
+  subject_run(&s);
+  cr_assert_arr_eq(s.output->host, first, s.output->bytes, "%s", config);
+  subject_check(&s);
+  free(first);
+  graph_destroy(&g);
+  subject_destroy(&s);
+}
+
+static int knob(const char *name, int usual) {
+  return getenv(name) ? atoi(getenv(name)) : usual;
+}
+
+static pins pin_schedule(int kernel, int32_t ctas, int32_t cluster) {
+  char choices[64];
+  (void)snprintf(choices, sizeof choices, "ctas=%d,cluster=%d,split=1,queue=%d", ctas, cluster,
+                 knob("Q", (kernel + ctas) % 2));
+  return pin_kernel(kernel, choices);
+}
+
+static void soak_gemm(int kernel, int32_t ctas, int32_t cluster) {
+  static const int32_t counts[EXPERTS] = {0};
+  const int32_t rows = mg_kernels[kernel].tile_rows * knob("R", 2);
+  const pins config = pin_schedule(kernel, ctas, cluster);
+  fixture *f = fixture_create((fixture_spec){
+      MOEGEMM_BACKEND_CUDA, MOEGEMM_LAYOUT_OFFSETS, EXPERTS, knob("N", 4160), knob("K", 160),
+      counts, .rows = EXPERTS * rows, .format = format_of_kernel(kernel), .config = config.text});
+  soak(subject_of_gemm(f, rows), config.text);
+}
+
+static void soak_fused_layer(int kernel, int32_t ctas) {
+  const pins config = pin_schedule(kernel, ctas, 256 / mg_kernels[kernel].tile_n);
+  layer_spec spec = {MOEGEMM_BACKEND_CUDA,
+                     {.experts = 2 * EXPERTS,
+                      .hidden = knob("K", 160),
+                      .intermediate = 1824,
+                      .top_k = 4,
+                      .max_tokens = 2 * mg_kernels[kernel].tile_rows * knob("R", 2),
+                      .gate_order = MOEGEMM_GATE_ALTERNATING,
+                      .fuse = MOEGEMM_ON,
+                      .w13_config = config.text}};
+  SET_FORMAT(spec.desc, format_of_kernel(kernel));
+  soak(subject_of_layer(layer_create(spec)), config.text);
+}
+
+TestSuite(gpu_soak, .init = need_hopper);
+
+#define SOAK(name, ...)                                                                            \
+  Test(gpu_soak, name) {                                                                           \
+    soak_kernel(MG_KERNEL_##name);                                                                 \
+  }
+
+static void soak_kernel(int kernel) {
+  const int32_t most_ctas = mg_kernels[kernel].ctas_per_sm;
+  if (!knob("SKIP_LAYER", 0))
+    soak_fused_layer(kernel, most_ctas);
+  for (int32_t ctas = most_ctas; ctas > 0 && !knob("SKIP_GEMM", 0); ctas--)
+    for (int32_t cluster = 4; cluster > 0; cluster /= 2)
+      soak_gemm(kernel, ctas, cluster);
+}
+
+MG_SM90_KERNELS(SOAK)
