@@ -39,7 +39,7 @@ add_library(moegemm_core STATIC
   moe/config.c moe/cost.c moe/files.c moe/heuristics.c moe/layer_choice.c moe/layer_wiring.c
   moe/problem.c moe/profile.c moe/reason.c moe/tuning.c
   plugin/activation.c plugin/check_args.c plugin/check_desc.c plugin/check_fields.c
-  plugin/context.c plugin/error.c
+  plugin/context.c plugin/error.c plugin/overlap.c
   plugin/layer_desc.c plugin/layer_plan.c plugin/layer_run.c plugin/packing.c plugin/plan.c
   plugin/quantize.c plugin/run.c plugin/structs.c plugin/target.c)
 target_include_directories(moegemm_core PUBLIC ${PROJECT_SOURCE_DIR} plugin/include)

@@ -29,8 +29,11 @@ typedef struct {
   int64_t map_length;
 } mg_router;
 
+/* In place of a row: the slot names no local expert, or there is no room for it. */
+enum { MG_SKIPPED = -1, MG_DROPPED = -2 };
+
 typedef struct __attribute__((aligned(8))) { /* So that it is one load. */
-  int32_t row;                               /* Packed, or -1 if the slot is skipped. */
+  int32_t row;                               /* Packed. */
   float weight;
 } mg_slot;
 
@@ -63,10 +66,11 @@ typedef struct {
   mg_quantized quantized; /* It has no values where w13 reads quantized input in place. */
   mg_matrix gate_up;
   mg_activation activation;
-  mg_matrix products; /* A masked layer's are its output. */
+  mg_matrix products; /* BF16, for its range. But a masked layer's are its output. */
   mg_matrix bias;     /* Of w2. Its data may be NULL, and so may the addend's. */
   mg_matrix addend;
-  uint16_t *output; /* Of the products' type. */
+  uint16_t *output;
+  mg_type output_type;
   int64_t output_stride;
   uint32_t *status; /* May be NULL. */
 } mg_layer;
@@ -88,13 +92,18 @@ MG_PORTABLE int32_t mg_slot_expert(const mg_layer *layer, int32_t slot) {
   return mg_local_expert(&layer->router, layer->experts, mg_slot_id(&layer->router, slot));
 }
 
+/* Of a slot that would get `row`, which may be MG_SKIPPED. */
+MG_PORTABLE int32_t mg_row_or_dropped(const mg_layer *layer, int32_t row) {
+  return row < layer->max_rows ? row : MG_DROPPED;
+}
+
 /* The rows that a masked layer's caller gives an expert, within its slab. */
 MG_PORTABLE int32_t mg_slab_count(const mg_layer *layer, int32_t expert) {
   return mg_clamp(layer->counts[expert], 0, layer->tokens);
 }
 
-/* Fills in a masked layer's tables for an expert whose slab has `before` live rows ahead of it.
- * Returns whether it has fewer or more rows than the caller's count. */
+/* Fills in a masked layer's tables for an expert whose slab has `before` live rows ahead of it, and
+ * makes NaN of the rows that find no room. Returns whether it differs from the caller's count. */
 MG_PORTABLE bool mg_pack_slab(const mg_layer *layer, int32_t expert, int32_t before) {
   const int32_t begin = mg_min(before, layer->max_rows);
   const int32_t count = mg_min(mg_slab_count(layer, expert), layer->max_rows - begin);
@@ -102,6 +111,10 @@ MG_PORTABLE bool mg_pack_slab(const mg_layer *layer, int32_t expert, int32_t bef
   layer->tables.counts[expert] = count;
   layer->tables.to_slab[expert] = expert * layer->tokens - begin;
   layer->tables.to_packed[expert] = begin - expert * layer->tokens;
+  for (int32_t row = count; row < mg_slab_count(layer, expert); row++)
+    for (int32_t col = 0; col < layer->hidden; col++)
+      layer->output[(expert * layer->tokens + row) * layer->output_stride + col] =
+          MG_NAN_BITS >> 16;
   return count != layer->counts[expert];
 }
 

@@ -42,8 +42,7 @@ MG_PORTABLE mg_segment mg_expert_segment(const mg_routing *routing, int32_t expe
   } else if (expert > 0) {
     const int32_t last_end = mg_clamp(entry[-1], 0, routing->rows);
     begin = mg_round_up(last_end, routing->alignment);
-    /* An empty expert may end anywhere in the padding before it, even past the last row. */
-    if (end >= last_end && end <= begin)
+    if (end == last_end || end == begin) /* It is empty, and may start past the last row. */
       begin = end = last_end;
   }
   const int32_t safe_begin = mg_clamp(begin, 0, routing->rows);

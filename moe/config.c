@@ -99,6 +99,15 @@ bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why) {
   return true;
 }
 
+const char *mg_find_idle_pin(const mg_config *pins) {
+  if (pins->kernel == MG_UNPINNED || pins->kernel >= MG_FIRST_SM90_KERNEL)
+    return NULL;
+  for (const config_key *key = keys + 1; key < keys + KEYS; key++)
+    if (get(pins, key) != MG_UNPINNED)
+      return key->name;
+  return NULL;
+}
+
 void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]) {
   text[0] = '\0';
   const int count =

@@ -11,6 +11,9 @@ enum { MG_UNPINNED = -1, MG_CONFIG_TEXT_BYTES = 192 };
 /* Choices that `text` leaves open are MG_UNPINNED. NULL leaves them all. */
 bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why);
 
+/* The first key that `pins` sets though their kernel has no such choice, or NULL. */
+const char *mg_find_idle_pin(const mg_config *pins);
+
 void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]);
 
 /* `config`, with the choices that `pins` makes in place of its own. */

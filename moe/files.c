@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { NEW_FILE_MODE = 0666, SUFFIX_BYTES = 8 };
+enum { NEW_FILE_MODE = 0666, SUFFIX_BYTES = 24 };
 
 static bool read_open_file(int file, mg_text *text, mg_reason *why) {
   struct stat facts;
@@ -48,13 +48,21 @@ static bool write_all(int file, const mg_text *text) {
   return fsync(file) == 0;
 }
 
+/* Under the first name that no file has. */
+static int create_draft(const char *path, char name[PATH_MAX + SUFFIX_BYTES]) {
+  for (unsigned number = 0;; number++) {
+    (void)snprintf(name, PATH_MAX + SUFFIX_BYTES, "%s.draft%u", path, number);
+    const int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
+    if (file >= 0 || errno != EEXIST)
+      return file;
+  }
+}
+
 static bool replace_file(const char *path, const mg_text *text, mg_reason *why) {
   if (text->length > MG_MAX_FILE_BYTES)
     return mg_refuse(why, "it would grow past %d bytes", MG_MAX_FILE_BYTES);
   char draft[PATH_MAX + SUFFIX_BYTES];
-  (void)snprintf(draft, sizeof draft, "%s.new", path);
-  const int file =
-      open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, NEW_FILE_MODE);
+  const int file = create_draft(path, draft);
   if (file < 0)
     return mg_refuse(why, "cannot create its draft: %s", strerror(errno));
   struct stat old;

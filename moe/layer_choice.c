@@ -14,6 +14,10 @@ int32_t mg_layer_w13_cols(const mg_layer_problem *layer) {
   return mg_w13_cols(layer->gating, layer->intermediate);
 }
 
+mg_type mg_product_type(const mg_layer_problem *layer) {
+  return layer->masked ? layer->output_type : MG_BF16;
+}
+
 bool mg_has_stage(const mg_layer_choice *choice, mg_stage stage) {
   return stage != MG_ACTIVATION || !choice->fuse;
 }
@@ -110,7 +114,7 @@ mg_layer_choice mg_choose_layer(const mg_layer_problem *layer, const mg_profile 
                                 const mg_tuning *tuning, const mg_layer_pins *pins) {
   const bool on_gpu = profile->compute_capability;
   const mg_problem problem =
-      packed_gemm(layer, layer->hidden, layer->intermediate, layer->output_type);
+      packed_gemm(layer, layer->hidden, layer->intermediate, mg_product_type(layer));
   mg_ranking w2;
   rank(&problem, profile, tuning, &pins->w2, &w2);
   /* The plainest way that the pins allow stands, even with a fault, unless another beats it. */

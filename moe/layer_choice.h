@@ -45,6 +45,9 @@ mg_formats mg_packed_formats(const mg_layer_problem *layer);
 
 int32_t mg_layer_w13_cols(const mg_layer_problem *layer);
 
+/* w2's output. Ahead of its router weight, an expert's output may be too large for FP16. */
+mg_type mg_product_type(const mg_layer_problem *layer);
+
 bool mg_has_stage(const mg_layer_choice *choice, mg_stage stage);
 
 mg_layer_choice mg_choose_layer(const mg_layer_problem *layer, const mg_profile *profile,

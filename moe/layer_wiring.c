@@ -19,11 +19,12 @@ static int64_t input_copies(const mg_layer_problem *problem, const mg_layer_choi
 }
 
 static void lay_out_tables(const mg_layer_problem *problem, mg_layer_workspace *at) {
-  const int64_t slots = problem->masked ? 0 : problem->max_rows;
+  const int64_t slots = (int64_t)problem->max_tokens * problem->top_k;
+  const int64_t rows = problem->masked ? 0 : problem->max_rows;
   at->offsets = mg_append_part(&at->bytes, problem->experts + 1, sizeof(int32_t));
   at->slots = mg_append_part(&at->bytes, slots, sizeof(mg_slot));
-  at->row_tokens = mg_append_part(&at->bytes, slots, sizeof(int32_t));
-  at->row_weights = mg_append_part(&at->bytes, slots, sizeof(float));
+  at->row_tokens = mg_append_part(&at->bytes, rows, sizeof(int32_t));
+  at->row_weights = mg_append_part(&at->bytes, rows, sizeof(float));
   at->slab_tables =
       mg_append_part(&at->bytes, problem->masked ? problem->experts : 0, 3 * sizeof(int32_t));
 }
@@ -123,7 +124,7 @@ static void wire_w13(const mg_layer_problem *problem, const mg_layer_choice *cho
 static void wire_w2(const mg_layer_problem *problem, const mg_layer *layer, char *products,
                     mg_gemm *w2) {
   read_packed_rows(w2, layer, &layer->activation.output);
-  w2->output_type = problem->output_type;
+  w2->output_type = mg_product_type(problem);
   w2->output = problem->masked ? layer->output : (uint16_t *)products;
   w2->output_stride = problem->masked ? layer->output_stride : w2->n;
   w2->output_shifts = layer->tables.to_slab;

@@ -5,7 +5,7 @@
 #include "plugin/structs.h"
 #include "scales/layout.h"
 
-enum { DEFAULT_ALIGNMENT = 128, MAX_ALIGNMENT = 1 << 20 };
+enum { MAX_ALIGNMENT = 1 << 20 };
 
 static moegemm_status check_shape(const moegemm_gemm_desc *desc, mg_type weights,
                                   moegemm_error *error) {
@@ -21,7 +21,7 @@ static mg_problem make_problem(const moegemm_gemm_desc *desc, mg_formats formats
   const mg_routing capacity = {.layout = (mg_layout)desc->layout,
                                .experts = (int32_t)desc->experts,
                                .rows = (int32_t)desc->max_rows,
-                               .alignment = desc->alignment ? desc->alignment : DEFAULT_ALIGNMENT};
+                               .alignment = mg_max(desc->alignment, 1)};
   return (mg_problem){.capacity = capacity,
                       .n = (int32_t)desc->n,
                       .k = (int32_t)desc->k,

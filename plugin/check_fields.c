@@ -135,6 +135,10 @@ moegemm_status mg_check_config(const char *field, const char *text, mg_config *p
   mg_reason why;
   if (!mg_parse_config(text, pins, &why))
     return mg_fail(error, MOEGEMM_INVALID, "%s: %s", field, why.text);
+  const char *idle = mg_find_idle_pin(pins);
+  if (idle)
+    return mg_fail(error, MOEGEMM_INVALID, "%s: kernel=%s has no %s to pin", field,
+                   mg_kernels[pins->kernel].name, idle);
   return MOEGEMM_OK;
 }
 

@@ -16,16 +16,16 @@ static int32_t most_rows(const moegemm_layer_desc *desc) {
 
 static moegemm_status check_form(const moegemm_layer_desc *desc, moegemm_error *error) {
   MG_TRY(mg_check_range("form", desc->form, 0, MOEGEMM_LAYER_MASKED, error));
+  MG_TRY(mg_check_range("max_live_rows", desc->max_live_rows, 0, INT64_MAX, error));
   if (desc->form == MOEGEMM_LAYER_ROUTED) {
     MG_TRY(mg_check_range("top_k", desc->top_k, 1, MOEGEMM_MAX_TOP_K, error));
-    MG_TRY(mg_check_range("weighting", desc->weighting, 0, MOEGEMM_WEIGHT_BEFORE_W2, error));
-    return mg_check_unused("max_live_rows", (double)desc->max_live_rows, "a routed layer", error);
+    return mg_check_range("weighting", desc->weighting, 0, MOEGEMM_WEIGHT_BEFORE_W2, error);
   }
   MG_TRY(mg_check_unused("top_k", (double)desc->top_k, "a masked layer", error));
   MG_TRY(mg_check_unused("weighting", desc->weighting, "a masked layer", error));
   if (desc->gather == MOEGEMM_ON)
     return mg_fail(error, MOEGEMM_UNSUPPORTED, "gather is on, but only a routed layer gathers");
-  return mg_check_range("max_live_rows", desc->max_live_rows, 0, INT64_MAX, error);
+  return MOEGEMM_OK;
 }
 
 static moegemm_status check_shape(const moegemm_layer_desc *desc, mg_type weights,
@@ -106,7 +106,8 @@ static mg_layer make_blank(const moegemm_layer_desc *desc, const mg_layer_proble
                     .input.type = problem->input_type,
                     .activation = activation,
                     .bias = {NULL, problem->hidden, bias_type},
-                    .addend.type = problem->output_type};
+                    .addend.type = problem->output_type,
+                    .output_type = problem->output_type};
   layer.activation.width = problem->intermediate;
   layer.activation.bias = (mg_matrix){NULL, mg_layer_w13_cols(problem), bias_type};
   layer.quantized.rule = layer.activation.output.rule = rule;

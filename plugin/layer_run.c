@@ -3,6 +3,7 @@
 #include "plugin/check_args.h"
 #include "plugin/error.h"
 #include "plugin/layer_plan.h"
+#include "plugin/overlap.h"
 #include "plugin/structs.h"
 
 /* As MG_CHECK_BUFFER, for a field that may be NULL, and for one that must be. */
@@ -114,6 +115,42 @@ static moegemm_status take_weights(const mg_target *target, const moegemm_layer_
                          MG_ALIGNMENT_BYTES, &run->w2, error);
 }
 
+static mg_region allow_in_place(mg_region region, bool allowed) {
+  region.may_be_output = allowed;
+  return region;
+}
+
+static moegemm_status check_overlaps(const moegemm_layer_plan *plan, const moegemm_layer_args *args,
+                                     const mg_routing *routing, const mg_layer_run *run,
+                                     moegemm_error *error) {
+  const mg_layer *layer = &run->layer;
+  const mg_router *router = &layer->router;
+  const int32_t rows = mg_total_rows(routing);
+  const int64_t slots = (int64_t)rows * router->top_k;
+  const mg_matrix output = {layer->output, layer->output_stride, layer->output_type};
+  const mg_region regions[] = {
+      mg_matrix_region("output", output, rows, layer->hidden),
+      mg_array_region("workspace", args->workspace, plan->workspace.bytes, 1),
+      mg_array_region("device_status", layer->status, 1, sizeof(uint32_t)),
+      allow_in_place(mg_matrix_region("input", layer->input, rows, layer->hidden), !layer->masked),
+      allow_in_place(mg_matrix_region("addend", layer->addend, rows, layer->hidden), true),
+      args->input_scales
+          ? mg_input_scales_region("input_scales", &layer->input_scales, routing, layer->hidden)
+          : (mg_region){0},
+      mg_array_region("activation_scale", args->activation_scale, 1, sizeof(float)),
+      mg_array_region("counts", layer->counts, layer->experts, sizeof(int32_t)),
+      mg_array_region("topk_ids", router->ids, slots, mg_type_bytes(router->id_type)),
+      mg_array_region("topk_weights", router->weights, slots, mg_type_bytes(router->weight_type)),
+      mg_array_region("expert_map", router->map, router->map_length, sizeof(int32_t)),
+      mg_weights_region("w13.data", &run->w13),
+      mg_weight_scales_region("w13.scales", &run->w13),
+      mg_matrix_region("w13.bias", layer->activation.bias, layer->experts, run->w13.n),
+      mg_weights_region("w2.data", &run->w2),
+      mg_weight_scales_region("w2.scales", &run->w2),
+      mg_matrix_region("w2.bias", layer->bias, layer->experts, run->w2.n)};
+  return MG_CHECK_OVERLAPS(regions, 3, error);
+}
+
 static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_layer_args *args,
                                mg_layer_run *run, moegemm_error *error) {
   const mg_target *target = &plan->target;
@@ -133,6 +170,7 @@ static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_lay
   MG_TRY(take_weights(target, args, formats, run, error));
   MG_TRY(mg_check_scratch(target, args->workspace, args->workspace_bytes, plan->workspace.bytes,
                           args->device_status, error));
+  MG_TRY(check_overlaps(plan, args, &rows, run, error));
   mg_wire_layer(&plan->spec.problem, &plan->choice, &plan->workspace, plan->spec.weight_before_w2,
                 args->workspace, run);
   return MOEGEMM_OK;

@@ -3,6 +3,7 @@
 #include "plugin/check_args.h"
 #include "plugin/check_fields.h"
 #include "plugin/error.h"
+#include "plugin/overlap.h"
 #include "plugin/structs.h"
 
 static moegemm_status check_request(const mg_target *target, const moegemm_pack_args *args,
@@ -17,10 +18,22 @@ static moegemm_status check_request(const mg_target *target, const moegemm_pack_
   MG_CHECK_BUFFER(values, 1);
   MG_CHECK_BUFFER(scales, 1);
   MG_CHECK_BUFFER(packed, MG_ALIGNMENT_BYTES);
-  if (args->packed == args->values)
-    return mg_fail(error, MOEGEMM_INVALID,
-                   "packed is the same buffer as values; they must not overlap");
   return mg_check_scratch(target, NULL, 0, 0, args->device_status, error);
+}
+
+static moegemm_status check_overlaps(const moegemm_pack_args *args, bool unpack,
+                                     moegemm_error *error) {
+  const int64_t groups = args->experts * args->n * args->k / MG_MXFP4_GROUP;
+  const mg_region values = mg_array_region("values", args->values, groups, MG_MXFP4_GROUP / 2);
+  const mg_region scales = mg_array_region("scales", args->scales, groups, 1);
+  const mg_region packed =
+      mg_array_region("packed", args->packed, args->experts,
+                      mg_weight_bytes(MG_MXFP4, (int32_t)args->n, (int32_t)args->k));
+  const mg_region status =
+      mg_array_region("device_status", args->device_status, 1, sizeof(uint32_t));
+  const mg_region packing[] = {packed, values, scales, status};
+  const mg_region unpacking[] = {values, scales, status, packed};
+  return unpack ? MG_CHECK_OVERLAPS(unpacking, 3, error) : MG_CHECK_OVERLAPS(packing, 1, error);
 }
 
 static moegemm_status convert(const moegemm_context *context, const moegemm_pack_args *args,
@@ -30,6 +43,7 @@ static moegemm_status convert(const moegemm_context *context, const moegemm_pack
   MG_TRY(mg_read_struct(&mg_pack_args_struct, args, &known, error));
   MG_TRY(mg_require_device(context, "packs nothing", error));
   MG_TRY(check_request(&context->target, &known, error));
+  MG_TRY(check_overlaps(&known, unpack, error));
   const mg_packing job = {(int32_t)known.experts, (int32_t)known.n, (int32_t)known.k,
                           known.values,           known.scales,     known.packed,
                           known.device_status};

@@ -3,6 +3,7 @@
 #include "plugin/check_args.h"
 #include "plugin/check_fields.h"
 #include "plugin/error.h"
+#include "plugin/overlap.h"
 #include "plugin/structs.h"
 
 static moegemm_status check_request(const moegemm_quantize_args *args, mg_quantizer *rule,
@@ -18,9 +19,10 @@ static moegemm_status check_request(const moegemm_quantize_args *args, mg_quanti
 }
 
 static moegemm_status take_scales(const moegemm_quantize_args *args, mg_quantized *to,
-                                  moegemm_error *error) {
+                                  mg_region *region, moegemm_error *error) {
   if (args->group == MOEGEMM_PER_TENSOR) {
     to->rule.given_scale = args->scales;
+    *region = mg_array_region("scales", args->scales, 1, sizeof(float));
     return MOEGEMM_OK;
   }
   const mg_routing rows = {.layout = MG_OFFSETS, .rows = (int32_t)args->rows};
@@ -32,6 +34,7 @@ static moegemm_status take_scales(const moegemm_quantize_args *args, mg_quantize
   to->scale_row_stride = scales.row_stride;
   to->scale_group_stride = scales.group_stride;
   to->scale_shift = mg_log2(to->rule.group);
+  *region = mg_input_scales_region("scales", &scales, &rows, (int32_t)args->cols);
   return MOEGEMM_OK;
 }
 
@@ -49,7 +52,12 @@ static moegemm_status make_job(const mg_target *target, const moegemm_quantize_a
                            job->input.type, MG_ALIGNMENT_BYTES, error));
   MG_TRY(mg_resolve_stride("output_row_stride", &job->output.stride, job->rows, job->cols,
                            rule.type, MG_ALIGNMENT_BYTES, error));
-  return take_scales(args, &job->output, error);
+  mg_region scales;
+  MG_TRY(take_scales(args, &job->output, &scales, error));
+  const mg_matrix output = {args->output, job->output.stride, rule.type};
+  const mg_region regions[] = {mg_matrix_region("output", output, job->rows, job->cols), scales,
+                               mg_matrix_region("input", job->input, job->rows, job->cols)};
+  return MG_CHECK_OVERLAPS(regions, job->output.scales ? 2 : 1, error);
 }
 
 moegemm_status mg_quantize(const moegemm_context *context, const moegemm_quantize_args *args,

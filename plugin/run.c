@@ -2,6 +2,7 @@
 
 #include "plugin/check_args.h"
 #include "plugin/error.h"
+#include "plugin/overlap.h"
 #include "plugin/plan.h"
 #include "plugin/structs.h"
 
@@ -47,6 +48,24 @@ static moegemm_status make_gemm(const moegemm_plan *plan, const moegemm_gemm_arg
                          alignment, gemm, error);
 }
 
+static moegemm_status check_overlaps(const moegemm_plan *plan, const mg_gemm *gemm,
+                                     const void *workspace, moegemm_error *error) {
+  const mg_routing *routing = &gemm->routing;
+  const int32_t rows = mg_total_rows(routing);
+  const mg_region regions[] = {
+      mg_matrix_region("output", (mg_matrix){gemm->output, gemm->output_stride, gemm->output_type},
+                       rows, gemm->n),
+      mg_array_region("workspace", workspace, plan->workspace_bytes, 1),
+      mg_array_region("device_status", gemm->status, 1, sizeof(uint32_t)),
+      mg_array_region("expert_index", routing->index, mg_index_length(routing), sizeof(int32_t)),
+      mg_matrix_region("input", (mg_matrix){gemm->input, gemm->input_stride, gemm->input_type},
+                       rows, gemm->k),
+      mg_input_scales_region("input_scales", &gemm->input_scales, routing, gemm->k),
+      mg_weights_region("weights", gemm),
+      mg_weight_scales_region("weight_scales", gemm)};
+  return MG_CHECK_OVERLAPS(regions, 3, error);
+}
+
 moegemm_status mg_run_gemm(const moegemm_plan *plan, const moegemm_gemm_args *args,
                            moegemm_error *error) {
   MG_REQUIRE(plan);
@@ -59,5 +78,6 @@ moegemm_status mg_run_gemm(const moegemm_plan *plan, const moegemm_gemm_args *ar
   mg_gemm gemm;
   MG_TRY(check_buffers(plan, &known, error));
   MG_TRY(make_gemm(plan, &known, &gemm, error));
+  MG_TRY(check_overlaps(plan, &gemm, known.workspace, error));
   return mg_target_gemm(&plan->target, &plan->launch, &gemm, known.workspace, known.stream, error);
 }

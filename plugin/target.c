@@ -6,11 +6,18 @@
 #include "kernels/sm90/launch.h"
 #include "plugin/error.h"
 
-/* Returns the status of `cpu_call` or, with the target's device current, of `cuda_call`. */
+#include <fenv.h>
+
+/* Returns the status of `cpu_call` or, with the target's device current, of `cuda_call`. The host's
+ * thread may flush subnormal numbers or round otherwise, so the first runs in C's default way. */
 #define RETURN_FROM(cpu_call, cuda_call)                                                           \
   do {                                                                                             \
     if (target->backend == MOEGEMM_BACKEND_CPU) {                                                  \
+      fenv_t theirs;                                                                               \
+      (void)fegetenv(&theirs);                                                                     \
+      (void)fesetenv(FE_DFL_ENV);                                                                  \
       cpu_call;                                                                                    \
+      (void)fesetenv(&theirs);                                                                     \
       return mg_succeed(error);                                                                    \
     }                                                                                              \
     mg_cuda_result result = mg_device_enter(&target->device);                                      \

@@ -55,7 +55,7 @@ static void dispatch_tokens(const mg_layer *layer) {
 
   for (int32_t slot = 0; slot < slots; slot++) {
     const int32_t expert = mg_slot_expert(layer, slot);
-    const mg_slot placed = {expert < 0 ? -1 : ends[expert]++,
+    const mg_slot placed = {mg_row_or_dropped(layer, expert < 0 ? MG_SKIPPED : ends[expert]++),
                             mg_float_at(router->weights, router->weight_type, slot)};
     tables->slots[slot] = placed;
     if (placed.row >= 0) {
@@ -63,6 +63,10 @@ static void dispatch_tokens(const mg_layer *layer) {
       pack_row(layer, slot / router->top_k, placed.row);
     }
   }
+  if (ends[layer->experts - 1] > layer->max_rows && layer->status)
+    *layer->status |= MG_STATUS_CLAMPED;
+  for (int32_t expert = 0; expert < layer->experts; expert++)
+    ends[expert] = mg_min(ends[expert], layer->max_rows);
 }
 
 static void dispatch_slabs(const mg_layer *layer) {
@@ -145,8 +149,7 @@ static void activate_row(const mg_layer *layer, int32_t expert, int32_t row) {
 /* ---- Combine ---- */
 
 static void put_output(const mg_layer *layer, int32_t row, int32_t col, float value) {
-  layer->output[row * layer->output_stride + col] =
-      mg_round_to_16_bits(value, layer->products.type);
+  layer->output[row * layer->output_stride + col] = mg_round_to_16_bits(value, layer->output_type);
 }
 
 static float sum_slots(const mg_layer *layer, int32_t token, int32_t col) {
@@ -154,7 +157,9 @@ static float sum_slots(const mg_layer *layer, int32_t token, int32_t col) {
   const mg_slot *slots = layer->tables.slots + (int64_t)token * top_k;
   float sum = 0;
   for (int32_t i = 0; i < top_k; i++)
-    if (slots[i].row >= 0)
+    if (slots[i].row == MG_DROPPED)
+      sum = NAN;
+    else if (slots[i].row >= 0)
       sum = fmaf(layer->activation.row_weights ? 1 : slots[i].weight,
                  value_at(&layer->products, slots[i].row, col), sum);
   for (int32_t i = 0; layer->bias.data && i < top_k; i++)

@@ -1,20 +1,36 @@
 #include "kernels/cuda/driver.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 enum { DRIVER_API_VERSION = 12000 };
 
 mg_driver_functions mg_driver;
 static mg_cuda_result load_result;
 
+/* The runtime says no more than that the driver is insufficient, even where there is none. */
+static const char *explain_old_driver(void) {
+  static char cause[160];
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || !driver)
+    return "no NVIDIA driver was found";
+  (void)snprintf(cause, sizeof cause,
+                 "it supports CUDA %d.%d, but this library was built with CUDA %d.%d. Update the "
+                 "driver, or build with an older toolkit",
+                 driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000,
+                 CUDART_VERSION % 1000 / 10);
+  return cause;
+}
+
 static void look_up(const char *name, void *slot) {
   if (load_result.call)
     return;
   enum cudaDriverEntryPointQueryResult found = cudaDriverEntryPointSuccess;
-  load_result =
-      mg_runtime_result("loading the CUDA driver",
-                        cudaGetDriverEntryPointByVersion(name, (void **)slot, DRIVER_API_VERSION,
-                                                         cudaEnableLegacyStream, &found));
+  const cudaError_t error = cudaGetDriverEntryPointByVersion(
+      name, (void **)slot, DRIVER_API_VERSION, cudaEnableLegacyStream, &found);
+  load_result = mg_runtime_result("loading the CUDA driver", error);
+  if (error == cudaErrorInsufficientDriver)
+    load_result.cause = explain_old_driver();
   if (!load_result.call && found != cudaDriverEntryPointSuccess)
     load_result = (mg_cuda_result){name, "the driver lacks this function"};
 }

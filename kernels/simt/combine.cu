@@ -20,22 +20,24 @@ static MG_DEVICE bool starts_line(const mg_layer &layer, int32_t col) {
 
 // Adds up to BATCH slots from `first` on, in their order, with all their loads in flight at once.
 // These stream through L2, so as not to push out the products that w2 has left there.
-template <mg_type TYPE, int BATCH>
+template <int BATCH>
 static MG_DEVICE void add_slots(const mg_layer &layer, int32_t first, int32_t end, int32_t col,
                                 Piece &sum) {
   mg_slot slots[BATCH];
   uint4 products[BATCH];
 #pragma unroll
   for (int i = 0; i < BATCH; i++)
-    slots[i] = first + i < end ? layer.tables.slots[first + i] : mg_slot{-1, 0};
+    slots[i] = first + i < end ? layer.tables.slots[first + i] : mg_slot{MG_SKIPPED, 0};
   wait_for_earlier_kernels();
 #pragma unroll
   for (int i = 0; i < BATCH; i++)
     products[i] = slots[i].row < 0 ? uint4{} : __ldcs(bits_at(layer.products, slots[i].row, col));
 #pragma unroll
   for (int i = 0; i < BATCH; i++) {
-    const float weight = layer.activation.row_weights || slots[i].row < 0 ? 1 : slots[i].weight;
-    const Piece product = unpack_piece<TYPE>(products[i]);
+    const float weight = slots[i].row == MG_DROPPED                         ? NAN
+                         : layer.activation.row_weights || slots[i].row < 0 ? 1
+                                                                            : slots[i].weight;
+    const Piece product = unpack_piece<MG_BF16>(products[i]);
 #pragma unroll
     for (int j = 0; j < PIECE_COLS; j++)
       sum.at[j] = fmaf(weight, product.at[j], sum.at[j]);
@@ -71,7 +73,7 @@ __launch_bounds__(THREADS, CTAS) void combine_tokens(const __grid_constant__ mg_
         Piece sum = {};
 #pragma unroll 1
         for (int32_t first = end - top_k; first < end; first += BATCH)
-          add_slots<TYPE, BATCH>(layer, first, end, readable_col(col, layer.hidden), sum);
+          add_slots<BATCH>(layer, first, end, readable_col(col, layer.hidden), sum);
         if (col >= layer.hidden)
           return;
         if (layer.bias.data)

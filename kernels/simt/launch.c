@@ -69,7 +69,8 @@ mg_cuda_result mg_simt_stage(mg_stage stage, const mg_layer *layer, mg_sm_budget
   mg_simt_entry entry;
   int64_t ctas = 0;
   if (stage == MG_DISPATCH) {
-    entry = mg_dispatch_entry(layer->masked, layer->input.type, layer->max_rows);
+    entry =
+        mg_dispatch_entry(layer->masked, layer->input.type, layer->tokens * layer->router.top_k);
     /* One more, with no token, gets the index out sooner. */
     ctas = layer->masked && !layer->quantized.values ? 1
                                                      : rows * ctas_for(entry, 1, layer->hidden) + 1;
@@ -78,7 +79,7 @@ mg_cuda_result mg_simt_stage(mg_stage stage, const mg_layer *layer, mg_sm_budget
                                 activation->bias.data);
     ctas = ctas_for(entry, layer->max_rows, activation->width);
   } else {
-    entry = mg_combine_entry(layer->masked, layer->products.type);
+    entry = mg_combine_entry(layer->masked, layer->output_type);
     ctas = ctas_for(entry, rows, layer->hidden);
   }
   return start(entry, ctas, sms, pdl, layer, stream);

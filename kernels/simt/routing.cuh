@@ -87,15 +87,18 @@ MG_DEVICE void find_first_rows(const mg_layer &layer, Tally<THREADS> &tally) {
 #pragma unroll 1
   for (int32_t expert = experts.begin; expert < experts.end; expert++)
     rows += tally.next_row[expert] + tally.later[expert];
-  int32_t row = sum_before<THREADS>(rows, layer.max_rows, tally.warp_totals);
+  int32_t row = sum_before<THREADS>(rows, layer.tokens * layer.router.top_k, tally.warp_totals);
 #pragma unroll 1
   for (int32_t expert = experts.begin; expert < experts.end; expert++) {
     if (writes_index())
-      layer.tables.offsets[expert] = row;
+      layer.tables.offsets[expert] = mg_min(row, layer.max_rows);
     row = (tally.next_row[expert] += row) + tally.later[expert];
   }
-  if (writes_index() && threadIdx.x == THREADS - 1)
-    layer.tables.offsets[layer.experts] = row;
+  if (writes_index() && threadIdx.x == THREADS - 1) {
+    layer.tables.offsets[layer.experts] = mg_min(row, layer.max_rows);
+    if (row > layer.max_rows && layer.status)
+      atomicOr(layer.status, MG_STATUS_CLAMPED);
+  }
   __syncthreads();
 }
 
@@ -114,7 +117,7 @@ MG_DEVICE int32_t take_row(int32_t *next_row, int32_t expert, int32_t warps) {
     __syncthreads();
   }
   first = __shfl_sync(ALL_LANES, first, __ffs((int32_t)alike) - 1);
-  return expert < 0 ? -1 : first + rank;
+  return expert < 0 ? MG_SKIPPED : first + rank;
 }
 
 MG_DEVICE float load_router_weight(const mg_router &router, int32_t slot) {
@@ -136,7 +139,8 @@ MG_DEVICE void place_tokens(const mg_layer &layer, Span tokens, bool records,
   const bool mine = (int32_t)threadIdx.x < slots;
   const float weight = mine ? load_router_weight(layer.router, slot) : 0;
   const int32_t row =
-      take_row(tally.next_row, mine ? mg_slot_expert(&layer, slot) : -1, mg_ceil_div(slots, 32));
+      mg_row_or_dropped(&layer, take_row(tally.next_row, mine ? mg_slot_expert(&layer, slot) : -1,
+                                         mg_ceil_div(slots, 32)));
   tally.rows[threadIdx.x] = row; // take_row's barriers come after the last use of the old one.
   __syncthreads();
   if (records && mine)

@@ -63,7 +63,8 @@ typedef struct moegemm_error {
 /* Bits that a run ORs into its device_status. */
 enum {
   /* expert_index or counts held a negative, oversized or decreasing value, and it was clamped. No
-   * access went out of bounds, but the rows of the experts concerned are not to be trusted. */
+   * access went out of bounds, but the rows of the experts concerned are not to be trusted. Or a
+   * layer had more rows than its max_live_rows. */
   MOEGEMM_DEVICE_CLAMPED = 1,
   /* unpack_weights met bytes that pack_weights did not write. */
   MOEGEMM_DEVICE_NOT_PACKED = 2
@@ -118,7 +119,8 @@ enum {
    * padded to any `alignment`, or not at all. */
   MOEGEMM_LAYOUT_ROW_IDS = 1,
   /* Input [rows, k], index [experts]. Expert e's rows end at index[e], and start at index[e - 1]
-   * rounded up to `alignment`. With alignment 1 these are the ends of PyTorch's grouped_mm. */
+   * rounded up to `alignment`. An empty expert ends at its start, or at index[e - 1]. By default
+   * these are the ends of PyTorch's grouped_mm. */
   MOEGEMM_LAYOUT_PREFIX_SUMS = 2,
   /* Input [experts, rows, k], index [experts]. Expert e owns its slab's first index[e] rows. */
   MOEGEMM_LAYOUT_MASKED = 3
@@ -159,7 +161,7 @@ typedef struct moegemm_gemm_desc {
    * correctness. Default: every row. */
   int64_t expected_rows;
   moegemm_layout layout;
-  int32_t alignment;              /* In rows. Only PREFIX_SUMS needs it. Default: 128. */
+  int32_t alignment;              /* In rows. Only PREFIX_SUMS needs it. Default: 1. */
   moegemm_type input_type;        /* INT8 for INT8 weights, or else E4M3. That is the default. */
   moegemm_type weight_type;       /* E4M3 (default), INT8 or MXFP4. */
   moegemm_type output_type;       /* BF16 (default) or FP16. */
@@ -239,7 +241,8 @@ typedef struct moegemm_strides {
 } moegemm_strides;
 
 /* Buffers are in the memory of the plan's backend, and must live until the stream has finished the
- * run. Output and workspace overlap no other buffer. With rows == 0 any of them may be NULL. */
+ * run. A call is refused if a buffer that it writes shares a byte with another, though their rows
+ * may interleave. With rows == 0 any of them may be NULL. */
 typedef struct moegemm_gemm_args {
   size_t struct_size;
   int64_t rows; /* All rows, or each expert's capacity if masked. At most the plan's max_rows. */
@@ -319,10 +322,10 @@ typedef struct moegemm_quantize_args {
 /* For a row x of the input and an expert, with its weights and biases, a layer computes
  *
  *     gate, up = bf16(quantize(x) * w13) + bias13
- *     y        = round(quantize(activation(gate, up)) * w2)
+ *     y        = bf16(quantize(activation(gate, up)) * w2)
  *
  * where `*` is the GEMM above, `quantize` is to that GEMM's input type in groups of input_group,
- * `round` is to the output type, and all else is FP32. */
+ * and all else is FP32. A masked layer rounds y to its output type instead. */
 typedef int32_t moegemm_layer_form;
 enum {
   /* Input and output are [tokens, hidden]. A token's output is the sum, in the order of its top_k
@@ -391,8 +394,9 @@ typedef struct moegemm_layer_desc {
   int64_t intermediate; /* Likewise. */
   int64_t top_k;        /* Routed only. */
   int64_t max_tokens;   /* The most that moegemm_layer_args.tokens will be. */
-  /* Masked only: the most rows of all experts together, which sizes the workspace. Rows past it are
-   * dropped, from the last expert on, as MOEGEMM_DEVICE_CLAMPED. Default: experts * max_tokens. */
+  /* The most rows of all local experts together, which sizes the workspace: when routed, since 1.1,
+   * the slots that name one. If there are more, the last experts' rows are not computed: the output
+   * rows that need them become NaN, as MOEGEMM_DEVICE_CLAMPED. Default: as many as can be. */
   int64_t max_live_rows;
   /* How many rows the local experts usually get together: when routed, the slots that name one. A
    * hint, as in moegemm_gemm_desc. Default: as many as can be. */
@@ -468,8 +472,8 @@ typedef struct moegemm_expert_weights {
   moegemm_strides scale_strides;
 } moegemm_expert_weights;
 
-/* Buffers are as in moegemm_gemm_args, except that a routed layer's output may be the very buffer
- * of its input or addend. With tokens == 0 any of them may be NULL. */
+/* Buffers are as in moegemm_gemm_args, except that a routed layer's output may start where its
+ * input does, or be the very buffer of its addend. With tokens == 0 any of them may be NULL. */
 typedef struct moegemm_layer_args {
   size_t struct_size;
   int64_t tokens; /* Each expert's capacity if masked. At most the plan's max_tokens. */

@@ -15,7 +15,8 @@ static void reach_gemm(moegemm_backend backend, int kernel, format of) {
                        .sm_limit = SMS, .format = of};
   const pins split = pin_kernel(kernel, "cluster=1,split=2,queue=1");
   const pins clustered = pin_kernel(kernel, "cluster=2,split=1,queue=0");
-  spec.config = split.text;
+  const bool has_choices = kernel != MG_KERNEL_SIMT;
+  spec.config = has_choices ? split.text : "kernel=simt";
   check_gemm(spec);
   spec.layout = MOEGEMM_LAYOUT_ROW_IDS;
   spec.exponent_spread = 20;
@@ -23,7 +24,7 @@ static void reach_gemm(moegemm_backend backend, int kernel, format of) {
     spec.format.weight_block_n = 1;
     spec.format.weight_block_k = MOEGEMM_WHOLE;
   }
-  spec.config = clustered.text;
+  spec.config = has_choices ? clustered.text : spec.config;
   check_gemm(spec);
 }
 

@@ -26,8 +26,9 @@ static void enter_folder(void) {
 }
 
 static void leave_folder(void) {
-  static const char *const names[] = {path, "cache.txt.lock", "cache.txt.new", "link"};
-  for (int i = 0; i < 4; i++)
+  static const char *const names[] = {path, "cache.txt.lock", "cache.txt.new", "cache.txt.draft0",
+                                      "link"};
+  for (int i = 0; i < 5; i++)
     unlink(names[i]);
   rmdir(folder);
 }
@@ -201,4 +202,20 @@ Test(tuning, fuzzed_files_are_refused_or_give_a_legal_choice) {
     served += tuned;
   }
   cr_assert_gt(served, 100);
+}
+
+Test(tuning, storing_leaves_the_files_beside_the_cache_alone) {
+  static const char *const names[] = {"cache.txt.new", "cache.txt.draft0", "cache.txt.lock"};
+  for (int i = 0; i < 3; i++) {
+    FILE *file = fopen(names[i], "w");
+    cr_assert(file && fputs("mine", file) >= 0 && fclose(file) == 0);
+  }
+  EXPECT_OK(store("h100", path, shape(512, 100, odd), &error));
+  cr_assert_eq(tuned_stages("h100", shape(512, 100, NULL)), 5);
+  for (int i = 0; i < 3; i++) {
+    char text[8] = "";
+    FILE *file = fopen(names[i], "r");
+    cr_assert(file && fgets(text, sizeof text, file) && fclose(file) == 0);
+    cr_assert_str_eq(text, "mine");
+  }
 }

@@ -42,7 +42,7 @@ BACKEND_TEST(arguments, of_a_problem) {
   REFUSE_DESC(desc.alignment = -128, INVALID, "alignment is -128");
   REFUSE_DESC(desc.input_type = 99, INVALID, "input_type is 99");
   REFUSE_DESC(desc.output_type = MOEGEMM_TYPE_FP32, UNSUPPORTED, "supported: bf16, fp16");
-  REFUSE_DESC(desc.weight_scale_type = MOEGEMM_TYPE_FP16, UNSUPPORTED, "weight_scale_type");
+  REFUSE_DESC(desc.weight_scale_type = MOEGEMM_TYPE_INT8, UNSUPPORTED, "weight_scale_type");
   REFUSE_DESC(desc.input_group = 24, UNSUPPORTED, "input_group is 24; supported: multiples of 16");
   REFUSE_DESC(desc.weight_block_n = MOEGEMM_PER_TENSOR, INVALID, "weight_block_n is -2");
   REFUSE_DESC(desc.reserved = 1, INVALID, "reserved is 1");

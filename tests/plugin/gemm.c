@@ -176,6 +176,30 @@ BACKEND_TEST(gemm, long_sums_of_one_sign_stay_accurate) {
     check_gemm(spec);
 }
 
+BACKEND_TEST(gemm, prefix_sums_are_pytorchs_by_default) {
+  fixture *f = fixture_create(
+      (fixture_spec){backend, MOEGEMM_LAYOUT_PREFIX_SUMS, COUNTS(1, 300, 0, 1), .n = 16, .k = 16});
+  EXPECT_OK(api()->destroy_plan(f->plan, &error));
+  f->desc.alignment = 0;
+  EXPECT_OK(api()->plan_gemm(shared_context(backend, 0), &f->desc, &f->plan, &error));
+  fixture_run(f);
+  fixture_check(f);
+  fixture_destroy(f);
+}
+
+BACKEND_TEST(gemm, an_end_before_its_start_is_reported_unless_the_expert_is_empty) {
+  fixture *f = fixture_create((fixture_spec){backend, MOEGEMM_LAYOUT_PREFIX_SUMS, COUNTS(1, 0),
+                                             .n = 16, .k = 16, .alignment = 128, .rows = 256});
+  static const int32_t ends[] = {1, 2, 127, 128};
+  for (int i = 0; i < 4; i++) {
+    ((int32_t *)f->index.host)[1] = ends[i];
+    fixture_run(f);
+    cr_assert_eq(*(uint32_t *)f->status.host, i % 3 ? MOEGEMM_DEVICE_CLAMPED : 0, "end %d",
+                 ends[i]);
+  }
+  fixture_destroy(f);
+}
+
 BACKEND_TEST(gemm, corrupt_indices_are_clamped_and_reported) {
   static const int32_t corrupt[][4] = {{-5, 3, 4, 5},
                                        {0, 1000, 2, 9},

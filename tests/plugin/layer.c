@@ -311,13 +311,68 @@ BACKEND_TEST(layer, corrupt_counts_are_clamped_and_reported) {
                 (int32_t[]){37, 0, 37, 2, 0});
 }
 
-BACKEND_TEST(layer, rows_past_max_live_rows_are_dropped_and_reported) {
-  layer_spec spec = masked(backend);
-  spec.desc.max_live_rows = 50;
-  spec.biases = true;
-  check_clamped(spec, (int32_t[]){30, 0, 25, 0, 9}, (int32_t[]){30, 0, 20, 0, 0});
-  spec.counts = (int32_t[]){30, 0, 19, 0, 1};
-  check_layer(spec);
+/* Makes a row that must be NaN pass the fixture's check, as one that has no expert. */
+static void expect_dropped(layer_fixture *f, int32_t row) {
+  uint16_t *output = layer_output(f, row);
+  for (int32_t col = 0; col < f->spec.desc.hidden; col++) {
+    if (output[col] == 0xFFFF || !isnan(output_value(output[col], f->spec.desc.output_type)))
+      cr_assert_fail("row %d, column %d was not made NaN", row, col);
+    output[col] = f->args.counts ? 0xFFFF : 0;
+  }
+  memset(f->experts + (ptrdiff_t)row * f->slots, -1, (size_t)f->slots * sizeof *f->experts);
+}
+
+/* Slots get their rows by expert, and then in order. Returns how many there are. */
+static int32_t expect_dropped_past(layer_fixture *f, int32_t bound) {
+  const int32_t slots = f->rows * f->slots;
+  int32_t *experts = backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)slots * sizeof *experts);
+  memcpy(experts, f->experts, (size_t)slots * sizeof *experts);
+  int32_t live = 0;
+  for (int32_t expert = 0; expert < f->spec.desc.experts; expert++)
+    for (int32_t slot = 0; slot < slots; slot++)
+      if (experts[slot] == expert && live++ >= bound && f->experts[slot] >= 0)
+        expect_dropped(f, slot / f->slots);
+  free(experts);
+  return live;
+}
+
+static void check_bound(layer_spec spec) {
+  layer_fixture *f = layer_create(spec);
+  const int32_t live = expect_dropped_past(f, INT32_MAX);
+  for (int32_t missing = 0; missing <= 14; missing += 14) {
+    f->spec.desc.max_live_rows = live - missing;
+    layer_replan(f, spec.desc.fuse, spec.desc.gather, NULL);
+    layer_run(f);
+    expect_dropped_past(f, live - missing);
+    layer_check(f);
+    cr_assert_eq(*(uint32_t *)f->buffers[STATUS].host, missing ? MOEGEMM_DEVICE_CLAMPED : 0);
+  }
+  layer_destroy(f);
+}
+
+BACKEND_TEST(layer, rows_past_max_live_rows_become_nan_and_are_reported) {
+  for (moegemm_layer_form form = 0; form <= MOEGEMM_LAYER_MASKED; form++) {
+    layer_spec spec = busy(backend, form);
+    spec.biases = true;
+    spec.share = form == MOEGEMM_LAYER_ROUTED ? BY_RANGE : ALL_LOCAL;
+    FOR_EACH_FAMILY_AND_WAY (spec) {
+      const moegemm_type inputs[] = {0, MOEGEMM_TYPE_FP16, operand_type(spec.desc.weight_type)};
+      layer_spec typed = spec;
+      typed.desc.input_type = inputs[at % 3];
+      check_bound(typed);
+    }
+  }
+}
+
+BACKEND_TEST(layer, fp16_stays_finite_if_the_router_weight_brings_an_output_into_range) {
+  layer_spec spec = routed(backend);
+  spec.desc.input_type = MOEGEMM_TYPE_FP16;
+  layer_fixture *f = layer_create(spec);
+  const buffer *scaled[] = {&f->buffers[W2_SCALES], &f->buffers[ROUTER_WEIGHTS]};
+  for (int which = 0; which < 2; which++)
+    for (size_t i = 0; i < scaled[which]->bytes / sizeof(float); i++)
+      ((float *)scaled[which]->host)[i] *= which ? 0x1p-16F : 0x1p16F;
+  run_and_check(f);
 }
 
 BACKEND_TEST(layer, a_stage_limit_stops_before_the_output) {

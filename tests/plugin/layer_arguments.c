@@ -48,6 +48,16 @@ Test(layer_query, a_masked_workspace_follows_max_live_rows) {
   cr_assert_lt(needs(desc).workspace_bytes, 64000000);
 }
 
+/* DeepSeek-V3 on one of 16 ranks, which have 8,192 tokens each. 4 in 10 of them have a slot here.
+ */
+Test(layer_query, a_routed_workspace_follows_max_live_rows) {
+  moegemm_layer_desc desc = {
+      sizeof desc, 16, 7168, 2048, 8, 57344, .input_type = MOEGEMM_TYPE_E4M3};
+  cr_assert_gt(needs(desc).workspace_bytes, 7000000000);
+  desc.max_live_rows = 81920;
+  cr_assert_lt(needs(desc).workspace_bytes, 1500000000);
+}
+
 Test(layer_query, what_it_reports_pins_the_same_plan) {
   moegemm_layer_desc desc = v4pro;
   for (desc.max_tokens = 1; desc.max_tokens < 20000; desc.max_tokens *= 3) {
@@ -126,7 +136,7 @@ Test(layer_arguments, of_a_description) {
   REFUSES_DESC(hidden = 100, MOEGEMM_UNSUPPORTED, "hidden is 100");
   REFUSES_DESC(intermediate = 0, MOEGEMM_INVALID, "intermediate is 0");
   REFUSES_DESC(max_tokens = INT64_MAX, MOEGEMM_INVALID, "max_tokens is");
-  REFUSES_DESC(max_live_rows = 9, MOEGEMM_INVALID, "max_live_rows is 9, but a routed layer");
+  REFUSES_DESC(max_live_rows = -9, MOEGEMM_INVALID, "max_live_rows is -9");
   REFUSES_DESC(activation = 8, MOEGEMM_INVALID, "activation is 8");
   REFUSES_DESC(gate_order = 3, MOEGEMM_INVALID, "gate_order is 3");
   REFUSES_DESC(activation_limit = 10, MOEGEMM_INVALID, "activation_limit is 10, but");
@@ -139,6 +149,7 @@ Test(layer_arguments, of_a_description) {
   REFUSES_DESC(input_scale_type = MOEGEMM_TYPE_E8M0, MOEGEMM_UNSUPPORTED, "input_scale_type is 8");
   REFUSES_DESC(fuse = 3, MOEGEMM_INVALID, "fuse is 3");
   REFUSES_DESC(w2_config = "tiles=1", MOEGEMM_INVALID, "w2_config: ");
+  REFUSES_DESC(w13_config = "kernel=simt,cluster=2", MOEGEMM_INVALID, "simt has no cluster to pin");
   REFUSES_DESC(w2_config = "kernel=cpu", MOEGEMM_UNSUPPORTED, "w2_config kernel=cpu cannot");
   base.activation = MOEGEMM_ACTIVATION_CLAMPED_SILU;
   REFUSES_DESC(activation_offset = INFINITY, MOEGEMM_INVALID, "activation_offset is inf");

@@ -112,7 +112,7 @@ Test(cpu_packing, bad_arguments_are_named) {
   REFUSES(k = 48, MOEGEMM_UNSUPPORTED, "k is 48; supported: multiples of 32");
   REFUSES(scales = NULL, MOEGEMM_INVALID, "scales is NULL");
   REFUSES(packed = (char *)packed.twin + 4, MOEGEMM_INVALID, "aligned to 16");
-  REFUSES(packed = c.values.twin, MOEGEMM_INVALID, "must not overlap");
+  REFUSES(packed = c.values.twin, MOEGEMM_INVALID, ") overlaps ");
   api()->destroy_context(context, NULL);
   buffer_destroy(&packed);
   checkpoint_destroy(&c);

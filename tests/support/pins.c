@@ -20,7 +20,7 @@ pins draw_pins(int kernel, uint64_t *state) {
       (int)(bits >> 6 & 1), (int)(bits >> 7 & 1), 1 << (bits >> 40) % 3, (int)(bits >> 1 & 1),
       (int)(bits >> 2 & 1), (int)(bits >> 3 & 1), 1 + (int)(bits >> 4 & 3),
       3 + (int)((bits >> 8) % 10), splits[(bits >> 32) % 5]);
-  return pin_kernel(kernel, choices);
+  return pin_kernel(kernel, kernel == MG_KERNEL_SIMT ? "" : choices);
 }
 
 format format_of_kernel(int kernel) {

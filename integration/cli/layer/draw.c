@@ -45,7 +45,8 @@ static void place_gemms(struct draw *draw, const struct layer_case *layer, int64
   struct operand_format format = options->operands;
   draw->w13 = place_rows(&w13, SLOT_ALIGNMENT, &format, MOEGEMM_TYPE_BF16);
   format.input_scale_type = MOEGEMM_TYPE_FP32; /* The layer makes the activations' scales. */
-  draw->w2 = place_rows(&w2, SLOT_ALIGNMENT, &format, output_type);
+  draw->w2 =
+      place_rows(&w2, SLOT_ALIGNMENT, &format, is_masked(draw) ? output_type : MOEGEMM_TYPE_BF16);
   draw->ends = place_rows(is_masked(draw) ? &slabs : &batch, 1, &format, output_type);
 }
 

@@ -110,7 +110,7 @@ Test(formats, bench_counts_the_bytes_of_mxfp4_and_has_no_yardstick_for_it) {
 
 Test(formats, explain_and_info_say_what_is_portable) {
   for (int portable = 0; portable < 2; portable++) {
-    const char *group = portable ? "--input-group=32" : "--input-group=128";
+    const char *group = portable ? "--weight-block=1x128" : "--input-group=32";
     outcome = run_to_status(
         0, WORDS("explain", "--device=h100", "--format=tsv", "--only=v4pro-w2", group));
     cr_expect_eq(number(0, "portable"), portable);
@@ -120,7 +120,7 @@ Test(formats, explain_and_info_say_what_is_portable) {
     cr_expect_eq(number(0, "portable"), portable);
   }
   outcome = run_to_status(0, WORDS("info", "--device=h100", "--format=tsv"));
-  EXPECT_IN(outcome.out, "\ninput_groups\t16 (portable), 32 (portable), 64");
+  EXPECT_IN(outcome.out, "\ninput_groups\t16 (portable), 32, 64");
   EXPECT_IN(outcome.out, "\nweight_types\te4m3, int8");
 }
 
