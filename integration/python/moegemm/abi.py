@@ -1,6 +1,7 @@
 """moegemm.h in ctypes. The header documents every field."""
 
 import ctypes
+import operator
 from ctypes import (
     CFUNCTYPE,
     POINTER,
@@ -15,9 +16,10 @@ from ctypes import (
     c_void_p,
 )
 from enum import IntEnum
+from typing import Any
 
 API_MAJOR = 1
-API_MINOR = 0
+API_MINOR = 1
 DEVICE_CLAMPED = 1
 DEVICE_NOT_PACKED = 2
 WHOLE = -1
@@ -84,11 +86,17 @@ class Activation(IntEnum):
     SILU = 0
     CLAMPED_SILU = 1
     GPT_OSS = 2
+    CAPPED_SILU = 3
+    GELU = 4
+    GELU_TANH = 5
+    SQUARED_RELU = 6
+    SITU = 7
 
 
 class GateOrder(IntEnum):
     STACKED = 0
     ALTERNATING = 1
+    NONE = 2
 
 
 class Weighting(IntEnum):
@@ -102,14 +110,31 @@ class Choice(IntEnum):
     OFF = 2
 
 
+class MoegemmError(RuntimeError):
+    """A call was refused, or failed. `status` is an `abi.Status`."""
+
+    def __init__(self, message: str, status: int = Status.INVALID) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Sized(ctypes.Structure):
     """A struct that begins with its own size, which is filled in here."""
 
     def __init__(self, **fields: object) -> None:
-        # ctypes would keep a misspelt field as a Python attribute, and pass the default.
-        if unknown := [name for name in fields if not hasattr(type(self), name)]:
-            raise TypeError(f"{type(self).__name__} has no field {', '.join(unknown)}")
         super().__init__(struct_size=ctypes.sizeof(self), **fields)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """ctypes would keep a misspelt field as a Python attribute, and wrap a large integer."""
+        if not hasattr(type(self), name):
+            raise TypeError(f"{type(self).__name__} has no field {name}")
+        try:
+            super().__setattr__(name, value)
+        except TypeError as error:
+            raise MoegemmError(f"{name} is {value!r}; {error}") from None
+        kept = getattr(self, name)
+        if isinstance(kept, int) and hasattr(value, "__index__") and kept != operator.index(value):
+            raise MoegemmError(f"{name} is {value}, which does not fit its field")
 
 
 class Error(ctypes.Structure):
@@ -298,6 +323,8 @@ class LayerDesc(Sized):
         ("reserved", c_int32),
         ("w13_config", c_char_p),
         ("w2_config", c_char_p),
+        ("activation_offset", c_float),
+        ("activation_up_limit", c_float),
     )
 
 

@@ -9,17 +9,10 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from . import abi, installed
+from .abi import MoegemmError as MoegemmError
 
 _Args = TypeVar("_Args", abi.GemmArgs, abi.LayerArgs)
 _Slot = Callable[..., int]
-
-
-class MoegemmError(RuntimeError):
-    """A call was refused, or failed. `status` is an `abi.Status`."""
-
-    def __init__(self, message: str, status: int = abi.Status.INVALID) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def _call(slot: _Slot, *arguments: object) -> None:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from moegemm import ops
 from moegemm.ops import LayerOptions, Weights
@@ -23,6 +24,16 @@ def assert_rows_close(actual: Tensor, expected: Tensor, tolerance: float) -> Non
     errors, norms = (actual - expected).norm(dim=-1), expected.norm(dim=-1)
     assert norms.max() > 0
     assert (errors <= tolerance * norms).all(), f"{(errors / norms).max()=}"  # NaN compares false.
+
+
+def assert_layer_close(actual: Tensor, expected: Tensor) -> None:
+    """The CPU backend's sums are exact, so each of its values is a few BF16 roundings away."""
+    assert_rows_close(actual, expected, LAYER_TOLERANCE)
+    if actual.is_cpu:
+        expected = expected.detach().double()
+        allowed = 2**-7 * (expected.abs() + expected.square().mean(-1, keepdim=True).sqrt())
+        errors = (actual.detach().double() - expected).abs()
+        assert (errors <= allowed).all(), f"{(errors / allowed).nan_to_num().max()=}"
 
 
 def assert_same_bits(actual: Tensor, expected: Tensor) -> None:
@@ -92,9 +103,14 @@ def random_mxfp4(
 
 
 def random_experts(
-    experts: int, hidden: int, intermediate: int, device: torch.device | str, bias: bool = False
+    experts: int,
+    hidden: int,
+    intermediate: int,
+    device: torch.device | str,
+    bias: bool = False,
+    w13_parts: int = 2,
 ) -> tuple[Weights, Weights]:
-    w13 = random_weights(experts, 2 * intermediate, hidden, device, bias)
+    w13 = random_weights(experts, w13_parts * intermediate, hidden, device, bias)
     return w13, random_weights(experts, hidden, intermediate, device, bias)
 
 
@@ -115,39 +131,64 @@ def random_routing(
     return ids.to(device), weights.to(device)
 
 
-def _activate(gate_up: Tensor, options: LayerOptions) -> Tensor:
+def _factors(gate: Tensor, up: Tensor, options: LayerOptions) -> tuple[Tensor, Tensor]:
+    name = options.activation
+    limit = options.activation_limit or {"clamped_silu": 10, "situ": 1}.get(name, 7)
+    if name in ("clamped_silu", "gpt_oss"):
+        alpha, offset = (1.702, 1) if name == "gpt_oss" else (1, options.activation_offset)
+        gate, alpha = gate.clamp(max=limit), options.activation_alpha or alpha
+        return gate * torch.sigmoid(alpha * gate), up.clamp(-limit, limit) + offset
+    if name == "capped_silu":
+        return functional.silu(gate).clamp(max=limit), up.clamp(-limit, limit)
+    if name == "situ":
+        cap = options.activation_up_limit
+        up = cap * torch.tanh(up / cap) if cap else up
+        return limit * torch.tanh(gate / limit) * torch.sigmoid(gate), up
+    if name == "squared_relu":
+        return gate.relu().square(), up
+    if name == "silu":
+        return functional.silu(gate), up
+    return functional.gelu(gate, approximate={"gelu": "none", "gelu_tanh": "tanh"}[name]), up
+
+
+def activate(gate_up: Tensor, options: LayerOptions) -> Tensor:
+    gate_up = gate_up.double()
+    if options.gate_order == "none":
+        return _factors(gate_up, gate_up, options)[0]
     stacked = options.gate_order == "stacked"
     gate, up = gate_up.chunk(2, dim=-1) if stacked else (gate_up[:, 0::2], gate_up[:, 1::2])
-    if options.activation != "silu":
-        limit = options.activation_limit or {"clamped_silu": 10, "gpt_oss": 7}[options.activation]
-        gate, up = gate.clamp(max=limit), up.clamp(-limit, limit)
-    if options.activation == "gpt_oss":
-        return gate * torch.sigmoid((options.activation_alpha or 1.702) * gate) * (up + 1)
-    return gate * torch.sigmoid(gate) * up
+    return torch.mul(*_factors(gate, up, options))
 
 
 def expert(
-    rows: Tensor, index: int, w13: Weights, w2: Weights, options: LayerOptions = DEFAULTS
+    rows: Tensor,
+    index: int,
+    w13: Weights,
+    w2: Weights,
+    options: LayerOptions = DEFAULTS,
+    weight: Tensor | float = 1.0,
+    static_scales: tuple = (None, None),
 ) -> Tensor:
-    """Where the router weight is applied changes only roundings, so it is left to the caller.
-
-    Weights with no scales are dequantized ones, and stand for MXFP4.
-    """
+    """Weights with no scales are dequantized ones, and stand for MXFP4."""
     dtype = torch.int8 if w13.data.dtype is torch.int8 else E4M3
     group = options.input_group or GROUP
     block = (options.weight_block_n or GROUP, options.weight_block_k or GROUP)
 
-    def linear(input: Tensor, weights: Weights) -> Tensor:
-        matrix = weights.data[index]
+    def product(input: Tensor, weights: Weights, scale: Tensor | None) -> Tensor:
+        matrix = weights.data[index].cpu()
         if weights.scales is not None:
             matrix = dequantize(matrix, weights.scales[index], *block)
-        quantized = quantize(input, options.scale_rounding, dtype, group)
-        product = dequantize(*quantized, group=group) @ matrix.T
-        return product.bfloat16().float() + (
-            0 if weights.bias is None else weights.bias[index].cpu()
-        )
+        if scale is None:
+            input = dequantize(*quantize(input, options.scale_rounding, dtype, group), group=group)
+        else:
+            input = round_to(dtype, input.cpu().float() / scale.cpu()).double() * scale.cpu()
+        return (input @ matrix.double().T).bfloat16().float()
 
-    return linear(_activate(linear(rows, w13), options), w2)
+    bias13, bias2 = (0 if w.bias is None else w.bias[index].cpu() for w in (w13, w2))
+    activations = activate(product(rows, w13, static_scales[0]) + bias13, options)
+    if options.weighting == "before_w2":
+        return product(activations * weight, w2, static_scales[1]) + weight * bias2
+    return weight * (product(activations, w2, static_scales[1]) + bias2)
 
 
 def routed_layer(
@@ -157,9 +198,10 @@ def routed_layer(
     w13: Weights,
     w2: Weights,
     options: LayerOptions = DEFAULTS,
+    static_scales: tuple = (None, None),
 ) -> Tensor:
     output = torch.zeros(input.shape)
     for index in range(len(w13.data)):
         share = (weights.float() * (ids == index)).sum(dim=1, keepdim=True).cpu()
-        output += share * expert(input, index, w13, w2, options)
+        output += expert(input, index, w13, w2, options, share, static_scales)
     return output

@@ -162,7 +162,7 @@ def test_the_status_word_tells_of_a_bad_index(device):
         ("weights", lambda t: t.mT.contiguous().mT, "weights has strides"),
         ("weights", lambda t: t.view(torch.int8), "input_type"),
         ("weight_scales", lambda t: None, "weight_scales is None"),
-        ("weight_scales", Tensor.half, "weight_scale_type"),
+        ("weight_scales", Tensor.int, "weight_scale_type"),
         ("weight_scales", lambda t: t[:2], r"expected: \[3, 2, 3\]"),
         ("weight_scales", lambda t: t.to("meta"), "weight_scales is on meta, but input is on cpu"),
         ("expert_index", Tensor.long, "expert_index has type torch.int64; expected: torch.int32"),

@@ -4,8 +4,7 @@ import pytest
 import reference
 import torch
 from reference import (
-    LAYER_TOLERANCE,
-    assert_rows_close,
+    assert_layer_close,
     assert_same_bits,
     random_experts,
     random_routing,
@@ -121,12 +120,22 @@ def test_an_sm_limit_reaches_the_context(cuda, request):
     request.addfinalizer(ops.configure)
     ops.configure(sm_limit=7)
     layer = (*batch(33, cuda), *random_experts(EXPERTS, HIDDEN, INTERMEDIATE, cuda))
-    assert_rows_close(ops.routed_layer(*layer), reference.routed_layer(*layer), LAYER_TOLERANCE)
+    assert_layer_close(ops.routed_layer(*layer), reference.routed_layer(*layer))
     assert ops.devices.context(layer[0].device).describe().usable_sms == 7
 
 
-def test_a_missing_tuning_cache_is_named(cuda, request, tmp_path):
+def test_a_missing_tuning_cache_is_reported_at_once_and_leaves_the_sm_limit(request, tmp_path):
     request.addfinalizer(ops.configure)
-    ops.configure(tuning=tmp_path / "missing.txt")
-    with pytest.raises(MoegemmError, match=r"missing\.txt"):
-        ops.quantize(random_rows(1, HIDDEN, device=cuda))
+    ops.configure(sm_limit=7)
+    with pytest.warns(UserWarning, match=r"missing\.txt"):
+        ops.configure(tuning=tmp_path / "missing.txt")
+    assert (ops.devices._sm_limit, ops.devices._tuning) == (7, None)
+
+
+def test_a_damaged_tuning_cache_is_reported_and_the_heuristics_serve(cuda, request, tmp_path):
+    request.addfinalizer(ops.configure)
+    (tmp_path / "damaged.txt").write_text("moegemm-tuning 1\n")
+    ops.configure(tuning=tmp_path / "damaged.txt")
+    layer = (*batch(33, cuda), *random_experts(EXPERTS, HIDDEN, INTERMEDIATE, cuda))
+    with pytest.warns(UserWarning, match=r"damaged\.txt"):
+        assert_layer_close(ops.routed_layer(*layer), reference.routed_layer(*layer))

@@ -3,11 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import numpy as np
 import pytest
 import reference
 import torch
 from reference import (
     LAYER_TOLERANCE,
+    assert_layer_close,
     assert_rows_close,
     assert_same_bits,
     random_experts,
@@ -36,17 +38,25 @@ def routed(device: torch.device | str = "cpu", bias: bool = False, tokens: int =
         LayerOptions(),
         LayerOptions("clamped_silu", 0.5, scale_rounding="power_of_two"),
         LayerOptions("gpt_oss", 1.0, 3.0, gate_order="alternating", batch_invariant=True),
+        LayerOptions("clamped_silu", 1.0, 3.0, activation_offset=-0.5, weighting="before_w2"),
+        LayerOptions("capped_silu", 0.5),
+        LayerOptions("gelu"),
+        LayerOptions("gelu_tanh", gate_order="alternating"),
+        LayerOptions("squared_relu", gate_order="none"),
+        LayerOptions("situ", 0.7, activation_up_limit=1.5),
     ],
     ids=lambda options: options.activation,
 )
 @pytest.mark.parametrize("bias", [False, True])
 def test_a_routed_layer_follows_its_options(options, bias, device):
-    layer = routed(device, bias)
+    layer = routed(device)
+    weights = random_experts(EXPERTS, HIDDEN, INTERMEDIATE, device, bias, options.w13_parts)
+    layer["w13"], layer["w2"] = weights
     expected = reference.routed_layer(*layer.values(), options)
-    assert_rows_close(ops.routed_layer(**layer, options=options), expected, LAYER_TOLERANCE)
+    assert_layer_close(ops.routed_layer(**layer, options=options), expected)
 
 
-def test_the_tolerance_catches_a_swap_a_missing_clamp_and_a_dropped_expert():
+def test_the_tolerance_catches_a_swap_a_missing_clamp_a_dropped_expert_and_one_wrong_value():
     input, ids, weights, w13, w2 = routed().values()
     options = LayerOptions("clamped_silu", 0.5)
     output = ops.routed_layer(input, ids, weights, w13, w2, options)
@@ -56,9 +66,12 @@ def test_the_tolerance_catches_a_swap_a_missing_clamp_and_a_dropped_expert():
         reference.routed_layer(input, ids, weights, w13, w2),
         reference.routed_layer(input, ids.masked_fill(ids == 1, -1), weights, w13, w2, options),
         torch.full(output.shape, torch.nan),
+        output.float().index_put(
+            (torch.tensor(0), output[0].argmax()), 1.05 * output[0].max().float()
+        ),
     ):
         with pytest.raises(AssertionError):
-            assert_rows_close(output, wrong, LAYER_TOLERANCE)
+            assert_layer_close(output, wrong)
 
 
 def test_weighting_before_w2_changes_only_roundings(device):
@@ -73,7 +86,7 @@ def test_other_types_serve(device):
     layer = (input.half(), ids.int(), weights.bfloat16(), w13, w2)
     output = ops.routed_layer(*layer)
     assert output.dtype == torch.float16
-    assert_rows_close(output, reference.routed_layer(*layer), LAYER_TOLERANCE)
+    assert_layer_close(output, reference.routed_layer(*layer))
 
 
 @pytest.mark.parametrize("dtype", [reference.E4M3, torch.int8])
@@ -82,6 +95,8 @@ def test_other_types_serve(device):
     [
         (reference.E8M0, 128, 128, 128),
         (torch.bfloat16, 64, 1, ops.WHOLE),
+        (torch.float16, 64, 64, 64),
+        (torch.float32, 32, 32, 32),
         (torch.float32, ops.WHOLE, ops.WHOLE, ops.WHOLE),
     ],
 )
@@ -93,7 +108,7 @@ def test_weight_types_and_groupings_serve(scale_type, group, block_n, block_k, d
         layer[name] = Weights(data.to(device), scales.to(scale_type).to(device))
     options = LayerOptions(input_group=group, weight_block_n=block_n, weight_block_k=block_k)
     expected = reference.routed_layer(*layer.values(), options)
-    assert_rows_close(ops.routed_layer(**layer, options=options), expected, LAYER_TOLERANCE)
+    assert_layer_close(ops.routed_layer(**layer, options=options), expected)
 
 
 @pytest.mark.parametrize("intermediate", [96, 128])
@@ -103,7 +118,7 @@ def test_packed_weights_serve(intermediate, device):
     options = LayerOptions("clamped_silu", 1.0, intermediate=intermediate)
     expected = reference.routed_layer(input, ids, weights, *plain, options)
     output = ops.routed_layer(input, ids, weights, *packed, options)
-    assert_rows_close(output, expected, LAYER_TOLERANCE)
+    assert_layer_close(output, expected)
     for wrong, message in ((0, "intermediate is 0; uint8 weights"), (256, "w13 has shape")):
         with pytest.raises(MoegemmError, match=message):
             ops.routed_layer(input, ids, weights, *packed, LayerOptions(intermediate=wrong))
@@ -123,7 +138,7 @@ def test_static_scales_quantize_each_gemms_input(device):
     scales = {"input_scales": first.to(device), "activation_scale": second.to(device)}
     options = LayerOptions(input_group=ops.PER_TENSOR)
     output = ops.masked_layer(rows, counts, w13, w2, options, **scales)
-    assert_rows_close(output, expected, LAYER_TOLERANCE)
+    assert_layer_close(output, expected)
 
 
 def test_quantized_input_gives_the_same_bits(device):
@@ -141,10 +156,10 @@ def test_foreign_ids_are_skipped(device):
     layer["topk_ids"], _ = random_routing(TOKENS, 8, TOP_K, device)
     input, ids, *rest = layer.values()
     expected = reference.routed_layer(input, ids - 3, *rest)
-    assert_rows_close(ops.routed_layer(**layer, first_expert=3), expected, LAYER_TOLERANCE)
+    assert_layer_close(ops.routed_layer(**layer, first_expert=3), expected)
     expert_map = torch.tensor([-1, 3, -1, 0, 1, -1, 2, -1], dtype=torch.int32, device=device)
     expected = reference.routed_layer(input, expert_map[ids], *rest)
-    assert_rows_close(ops.routed_layer(**layer, expert_map=expert_map), expected, LAYER_TOLERANCE)
+    assert_layer_close(ops.routed_layer(**layer, expert_map=expert_map), expected)
 
 
 def test_the_output_may_replace_the_addend(device):
@@ -152,7 +167,7 @@ def test_the_output_may_replace_the_addend(device):
     shared = random_rows(TOKENS, 2 * HIDDEN, device=device)[:, :HIDDEN]
     expected = reference.routed_layer(*layer.values()) + shared.cpu()
     ops.routed_layer(**layer, addend=shared, out=shared)
-    assert_rows_close(shared, expected, LAYER_TOLERANCE)
+    assert_layer_close(shared, expected)
 
 
 def test_a_dirty_workspace_of_the_callers_serves(device):
@@ -182,10 +197,60 @@ def test_a_masked_layer_fills_the_live_rows(quantized, device):
     status = torch.zeros(1, dtype=torch.int32, device=device)
     layer = {"input_scales": scales, "out": out, "status": status}
     ops.masked_layer(input, counts, w13, w2, max_live_rows=13, **layer)
-    assert_rows_close(out, expected, LAYER_TOLERANCE)
+    assert_layer_close(out, expected)
     assert status.item() == 0
     ops.masked_layer(input, counts, w13, w2, max_live_rows=12, **layer)
     assert status.item() == abi.DEVICE_CLAMPED
+    assert out.isnan().all(-1).nonzero().tolist() == [[3, 0]]
+
+
+def test_a_bound_on_local_rows_keeps_them_all_or_makes_nan_of_a_token(device):
+    layer, options = routed(device), LayerOptions(batch_invariant=True)
+    layer |= {"options": options, "first_expert": 2}
+    rows = int((layer["topk_ids"] >= 2).sum())
+    assert_same_bits(ops.routed_layer(**layer, max_live_rows=rows), ops.routed_layer(**layer))
+    assert ops.routed_layer(**layer, max_live_rows=rows - 1).isnan().sum() == HIDDEN
+
+
+def test_numpys_numbers_serve_as_settings():
+    layer = routed()
+    options = LayerOptions("clamped_silu", np.float32(0.5), batch_invariant=np.True_)
+    given = ops.routed_layer(**layer, options=options, expected_rows=np.int64(3))
+    assert_same_bits(given, ops.routed_layer(**layer, options=LayerOptions("clamped_silu", 0.5)))
+
+
+def test_flushing_subnormals_changes_no_weight(request):
+    input, ids, weights, *_ = routed().values()
+    packed, _ = reference.random_packed_experts(EXPERTS, HIDDEN, INTERMEDIATE, "cpu")
+    layer = (input, ids, weights, *packed, LayerOptions(intermediate=INTERMEDIATE))
+    expected = ops.routed_layer(*layer)
+    request.addfinalizer(lambda: torch.set_flush_denormal(False))
+    torch.set_flush_denormal(True)
+    assert_same_bits(ops.routed_layer(*layer), expected)
+    assert torch.tensor(1e-40) * 1 == 0
+
+
+def test_rising_token_counts_reserve_at_most_twice_the_peak(cuda):
+    layer = routed(cuda, tokens=1 << 17)
+    out = torch.empty_like(layer["input"])
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    allocated, reserved = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for tokens in sorted({devices.bucket(count) for count in range(1, len(out), 61)}):
+            rows = {name: layer[name][:tokens] for name in ("input", "topk_ids", "topk_weights")}
+            ops.routed_layer(**layer | rows, out=out[:tokens])
+    torch.cuda.synchronize()
+    peak, rounding = torch.cuda.max_memory_allocated() - allocated, 32 << 20
+    assert torch.cuda.memory_reserved() - reserved <= 2 * peak + rounding
+
+
+def test_the_simt_kernel_comes_with_a_warning(cuda):
+    layer = routed(cuda)
+    for name in ("w13", "w2"):
+        layer[name] = Weights(*ops.quantize_weights(layer[name].data.float(), block_k=16))
+    with pytest.warns(UserWarning, match="no tuned kernel"):
+        ops.routed_layer(**layer, options=LayerOptions(weight_block_k=16))
 
 
 def test_a_repeated_call_reads_no_forms(device):
@@ -232,13 +297,6 @@ def test_buckets_are_few_and_close():
     assert len(set(buckets.values())) < 50
 
 
-def test_backward_is_refused():
-    layer = routed()
-    output = ops.routed_layer(**layer | {"input": layer["input"].requires_grad_()})
-    with pytest.raises(NotImplementedError, match="no gradients"):
-        (output + layer["input"]).sum().backward()
-
-
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
@@ -266,9 +324,16 @@ def test_backward_is_refused():
         ("expert_map", lambda _: torch.arange(4), "expert_map has type"),
         ("expert_map", lambda _: torch.zeros(0).int(), "expert_map has shape"),
         ("addend", lambda _: torch.ones(TOKENS, HIDDEN), "addend has type"),
+        ("w13", lambda w: w.data, "w13 is of type Tensor; expected: Weights"),
+        ("input", Tensor.tolist, "input is of type list; expected: Tensor"),
+        ("topk_ids", Tensor.tolist, "topk_ids is of type list; expected: Tensor"),
+        ("first_expert", lambda _: 2**64, "first_expert is 18446744073709551616, which does not"),
+        ("expected_rows", lambda _: 2.5, "expected_rows is 2.5; expected: int"),
+        ("expected_rows", lambda _: [2], r"expected_rows is \[2\]; expected: int"),
+        ("options", lambda _: LayerOptions(input_group=2**32 + 128), "input_group is 4294967424"),
         ("workspace", lambda _: torch.ones(4), "workspace_bytes is 16"),
         ("workspace", lambda _: torch.ones(0), "workspace_bytes is 0"),
-        ("options", lambda _: LayerOptions("gelu"), "allowed: silu, clamped_silu, gpt_oss"),
+        ("options", lambda _: LayerOptions("relu"), "allowed: silu, clamped_silu, gpt_oss"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(name, spoil, message):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pytest
 import reference
 import torch
-from reference import LAYER_TOLERANCE, assert_rows_close, random_routing, random_rows
+from reference import assert_layer_close, random_routing, random_rows
 
 from moegemm import ops
 from moegemm.vllm.compute import Layer
@@ -56,7 +56,7 @@ def test_the_standard_format(layers, device):
         ids[TOKENS - padding :] = -1
         replay()
         expected = reference.routed_layer(input, ids - 4, weights, *plain)
-        assert_rows_close(output, expected, LAYER_TOLERANCE)
+        assert_layer_close(output, expected)
 
 
 def test_the_batched_format(layers, device):
@@ -74,4 +74,4 @@ def test_the_batched_format(layers, device):
         output.fill_(torch.nan)
         replay()
         live = torch.arange(TOKENS) < counts.cpu()[:, None]
-        assert_rows_close(output.cpu()[live], expected[live], LAYER_TOLERANCE)
+        assert_layer_close(output.cpu()[live], expected[live])

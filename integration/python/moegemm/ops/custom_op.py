@@ -1,30 +1,18 @@
 """Makes a launch a PyTorch custom op, without the dispatcher's cost where nothing needs it."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 from torch.overrides import has_torch_function_unary
 
+from . import autograd
 from .launch import Launch
 from .launch_cache import Run, cached_runner
 
 _LIBRARY = torch.library.Library("moegemm", "DEF")
-
-
-class _RefuseBackward(torch.autograd.Function):  # type: ignore[misc]
-    """Without it, gradients would flow around the experts, and come out wrong with no error."""
-
-    @staticmethod
-    def forward(ctx: Any, output: Tensor, input: Tensor) -> Tensor:
-        ctx.mark_dirty(output)
-        return output
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> NoReturn:
-        raise NotImplementedError("moegemm computes no gradients")
 
 
 def _for_tracers(argument: object) -> object:
@@ -43,7 +31,8 @@ def custom_op(
     """
     tensor_parameters = f"Tensor(a!) output, Tensor input, {tensor_parameters}"
     tensor_count = len(tensor_parameters.split(","))
-    run = cached_runner(prepare)
+    writes = [place for place, text in enumerate(tensor_parameters.split(",")) if "!" in text]
+    run = cached_runner(prepare, setting_parameters.split(","))
 
     def kernel(*arguments: Any) -> None:
         run(arguments[:tensor_count], arguments[tensor_count:])
@@ -56,12 +45,17 @@ def custom_op(
 
     def call(tensors: tuple[Any, ...], settings: tuple[Any, ...]) -> None:
         input = tensors[1]
-        if is_compiling() or type(input) is not Tensor or has_torch_function_unary(input):
-            # A tracer, subclass or mode has to see the call.
+        written = [tensors[place] for place in writes if isinstance(tensors[place], Tensor)]
+        if is_compiling():
             op(*map(_for_tracers, tensors), *settings)
+            autograd.after_traced_call(written, tensors)
+            return
+        autograd.before_eager_call(written, tensors)
+        if isinstance(input, Tensor) and (
+            type(input) is not Tensor or has_torch_function_unary(input)
+        ):
+            op(*map(_for_tracers, tensors), *settings)  # A subclass or mode has to see the call.
         else:
             run(tensors, settings)
-        if input.requires_grad and torch.is_grad_enabled() and not is_compiling():
-            _RefuseBackward.apply(tensors[0], input)
 
     return call

@@ -2,7 +2,10 @@
 
 import functools
 import os
+import warnings
 from collections.abc import Callable
+from pathlib import Path
+from types import EllipsisType
 from typing import Any, TypeVar, cast
 
 import torch
@@ -11,12 +14,13 @@ from .. import abi
 from ..binding import Context, MoegemmError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Path = str | os.PathLike[str]
 
 CACHE_ENTRIES = 4096
 BUCKET_BITS = 3
 
 _sm_limit = 0
-_tuning: str | os.PathLike[str] | None = None
+_tuning: Path | None = None
 _cache_clearers: list[Callable[[], None]] = []
 
 
@@ -27,25 +31,56 @@ def cached(function: _Function) -> _Function:
     return cast(_Function, cache)
 
 
-def configure(*, sm_limit: int = 0, tuning: str | os.PathLike[str] | None = None) -> None:
-    """Makes later calls use at most `sm_limit` SMs of a GPU, and follow a tuning cache there."""
+def configure(
+    *, sm_limit: int | EllipsisType = ..., tuning: _Path | EllipsisType | None = ...
+) -> None:
+    """Makes later calls use at most `sm_limit` SMs of a GPU, and follow a tuning cache there.
+
+    A setting that is left out stays as it is. With neither, both return to 0 and None.
+    """
     global _sm_limit, _tuning
-    _sm_limit, _tuning = sm_limit, tuning
+    if sm_limit is ... and tuning is ...:
+        sm_limit, tuning = 0, None
+    if sm_limit is not ...:
+        Context(abi.ContextDesc(backend=abi.Backend.CPU, sm_limit=sm_limit))  # Which checks it.
+        _sm_limit = sm_limit
+    if tuning is not ...:
+        _tuning = None if tuning is None else Path(tuning).absolute()
+    if _tuning and not _tuning.is_file():
+        _report_tuning(f"{_tuning} is not a file")
+        _tuning = None
     for clear in _cache_clearers:
         clear()
 
 
+def _report_tuning(fault: object) -> None:
+    warnings.warn(f"moegemm follows its heuristics, and no tuning cache: {fault}", stacklevel=3)
+
+
 @cached
-def context(device: torch.device) -> Context:
+def context(device: torch.device, sm_limit: int = 0) -> Context:
+    """`sm_limit`, unless 0, takes the place of the configured one."""
     if device.type == "cpu":
-        return Context(abi.ContextDesc(backend=abi.Backend.CPU))
+        return Context(abi.ContextDesc(backend=abi.Backend.CPU, sm_limit=sm_limit))
     if device.type != "cuda":
         raise MoegemmError(f"the device is {device}; supported: cuda, cpu", abi.Status.UNSUPPORTED)
     with torch.cuda.device(device):
-        made = Context(abi.ContextDesc(backend=abi.Backend.CUDA, sm_limit=_sm_limit))
-    if _tuning is not None:
-        made.load_tuning(_tuning)
+        made = Context(abi.ContextDesc(backend=abi.Backend.CUDA, sm_limit=sm_limit or _sm_limit))
+    if _tuning:
+        try:
+            made.load_tuning(_tuning)
+        except MoegemmError as error:
+            _report_tuning(error)
     return made
+
+
+def warn_if_portable(info: abi.GemmInfo | abi.LayerInfo) -> None:
+    if info.portable:
+        warnings.warn(
+            "moegemm has no tuned kernel for this GPU, shape and scale grouping, and runs one that"
+            " is 20 to 50 times slower",
+            stacklevel=1,
+        )
 
 
 def stream_getter(device: torch.device) -> Callable[[], int]:

@@ -8,9 +8,9 @@ from torch import Tensor
 from .. import abi
 from ..binding import Plan
 from .custom_op import custom_op
-from .devices import bucket, cached, context
+from .devices import bucket, cached, context, warn_if_portable
 from .launch import Launch
-from .operands import PACKED, Form, Operands, Shape, member, packed_size
+from .operands import PACKED, Form, Operands, Shape, expect, member, packed_size
 
 _TENSORS = ("out", "input", "input_scales", "weights", "weight_scales", "expert_index", "status")
 
@@ -40,6 +40,8 @@ def grouped_gemm(
     Weights from `pack_mxfp4` have no `weight_scales`, and need `n`.
     """
     if out is None:
+        expect("input", input, Tensor)
+        expect("weights", weights, Tensor)
         cols = (max(n, 0),) if weights.dtype is PACKED else weights.shape[1:2]
         out = input.new_empty((*input.shape[:-1], *cols), dtype=torch.bfloat16)
     tensors = (out, input, input_scales, weights, weight_scales, expert_index, status)
@@ -51,7 +53,8 @@ def grouped_gemm(
 @cached
 def _plan(device: torch.device, **fields: int) -> tuple[Plan[abi.GemmArgs], abi.GemmInfo]:
     desc = abi.GemmDesc(**fields)
-    return context(device).plan_gemm(desc), context(device).query_gemm(desc)
+    warn_if_portable(info := context(device).query_gemm(desc))
+    return context(device).plan_gemm(desc), info
 
 
 def _weight_shape(tensors: Operands, n: int) -> Shape:

@@ -8,9 +8,10 @@ from array import array
 from collections.abc import Callable
 from typing import Any
 
-from torch import Tensor, UntypedStorage
+from torch import Tensor
 
 from .. import abi
+from . import scratch
 from .devices import stream_getter
 from .operands import Operands
 
@@ -27,6 +28,8 @@ class Launch:
         self._words = array("Q", bytes(args))  # Quicker to fill than a struct within a struct.
         self._pointers = [_word(type(args), _FIELDS.get(name, name)) for name in tensors]
         self._scratch_bytes = 0 if "workspace" in tensors else getattr(args, "workspace_bytes", 0)
+        self._scratch_word = _word(type(args), "workspace") if self._scratch_bytes else 0
+        self._stream_word = _word(type(args), "stream")
         self._device = tensors.device
         self._stream = stream_getter(tensors.device)
 
@@ -35,13 +38,11 @@ class Launch:
         words = self._words[:]
         for place, word in enumerate(self._pointers):
             words[word] = tensors[place].data_ptr()
-        args: Any = self._as_struct(words)
+        words[self._stream_word] = stream = self._stream()
         if self._scratch_bytes:
-            # PyTorch's allocator orders its reuse on the stream, so it may be freed on return.
-            scratch = UntypedStorage(self._scratch_bytes, device=self._device)
-            args.workspace = scratch.data_ptr()
-        args.stream = self._stream()
-        self._call(args)
+            workspace = scratch.allocate(self._scratch_bytes, self._device, stream)
+            words[self._scratch_word] = workspace.data_ptr()
+        self._call(self._as_struct(words))
 
 
 def _word(struct: Any, path: str) -> int:

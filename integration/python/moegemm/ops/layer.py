@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .custom_op import custom_op
 from .layer_plans import LayerOptions, prepare
+from .operands import expect
 
 _DEFAULTS = LayerOptions()
 _OUTPUT_TYPES = (torch.bfloat16, torch.float16)
@@ -15,6 +16,7 @@ _OUTPUT_TYPES = (torch.bfloat16, torch.float16)
 class Weights(NamedTuple):
     """w13 is [experts, 2 * intermediate, hidden], and w2 [experts, hidden, intermediate].
 
+    Without a gate, w13 has half as many rows.
     What `pack_mxfp4` makes of those has no `scales`, and needs `LayerOptions.intermediate`.
     """
 
@@ -37,6 +39,7 @@ def routed_layer(
     expert_map: Tensor | None = None,
     addend: Tensor | None = None,
     expected_rows: int = 0,
+    max_live_rows: int = 0,
     out: Tensor | None = None,
     workspace: Tensor | None = None,
     status: Tensor | None = None,
@@ -45,13 +48,14 @@ def routed_layer(
 
     Id i names local expert i - first_expert, or expert_map[i]. Slots that name none are skipped.
     """
+    _check_classes(input, w13, w2, options)
     out = _output_for(input) if out is None else out
     tensors = (
         out, input, input_scales, activation_scale, workspace, status,
         w13.data, w13.scales, w13.bias, w2.data, w2.scales, w2.bias,
         None, topk_ids, topk_weights, expert_map, addend,
     )  # fmt: skip
-    _run(tensors, (False, first_expert, expected_rows, 0, *options))
+    _run(tensors, (False, first_expert, expected_rows, max_live_rows, *options))
     return out
 
 
@@ -74,6 +78,7 @@ def masked_layer(
 
     The other rows are neither used nor written.
     """
+    _check_classes(input, w13, w2, options)
     out = _output_for(input) if out is None else out
     tensors = (
         out, input, input_scales, activation_scale, workspace, status,
@@ -82,6 +87,13 @@ def masked_layer(
     )  # fmt: skip
     _run(tensors, (True, 0, expected_rows, max_live_rows, *options))
     return out
+
+
+def _check_classes(input: object, w13: object, w2: object, options: object) -> None:
+    expect("input", input, Tensor)
+    expect("w13", w13, Weights)
+    expect("w2", w2, Weights)
+    expect("options", options, LayerOptions)
 
 
 def _output_for(input: Tensor) -> Tensor:
@@ -99,6 +111,7 @@ _run = custom_op(
     "bool masked, SymInt first_expert, SymInt expected_rows, SymInt max_live_rows,"
     " str activation, float activation_limit, float activation_alpha, str gate_order,"
     " str weighting, str scale_rounding, bool batch_invariant,"
-    " int input_group, int weight_block_n, int weight_block_k, int intermediate",
+    " int input_group, int weight_block_n, int weight_block_k, int intermediate,"
+    " float activation_offset, float activation_up_limit, int sm_limit",
     prepare,
 )

@@ -6,7 +6,7 @@ import torch
 
 from .. import abi
 from ..binding import Plan
-from .devices import bucket, cached, context
+from .devices import bucket, cached, context, warn_if_portable
 from .launch import Launch
 from .operands import PACKED, Form, Operands, Shape, member, packed_size
 
@@ -21,10 +21,10 @@ _TENSORS = (
 class LayerOptions(NamedTuple):
     """The fields of moegemm_layer_desc that say what a model's experts compute."""
 
-    activation: str = "silu"  # Or "clamped_silu" or "gpt_oss".
-    activation_limit: float = 0.0  # 0 is the activation's default, here and in the next.
+    activation: str = "silu"  # Any of abi.Activation, in lower case.
+    activation_limit: float = 0.0  # 0 is the activation's default, for each of its parameters.
     activation_alpha: float = 0.0
-    gate_order: str = "stacked"  # Or "alternating".
+    gate_order: str = "stacked"  # Or "alternating" or "none".
     weighting: str = "after_w2"  # Or "before_w2".
     scale_rounding: str = "exact"  # Or "power_of_two".
     batch_invariant: bool = False
@@ -32,6 +32,14 @@ class LayerOptions(NamedTuple):
     weight_block_n: int = 0
     weight_block_k: int = 0
     intermediate: int = 0  # Only packed weights need it.
+    activation_offset: float = 0.0
+    activation_up_limit: float = 0.0
+    sm_limit: int = 0  # In place of the one that `configure` sets.
+
+    @property
+    def w13_parts(self) -> int:
+        """w13 has so many rows for each of the intermediate size."""
+        return 1 if self.gate_order == "none" else 2
 
 
 def _describe(options: LayerOptions, **fields: int) -> abi.LayerDesc:
@@ -39,6 +47,8 @@ def _describe(options: LayerOptions, **fields: int) -> abi.LayerDesc:
         activation=member(abi.Activation, "activation", options.activation),
         activation_limit=options.activation_limit,
         activation_alpha=options.activation_alpha,
+        activation_offset=options.activation_offset,
+        activation_up_limit=options.activation_up_limit,
         gate_order=member(abi.GateOrder, "gate_order", options.gate_order),
         weighting=member(abi.Weighting, "weighting", options.weighting),
         scale_rounding=member(abi.ScaleRounding, "scale_rounding", options.scale_rounding),
@@ -55,8 +65,9 @@ def _describe(options: LayerOptions, **fields: int) -> abi.LayerDesc:
 def _plan(
     device: torch.device, options: LayerOptions, **fields: int
 ) -> tuple[Plan[abi.LayerArgs], abi.LayerInfo]:
-    desc = _describe(options, **fields)
-    return context(device).plan_layer(desc), context(device).query_layer(desc)
+    desc, planner = _describe(options, **fields), context(device, options.sm_limit)
+    warn_if_portable(info := planner.query_layer(desc))
+    return planner.plan_layer(desc), info
 
 
 def _sizes(tensors: Operands, intermediate: int) -> Shape:
@@ -100,7 +111,7 @@ def _weights(tensors: Operands, name: str, shape: Shape, info: abi.WeightInfo) -
 
 
 def _args(
-    tensors: Operands, sizes: Shape, outer: Shape, group: int, info: abi.LayerInfo
+    tensors: Operands, sizes: Shape, outer: Shape, options: LayerOptions, info: abi.LayerInfo
 ) -> abi.LayerArgs:
     experts, hidden, intermediate = sizes
     rows = (*outer, hidden)
@@ -108,13 +119,13 @@ def _args(
         tokens=outer[-1],
         input_row_stride=tensors["input"].row_stride(rows),
         output_row_stride=tensors["out"].row_stride(rows),
-        w13=_weights(tensors, "w13", (experts, 2 * intermediate, hidden), info.w13),
+        w13=_weights(tensors, "w13", (experts, options.w13_parts * intermediate, hidden), info.w13),
         w2=_weights(tensors, "w2", (experts, hidden, intermediate), info.w2),
         workspace_bytes=info.workspace_bytes,
     )
     if scales := tensors.get("input_scales"):
         args.input_scale_strides = scales.input_scale_strides(
-            (*outer, info.input_scale_cols), group
+            (*outer, info.input_scale_cols), options.input_group
         )
     if scale := tensors.get("activation_scale"):
         scale.expect_type(torch.float32)
@@ -156,6 +167,6 @@ def prepare(settings: tuple[Any, ...], *given: Form | None) -> Launch:
         **fields,
     )
     outer = (experts, tokens) if masked else (tokens,)
-    args = _args(tensors, sizes, outer, options.input_group, info)
+    args = _args(tensors, sizes, outer, options, info)
     args.first_expert = first_expert
     return Launch(plan.run, args, tensors)

@@ -6,7 +6,7 @@ A call's checks depend only on the forms of its tensors, so each op caches its w
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -32,8 +32,25 @@ TYPES = {
 PACKED = torch.uint8  # Weights of this type are packed MXFP4.
 
 
-def forms(*tensors: Tensor | None) -> list[Form | None]:
-    return [t if t is None else (t.dtype, t.device, t.shape, t.stride()) for t in tensors]
+def forms(*tensors: object) -> list[Any]:
+    """What is no tensor gives its type, which `Operands` refuses."""
+    return [
+        (t.dtype, t.device, t.shape, t.stride())
+        if isinstance(t, Tensor)
+        else None
+        if t is None
+        else type(t)
+        for t in tensors
+    ]
+
+
+def expect(name: str, value: object, expected: type) -> None:
+    if not isinstance(value, expected):
+        raise _wrong_class(name, type(value), expected)
+
+
+def _wrong_class(name: str, given: type, expected: type) -> MoegemmError:
+    return MoegemmError(f"{name} is of type {given.__name__}; expected: {expected.__name__}")
 
 
 def type_of(name: str, dtype: torch.dtype) -> abi.Type:
@@ -61,6 +78,8 @@ class Operand:
     """A tensor argument without its data."""
 
     def __init__(self, name: str, form: Form) -> None:
+        if isinstance(form, type):
+            raise _wrong_class(name, form, Tensor)
         self.name = name
         self.dtype, self.device, self.shape, self.strides = form
 

@@ -33,6 +33,7 @@ def pack_mxfp4(values: Tensor, scales: Tensor, *, out: Tensor | None = None) -> 
         tensors["out"].expect_dense(packed_shape)
     args.values, args.scales, args.packed = values.data_ptr(), scales.data_ptr(), out.data_ptr()
     context(tensors.device).pack_weights(args)
+    torch.autograd.graph.increment_version(out)
     return out
 
 

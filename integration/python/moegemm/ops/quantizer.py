@@ -8,7 +8,7 @@ from ..binding import MoegemmError
 from .custom_op import custom_op
 from .devices import context
 from .launch import Launch
-from .operands import Form, Operands, member
+from .operands import Form, Operands, expect, member
 
 GROUP = 128  # Elements that share a scale by default, along each axis that has groups.
 _TOPS = {torch.float8_e4m3fn: 448.0, torch.int8: 127.0}  # What a block's largest weight becomes.
@@ -31,14 +31,17 @@ def quantize(
     `group` is 128, 64, 32, WHOLE, or PER_TENSOR, whose one `scale` is given and not computed.
     `scale_rounding` is "exact", or "power_of_two" to round the scales up.
     """
+    expect("input", input, Tensor)
     if (scale is None) == (group == abi.PER_TENSOR):
         raise MoegemmError(f"group is {group}; scale must be given for PER_TENSOR, and only then")
     values = input.new_empty(input.shape, dtype=dtype)
-    if scale is None:
-        groups = [_groups(cols, group) for cols in input.shape[-1:]]
-        scale = input.new_empty((*input.shape[:-1], *groups), dtype=torch.float)
-    _run((values, input, scale), (group, scale_rounding))
-    return values, scale
+    if scale is not None:
+        _run((values, input, None, scale), (group, scale_rounding))
+        return values, scale
+    groups = [_groups(cols, group) for cols in input.shape[-1:]]
+    scales = input.new_empty((*input.shape[:-1], *groups), dtype=torch.float)
+    _run((values, input, scales, None), (group, scale_rounding))
+    return values, scales
 
 
 def quantize_weights(
@@ -49,6 +52,7 @@ def quantize_weights(
     block_k: int = GROUP,
 ) -> tuple[Tensor, Tensor]:
     """Returns E4M3 or INT8 values for [experts, n, k], and an FP32 scale for each block."""
+    expect("weights", weights, Tensor)
     if weights.ndim != 3 or not weights.is_floating_point() or weights.element_size() < 2:
         raise MoegemmError(
             f"weights are {weights.dtype} {list(weights.shape)}; expected: unquantized"
@@ -80,7 +84,7 @@ def _block(name: str, block: int, size: int) -> int:
 
 def _prepare(settings: tuple[int, str], *given: Form | None) -> Launch:
     group, scale_rounding = settings
-    tensors = Operands(("output", "input", "scales"), given)
+    tensors = Operands(("output", "input", "scales"), (*given[:2], given[2] or given[3]))
     input = tensors["input"]
     *outer, cols = shape = input.shape if len(input.shape) > 2 else input.sizes("rows", "cols")
     args = abi.QuantizeArgs(
@@ -101,4 +105,6 @@ def _prepare(settings: tuple[int, str], *given: Form | None) -> Launch:
     return Launch(context(tensors.device).quantize, args, tensors)
 
 
-_run = custom_op("quantize", "Tensor(b!) scales", "int group, str scale_rounding", _prepare)
+_run = custom_op(
+    "quantize", "Tensor(b!)? scales, Tensor? given_scale", "int group, str scale_rounding", _prepare
+)
