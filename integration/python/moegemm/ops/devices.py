@@ -18,6 +18,7 @@ _Path = str | os.PathLike[str]
 
 CACHE_ENTRIES = 4096
 BUCKET_BITS = 3
+TUNING_VARIABLE = "MOEGEMM_TUNING"  # Names the tuning cache, unless `configure` does.
 
 _sm_limit = 0
 _tuning: Path | None = None
@@ -66,9 +67,9 @@ def context(device: torch.device, sm_limit: int = 0) -> Context:
         raise MoegemmError(f"the device is {device}; supported: cuda, cpu", abi.Status.UNSUPPORTED)
     with torch.cuda.device(device):
         made = Context(abi.ContextDesc(backend=abi.Backend.CUDA, sm_limit=sm_limit or _sm_limit))
-    if _tuning:
+    if tuning := _tuning or os.environ.get(TUNING_VARIABLE):
         try:
-            made.load_tuning(_tuning)
+            made.load_tuning(tuning)
         except MoegemmError as error:
             _report_tuning(error)
     return made

@@ -61,13 +61,16 @@ def _describe(options: LayerOptions, **fields: int) -> abi.LayerDesc:
     )
 
 
+def query(device: torch.device, options: LayerOptions, **fields: int) -> abi.LayerInfo:
+    return context(device, options.sm_limit).query_layer(_describe(options, **fields))
+
+
 @cached
 def _plan(
     device: torch.device, options: LayerOptions, **fields: int
 ) -> tuple[Plan[abi.LayerArgs], abi.LayerInfo]:
-    desc, planner = _describe(options, **fields), context(device, options.sm_limit)
-    warn_if_portable(info := planner.query_layer(desc))
-    return planner.plan_layer(desc), info
+    warn_if_portable(info := query(device, options, **fields))
+    return context(device, options.sm_limit).plan_layer(_describe(options, **fields)), info
 
 
 def _sizes(tensors: Operands, intermediate: int) -> Shape:

@@ -2,10 +2,35 @@
 
 import os
 
+from .versions import moved_names
+
+SWITCH = "MOEGEMM_VLLM"
+
+
+def _mode() -> str:
+    word = os.environ.get(SWITCH, "").strip().lower()
+    if word in ("", "0", "false", "no", "off"):
+        return "off"
+    if word in ("1", "true", "yes", "on"):
+        return "on"
+    if word != "require":
+        raise ValueError(f"{SWITCH} is {word!r}; allowed: 0, 1, require")
+    return word
+
+
+def is_required() -> bool:
+    return _mode() == "require"
+
 
 def register() -> None:
-    """Does nothing, and imports nothing, unless MOEGEMM_VLLM is 1."""
-    if os.environ.get("MOEGEMM_VLLM") == "1":
-        from . import selection
+    """Does nothing, and imports nothing, unless MOEGEMM_VLLM is 1 or require."""
+    if _mode() == "off":
+        return
+    from . import report
 
-        selection.install()
+    try:
+        from . import hooks
+
+        hooks.install()
+    except (ImportError, AttributeError) as error:
+        report.fall_back(f"moegemm runs no expert layer, since {moved_names(error)}")

@@ -2,15 +2,18 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from ..ops import LayerOptions, Weights, masked_layer, routed_layer
+from ..ops.devices import bucket
 
 
 class Layer(NamedTuple):
     w13: Weights
     w2: Weights
     options: LayerOptions
+    activation_scale: Tensor | None = None
 
     def standard(
         self,
@@ -23,14 +26,17 @@ class Layer(NamedTuple):
         host_counts: Tensor | None,
     ) -> None:
         """`host_counts` are the rows of each expert, where the dispatcher knows them."""
+        rows = 0 if host_counts is None else bucket(max(int(host_counts.sum()), 1))
         routed_layer(
             input,
             topk_ids.contiguous(),
             topk_weights.contiguous(),
-            *self,
+            *self[:3],
             input_scales=input_scales,
+            activation_scale=self.activation_scale,
             expert_map=expert_map,
-            expected_rows=0 if host_counts is None else int(host_counts.sum()),
+            expected_rows=rows,
+            max_live_rows=rows,
             out=output,
         )
 
@@ -44,11 +50,14 @@ class Layer(NamedTuple):
         expected_rows: int,
     ) -> None:
         experts, capacity, _ = input.shape
+        if input_scales is not None and input_scales.dtype is torch.int32:  # Four E8M0 in each.
+            input_scales = input_scales.contiguous().view(torch.uint8)
         masked_layer(
             input,
             counts[:experts],  # One dispatcher leaves room for every rank's experts.
-            *self,
+            *self[:3],
             input_scales=input_scales,
+            activation_scale=self.activation_scale,
             expected_rows=max(expected_rows, 1),
             # One slab has room for every rank's tokens, and each is in at most top_k slabs.
             max_live_rows=capacity * min(top_k, experts),

@@ -1,71 +1,79 @@
-"""Modular experts for vLLM's Standard and BatchedExperts formats, on block FP8 or MXFP4."""
+"""Modular experts for vLLM's Standard and BatchedExperts formats."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from vllm import envs
 from vllm.model_executor.layers.fused_moe import modular_kernel as mk
 from vllm.model_executor.layers.fused_moe.activation import MoEActivation
-from vllm.model_executor.layers.fused_moe.config import FusedMoEConfig, FusedMoEParallelConfig
+from vllm.model_executor.layers.fused_moe.config import (
+    FusedMoEConfig,
+    FusedMoEParallelConfig,
+    FusedMoEQuantConfig,
+    FusedMoEQuantDesc,
+)
 from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import (
     TopKWeightAndReduceDelegate,
     TopKWeightAndReduceNoOP,
 )
-from vllm.model_executor.layers.quantization.utils.quant_utils import (
-    QuantKey,
-    kFp8Dynamic128Sym,
-    kFp8Static128BlockSym,
-    kMxfp4Static,
-)
+from vllm.model_executor.layers.quantization.utils.quant_utils import GroupShape
 from vllm.platforms import current_platform
+from vllm.utils.deep_gemm import is_deep_gemm_e8m0_used
 
-from .. import abi
-from ..binding import MoegemmError
-from ..ops import LayerOptions, Weights, devices
-from ..ops.operands import type_of
+from ..checkpoints import Recipe
+from ..ops import Weights
 from ..ops.quantizer import GROUP
 from . import compute
 
 _Shape = tuple[int, ...]
-_WEIGHT_TYPES = {kFp8Static128BlockSym: abi.Type.E4M3, kMxfp4Static: abi.Type.MXFP4}
+_WEIGHT_TYPES = {"FP8": torch.float8_e4m3fn, "INT8": torch.int8, "MXFP4": "mxfp4"}
+_SCALES_IN_A_WORD = 4  # Of those that DeepEP rounds to powers of two.
+
+
+@dataclass(kw_only=True)
+class QuantConfig(FusedMoEQuantConfig):  # type: ignore[misc]
+    """vLLM makes experts from it again when it rescales. Its own fields instruct the dispatcher."""
+
+    recipe: Recipe
+    static_scales: tuple[Tensor, Tensor] | None
+
+
+def make_quant_config(
+    moe: FusedMoEConfig,
+    recipe: Recipe,
+    w13: Weights,
+    w2: Weights,
+    static_scales: tuple[Tensor, Tensor] | None,
+) -> QuantConfig:
+    sent = FusedMoEQuantDesc()
+    if _dispatcher_quantizes(moe, recipe):
+        sent = FusedMoEQuantDesc(torch.float8_e4m3fn, GroupShape(GROUP, GROUP))
+    dtype = _WEIGHT_TYPES[recipe.weights.type]
+    weights = (FusedMoEQuantDesc(dtype, scale=w.scales, bias=w.bias) for w in (w13, w2))
+    return QuantConfig(sent, sent, *weights, recipe=recipe, static_scales=static_scales)
+
+
+def _dispatcher_quantizes(moe: FusedMoEConfig, recipe: Recipe) -> bool:
+    """A layer quantizes as it routes. But tokens that cross ranks do so as FP8, where the
+    dispatcher can quantize them as the recipe says."""
+    parallel, inputs = moe.moe_parallel_config, recipe.inputs
+    if not parallel.use_all2all_kernels and parallel.dp_size == 1:
+        return False
+    if (inputs.type, inputs.group) != ("FP8", GROUP) or moe.hidden_dim % GROUP:
+        return False
+    if not inputs.power_of_two:
+        return True
+    if parallel.use_deepep_ll_kernels:
+        return bool(moe.hidden_dim % (_SCALES_IN_A_WORD * GROUP) == 0)
+    return bool(is_deep_gemm_e8m0_used())  # Which is when vLLM's quantizer rounds up.
 
 
 class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
-    """What the two formats share."""
+    """What the two formats share. `selection` has checked the scheme and the activation."""
 
-    scale_rounding = "exact"
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._options = self._activation_options()._replace(
-            scale_rounding=self.scale_rounding,
-            batch_invariant=envs.VLLM_BATCH_INVARIANT,
-            intermediate=self.moe_config.intermediate_size_per_partition,
-        )
-
-    def _activation_options(self) -> LayerOptions:
-        activation, config = self.moe_config.activation, self.activation_config
-        if activation == MoEActivation.SWIGLUOAI:
-            return LayerOptions("gpt_oss", gate_order="alternating")
-        if activation == MoEActivation.SWIGLUOAI_UNINTERLEAVE:
-            return LayerOptions("gpt_oss", config.clamp_limit, config.alpha)
-        if config.clamp_limit is not None:
-            return LayerOptions("clamped_silu", config.clamp_limit)
-        return LayerOptions("silu")
-
-    @staticmethod
-    def is_supported_config(
-        experts: type["Experts"],
-        moe_config: FusedMoEConfig,
-        weight_key: QuantKey | None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> tuple[bool, str | None]:
-        check = mk.FusedMoEExperts.is_supported_config
-        _, reason = check(experts, moe_config, weight_key, *args, **kwargs)
-        reason = reason or _other_obstacle(moe_config, _WEIGHT_TYPES[weight_key])
-        return reason is None, reason
+    quant_config: QuantConfig
+    sm_limit = 0
 
     @staticmethod
     def _supports_current_device() -> bool:
@@ -73,18 +81,15 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
 
     @staticmethod
     def _supports_no_act_and_mul() -> bool:
-        return False
+        return True
 
     @staticmethod
-    def _supports_quant_scheme(
-        weight_key: QuantKey | None, activation_key: QuantKey | None
-    ) -> bool:
-        return weight_key in _WEIGHT_TYPES and activation_key == kFp8Dynamic128Sym
+    def _supports_quant_scheme(weight_key: Any, activation_key: Any) -> bool:
+        return True
 
     @staticmethod
     def _supports_activation(activation: MoEActivation) -> bool:
-        gpt_oss = (MoEActivation.SWIGLUOAI, MoEActivation.SWIGLUOAI_UNINTERLEAVE)
-        return activation in (MoEActivation.SILU, *gpt_oss)
+        return True
 
     @staticmethod
     def _supports_parallel_config(parallel: FusedMoEParallelConfig) -> bool:
@@ -104,10 +109,14 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
     def _supports_batch_invariance() -> bool:
         return True
 
+    def supports_packed_ue8m0_act_scales(self) -> bool:
+        return self.quant_config.recipe.inputs.power_of_two and self.quant_config.is_quantized
+
     def moe_problem_size(self, a1: Tensor, w1: Tensor, w2: Tensor, topk_ids: Tensor) -> _Shape:
         """Packed weights do not show their sizes."""
         *_, rows, hidden = a1.shape
-        return len(w1), rows, 2 * self._options.intermediate, hidden, topk_ids.shape[1]
+        options = self.quant_config.recipe.options
+        return len(w1), rows, options.w13_parts * options.intermediate, hidden, topk_ids.shape[1]
 
     def workspace_shapes(
         self,
@@ -146,12 +155,15 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
         expert_tokens_meta: Any,  # None, unless a dispatcher has counted the rows.
         apply_router_weight_on_input: bool,
     ) -> None:
+        options = self.quant_config.recipe.options
+        input_scales, activation_scale = self.quant_config.static_scales or (a1q_scale, None)
         layer = compute.Layer(
             Weights(w1, self.w1_scale, self.w1_bias),
             Weights(w2, self.w2_scale, self.w2_bias),
-            self._options,
+            options._replace(sm_limit=self.sm_limit) if self.sm_limit else options,
+            activation_scale,
         )
-        rows = (output, hidden_states, a1q_scale)
+        rows = (output, hidden_states, input_scales)
         if self.activation_format().is_batched:
             tokens, top_k = topk_ids.shape
             # As if each rank had as many tokens as this one, and spread them evenly.
@@ -164,42 +176,10 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
             layer.standard(*rows, topk_ids, topk_weights, expert_map, host_counts)
 
 
-def _other_obstacle(config: FusedMoEConfig, weight_type: abi.Type) -> str | None:
-    """What vLLM's own checks do not ask about."""
-    intermediate = config.intermediate_size_per_partition
-    # Gate and up have FP8 blocks of their own, which must not straddle.
-    if weight_type == abi.Type.E4M3 and intermediate % GROUP:
-        return f"the intermediate size of a rank, {intermediate}, is no multiple of {GROUP}"
-    if config.activation == MoEActivation.SWIGLUOAI_UNINTERLEAVE and (
-        config.swiglu_beta != 1 or not config.swiglu_limit
-    ):
-        return f"swiglu_beta is {config.swiglu_beta} and swiglu_limit is {config.swiglu_limit}"
-    try:
-        desc = abi.LayerDesc(
-            experts=config.num_local_experts,
-            hidden=config.hidden_dim,
-            intermediate=intermediate,
-            top_k=config.experts_per_token,
-            max_tokens=1,
-            input_type=type_of("the model's dtype", config.in_dtype),
-            weight_type=weight_type,
-        )
-        info = devices.context(torch.device(config.device)).query_layer(desc)
-    except MoegemmError as error:
-        return str(error)
-    return "it has no tuned kernel for them on this GPU" if info.portable else None
-
-
 class StandardExperts(Experts):
     @staticmethod
     def activation_format() -> mk.FusedMoEActivationFormat:
         return mk.FusedMoEActivationFormat.Standard
-
-    @property
-    def expects_unquantized_inputs(self) -> bool:
-        """The layer quantizes as it routes, but tokens that cross ranks should do so as FP8."""
-        parallel = self.moe_config.moe_parallel_config
-        return not parallel.use_all2all_kernels and parallel.dp_size == 1
 
     def finalize_weight_and_reduce_impl(self) -> mk.TopKWeightAndReduce:
         return TopKWeightAndReduceNoOP()
@@ -212,3 +192,7 @@ class BatchedExperts(Experts):
 
     def finalize_weight_and_reduce_impl(self) -> mk.TopKWeightAndReduce:
         return TopKWeightAndReduceDelegate()
+
+
+def experts_class(moe: FusedMoEConfig) -> type[Experts]:
+    return BatchedExperts if moe.activation_format.is_batched else StandardExperts

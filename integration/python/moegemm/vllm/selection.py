@@ -1,100 +1,123 @@
-"""Gives each of vLLM's expert layers to moegemm, or logs why it stays with vLLM's own kernels.
+"""Decides whether moegemm runs one of vLLM's expert layers, and by which recipe."""
 
-vLLM's own list of backends is open only to platform plugins, so this replaces the layer instead,
-through the registry of out-of-tree layers, and changes nothing in it but how its experts run.
-"""
-
-import functools
+from collections.abc import Callable
 from typing import Any
 
+import torch
+from vllm import envs
 from vllm.config import get_current_vllm_config
-from vllm.config.quantization import quant_key_name, user_activation_override
-from vllm.logger import init_logger
-from vllm.model_executor.custom_op import op_registry_oot
-from vllm.model_executor.layers.fused_moe import routed_experts
-from vllm.model_executor.layers.fused_moe.config import FusedMoEConfig
-from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEMethodBase
-from vllm.model_executor.layers.fused_moe.oracle.fp8 import Fp8MoeBackend
-from vllm.model_executor.layers.quantization.fp8 import Fp8Config, Fp8MoEMethod
-from vllm.model_executor.layers.quantization.mxfp4 import Mxfp4MoEMethod
+from vllm.config.quantization import user_activation_override
 from vllm.model_executor.layers.quantization.online.requantization import (
     skip_checkpoint_backend_selection,
 )
-from vllm.model_executor.layers.quantization.utils.quant_utils import (
-    kFp8Dynamic128Sym,
-    kMxfp4Static,
-)
 
-from ..ops.quantizer import GROUP
-from .experts import BatchedExperts, Experts, StandardExperts
-from .mxfp4 import PackedMxfp4Method
+from .. import checkpoints
+from ..checkpoints import UNQUANTIZED, DeclinedError, Inputs, Recipe, WeightFormat
+from ..ops import LayerOptions
+from .experts import experts_class
+from .method import Method, adopt
+from .schemes import key_inputs, read_scheme
+from .versions import moved_names
 
-logger = init_logger("vllm.moegemm")  # Only loggers under vllm have its handler.
-
-
-# It keeps its base's name, since some of vLLM's quantization configs match layers by that.
-class RoutedExperts(routed_experts.RoutedExperts):  # type: ignore[misc]
-    def _get_quant_method(
-        self, prefix: str, quant_config: Any, moe_config: FusedMoEConfig
-    ) -> FusedMoEMethodBase:
-        stock = functools.partial(super()._get_quant_method, prefix, quant_config, moe_config)
-        experts = _experts_class(moe_config.activation_format.is_batched, _scale_rounding())
-        if not (reason := _why_not_checkpoint(quant_config)):
-            with skip_checkpoint_backend_selection():  # It raises where vLLM has no kernel.
-                method = stock()
-            reason = _why_not(experts, method, moe_config)
-        if reason:
-            logger.warning_once("moegemm leaves these experts to vLLM: %s", reason)
-            return stock()
-        logger.info_once("moegemm runs these experts, as %s", experts.__name__)
-        if type(method) is Mxfp4MoEMethod:
-            return PackedMxfp4Method(moe_config, experts)
-        method.fp8_backend, method.experts_cls = Fp8MoeBackend.OOT, experts
-        return method
+_REQUEST = "--quantization-config.moe.activation fp8_per_block_dynamic"
 
 
-def install() -> None:
-    installed = op_registry_oot.get(RoutedExperts.__name__)
-    if installed is None:
-        routed_experts.RoutedExperts.register_oot(RoutedExperts)
-    elif installed is not RoutedExperts:
-        logger.warning_once("moegemm leaves all experts to %s, which came first", str(installed))
+def choose(layer: Any, make_stock_method: Callable[[], Any]) -> Method:
+    """Raises DeclinedError, and then has changed nothing."""
+    try:
+        with skip_checkpoint_backend_selection():  # Which would raise where vLLM has no kernel.
+            method = make_stock_method()
+    except Exception as error:  # vLLM may still manage, with a kernel to ask.
+        raise DeclinedError(f"vLLM sets them up only for its own kernels ({error})") from error
+    try:
+        recipe = _make_recipe(layer, method)
+        _check_deployment(layer.moe_config, recipe)
+    except AttributeError as error:
+        raise DeclinedError(moved_names(error)) from error
+    return adopt(method, recipe)
 
 
-def _why_not_checkpoint(config: Any) -> str:
-    """DeepSeek-V4's config is one of block FP8, whatever its experts are."""
-    if config is None:
-        return "the checkpoint is not quantized"
-    if not isinstance(config, Fp8Config):
-        return f"it runs fp8 checkpoints, and this one is {config.get_name()}"
-    if list(config.weight_block_size or ()) != [GROUP, GROUP]:
-        return f"weight_block_size is {config.weight_block_size}, and not {GROUP} by {GROUP}"
-    return ""
-
-
-def _why_not(experts: type[Experts], method: FusedMoEMethodBase, config: FusedMoEConfig) -> str:
-    if type(method) not in (Fp8MoEMethod, Mxfp4MoEMethod):
-        return f"it runs FP8 and MXFP4 experts, and these have {type(method).__name__}"
-    if config.moe_backend != "auto":
-        return f"--moe-backend is {config.moe_backend}"
-    inputs, requested = user_activation_override("moe", get_current_vllm_config())
-    if requested and inputs != kFp8Dynamic128Sym:
-        return f"--quantization-config.moe.activation is {quant_key_name(inputs) or 'null'}"
-    weight_key = kMxfp4Static if type(method) is Mxfp4MoEMethod else method.weight_quant_key
-    _, reason = experts.is_supported_config(
-        experts, config, weight_key, kFp8Dynamic128Sym, config.activation_format
+def _make_recipe(layer: Any, method: Any) -> Recipe:
+    moe = layer.moe_config
+    weights, inputs = read_scheme(method)
+    if moe.moe_backend != "auto":
+        raise DeclinedError(f"--moe-backend is {moe.moe_backend}")
+    requested = _requested_inputs(layer)
+    recipe = checkpoints.make_recipe(
+        weights,
+        requested or _checkpoint_inputs(weights, inputs),
+        _activation(moe)._replace(batch_invariant=envs.VLLM_BATCH_INVARIANT),
+        moe.intermediate_size_per_partition,
+        exact=bool(requested) or envs.VLLM_STRICT_QUANT_SCHEME,
     )
-    return reason or ""
+    if recipe.inputs.static and not inputs.static:
+        raise DeclinedError("static input scales are asked for, and the checkpoint has none")
+    return recipe
 
 
-def _scale_rounding() -> str:
+def _requested_inputs(layer: Any) -> Inputs | None:
+    """What the user's --quantization-config asks for this layer."""
+    key, given = user_activation_override("moe", get_current_vllm_config())
+    online = getattr(layer.quant_config, "online_quantization_config", None)
+    if target := online and online.get_activation_override(type(layer), layer.layer_name):
+        key, given = target.activation, True
+    if not given:
+        return None
+    inputs = key_inputs(key)
+    rounds = _declared_inputs().power_of_two and not inputs.static
+    return inputs._replace(power_of_two=True) if rounds else inputs
+
+
+def _checkpoint_inputs(weights: WeightFormat, inputs: Inputs) -> Inputs:
+    """vLLM's methods overlook some of what a checkpoint declares. Its strict mode goes by them."""
+    declared = _declared_inputs()
+    if inputs != UNQUANTIZED:
+        return (
+            inputs._replace(power_of_two=True)
+            if declared.power_of_two and weights.has_blocks
+            else inputs
+        )
+    if declared == UNQUANTIZED:
+        raise DeclinedError(f"their checkpoint does not quantize inputs, and {_REQUEST} is not set")
+    if envs.VLLM_STRICT_QUANT_SCHEME:
+        raise DeclinedError(
+            f"VLLM_STRICT_QUANT_SCHEME keeps their inputs at 16 bits without {_REQUEST}"
+        )
+    return declared
+
+
+def _declared_inputs() -> Inputs:
     model = get_current_vllm_config().model_config
-    quantization = getattr(model and model.hf_config, "quantization_config", None) or {}
-    return "power_of_two" if quantization.get("scale_fmt") == "ue8m0" else "exact"
+    for config in (model.hf_config, model.hf_text_config) if model else ():
+        if quantization := getattr(config, "quantization_config", None):
+            return checkpoints.declared_inputs(quantization)
+    return UNQUANTIZED
 
 
-@functools.cache
-def _experts_class(batched: bool, scale_rounding: str) -> type[Experts]:
-    """vLLM makes the experts itself, again after each reload, so a setting rides on the class."""
-    base = BatchedExperts if batched else StandardExperts
-    return type(base.__name__, (base,), {"scale_rounding": scale_rounding})
+def _activation(moe: Any) -> LayerOptions:
+    name = moe.activation.value.removesuffix("_no_mul")
+    return checkpoints.activation(
+        name,
+        gated=moe.activation.is_gated,
+        limit=moe.activation_situ_beta if name == "situ" else moe.swiglu_limit,
+        alpha=moe.swiglu_alpha,
+        offset=moe.swiglu_beta,
+        up_limit=moe.activation_situ_linear_beta,
+    )
+
+
+def _check_deployment(moe: Any, recipe: Recipe) -> None:
+    experts = experts_class(moe)
+    if moe.is_lora_enabled:
+        raise DeclinedError("they have LoRA adapters")
+    if not experts._supports_parallel_config(moe.moe_parallel_config):
+        raise DeclinedError(f"the all-to-all backend is {moe.moe_parallel_config.all2all_backend}")
+    # vLLM's loader cuts biases evenly, however it cuts weights. gpt-oss has a loader of its own.
+    padded = recipe.options.intermediate != moe.intermediate_size_per_partition
+    if padded and moe.has_bias and recipe.options.gate_order != "alternating":
+        raise DeclinedError("they have biases, and their ranks' shares are not whole MXFP4 groups")
+    _, reason = experts.is_supported_config(experts, moe, None, None, moe.activation_format)
+    if reason:
+        raise DeclinedError(f"moegemm's {reason}")
+    sizes = (moe.num_local_experts, moe.hidden_dim, moe.experts_per_token)
+    recipe.check(torch.device(moe.device), moe.in_dtype, *sizes)

@@ -1,0 +1,32 @@
+"""What a checkpoint's experts are, and how moegemm runs them. Every adapter decides here.
+
+An adapter states the experts' `WeightFormat`, `Inputs` and `activation` as its runtime found them.
+`make_recipe` answers with a `Recipe`, or raises `DeclinedError`. Nothing here imports a runtime.
+"""
+
+from .activations import activation
+from .config import declared_inputs
+from .formats import (
+    BY_CHANNEL,
+    BY_TENSOR,
+    MXFP4,
+    UNQUANTIZED,
+    DeclinedError,
+    Inputs,
+    WeightFormat,
+)
+from .recipe import Recipe, make_recipe
+
+__all__ = [
+    "BY_CHANNEL",
+    "BY_TENSOR",
+    "MXFP4",
+    "UNQUANTIZED",
+    "DeclinedError",
+    "Inputs",
+    "Recipe",
+    "WeightFormat",
+    "activation",
+    "declared_inputs",
+    "make_recipe",
+]

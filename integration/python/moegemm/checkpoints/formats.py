@@ -1,0 +1,57 @@
+"""How a checkpoint stores its experts' weights, and how it quantizes their inputs."""
+
+from typing import NamedTuple
+
+from ..abi import PER_TENSOR, WHOLE, MoegemmError, Status
+from ..ops.quantizer import GROUP
+
+BY_CHANNEL = (1, WHOLE)
+BY_TENSOR = (WHOLE, WHOLE)  # Gate and up may each have a scale.
+
+
+class DeclinedError(MoegemmError):
+    """moegemm does not run these experts. The message ends a sentence that begins with "since"."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, Status.UNSUPPORTED)
+
+
+class WeightFormat(NamedTuple):
+    type: str  # "FP8", "INT8" or "MXFP4".
+    block: tuple[int, int] = (GROUP, GROUP)  # The rows and columns that share a scale.
+
+    @property
+    def is_packed(self) -> bool:
+        return self.type == "MXFP4"
+
+    @property
+    def has_blocks(self) -> bool:
+        return not self.is_packed and self.block[1] != WHOLE
+
+    def __str__(self) -> str:
+        if self.has_blocks:
+            return "{} weights in {}x{} blocks".format(self.type, *self.block)
+        scales = {BY_CHANNEL: " per channel", BY_TENSOR: " per tensor"}.get(self.block, "")
+        return f"{self.type} weights{scales}"
+
+
+MXFP4 = WeightFormat("MXFP4", (0, 0))
+
+
+class Inputs(NamedTuple):
+    type: str  # "FP8", "INT8", "FP4", or the name of another.
+    group: int = GROUP  # Or WHOLE, for a scale per token, or PER_TENSOR.
+    static: bool = False  # The checkpoint holds the scales.
+    power_of_two: bool = False  # Scales are rounded up to one.
+
+    def __str__(self) -> str:
+        if self == UNQUANTIZED:
+            return "16-bit inputs"
+        scales = {WHOLE: "per token", PER_TENSOR: "per tensor"}.get(
+            self.group, f"in groups of {self.group}"
+        )
+        rule = " with static scales" * self.static + " with power-of-two scales" * self.power_of_two
+        return f"{self.type} inputs {scales}{rule}"
+
+
+UNQUANTIZED = Inputs("16-bit", WHOLE)

@@ -1,0 +1,138 @@
+"""Chooses how a checkpoint's experts run, and brings their tensors into the library's layout."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import abi
+from ..ops import LayerOptions, Weights, devices, pack_mxfp4
+from ..ops.layer_plans import query
+from ..ops.operands import type_of
+from ..ops.packing import MXFP4_GROUP
+from ..ops.quantizer import GROUP
+from .formats import BY_CHANNEL, BY_TENSOR, UNQUANTIZED, DeclinedError, Inputs, WeightFormat
+
+_WEIGHT_TYPES = {"FP8": abi.Type.E4M3, "INT8": abi.Type.INT8, "MXFP4": abi.Type.MXFP4}
+_SMALLEST_BLOCK = 32
+
+
+class Recipe(NamedTuple):
+    """For one rank's share of a layer."""
+
+    stored: WeightFormat  # As in the checkpoint,
+    weights: WeightFormat  # and as they run, with the same values.
+    inputs: Inputs  # As they run.
+    options: LayerOptions  # A rank's `intermediate` may be more than its share, and end in zeros.
+
+    def __str__(self) -> str:
+        return f"{self.weights if self.stored.has_blocks else self.stored} and {self.inputs}"
+
+    def check(
+        self, device: torch.device, dtype: torch.dtype, experts: int, hidden: int, top_k: int
+    ) -> None:
+        """Declines a layer that the library refuses on `device`, or has no tuned kernel for."""
+        try:
+            info = query(
+                device,
+                self.options,
+                experts=experts,
+                hidden=hidden,
+                top_k=top_k,
+                max_tokens=1,
+                input_type=type_of("the model's dtype", dtype),
+                weight_type=_WEIGHT_TYPES[self.weights.type],
+            )
+        except abi.MoegemmError as error:
+            raise DeclinedError(f"the library refuses them ({error})") from error
+        if info.portable:
+            card = devices.context(device).describe().device_name.decode()
+            raise DeclinedError(f"moegemm has no tuned kernel for {self} on the {card}")
+
+    def refined_scales(self, scales: Tensor, n: int, k: int) -> Tensor:
+        """Repeats the scales of a checkpoint's matrices [n, k] for the blocks that run."""
+        for axis, size in ((-2, n), (-1, k)):
+            stored, refined = self.stored.block[axis], self.weights.block[axis]
+            scales = scales.repeat_interleave(stored // refined, axis)
+            scales = scales.narrow(axis, 0, min(-(-size // refined), scales.shape[axis]))
+        return scales
+
+    def prepare(self, values: Tensor, scales: Tensor, bias: Tensor | None = None) -> Weights:
+        """Takes all experts' w13 or w2. Blocks have been refined. 8-bit values are not copied."""
+        if self.weights.is_packed:
+            return Weights(pack_mxfp4(values.contiguous(), _e8m0(scales)), None, bias)
+        if scales.dtype is torch.float64:
+            scales = scales.float()
+        if not self.weights.has_blocks:
+            scales = self._channel_scales(scales.reshape(len(values), -1), values.shape[1])
+        return Weights(values, scales, bias)
+
+    def _channel_scales(self, scales: Tensor, rows: int) -> Tensor:
+        """Gate and up keep their own scales, which spares requantizing them to the larger."""
+        repeats = rows // scales.shape[1]
+        if repeats == 1:
+            return scales[..., None]
+        if self.options.gate_order == "alternating":
+            return scales.repeat(1, repeats)[..., None]
+        return scales.repeat_interleave(repeats, 1)[..., None]
+
+
+def make_recipe(
+    weights: WeightFormat,
+    inputs: Inputs,
+    activation: LayerOptions,
+    intermediate: int,
+    *,
+    exact: bool = False,
+) -> Recipe:
+    """`intermediate` is a rank's share. Unless `exact`, inputs may be more precise than asked."""
+    running = _running_weights(weights, intermediate)
+    inputs = _running_inputs(running, inputs, exact)
+    options = activation._replace(
+        scale_rounding="power_of_two" if inputs.power_of_two else "exact",
+        input_group=inputs.group,
+        weight_block_n=running.block[0],
+        weight_block_k=running.block[1],
+        intermediate=intermediate + (-intermediate % MXFP4_GROUP if weights.is_packed else 0),
+    )
+    return Recipe(weights, running, inputs, options)
+
+
+def _running_weights(weights: WeightFormat, intermediate: int) -> WeightFormat:
+    """No block may straddle gate and up, or two ranks."""
+    if weights.block == BY_TENSOR:
+        return weights._replace(block=BY_CHANNEL)
+    if not weights.has_blocks or not any(intermediate % size for size in weights.block):
+        return weights
+    size = math.gcd(intermediate, *weights.block)
+    if size < _SMALLEST_BLOCK:
+        raise DeclinedError(
+            f"a rank's intermediate size, {intermediate}, is no multiple of {_SMALLEST_BLOCK},"
+            f" which {weights} need"
+        )
+    return weights._replace(block=(size, size))
+
+
+def _running_inputs(weights: WeightFormat, inputs: Inputs, exact: bool) -> Inputs:
+    if inputs == UNQUANTIZED:
+        raise DeclinedError("they are to get 16-bit inputs, and moegemm's have 8 bits")
+    # Groups cost nothing beside a scale per token or tensor, and let w13 fuse the activation.
+    if not exact and (inputs.type == "FP4" or (inputs.type == "FP8" and inputs.group < 0)):
+        inputs = Inputs("FP8", GROUP, power_of_two=inputs.power_of_two)
+    operands_match = inputs.type == ("INT8" if weights.type == "INT8" else "FP8")
+    if not operands_match or inputs.static != (inputs.group == abi.PER_TENSOR):
+        raise DeclinedError(f"moegemm does not multiply {weights} by {inputs}")
+    if weights.has_blocks and inputs.group > weights.block[1]:
+        return inputs._replace(group=weights.block[1])
+    return inputs
+
+
+def _e8m0(scales: Tensor) -> Tensor:
+    scales = scales.detach().contiguous()
+    if scales.element_size() == 1:
+        return scales
+    narrow = scales.to(torch.float8_e8m0fnu)
+    if not torch.equal(narrow.to(scales.dtype), scales):
+        raise DeclinedError("their MXFP4 scales hold more than powers of two")
+    return narrow

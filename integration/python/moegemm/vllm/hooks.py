@@ -1,0 +1,77 @@
+"""Where the plugin enters vLLM.
+
+vLLM's own list of backends is open only to platform plugins, and its registry of layers goes by
+class name, which misses every subclass. So this wraps the method that gives a layer its kernels.
+"""
+
+import functools
+import os
+from typing import Any
+
+from torch import nn
+from vllm import envs
+from vllm.config import get_current_vllm_config
+from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
+from vllm.model_executor.model_loader import utils as loading
+from vllm.v1.worker.ubatch_utils import SMControlContextManager
+
+from ..checkpoints import DeclinedError
+from ..ops.devices import TUNING_VARIABLE
+from . import SWITCH, report, selection
+from .experts import Experts
+
+_get_quant_method = RoutedExperts._get_quant_method
+_finalize_model_weights = loading.finalize_model_weights
+_reserve_sms, _release_sms = SMControlContextManager.__enter__, SMControlContextManager.__exit__
+
+
+def install() -> None:
+    RoutedExperts._get_quant_method = _choose_method
+    loading.finalize_model_weights = _finalize_and_report
+    SMControlContextManager.__enter__ = _limit_sms
+    SMControlContextManager.__exit__ = _lift_sm_limit
+    # vLLM keys its compile cache by the variables that it knows, and hands them to its workers.
+    for name in (SWITCH, TUNING_VARIABLE):
+        envs.environment_variables[name] = functools.partial(os.getenv, name)
+
+
+def _choose_method(layer: Any, prefix: str, quant_config: Any, moe_config: Any) -> Any:
+    stock = functools.partial(_get_quant_method, layer, prefix, quant_config, moe_config)
+    try:
+        method = selection.choose(layer, stock)
+    except DeclinedError as declined:
+        layer.moegemm_verdict = declined.with_traceback(None)
+    else:
+        layer.moegemm_verdict = method.recipe
+        return method
+    refusal = f"moegemm does not run {prefix}, since {layer.moegemm_verdict}"
+    if not isinstance(layer.moegemm_verdict, report.UnquantizedError):
+        report.stop_if_required(refusal)  # Before the weights load.
+    try:
+        return stock()
+    except Exception:  # There will be no summary.
+        report.logger.warning("%s.", refusal)
+        raise
+
+
+def _finalize_and_report(model: nn.Module, *args: Any, **kwargs: Any) -> None:
+    _finalize_model_weights(model, *args, **kwargs)
+    bypassed = DeclinedError("their model chooses its kernels itself")
+    layers = [module for module in model.modules() if isinstance(module, RoutedExperts)]
+    config = get_current_vllm_config()
+    report.summarize(
+        [getattr(layer, "moegemm_verdict", bypassed) for layer in layers],
+        is_whole_model=not config.speculative_config
+        and config.parallel_config.pipeline_parallel_size == 1,
+    )
+
+
+def _limit_sms(control: Any) -> None:
+    """While two batches overlap, vLLM keeps some SMs for the one that communicates."""
+    _reserve_sms(control)
+    Experts.sm_limit = control.compute_sms
+
+
+def _lift_sm_limit(control: Any, *exception: Any) -> None:
+    Experts.sm_limit = 0
+    _release_sms(control, *exception)

@@ -1,0 +1,144 @@
+"""Makes one of vLLM's quantization methods prepare its weights for moegemm.
+
+The method still creates, loads and, if it is an on-line one, quantizes them.
+"""
+
+import functools
+from typing import Any
+
+from torch import Tensor, nn
+from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEMethodBase
+from vllm.model_executor.layers.fused_moe.oracle.base import make_moe_kernel
+from vllm.model_executor.layers.quantization.online.moe_base import OnlineMoEMethodBase
+from vllm.model_executor.layers.quantization.utils.fp8_utils import (
+    process_fp8_input_tensor_strategy_moe,
+)
+from vllm.model_executor.utils import move_parameter, replace_parameter
+
+from ..checkpoints import Recipe
+from ..ops import Weights
+from .experts import QuantConfig, experts_class, make_quant_config
+
+_PROJECTIONS = ("w13", "w2")
+
+
+class Method(FusedMoEMethodBase):  # type: ignore[misc]
+    """It comes before a stock method's class among the bases of an adopted one."""
+
+    recipe: Recipe
+    supports_eplb = True
+
+    def maybe_roundup_sizes(
+        self, hidden_size: int, intermediate_size_per_partition: int, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Pads only as a dispatcher needs, and to whole MXFP4 groups."""
+        padded = self.recipe.options.intermediate
+        if padded != intermediate_size_per_partition and not self.moe.has_bias:
+            self.moe.tp_shard_with_padding = True  # The loader then cuts at those groups.
+        return FusedMoEMethodBase.maybe_roundup_sizes(self, hidden_size, padded, *args, **kwargs)
+
+    def create_weights(self, layer: Any, **arguments: Any) -> None:
+        recipe = self.recipe
+        if recipe.stored.has_blocks and recipe.weights != recipe.stored:
+            self.weight_block_size = self.moe_block_shape = list(recipe.weights.block)
+            self.weight_scale_refine = None  # vLLM's way fails where a last block is short.
+            if not isinstance(self, OnlineMoEMethodBase):
+                arguments["weight_loader"] = _refining(arguments["weight_loader"], recipe, self.moe)
+        super().create_weights(layer=layer, **arguments)
+
+    def process_weights_after_loading(self, layer: Any) -> None:
+        if isinstance(self, OnlineMoEMethodBase):
+            super().process_weights_after_loading(layer)  # Which ends in _setup_kernel.
+            return
+        for name in _PROJECTIONS:
+            if hasattr(layer, f"{name}_weight_packed"):
+                move_parameter(layer, f"{name}_weight_packed", f"{name}_weight")
+        if self.recipe.inputs.static:
+            self._merge_static_scales(layer)
+        values = [getattr(layer, f"{name}_weight") for name in _PROJECTIONS]
+        scales = [getattr(layer, self._scales_name(name)) for name in _PROJECTIONS]
+        self._setup_kernel(layer, *values, *scales)
+
+    def _setup_kernel(self, layer: Any, *tensors: Tensor, **_: Any) -> None:
+        """`tensors` begin with w13's and w2's values, and then their scales."""
+        for name, values, scales in zip(_PROJECTIONS, tensors[:2], tensors[2:4], strict=True):
+            self._store(layer, name, self.recipe.prepare(values, scales))
+        self.moe_quant_config = self.get_fused_moe_quant_config(layer)
+        self.moe_kernel = make_moe_kernel(
+            self.moe_quant_config, self.moe, self.experts_cls, layer._expert_routing_tables()
+        )
+
+    def get_fused_moe_quant_config(self, layer: Any) -> QuantConfig:
+        recipe = self.recipe
+        w13, w2 = (
+            Weights(
+                getattr(layer, f"{name}_weight"),
+                None if recipe.weights.is_packed else getattr(layer, self._scales_name(name)),
+                getattr(layer, f"{name}_bias", None),
+            )
+            for name in _PROJECTIONS
+        )
+        static = (layer.w13_input_scale, layer.w2_input_scale) if recipe.inputs.static else None
+        return make_quant_config(self.moe, recipe, w13, w2, static)
+
+    def _scales_name(self, projection: str) -> str:
+        return f"{projection}_{getattr(self, 'weight_scale_name', 'weight_scale')}"
+
+    def _merge_static_scales(self, layer: Any) -> None:
+        """Into the largest of all experts', as vLLM does."""
+        balanced = self.moe.moe_parallel_config.enable_eplb
+        merged = process_fp8_input_tensor_strategy_moe(
+            layer.w13_input_scale, layer.w2_input_scale, balanced
+        )
+        for name, scale in zip(_PROJECTIONS, merged, strict=True):
+            replace_parameter(layer, f"{name}_input_scale", scale)
+
+    def _store(self, layer: nn.Module, name: str, weights: Weights) -> None:
+        """Packed weights hold their scales, which leaves the parameter of those empty.
+
+        A direct reload loads each parameter into the storage that it has. Packed weights have room
+        for values and scales both, so the empty one marks the place where the values will end.
+        """
+        end = getattr(layer, f"{name}_weight").numel()
+        replace_parameter(layer, f"{name}_weight", weights.data)
+        if weights.scales is not None:
+            replace_parameter(layer, self._scales_name(name), weights.scales)
+        elif (scales := getattr(layer, self._scales_name(name), None)) is not None:
+            scales.data = getattr(layer, f"{name}_weight").data.flatten()[end:end]
+
+
+def adopt(method: Any, recipe: Recipe) -> Method:
+    method.__class__ = _adopted_class(method.__class__)
+    method.recipe, method.experts_cls = recipe, experts_class(method.moe)
+    method.supports_pre_processed_weights &= not (recipe.weights.is_packed or recipe.inputs.static)
+    if hasattr(method, "mxfp4_backend"):  # Without one, an on-line method would not quantize.
+        method.mxfp4_backend = None
+    adopted: Method = method
+    return adopted
+
+
+@functools.cache
+def _adopted_class(stock: type) -> type:
+    """It keeps the stock name, by which vLLM's loaders tell the layout of a checkpoint."""
+    return type(stock.__name__, (Method, stock), {})
+
+
+def _refining(load: Any, recipe: Recipe, moe: Any) -> Any:
+    """Returns a weight loader that repeats a checkpoint's scales before they are cut by rank."""
+    hidden, intermediate = moe.hidden_dim_unpadded, moe.intermediate_size
+
+    @functools.wraps(load)
+    def load_refined(
+        param: Tensor,
+        loaded_weight: Tensor,
+        weight_name: str,
+        shard_id: str,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        if "weight_scale" in weight_name:
+            shape = (hidden, intermediate) if shard_id == "w2" else (intermediate, hidden)
+            loaded_weight = recipe.refined_scales(loaded_weight, *shape)
+        return load(param, loaded_weight, weight_name, shard_id, *args, **kwargs)
+
+    return load_refined
