@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from moegemm import ops
+from moegemm.bench import activations as bench_activations
 from moegemm.ops import LayerOptions, Weights
 
 GROUP = 128
@@ -131,33 +131,14 @@ def random_routing(
     return ids.to(device), weights.to(device)
 
 
-def _factors(gate: Tensor, up: Tensor, options: LayerOptions) -> tuple[Tensor, Tensor]:
-    name = options.activation
-    limit = options.activation_limit or {"clamped_silu": 10, "situ": 1}.get(name, 7)
-    if name in ("clamped_silu", "gpt_oss"):
-        alpha, offset = (1.702, 1) if name == "gpt_oss" else (1, options.activation_offset)
-        gate, alpha = gate.clamp(max=limit), options.activation_alpha or alpha
-        return gate * torch.sigmoid(alpha * gate), up.clamp(-limit, limit) + offset
-    if name == "capped_silu":
-        return functional.silu(gate).clamp(max=limit), up.clamp(-limit, limit)
-    if name == "situ":
-        cap = options.activation_up_limit
-        up = cap * torch.tanh(up / cap) if cap else up
-        return limit * torch.tanh(gate / limit) * torch.sigmoid(gate), up
-    if name == "squared_relu":
-        return gate.relu().square(), up
-    if name == "silu":
-        return functional.silu(gate), up
-    return functional.gelu(gate, approximate={"gelu": "none", "gelu_tanh": "tanh"}[name]), up
-
-
 def activate(gate_up: Tensor, options: LayerOptions) -> Tensor:
     gate_up = gate_up.double()
-    if options.gate_order == "none":
-        return _factors(gate_up, gate_up, options)[0]
-    stacked = options.gate_order == "stacked"
-    gate, up = gate_up.chunk(2, dim=-1) if stacked else (gate_up[:, 0::2], gate_up[:, 1::2])
-    return torch.mul(*_factors(gate, up, options))
+    gate, up = {
+        "none": (gate_up, gate_up),
+        "stacked": gate_up.tensor_split(2, dim=-1),
+        "alternating": (gate_up[:, 0::2], gate_up[:, 1::2]),
+    }[options.gate_order]
+    return bench_activations.activate(gate, up, options)
 
 
 def expert(

@@ -18,13 +18,17 @@ def _mode() -> str:
     return word
 
 
+def is_on() -> bool:
+    return _mode() != "off"
+
+
 def is_required() -> bool:
     return _mode() == "require"
 
 
 def register() -> None:
     """Does nothing, and imports nothing, unless MOEGEMM_VLLM is 1 or require."""
-    if _mode() == "off":
+    if not is_on():
         return
     from . import report
 

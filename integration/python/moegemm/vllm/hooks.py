@@ -15,9 +15,9 @@ from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.model_loader import utils as loading
 from vllm.v1.worker.ubatch_utils import SMControlContextManager
 
-from ..checkpoints import DeclinedError
+from ..checkpoints import DeclinedError, Recipe
 from ..ops.devices import TUNING_VARIABLE
-from . import SWITCH, report, selection
+from . import SWITCH, is_on, report, selection
 from .experts import Experts
 
 _get_quant_method = RoutedExperts._get_quant_method
@@ -35,8 +35,15 @@ def install() -> None:
         envs.environment_variables[name] = functools.partial(os.getenv, name)
 
 
+def verdict_on(layer: RoutedExperts) -> Recipe | DeclinedError:
+    bypassed = DeclinedError("their model chooses its kernels itself")
+    return getattr(layer, "moegemm_verdict", bypassed)
+
+
 def _choose_method(layer: Any, prefix: str, quant_config: Any, moe_config: Any) -> Any:
     stock = functools.partial(_get_quant_method, layer, prefix, quant_config, moe_config)
+    if not is_on():  # As for the benchmark's other contenders.
+        return stock()
     try:
         method = selection.choose(layer, stock)
     except DeclinedError as declined:
@@ -56,11 +63,10 @@ def _choose_method(layer: Any, prefix: str, quant_config: Any, moe_config: Any) 
 
 def _finalize_and_report(model: nn.Module, *args: Any, **kwargs: Any) -> None:
     _finalize_model_weights(model, *args, **kwargs)
-    bypassed = DeclinedError("their model chooses its kernels itself")
     layers = [module for module in model.modules() if isinstance(module, RoutedExperts)]
     config = get_current_vllm_config()
     report.summarize(
-        [getattr(layer, "moegemm_verdict", bypassed) for layer in layers],
+        [verdict_on(layer) for layer in layers],
         is_whole_model=not config.speculative_config
         and config.parallel_config.pipeline_parallel_size == 1,
     )

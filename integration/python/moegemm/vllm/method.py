@@ -4,7 +4,7 @@ The method still creates, loads and, if it is an on-line one, quantizes them.
 """
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor, nn
 from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEMethodBase
@@ -63,6 +63,8 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         """`tensors` begin with w13's and w2's values, and then their scales."""
         for name, values, scales in zip(_PROJECTIONS, tensors[:2], tensors[2:4], strict=True):
             self._store(layer, name, self.recipe.prepare(values, scales))
+        if getattr(self, "moe_kernel", None):  # A reload ends in the parameters that it has.
+            return
         self.moe_quant_config = self.get_fused_moe_quant_config(layer)
         self.moe_kernel = make_moe_kernel(
             self.moe_quant_config, self.moe, self.experts_cls, layer._expert_routing_tables()
@@ -107,14 +109,13 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
             scales.data = getattr(layer, f"{name}_weight").data.flatten()[end:end]
 
 
-def adopt(method: Any, recipe: Recipe) -> Method:
-    method.__class__ = _adopted_class(method.__class__)
-    method.recipe, method.experts_cls = recipe, experts_class(method.moe)
+def adopt(stock: Any, recipe: Recipe) -> Method:
+    method: Any = object.__new__(_adopted_class(stock.__class__))
+    vars(method).update(vars(stock), recipe=recipe, experts_cls=experts_class(stock.moe))
     method.supports_pre_processed_weights &= not (recipe.weights.is_packed or recipe.inputs.static)
     if hasattr(method, "mxfp4_backend"):  # Without one, an on-line method would not quantize.
         method.mxfp4_backend = None
-    adopted: Method = method
-    return adopted
+    return cast(Method, method)
 
 
 @functools.cache

@@ -35,7 +35,12 @@ from .report import UnquantizedError
 _INPUT_TYPES = {torch.float8_e4m3fn: "FP8", torch.int8: "INT8", FP4_DTYPE: "FP4"}
 _STATIC_FP8 = Inputs("FP8", PER_TENSOR, static=True)
 # The words in the names of vLLM's other methods that tell their weights.
-_OTHER_FORMATS = {"nvfp4": "NVFP4", "mxfp8": "MXFP8", "mxfp6": "MXFP6", "int8": "INT8"}
+_OTHER_FORMATS = {
+    "nvfp4": "NVFP4",
+    "mxfp8": "MXFP8",
+    "mxfp6": "MXFP6",
+    **dict.fromkeys(("wna16", "awq", "gptq", "int8online"), "integers with 16-bit inputs"),
+}
 
 
 def read_scheme(method: Any) -> tuple[WeightFormat, Inputs]:
@@ -57,7 +62,7 @@ def read_scheme(method: Any) -> tuple[WeightFormat, Inputs]:
         return _compressed_weights(method.weight_quant), scheme_inputs(dict(method.input_quant))
     name = type(method).__name__
     known = [text for word, text in _OTHER_FORMATS.items() if word in name.lower()]
-    raise DeclinedError(f"moegemm lacks their format, {known[0] + ' as ' if known else ''}{name}")
+    raise DeclinedError(f"moegemm lacks their format ({', '.join([*known[:1], name])})")
 
 
 def key_inputs(key: Any) -> Inputs:

@@ -69,21 +69,14 @@ def _requested_inputs(layer: Any) -> Inputs | None:
 
 
 def _checkpoint_inputs(weights: WeightFormat, inputs: Inputs) -> Inputs:
-    """vLLM's methods overlook some of what a checkpoint declares. Its strict mode goes by them."""
-    declared = _declared_inputs()
-    if inputs != UNQUANTIZED:
-        return (
-            inputs._replace(power_of_two=True)
-            if declared.power_of_two and weights.has_blocks
-            else inputs
-        )
-    if declared == UNQUANTIZED:
+    """The method's `inputs` are only a default for MXFP4, but strict mode insists on them."""
+    declared, strict = _declared_inputs(), envs.VLLM_STRICT_QUANT_SCHEME
+    if weights.is_packed and declared != UNQUANTIZED and not strict:
+        return declared
+    if inputs == UNQUANTIZED:
         raise DeclinedError(f"their checkpoint does not quantize inputs, and {_REQUEST} is not set")
-    if envs.VLLM_STRICT_QUANT_SCHEME:
-        raise DeclinedError(
-            f"VLLM_STRICT_QUANT_SCHEME keeps their inputs at 16 bits without {_REQUEST}"
-        )
-    return declared
+    rounds = declared.power_of_two and weights.has_blocks
+    return inputs._replace(power_of_two=True) if rounds else inputs
 
 
 def _declared_inputs() -> Inputs:

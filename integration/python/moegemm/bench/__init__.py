@@ -1,0 +1,1 @@
+"""`python -m moegemm.bench`: vLLM's MoE layer on moegemm, beside each of vLLM's own backends."""
