@@ -64,7 +64,7 @@ def _requested_inputs(layer: Any) -> Inputs | None:
     if not given:
         return None
     inputs = key_inputs(key)
-    rounds = _declared_inputs().power_of_two and not inputs.static
+    rounds = key and _declared_inputs().power_of_two and not inputs.static
     return inputs._replace(power_of_two=True) if rounds else inputs
 
 

@@ -1,0 +1,188 @@
+"""What moegemm makes of each model that people serve, as vLLM's own model code builds it."""
+
+import json
+
+import pytest
+import torch
+import transformers
+from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
+from vllm.model_executor.model_loader.utils import initialize_model
+from vllm.utils.torch_utils import set_default_torch_dtype
+from vllm_layers import FP8, V4, Kind
+from vllm_settings import PER_TOKEN, asking_for, compressed, compressed_fp8, compressed_mxfp4
+
+from moegemm.bench.cases import Case, read_case
+from moegemm.bench.presets import PRESETS, QUANTIZATIONS
+from moegemm.vllm.hooks import verdict_on
+
+BLOCKS = "FP8 weights in 128x128 blocks and FP8 inputs in groups of 128"
+MXFP4 = "MXFP4 weights and FP8 inputs in groups of 128"
+ROUNDED = " with power-of-two scales"
+NO_INPUTS = "their checkpoint does not quantize inputs, and --quantization-config.moe.activation"
+NVFP4 = {"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 16}
+INT4 = compressed("pack-quantized", {"type": "int", "num_bits": 4, "group_size": 32})
+ASKED = asking_for("fp8_per_block_dynamic")
+
+
+def model(architecture, model_type, quantization, **settings):
+    """What it leaves out is at transformers' default, which is a release's."""
+    names = {"architectures": [f"{architecture}ForCausalLM"], "model_type": model_type}
+    return names | {"num_hidden_layers": 4, "quantization_config": quantization} | settings
+
+
+def sizes(hidden, intermediate, experts, top_k, experts_key="num_experts"):
+    return {"hidden_size": hidden, "moe_intermediate_size": intermediate} | {
+        experts_key: experts,
+        "num_experts_per_tok": top_k,
+    }
+
+
+_V4_DEFAULTS = transformers.DeepseekV4Config(num_hidden_layers=4).to_dict()
+_V41 = {k: v for k, v in _V4_DEFAULTS.items() if k != "mlp_layer_types"}
+_V41 |= sizes(5120, 2304, 384, 6, "n_routed_experts") | {"architectures": None}
+_KIMI_K3 = {
+    **{"q_lora_rank": 1536, "kv_lora_rank": 512, "mla_use_nope": True},
+    **{"qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128},
+    **{"hidden_size": 7168, "routed_expert_hidden_size": 3584, "moe_intermediate_size": 3072},
+    **{"num_experts": 896, "num_experts_per_token": 16, "num_shared_experts": 2},
+    **{"hidden_act": "situ", "activation_situ_beta": 4.0, "activation_situ_linear_beta": 25.0},
+}
+_BIASED_SIGMOID = {"scoring_func": "sigmoid", "topk_method": "noaux_tc"}
+_GEMMA = sizes(2816, 704, 128, 8) | {"enable_moe_block": True, "top_k_experts": 8}
+_MODELOPT = QUANTIZATIONS["fp8-tensor"]
+_BY_CHANNEL = compressed_fp8({"strategy": "channel"}, PER_TOKEN)
+MODELS = {
+    "DeepSeek-V4.1-Flash": model(
+        "DeepseekV41", "deepseek_v41", V4 | {"weight_block_size": [32, 32]}, text_config=_V41
+    ),
+    "DeepSeek-V4-Flash": model("DeepseekV4", "deepseek_v4", V4, topk_method="noaux_tc"),
+    "DeepSeek-V4-Pro": model(
+        "DeepseekV4", "deepseek_v4", V4, **sizes(7168, 3072, 384, 6, "n_routed_experts")
+    ),
+    "DeepSeek-V3.2": model("DeepseekV32", "deepseek_v32", FP8 | {"scale_fmt": "ue8m0"}),
+    "DeepSeek-R1": model("DeepseekV3", "deepseek_v3", FP8, **_BIASED_SIGMOID),
+    "GLM-5.3-Flash": model(
+        "Glm5Next",
+        "glm5_next_text",
+        FP8,
+        mhc=False,
+        mla_use_nope=True,
+        indexer_rope_interleave=True,
+    ),
+    "GLM-5.2": model("GlmMoeDsa", "glm_moe_dsa", FP8),
+    "Kimi-K3": model("KimiLinear", "kimi_linear", compressed_mxfp4(), **_KIMI_K3),
+    "Kimi-K2.5": model(
+        "DeepseekV3", "kimi_k2", INT4, n_routed_experts=384, n_group=1, topk_group=1
+    ),
+    "Qwen3.6-35B": model("Qwen3_5Moe", "qwen3_5_moe_text", FP8),
+    "Qwen3.6-35B-BF16": model("Qwen3_5Moe", "qwen3_5_moe_text", None),
+    "Qwen3.5-397B": model("Qwen3_5Moe", "qwen3_5_moe_text", FP8, **sizes(4096, 1024, 512, 10)),
+    "Qwen3.8-Flash-Next": model(
+        "Qwen4Exp", "qwen4_exp_text", FP8, output_gate_type="silu", **sizes(2560, 640, 512, 10)
+    ),
+    "MiniMax-M3": model("MiniMaxM3Sparse", "minimax_m3_vl_text", {"quant_method": "mxfp8"}),
+    "MiniMax-M3-BF16": model("MiniMaxM3Sparse", "minimax_m3_vl_text", None),
+    "gpt-oss-120b": model("GptOss", "gpt_oss", QUANTIZATIONS["mxfp4"]),
+    "Gemma-4-26B": model("Gemma4", "gemma4_text", _BY_CHANNEL, **_GEMMA),
+    "Nemotron-3-Nano": model(
+        "NemotronH", "nemotron_h", _MODELOPT, **sizes(2688, 1856, 128, 6, "n_routed_experts")
+    ),
+    "Nemotron-3-Super": model(
+        "NemotronH",
+        "nemotron_h",
+        _MODELOPT,
+        moe_latent_size=1024,
+        **sizes(4096, 2688, 512, 22, "n_routed_experts"),
+    ),
+    "Nemotron-3-Nano-NVFP4": model(
+        "NemotronH",
+        "nemotron_h",
+        NVFP4,
+        moe_shared_expert_intermediate_size=3712,
+        **sizes(2688, 1856, 128, 6, "n_routed_experts"),
+    ),
+}
+
+
+@pytest.fixture
+def folder(name, tmp_path):
+    config = {key: value for key, value in MODELS[name].items() if value is not None}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    return tmp_path
+
+
+def verdicts(folder, engine):
+    config = Case(folder, {}, engine).config(max_model_len=128, enforce_eager=True)
+    with set_default_torch_dtype(torch.bfloat16), torch.device("meta"):
+        modules = initialize_model(config).modules()
+    return [verdict_on(layer) for layer in modules if isinstance(layer, RoutedExperts)]
+
+
+@pytest.mark.parametrize(
+    ("name", "engine", "recipe", "activation"),
+    [
+        ("DeepSeek-V4.1-Flash", {}, MXFP4 + ROUNDED, "clamped_silu"),
+        ("DeepSeek-V4-Flash", {}, MXFP4 + ROUNDED, "clamped_silu"),
+        ("DeepSeek-V4-Pro", {}, MXFP4 + ROUNDED, "clamped_silu"),
+        ("DeepSeek-V3.2", {}, BLOCKS + ROUNDED, "silu"),
+        ("DeepSeek-R1", {}, BLOCKS, "silu"),
+        ("GLM-5.3-Flash", {}, BLOCKS, "clamped_silu"),
+        ("GLM-5.2", {}, BLOCKS, "silu"),
+        ("Kimi-K3", ASKED, MXFP4, "situ"),
+        ("Qwen3.6-35B", {}, BLOCKS, "silu"),
+        ("Qwen3.6-35B-BF16", {"quantization": "fp8_per_block"}, BLOCKS, "silu"),
+        ("Qwen3.5-397B", {}, BLOCKS, "silu"),
+        ("Qwen3.8-Flash-Next", {}, BLOCKS, "silu"),
+        ("MiniMax-M3-BF16", {"quantization": "fp8_per_block"}, BLOCKS, "clamped_silu"),
+        ("gpt-oss-120b", ASKED, MXFP4, "gpt_oss"),
+        ("Gemma-4-26B", {}, "FP8 weights per channel and FP8 inputs in groups of 128", "gelu_tanh"),
+        *(
+            (name, {}, "FP8 weights per tensor and FP8 inputs in groups of 128", "squared_relu")
+            for name in ("Nemotron-3-Nano", "Nemotron-3-Super")
+        ),
+    ],
+)
+def test_these_models_run(folder, engine, recipe, activation):
+    found = verdicts(folder, engine)
+    assert {str(verdict) for verdict in found} == {recipe}
+    assert {verdict.options.activation for verdict in found} == {activation}
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("Kimi-K3", NO_INPUTS),
+        ("gpt-oss-120b", NO_INPUTS),
+        ("Kimi-K2.5", "moegemm lacks their format (integers with 16-bit inputs, "),
+        ("MiniMax-M3", "moegemm lacks their format (MXFP8, "),
+        ("Nemotron-3-Nano-NVFP4", "moegemm lacks their format (NVFP4, "),
+        ("Qwen3.6-35B-BF16", "they are not quantized"),
+    ],
+)
+def test_these_stay_with_vllm_and_have_a_reason(folder, reason):
+    (verdict,) = {str(verdict) for verdict in verdicts(folder, {})}
+    assert verdict.startswith(reason)
+
+
+def test_muse_spark_chooses_its_kernels_itself():
+    from vllm.models.muse_spark.nvidia.muse_moe_runner import MuseSparkRoutedExperts
+
+    layer = Kind(None).layer(routed_experts_cls=MuseSparkRoutedExperts)
+    assert str(verdict_on(layer.experts)) == "their model chooses its kernels itself"
+
+
+@pytest.mark.parametrize(
+    ("name", "preset"),
+    [
+        ("DeepSeek-V4-Flash", "v4flash"),
+        ("DeepSeek-R1", "v3"),
+        ("gpt-oss-120b", "gptoss"),
+        ("Gemma-4-26B", "gemma4"),
+        ("Nemotron-3-Nano", "nemotron"),
+    ],
+)
+def test_the_benchmark_finds_a_preset_s_layer_in_its_config(folder, preset):
+    arguments = read_case(folder).arguments
+    expected = PRESETS[preset].arguments
+    expected.pop("routed_scaling_factor", None)  # Some models apply it to the output.
+    assert {key: arguments[key] for key in expected} == expected

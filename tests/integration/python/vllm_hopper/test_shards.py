@@ -1,0 +1,71 @@
+"""Each kind of checkpoint and each rank's share has a tuned kernel, at the precision asked for."""
+
+import pytest
+from vllm_layers import FP8, KINDS, V4, Kind
+
+from moegemm.bench.presets import PRESETS, QUANTIZATIONS
+from moegemm.vllm.hooks import verdict_on
+
+SIXTEEN_BITS = "they are to get 16-bit inputs"
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_each_kind_has_a_tuned_kernel(name, monkeypatch):
+    kind = KINDS[name]
+    for variable, value in kind.variables.items():
+        monkeypatch.setenv(variable, value)
+    options = kind.layer().recipe.options
+    assert options.input_group == (kind.options.input_group or 128)
+    assert options.scale_rounding == kind.options.scale_rounding
+
+
+@pytest.mark.parametrize("method", ["fp8", "fp8_per_tensor", "fp8_per_channel", "fp8_per_block"])
+def test_so_has_on_line_quantization(method):
+    assert Kind(None, engine={"quantization": method}).layer().recipe.weights.type == "FP8"
+
+
+@pytest.mark.parametrize(
+    ("preset", "ranks", "share", "block"),
+    [
+        ("qwen235b", 8, 192, 64),
+        ("qwen235b", 16, 96, 32),
+        ("qwen-next", 2, 320, 64),
+        ("v3", 8, 256, 128),
+    ],
+)
+def test_a_share_of_block_fp8_is_not_padded(preset, ranks, share, block):
+    layer = Kind(FP8).layer(**PRESETS[preset].arguments, tp_size=ranks)
+    assert layer.recipe.weights.block == (block, block)
+    assert layer.experts.w2_weight.shape[1:] == (PRESETS[preset].sizes[2], share)
+
+
+@pytest.mark.parametrize(("ranks", "share"), [(1, 2880), (2, 1440), (4, 736), (8, 384)])
+def test_a_share_of_gpt_oss_is_rounded_to_whole_groups(ranks, share):
+    layer = KINDS["gpt-oss"].layer(**PRESETS["gptoss"].arguments, tp_size=ranks)
+    assert layer.recipe.options.intermediate == share
+    assert layer.experts.w2_weight.shape[1:] == (2880, share // 2)
+
+
+@pytest.mark.parametrize("quantization", [FP8, V4, QUANTIZATIONS["fp8-channel"]], ids=str)
+@pytest.mark.parametrize(
+    "request_",
+    [{"moe": {"activation": None}}, {"targets": {"re:.*experts": {"activation": None}}}],
+    ids=["all", "targets"],
+)
+def test_a_request_for_16_bit_inputs_is_left_to_vllm(quantization, request_, monkeypatch):
+    monkeypatch.setenv("MOEGEMM_VLLM", "require")
+    with pytest.raises(RuntimeError, match=SIXTEEN_BITS):
+        Kind(quantization, engine={"quantization_config": request_}).layer()
+
+
+def test_strict_mode_gives_v4_the_groups_that_vllm_declares(monkeypatch):
+    monkeypatch.setenv("VLLM_STRICT_QUANT_SCHEME", "1")
+    assert str(Kind(V4).layer().recipe.inputs) == (
+        "FP8 inputs in groups of 32 with power-of-two scales"
+    )
+
+
+def test_a_backend_that_the_user_names_is_left_to_run():
+    layer = Kind(FP8, engine={"moe_backend": "triton"}).layer()
+    assert str(verdict_on(layer.experts)) == "--moe-backend is triton"
+    assert layer.experts.quant_method.experts_cls.__name__ == "TritonExperts"
