@@ -1,4 +1,4 @@
-"""The grouped GEMM op, and DeepGEMM's spelling of it."""
+"""The grouped GEMM op."""
 
 import pytest
 import torch
@@ -18,7 +18,7 @@ from reference import (
 )
 from torch import Tensor
 
-from moegemm import MoegemmError, abi, deep_gemm, ops
+from moegemm import MoegemmError, abi, ops
 
 EXPERTS, N, K = 3, 192, 320
 UNTOUCHED = 7.0
@@ -182,47 +182,11 @@ def test_a_mistake_is_named_and_nothing_is_written(name, spoil, message):
     assert (p.out == UNTOUCHED).all()
 
 
-def test_deep_gemm_contiguous(device):
-    p = Problem("row_ids", device)
-    a = (p.a[0], deep_gemm.get_mn_major_tma_aligned_tensor(p.a[1]))
-    deep_gemm.m_grouped_fp8_gemm_nt_contiguous(a, p.b, p.out, p.index, disable_ue8m0_cast=True)
-    p.check()
-
-
-def test_deep_gemm_masked(device):
-    p = Problem("masked", device)
-    deep_gemm.m_grouped_fp8_gemm_nt_masked(p.a, p.b, p.out, p.index, 2, recipe=(1, 128, 128))
-    p.check()
-
-
-@pytest.mark.parametrize("zero_padding", [False, True])
-def test_deep_gemm_prefix_sums(zero_padding, device, request):
-    usual = deep_gemm.get_mk_alignment_for_contiguous_layout()
-    request.addfinalizer(lambda: deep_gemm.set_mk_alignment_for_contiguous_layout(usual))
-    deep_gemm.set_mk_alignment_for_contiguous_layout(4)
-    p = Problem("prefix_sums", device)
-    deep_gemm.m_grouped_fp8_gemm_nt_contiguous(
-        p.a, p.b, p.out, p.index, use_psum_layout=True, ensure_zero_padding=zero_padding
-    )
-    expected = p.expected()
-    expected[[3, 6, 7]] = 0 if zero_padding else UNTOUCHED
-    assert_rows_close(p.out, expected, GEMM_TOLERANCE)
-
-
-def test_deep_gemm_refuses_another_recipe():
-    p = Problem("masked")
-    with pytest.raises(MoegemmError, match=r"recipe_b is \(1, 32\)"):
-        deep_gemm.m_grouped_fp8_gemm_nt_masked(p.a, p.b, p.out, p.index, 2, recipe_b=(1, 32))
-
-
 @pytest.mark.parametrize("scale_type", [torch.float32, E8M0])
 def test_a_compiled_gemm_writes_into_its_callers_buffer(scale_type, device):
     p = Problem("masked", device)
     p.a, p.b = ((values, scales.to(scale_type)) for values, scales in (p.a, p.b))
-    eager = ops.grouped_gemm(
-        *p.a, *p.b, p.index, layout="masked", expected_rows=6, out=p.out.clone()
-    )
-    torch.compile(deep_gemm.m_grouped_fp8_gemm_nt_masked, fullgraph=True)(
-        p.a, p.b, p.out, p.index, 2
-    )
+    settings = {"layout": "masked", "expected_rows": 6}
+    eager = ops.grouped_gemm(*p.a, *p.b, p.index, **settings, out=p.out.clone())
+    torch.compile(ops.grouped_gemm, fullgraph=True)(*p.a, *p.b, p.index, **settings, out=p.out)
     assert_same_bits(p.out, eager)
