@@ -1,6 +1,7 @@
 """Case files: tab-separated shapes and row counts, as the moegemm command reads them."""
 
 import csv
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -55,14 +56,20 @@ class Case:
         return [0, *accumulate(count + -count % alignment for count in self.counts)]
 
 
+def _count(text: str) -> int:
+    if re.match(r"\s*0\d", text):  # "1,024" would pass for two counts.
+        raise ValueError(f"a count is {text!r}; write it without leading zeros or thousands marks")
+    return int(text)
+
+
 def read_cases(path: Path, weights: str = "fp8") -> list[Case]:
     """Raises ValueError, with file and line, for a row that is not a case."""
     cases = []
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         reader = csv.DictReader(file, delimiter="\t", restval="")
         for row in reader:
             try:
-                counts = tuple(int(count) for count in row["rows_per_expert"].split(","))
+                counts = tuple(map(_count, row["rows_per_expert"].split(",")))
                 n, k = int(row["n"]), int(row["k"])
                 cases.append(Case(path.stem, row["name"], row["layout"], n, k, counts, weights))
             except KeyError as error:

@@ -1,6 +1,7 @@
 """Reads the speedups back from a Markdown page that holds tables in the form of table.py."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -14,8 +15,12 @@ class Section(NamedTuple):
     speedups: list[tuple[str, float | None]]  # By case, with None where there is no figure.
 
 
+def _plain(markdown: str) -> str:
+    return re.sub(r"\\(.)|[*`]", r"\1", markdown).strip()
+
+
 def _cells(line: str) -> list[str]:
-    return [cell.strip(" *`") for cell in line.strip().strip("|").split("|")]
+    return [_plain(cell) for cell in re.split(r"(?<!\\)\|", line.strip().strip("|"))]
 
 
 def _speedup(header: Sequence[str], cells: Sequence[str]) -> tuple[str, float | None]:
@@ -38,7 +43,7 @@ def read_sections(page: str) -> list[Section]:
         if is_table:
             header, *rows = map(_cells, lines)
             if CASE_HEADING in header and SPEEDUP_HEADING in header:
-                sections.append(Section(title, [_speedup(header, row) for row in rows[1:]]))
+                sections.append(Section(_plain(title), [_speedup(header, row) for row in rows[1:]]))
         else:
             title = [title, *(line.lstrip("# ") for line in lines if line.startswith("#"))][-1]
     if not sections:

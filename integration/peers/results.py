@@ -16,6 +16,7 @@ OURS = "moegemm"
 PEERS = {"deepgemm": "DeepGEMM", "humming": "Humming"}  # Column, and name in print.
 CASE_COLUMNS = ("suite", "name", "weights", "layout", "experts", "rows", "n", "k")
 MISSING = "-"
+TEXT_MARK = "'"  # Before a cell, it keeps a spreadsheet from computing it.
 
 
 class Timing(NamedTuple):
@@ -29,6 +30,12 @@ def speedup(timings: Mapping[str, Timing], peers: Sequence[str]) -> float | None
     return min(times) / timings[OURS].us if times and OURS in timings else None
 
 
+def _as_text(text: str) -> str:
+    """A cell on one line that is neither a formula nor a note."""
+    line = " ".join(text.split())
+    return TEXT_MARK + line if line.startswith(("=", "+", "-", "@", "#", TEXT_MARK)) else line
+
+
 class Report:
     """Writes results to `files` line by line, so that an interrupted run keeps what it had."""
 
@@ -37,12 +44,14 @@ class Report:
         self._contenders: Sequence[str] = ()
         self._suite: list[tuple[str, Mapping[str, Timing]]] = []
 
-    def _line(self, *fields: object) -> None:
+    def _line(self, *cells: str) -> None:
         for file in self._files:
-            print(*fields, sep="\t", file=file, flush=True)
+            csv.writer(file, delimiter="\t", lineterminator="\n").writerow(cells)
+            file.flush()
 
     def comment(self, text: str) -> None:
-        self._line("# " + " ".join(text.split()))
+        for file in self._files:
+            print("#", *text.split(), file=file, flush=True)
 
     def header(self, contenders: Sequence[str]) -> None:
         self._contenders = contenders
@@ -52,7 +61,7 @@ class Report:
         self._suite.append((case.name, timings))
         ratio = speedup(timings, list(PEERS))
         self._line(
-            *(getattr(case, column) for column in CASE_COLUMNS),
+            *(_as_text(str(getattr(case, column))) for column in CASE_COLUMNS),
             *(f"{timings[c].us:.2f}" if c in timings else MISSING for c in self._contenders),
             MISSING if ratio is None else f"{ratio:.4f}",
             "; ".join(f"{c}: {timings[c].choice}" for c in (OURS, *PEERS) if c in timings),
@@ -87,4 +96,4 @@ def read_results(path: Path) -> list[dict[str, str]]:
     rows = list(reader)
     if any(None in row.values() for row in rows):
         raise ValueError(f"{path}: a row is cut short")
-    return rows
+    return [row | {c: row[c].removeprefix(TEXT_MARK) for c in CASE_COLUMNS} for row in rows]

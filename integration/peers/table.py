@@ -1,6 +1,7 @@
 """Prints a results file as Markdown, one table for each suite of cases."""
 
 import argparse
+import re
 import statistics
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -25,8 +26,13 @@ def _speedup(cell: str) -> str:
     return cell if cell == MISSING else f"{float(cell):.2f}"
 
 
+def _as_text(text: str) -> str:
+    """Escapes what Markdown would take for markup, or for the end of a cell."""
+    return re.sub(r"[\\|`*_~<>\[\]&$]", r"\\\g<0>", text)
+
+
 def _title(row: Mapping[str, str]) -> str:
-    return f"{row['suite']}, {row['weights'].upper()} weights"
+    return f"{_as_text(row['suite'])}, {row['weights'].upper()} weights"
 
 
 def render_table(rows: Sequence[Mapping[str, str]]) -> str:
@@ -34,7 +40,7 @@ def render_table(rows: Sequence[Mapping[str, str]]) -> str:
     numbers = [*SHAPE_COLUMNS, *(f"{name} (us)" for name in timed.values()), SPEEDUP_HEADING]
     lines = [[CASE_HEADING, "layout", *numbers], ["---", "---", *["--:"] * len(numbers)]]
     for row in rows:
-        shape = [row[column] for column in ("name", "layout", *SHAPE_COLUMNS)]
+        shape = [_as_text(row[column]) for column in ("name", "layout", *SHAPE_COLUMNS)]
         times = [_microseconds(row[column]) for column in timed]
         lines.append([*shape, *times, _speedup(row["speedup"])])
     ratios = [float(row["speedup"]) for row in rows if row["speedup"] != MISSING]

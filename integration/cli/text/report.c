@@ -31,11 +31,31 @@ static void write_json_cell(struct report *report, const struct column *column, 
     fputs(text ? text : "null", report->file);
 }
 
-static void write_tsv_cell(struct report *report, const char *text) {
+static bool looks_like_formula(const char *text) {
+  while (*text && (unsigned char)*text <= ' ')
+    text++;
+  return *text && strchr("=+-@", *text);
+}
+
+/* An apostrophe keeps a spreadsheet from computing the text, and quotes keep its own within it. */
+static void write_tsv_text(FILE *file, const char *text) {
+  const char *quote = strchr(text, '"') ? "\"" : "";
+  fprintf(file, "%s%s", quote, looks_like_formula(text) ? "'" : "");
+  for (; *text; text++) {
+    if (*text == '"')
+      fputc('"', file);
+    fputc((unsigned char)*text < ' ' ? ' ' : *text, file);
+  }
+  fputs(quote, file);
+}
+
+static void write_tsv_cell(struct report *report, const struct column *column, const char *text) {
   if (report->next_column > 0)
     fputc('\t', report->file);
-  for (; *text; text++)
-    fputc((unsigned char)*text < ' ' ? ' ' : *text, report->file);
+  if (text && column->style == CELL_TEXT)
+    write_tsv_text(report->file, text);
+  else
+    fputs(text ? text : "-", report->file);
 }
 
 static void write_table_cell(struct report *report, const struct column *column, const char *text) {
@@ -62,7 +82,7 @@ void report_text(struct report *report, const char *text) {
   if (report->format == FORMAT_JSON)
     write_json_cell(report, column, text);
   else if (report->format == FORMAT_TSV)
-    write_tsv_cell(report, text ? text : "-");
+    write_tsv_cell(report, column, text);
   else if (!column->detail)
     write_table_cell(report, column, text ? text : "-");
   if (++report->next_column == report->column_count)

@@ -32,7 +32,22 @@ Test(report, a_table_is_aligned_and_leaves_out_details) {
 Test(report, tsv_has_every_column) {
   cr_expect_str_eq(written(FORMAT_TSV, 2), "name\tm\tus\terror\tkernel\n"
                                            "one\t128\t1020.0\t1.66e-03\tfast\n"
-                                           "a\"\\b\t7\t0.0123\t-\t-\n");
+                                           "\"a\"\"\\b\"\t7\t0.0123\t-\t-\n");
+}
+
+Test(report, tsv_keeps_text_from_becoming_a_formula_or_swallowing_rows) {
+  static const char *const names[] = {"=1+1", "@SUM(A1)", "+1",     "-",
+                                      "\t=1", "\"x",      "=\"a\"", "a=b"};
+  struct report report = {
+      .file = tmpfile(), .format = FORMAT_TSV, .columns = COLUMNS, .column_count = 2};
+  for (int i = 0; i < LENGTH_OF(names); i++) {
+    report_text(&report, names[i]);
+    report_number(&report, -1);
+  }
+  char text[1024];
+  read_back(report.file, text, sizeof text);
+  cr_expect_str_eq(text, "'=1+1\t-1\n'@SUM(A1)\t-1\n'+1\t-1\n'-\t-1\n' =1\t-1\n"
+                         "\"\"\"x\"\t-1\n\"'=\"\"a\"\"\"\t-1\na=b\t-1\n");
 }
 
 Test(report, json_escapes_text_and_has_null_for_what_is_missing) {

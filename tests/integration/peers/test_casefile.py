@@ -29,6 +29,7 @@ def test_a_file_is_read(tmp_path: Path) -> None:
         ("a\tmasked\t128\t128\teven\t257", "257 rows"),
         ("a\tmasked\t128\t128\teven\t0,0", "must be positive"),
         ("a\tmasked\t128\t128\teven\t2,-1", "negative"),
+        ("a\tmasked\t128\t128\teven\t1,024", "thousands marks"),
         ("a\tmasked\t128\twide\teven\t1", "'wide'"),
         ("a\tmasked\t128", "''"),
     ],

@@ -1,5 +1,6 @@
 """From timings to a results file, to Markdown, to a chart."""
 
+import csv
 from io import StringIO
 from pathlib import Path
 from xml.etree import ElementTree
@@ -60,6 +61,33 @@ def test_lines_reach_every_file_at_once(tmp_path: Path) -> None:
     with path.open("w") as file:
         Report([file, copy]).comment("card")
         assert path.read_text() == copy.getvalue() == "# card\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "markdown"),
+    [
+        ("=1+1", "'=1+1", "=1+1"),
+        ("@SUM(A1)", "'@SUM(A1)", "@SUM(A1)"),
+        ('"x', '"x', '"x'),
+        ("#1", "'#1", "#1"),
+        ("'a", "''a", "'a"),
+        ("*a|<b>\\", "*a|<b>\\", r"\*a\|\<b\>\\"),
+    ],
+)
+def test_a_name_stays_text_in_every_table(
+    name: str, cell: str, markdown: str, tmp_path: Path
+) -> None:
+    path = tmp_path / "results.tsv"
+    with path.open("w") as file:
+        report = Report([file])
+        report.header(["moegemm"])
+        for _ in range(2):
+            report.row(Case(name, name, "masked", 128, 256, (1,)), {})
+    _, *rows = csv.reader(path.read_text().splitlines(), delimiter="\t")
+    assert [row[:2] for row in rows] == [[cell, cell]] * 2
+    page = render_tables(read_results(path))
+    assert f"| {markdown} | masked |" in page
+    assert read_sections(page)[0].speedups == [(name, None)] * 2
 
 
 def test_damaged_results_are_refused(results: Path) -> None:
