@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,7 @@ struct header {
 
 struct record {
   const char *fields[MAX_FIELDS];
+  const char *head, *tail; /* The first two cells that may be the parts of one number, if any. */
   bool blank;
 };
 
@@ -121,15 +123,46 @@ static void join_count(char *list, size_t *length, const char *count, int empty_
   *length += count_length;
 }
 
+/* Where the delimiter is also a thousands mark, "7,168" is two cells, and shifts all after it. */
+static void note_split_number(const struct header *header, int position, const char *head,
+                              const char *tail, struct record *record) {
+  const int small_field = header->schema->small_field;
+  const bool can_be_large = position != header->positions[NAME_FIELD] &&
+                            position != header->positions[header->schema->list_field] &&
+                            (small_field == NO_FIELD || position != header->positions[small_field]);
+  if (can_be_large && !record->head && strchr(", ", header->delimiter) &&
+      may_be_split_number(head, tail)) {
+    record->head = head;
+    record->tail = tail;
+  }
+}
+
+static bool refuse_split_number(const struct header *header, const struct record *record,
+                                struct failure *failure) {
+  return FAIL(
+      failure,
+      "\"%s%c%.3s\" may be one number with a thousands mark; write numbers in plain digits, "
+      "and put lists in quotes",
+      record->head, header->delimiter, record->tail);
+}
+
+/* A row may also have been shifted into the place of a cell that it lacks. */
+static bool has_split_field(const struct record *record) {
+  for (int field = 0; field < MAX_FIELDS && record->tail; field++)
+    if (record->fields[field] == record->tail)
+      return *record->tail == '0';
+  return false;
+}
+
 static bool read_record(struct sheet *sheet, const struct header *header, struct record *record,
                         struct failure *failure) {
   const struct schema *schema = header->schema;
-  const bool has_list = schema->list_field != NO_FIELD;
-  const int counts_position = has_list ? header->positions[schema->list_field] : ABSENT;
+  const int counts_position = header->positions[schema->list_field];
   const bool counts_are_last = counts_position == header->width - 1;
   *record = (struct record){.blank = true};
   char *counts = NULL;
   size_t counts_length = 0;
+  const char *previous = "";
   int last_filled = ABSENT;
   bool last = false;
   for (int position = 0; !last; position++) {
@@ -139,24 +172,31 @@ static bool read_record(struct sheet *sheet, const struct header *header, struct
     for (int field = 0; field < schema->count; field++)
       if (header->positions[field] == position)
         record->fields[field] = cell;
+    if (position <= header->width)
+      note_split_number(header, position - 1, previous, cell, record);
+    previous = cell;
     if (!*cell)
       continue;
     if (position == counts_position) {
       counts = cell;
       counts_length = strlen(cell);
     } else if (position >= header->width) {
+      if (record->head)
+        return refuse_split_number(header, record, failure);
       if (!counts_are_last || !counts)
-        return FAIL(failure, "there are more cells than the header's %d; %s", header->width,
-                    has_list ? "put lists in quotes" : "write numbers in plain digits");
+        return FAIL(failure,
+                    "there are more cells than the header's %d; write numbers in plain digits, and "
+                    "put lists in quotes",
+                    header->width);
       join_count(counts, &counts_length, cell, position - last_filled - 1);
     }
     last_filled = position;
     record->blank = false;
   }
-  return true;
+  return !has_split_field(record) || refuse_split_number(header, record, failure);
 }
 
-static bool check_name(const struct case_list *list, const char *name, struct failure *failure) {
+static bool check_name(const char *name, struct failure *failure) {
   /* The sums of a sheet of layers would pass for a layer. */
   if (strcasecmp(name, "total") == 0 || strcasecmp(name, "sum") == 0)
     return FAIL(failure, "\"%s\" looks like a row of sums; remove it, or rename the case", name);
@@ -165,9 +205,23 @@ static bool check_name(const struct case_list *list, const char *name, struct fa
   for (const char *letter = name; *letter; letter++)
     if ((unsigned char)*letter < ' ')
       return FAIL(failure, "the name holds a tab, a line break or another control character");
-  for (int i = 0; i < list->count; i++)
-    if (strcmp(list->cases[i].name, name) == 0)
-      return FAIL(failure, "the name \"%s\" is used twice", name);
+  return true;
+}
+
+/* Names the cases from `first` on, which come from one row. Several get their tokens appended. */
+static bool name_cases(struct case_list *list, int first, const char *name,
+                       struct failure *failure) {
+  for (int i = first; i < list->count; i++) {
+    struct named_case *added = &list->cases[i];
+    snprintf(added->name, sizeof added->name, "%s", name);
+    if (list->count - first > 1 &&
+        !append_item(added->name, sizeof added->name, "-", "%" PRId64, added->layer.tokens))
+      return FAIL(failure, "with its tokens, the name \"%.40s...\" is longer than %d bytes", name,
+                  MAX_CASE_NAME);
+    for (int earlier = 0; earlier < i; earlier++)
+      if (strcmp(list->cases[earlier].name, added->name) == 0)
+        return FAIL(failure, "the name \"%s\" is used twice", added->name);
+  }
   return true;
 }
 
@@ -182,7 +236,7 @@ static bool repeats_header(const struct schema *schema, const struct record *rec
 static bool add_record(const struct schema *schema, struct case_list *list,
                        const struct record *record, struct failure *failure) {
   const char *const *fields = record->fields;
-  if (fields[NAME_FIELD] && !check_name(list, fields[NAME_FIELD], failure))
+  if (fields[NAME_FIELD] && !check_name(fields[NAME_FIELD], failure))
     return false;
   for (int field = 0; field < schema->count; field++)
     if (!fields[field] || !*fields[field])
@@ -190,9 +244,9 @@ static bool add_record(const struct schema *schema, struct case_list *list,
   if (list->count == MAX_CASES)
     return FAIL(failure, "a file may hold at most %d cases", MAX_CASES);
 
-  struct named_case *added = add_case(list);
-  snprintf(added->name, sizeof added->name, "%s", fields[NAME_FIELD]);
-  return schema->parse(fields, added, failure);
+  const int first = list->count;
+  return schema->parse(fields, list, failure) &&
+         name_cases(list, first, fields[NAME_FIELD], failure);
 }
 
 /* `line` follows the record in hand, for the caller's message. */

@@ -76,10 +76,14 @@ void scale_down(struct case_list *list, int64_t k_step);
 
 /* ---- Fields, whether they come from a file or from flags (fields.c) ---- */
 
+#define COUNT_SEPARATORS ",; \t\n"
+
 /* These two take a whole number in any form that a spreadsheet gives it. */
 bool parse_dimension(const char *what, const char *text, int64_t *value, struct failure *failure);
 bool parse_quantity(const char *what, const char *text, int64_t most, int64_t *value,
                     struct failure *failure);
+/* Whether two neighbouring cells, such as "4" and "096", look like the parts of one number. */
+bool may_be_split_number(const char *head, const char *tail);
 /* Sets the experts and their rows from a list such as "12,0,7". */
 bool parse_rows_per_expert(const char *what, const char *text, struct gemm_case *gemm,
                            struct failure *failure);

@@ -7,9 +7,10 @@
 #include "cases/cases.h"
 
 #define DIGITS "0123456789"
-#define COUNT_SEPARATORS ",; \t\n"
 
 enum { LONGEST_NUMBER = 40 };
+/* Models have no size below this, nor one of so many thousands. */
+enum { LEAST_USUAL_SIZE = 64 };
 
 /* "6144.0" and "6144,00", but not "128.000", whose zeros may be thousands. */
 static void drop_zero_decimals(char *number) {
@@ -63,6 +64,13 @@ static bool read_whole_number(const char *text, struct range range, int64_t *val
   return fits && parse_integer("", number, range, value, &ignored);
 }
 
+bool may_be_split_number(const char *head, const char *tail) {
+  const size_t digits = strspn(head, DIGITS);
+  if (digits == 0 || digits > 3 || head[digits] || strspn(tail, DIGITS) != 3 || tail[3])
+    return false;
+  return *tail == '0' || strtol(head, NULL, 10) < LEAST_USUAL_SIZE;
+}
+
 bool parse_dimension(const char *what, const char *text, int64_t *value, struct failure *failure) {
   const struct range range = {DIMENSION_STEP, MOEGEMM_MAX_DIMENSION};
   if (read_whole_number(text, range, value) && *value % DIMENSION_STEP == 0)
@@ -101,10 +109,13 @@ static bool parse_count(const char *what, const char *text, struct range range, 
 
 bool add_token_counts(const char *what, const char *text, const struct layer_case *layer,
                       struct case_list *list, struct failure *failure) {
+  const int first = list->count;
   text += strspn(text, " \t\n");
   do {
+    if (list->count == MAX_CASES)
+      return FAIL(failure, "%s makes more than %d cases", what, MAX_CASES);
     char label[64];
-    snprintf(label, sizeof label, "entry %d of %s", list->count + 1, what);
+    snprintf(label, sizeof label, "entry %d of %s", list->count - first + 1, what);
     struct layer_case *copy = &add_case(list)->layer;
     *copy = *layer;
     if (!parse_count(label, text, (struct range){1, MAX_TOKENS}, &copy->tokens, failure))

@@ -12,9 +12,10 @@ struct schema {
   const char *const *fields;
   int count;
   const char *in_words;
-  int list_field; /* The one that is a list of counts, or NO_FIELD. */
-  /* Sets all but the name, from the text of each field. */
-  bool (*parse)(const char *const *texts, struct named_case *parsed, struct failure *failure);
+  int list_field;  /* The one that is a list of counts. */
+  int small_field; /* A number that is always under 1000, or NO_FIELD. */
+  /* Adds a row's cases, without their names, from the text of each field. */
+  bool (*parse)(const char *const *texts, struct case_list *list, struct failure *failure);
 };
 
 extern const struct schema SCHEMAS[LAYER_CASES + 1];

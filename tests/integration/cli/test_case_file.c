@@ -6,6 +6,8 @@
 #define HEADER "name\tlayout\tn\tk\trouting\trows_per_expert\n"
 #define LAYER_HEADER "name\thidden\tintermediate\texperts\ttop_k\ttokens\n"
 #define CSV_HEADER "name,layout,n,k,routing,rows_per_expert\n"
+#define SHORT_CSV_HEADER "name,layout,n,k,rows_per_expert\n"
+#define LAYER_CSV_HEADER "name,hidden,intermediate,experts,top_k,tokens\n"
 
 static struct case_list list;
 static struct failure failure;
@@ -80,6 +82,40 @@ Test(case_file, the_header_tells_layers_from_gemms) {
   expect_the_case("a GEMM that tells of its layer");
 }
 
+Test(case_file, a_list_of_tokens_gives_a_case_for_each) {
+  static const char *const forms[] = {
+      LAYER_HEADER "a\t7168\t256\t48\t6\t1,128\n", LAYER_HEADER "a\t7168\t256\t48\t6\t1 128\n",
+      LAYER_HEADER "a\t7,168\t256\t48\t6\t1, 128\n", LAYER_CSV_HEADER "a,7168,256,48,6,\"1,128\"\n",
+      LAYER_CSV_HEADER "a,7168,256,48,6,1,128\n"};
+  for (int i = 0; i < LENGTH_OF(forms); i++) {
+    cr_assert(parse(forms[i]), "%s", failure.text);
+    cr_assert_eq(list.count, 2, "%s", forms[i]);
+    cr_expect_str_eq(list.cases[0].name, "a-1");
+    cr_expect_str_eq(list.cases[1].name, "a-128");
+    cr_expect(list.cases[0].layer.tokens == 1 && list.cases[1].layer.tokens == 128);
+    cr_expect(list.cases[1].layer.hidden == 7168 && list.cases[1].layer.top_k == 6);
+  }
+}
+
+Test(case_file, tokens_that_can_be_no_list_are_one_number) {
+  cr_assert(parse(LAYER_HEADER "a\t16\t16\t8\t2\t2,048\nb\t16\t16\t8\t2\t2048,00\n"
+                               "c\t16\t16\t8\t2\t2,048E+03\nd\t16\t16\t8\t2\t2 048\n"),
+            "%s", failure.text);
+  cr_assert_eq(list.count, 4);
+  for (int i = 0; i < list.count; i++)
+    cr_expect_eq(list.cases[i].layer.tokens, 2048);
+}
+
+Test(case_file, short_numbers_side_by_side_are_not_always_one) {
+  cr_assert(parse(SHORT_CSV_HEADER "7,offsets,128,256,300,12,700\nb,offsets,16,128,\"1,2\"\n"),
+            "%s", failure.text);
+  const struct gemm_case *first = &list.cases[0].gemm, *second = &list.cases[1].gemm;
+  cr_expect(first->n == 128 && first->k == 256 && total_rows(first) == 1012);
+  cr_expect(second->n == 16 && second->k == 128 && second->experts == 2);
+  cr_assert(parse(LAYER_CSV_HEADER "7,128,256,128,8,128,256\n"), "%s", failure.text);
+  cr_expect(list.count == 2 && list.cases->layer.top_k == 8 && list.cases->layer.tokens == 128);
+}
+
 Test(case_file, a_row_of_sums_is_no_layer) {
   cr_expect_not(parse(LAYER_HEADER "one\t256\t128\t4\t2\t9\nTotal\t256\t128\t4\t2\t9\n"));
   EXPECT_IN(failure.text, "line 3: \"Total\" looks like a row of sums");
@@ -137,7 +173,19 @@ Test(case_file, a_bad_file_gets_its_line_and_cause) {
       {LAYER_HEADER "a\t16\t16\t5000\t2\t1\n", "from 1 to 4096"},
       {LAYER_HEADER "a\t16\t16\t4\t6\t1\n", "top_k is 6, but a token has only 4 experts"},
       {LAYER_HEADER "a\t16\t16\t8\t2\n", "line 2: tokens is missing"},
-      {"name,hidden,intermediate,experts,top_k,tokens\na,16,16,8,2,8,192\n", "in plain digits"},
+      {LAYER_HEADER "a\t16\t16\t8\t2\t1,x\n", "line 2: entry 2 of tokens is \"x\""},
+      {LAYER_HEADER "a\t16\t16\t8\t2\t1,000\n", "thousands marks"},
+      {LAYER_HEADER "a\t16\t16\t8\t2\t1,2,048\n", "thousands marks"},
+      {LAYER_HEADER "a\t7,168\t16\t8\t2\t8,192\n", "is a list or, like this row's sizes"},
+      {LAYER_HEADER "a\t16\t2 048\t8\t2\t8 192\n", "is a list or, like this row's sizes"},
+      {LAYER_HEADER "a-4\t16\t16\t8\t2\t4\na\t16\t16\t8\t2\t1,4\n", "\"a-4\" is used twice"},
+      {LAYER_CSV_HEADER "a,16,384,2048,8,2,64\n", "\"16,384\" may be one number"},
+      {SHORT_CSV_HEADER "a,offsets,4,096,7,168,12\n", "line 2: \"4,096\" may be one number"},
+      {SHORT_CSV_HEADER "a,offsets,7,168,2048,12\n", "\"7,168\" may be one number"},
+      {SHORT_CSV_HEADER "a,offsets,2048,14,336,12,5\n", "\"14,336\" may be one number"},
+      {SHORT_CSV_HEADER "a,offsets,4,096,7168\n", "\"4,096\" may be one number"},
+      {"name,layout,m,n,k,rows_per_expert\na,masked,12,288,64,64,5\n", "\"12,288\" may be one"},
+      {"name layout n k rows_per_expert\na offsets 7 168 2048 12\n", "\"7 168\" may be one"},
   };
   for (int i = 0; i < LENGTH_OF(bad); i++) {
     cr_expect_not(parse(bad[i][0]), "%s", bad[i][0]);
@@ -169,6 +217,8 @@ Test(case_file, oversized_input_is_refused, .timeout = 20) {
   EXPECT_IN(failure.text, "line 2: rows_per_expert lists 65537 experts");
   cr_expect_not(parse_repeated(HEADER, "\tmasked\t16\t16\t\t1\n", MAX_CASES + 1));
   EXPECT_IN(failure.text, "line 10002: a file may hold at most 10000 cases");
+  cr_expect_not(parse_repeated(LAYER_HEADER "a\t16\t16\t8\t2\t1", ",", MAX_CASES + 1));
+  EXPECT_IN(failure.text, "line 2: tokens makes more than 10000 cases");
   cr_expect_not(read_case_file("/dev/zero", &list, &failure));
   EXPECT_IN(failure.text, "too large");
 }
