@@ -50,11 +50,13 @@ static bool add_shape(const struct options *options, struct case_list *list,
   return true;
 }
 
-static bool add_model(const struct layer_options *layer, struct case_list *list,
+static bool add_model(const struct options *options, struct case_list *list,
                       struct failure *failure) {
+  const struct layer_options *layer = &options->layer;
   const struct sharding sharding = {
       layer->expert_parallel == NOT_GIVEN ? 1 : layer->expert_parallel,
-      layer->tensor_parallel == NOT_GIVEN ? 1 : layer->tensor_parallel};
+      layer->tensor_parallel == NOT_GIVEN ? 1 : layer->tensor_parallel,
+      options->operands.weight_type == MOEGEMM_TYPE_MXFP4};
   return add_model_cases((enum model)layer->model, sharding,
                          layer->tokens ? layer->tokens : DEFAULT_TOKENS, list, failure);
 }
@@ -111,7 +113,7 @@ static bool read_source(const struct options *options, struct case_list *list,
   if (has_shape(&options->shape))
     return add_shape(options, list, failure);
   if (options->layer.model != NOT_GIVEN)
-    return add_model(&options->layer, list, failure);
+    return add_model(options, list, failure);
   if (options->case_file)
     return read_case_file(options->case_file, list, failure);
   return add_builtin(options, list, failure);
@@ -186,5 +188,6 @@ bool load_closing_cases(const struct options *options, struct case_list *list,
       !pins_nothing(options) || options->layout != NOT_GIVEN || options->input_group ||
       options->operands.input_scale_type != MOEGEMM_TYPE_FP32)
     return true;
-  return add_model_cases(V4PRO, (struct sharding){CLOSING_RANKS, 1}, DEFAULT_TOKENS, list, failure);
+  const struct sharding sharding = {.expert_parallel = CLOSING_RANKS, .tensor_parallel = 1};
+  return add_model_cases(V4PRO, sharding, DEFAULT_TOKENS, list, failure);
 }

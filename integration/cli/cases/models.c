@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "jobs/numbers.h"
+
 const struct choice MODELS[] = {{"v4pro", V4PRO},     {"v4flash", V4FLASH},   {"v3", V3},
                                 {"k2", K2},           {"qwen235b", QWEN235B}, {"qwen30b", QWEN30B},
                                 {"mixtral", MIXTRAL}, {"gptoss", GPTOSS},     {NULL, 0}};
@@ -38,7 +40,7 @@ static bool check_sharding(enum model model, struct sharding sharding, struct fa
   if (preset->experts % sharding.expert_parallel != 0)
     return FAIL(failure, "--ep is %" PRId64 "; it must divide the %" PRId64 " experts of %s",
                 sharding.expert_parallel, preset->experts, name_of(model));
-  if (preset->intermediate % (sharding.tensor_parallel * DIMENSION_STEP) != 0)
+  if (!sharding.mxfp4 && preset->intermediate % (sharding.tensor_parallel * DIMENSION_STEP) != 0)
     return FAIL(failure,
                 "--tp is %" PRId64 "; it must divide the intermediate size of %s, %" PRId64
                 ", into multiples of %d",
@@ -60,9 +62,10 @@ static void name_case(struct named_case *named, enum model model, struct shardin
 bool add_model_cases(enum model model, struct sharding sharding, const char *tokens,
                      struct case_list *list, struct failure *failure) {
   const struct preset *preset = &PRESETS[model];
+  const int64_t share = divide_up(preset->intermediate, sharding.tensor_parallel);
   const struct layer_case layer = {
       .hidden = preset->hidden,
-      .intermediate = preset->intermediate / sharding.tensor_parallel,
+      .intermediate = sharding.mxfp4 ? round_up(share, MXFP4_GROUP) : share,
       .experts = preset->experts / sharding.expert_parallel,
       .ranks = sharding.expert_parallel,
       .top_k = preset->top_k,

@@ -11,6 +11,7 @@ extern const struct choice MODELS[];
 /* How many ranks divide the experts, and how many the intermediate size. */
 struct sharding {
   int64_t expert_parallel, tensor_parallel;
+  bool mxfp4; /* A rank's share is then rounded up to whole groups, as in vLLM. */
 };
 
 struct recipe recipe_of(enum model model);

@@ -88,6 +88,15 @@ Test(formats, built_in_cases_shrink_to_shapes_that_mxfp4_takes) {
   EXPECT_IN(outcome.out, "14 of 14 cases passed");
 }
 
+Test(formats, a_share_of_mxfp4_has_one_verdict_scaled_down_and_at_its_real_size) {
+  outcome = run_to_status(0, WORDS("bench", "--backend=cpu", "--format=tsv", "--model=gptoss",
+                                   "--tp=4", "--weights=mxfp4", "--tokens=1"));
+  EXPECT_CELL(outcome.out, 0, "status", "ok");
+  outcome = run_to_status(0, WORDS("explain", "--device=h100", "--format=tsv", "--model=gptoss",
+                                   "--tp=4", "--weights=mxfp4", "--tokens=1"));
+  EXPECT_CELL(outcome.out, 0, "portable", "0");
+}
+
 Test(formats, a_shape_that_the_format_cannot_have_fails_alone) {
   const struct temporary file =
       temporary_file("name,layout,n,k,rows_per_expert\nodd,masked,8,48,1\neven,masked,8,64,1\n");

@@ -36,6 +36,15 @@ Test(layer_cases, a_model_is_sharded_and_keeps_its_recipe) {
   cr_expect(desc->hidden == 2048 && desc->gate_order == MOEGEMM_GATE_ALTERNATING && draw.biases);
 }
 
+Test(layer_cases, a_share_of_mxfp4_is_rounded_up_to_whole_groups) {
+  draw_first(WORDS("bench", "--model=gptoss", "--tp=4"));
+  cr_expect_eq(draw.desc.intermediate, 720);
+  draw_first(WORDS("bench", "--model=gptoss", "--tp=4", "--weights=mxfp4"));
+  cr_expect_eq(draw.desc.intermediate, 736);
+  draw_first(WORDS("bench", "--model=gptoss", "--tp=8", "--weights=mxfp4"));
+  cr_expect_eq(draw.desc.intermediate, 384);
+}
+
 Test(layer_cases, only_prefers_gemms_unless_layers_are_asked_for) {
   struct failure failure;
   cr_assert(load_words(WORDS("bench", "--only=v4pro-*"), &options, &list, &failure));
