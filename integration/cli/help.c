@@ -31,7 +31,7 @@ static const char HELP_TEXT[] =
     "                          The inputs that share a scale (default 128).\n"
     "  --weight-block ROWSxCOLS|channel|expert\n"
     "                          The weights that share a scale (default 128x128; MXFP4 has 1x32).\n"
-    "  --input-scales fp32|bf16|e8m0, --weight-scales fp32|bf16|e8m0\n"
+    "  --input-scales fp32|bf16|e8m0, --weight-scales fp32|bf16|fp16|e8m0\n"
     "                          The scales' types (default fp32; MXFP4 weights have e8m0).\n"
     "  --outliers N            MXFP4: put every Nth group along k 16 binades below the rest,\n"
     "                          which takes the slow exact path.\n"

@@ -10,8 +10,13 @@ const struct choice WEIGHT_TYPES[] = {{"fp8", MOEGEMM_TYPE_E4M3},
                                       {"mxfp4", MOEGEMM_TYPE_MXFP4},
                                       {"int8", MOEGEMM_TYPE_INT8},
                                       {NULL, 0}};
+const struct choice INPUT_SCALE_TYPES[] = {{"fp32", MOEGEMM_TYPE_FP32},
+                                           {"bf16", MOEGEMM_TYPE_BF16},
+                                           {"e8m0", MOEGEMM_TYPE_E8M0},
+                                           {NULL, 0}};
 const struct choice SCALE_TYPES[] = {{"fp32", MOEGEMM_TYPE_FP32},
                                      {"bf16", MOEGEMM_TYPE_BF16},
+                                     {"fp16", MOEGEMM_TYPE_FP16},
                                      {"e8m0", MOEGEMM_TYPE_E8M0},
                                      {NULL, 0}};
 static const struct choice NAMED_GROUPS[] = {

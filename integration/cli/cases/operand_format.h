@@ -17,6 +17,7 @@ struct operand_format {
 
 extern const struct choice WEIGHT_TYPES[];
 extern const struct choice SCALE_TYPES[];
+extern const struct choice INPUT_SCALE_TYPES[]; /* All but FP16. */
 
 /* Sets the group and the block from their texts, which may be NULL, gives every other zero its
  * default, and refuses parts that do not go together. */

@@ -28,6 +28,16 @@ static const struct choice BLOCKS[] = {{"1x32", 0},    {"1x128", 1},  {"64x64", 
 static const struct choice ACTIVATIONS[] = {{"silu", MOEGEMM_ACTIVATION_SILU},
                                             {"clamped-silu", MOEGEMM_ACTIVATION_CLAMPED_SILU},
                                             {"gpt-oss", MOEGEMM_ACTIVATION_GPT_OSS},
+                                            {"capped-silu", MOEGEMM_ACTIVATION_CAPPED_SILU},
+                                            {"gelu", MOEGEMM_ACTIVATION_GELU},
+                                            {"gelu-tanh", MOEGEMM_ACTIVATION_GELU_TANH},
+                                            {"squared-relu", MOEGEMM_ACTIVATION_SQUARED_RELU},
+                                            {"situ", MOEGEMM_ACTIVATION_SITU},
+                                            {NULL, 0}};
+
+static const struct choice GATE_ORDERS[] = {{"stacked", MOEGEMM_GATE_STACKED},
+                                            {"alternating", MOEGEMM_GATE_ALTERNATING},
+                                            {"none", MOEGEMM_GATE_NONE},
                                             {NULL, 0}};
 
 enum { LIST_BYTES = 256 };
@@ -157,6 +167,7 @@ static void report_support(struct report *report, const struct host *host) {
       {"mxfp4_input_groups", &probes.gemm.input_group, GROUPS, GEMM_CASES, mxfp4},
       {"layer_forms", &probes.layer.form, LAYER_FORMS, LAYER_CASES, fp8},
       {"layer_activations", &probes.layer.activation, ACTIVATIONS, LAYER_CASES, fp8},
+      {"layer_gate_orders", &probes.layer.gate_order, GATE_ORDERS, LAYER_CASES, fp8},
       {"layer_input_types", &probes.layer.input_type, TYPES, LAYER_CASES, fp8},
       {"layer_weight_types", &probes.layer.weight_type, TYPES, LAYER_CASES, fp8},
       {"layer_input_groups", &probes.layer.input_group, GROUPS, LAYER_CASES, fp8},

@@ -8,6 +8,8 @@
 #define E4M3_MIN_NORMAL 0x1p-6f
 #define E4M3_MIN_SUBNORMAL 0x1p-9f
 #define E2M1_MAX 6.0f
+#define FP16_MAX 65504.0f
+#define FP16_MIN_NORMAL 0x1p-14f
 
 enum { E4M3_NAN = 0x7f, E8M0_BIAS = 127, E8M0_NAN = 0xff, BF16_NAN = 0x7fc0 };
 enum { MXFP4_GROUP = 32 }; /* E2M1 values that share an E8M0 scale. */
@@ -95,6 +97,16 @@ PORTABLE float fp16_to_float(uint16_t bits) {
   const uint32_t moved = (bits & 0x8000u) << 16 | (bits & 0x7fffu) << 13;
   const bool finite = (bits & 0x7c00u) != 0x7c00u;
   return finite ? float_from_bits(moved) * 0x1p112f : float_from_bits(moved | 0x7f800000u);
+}
+
+/* Of a scale, which is finite and not negative. Rounds to nearest even, and saturates. */
+PORTABLE uint16_t fp16_from_float(float value) {
+  enum { FRACTION_BITS = 10, LEAST_EXPONENT = -13 }; /* As frexpf gives it. */
+  const float bounded = fminf(value, FP16_MAX);
+  int exponent;
+  frexpf(fmaxf(bounded, FP16_MIN_NORMAL), &exponent);
+  const float steps = rintf(ldexpf(bounded, FRACTION_BITS + 1 - exponent));
+  return (uint16_t)(((exponent - LEAST_EXPONENT) << FRACTION_BITS) + (int)steps);
 }
 
 #endif

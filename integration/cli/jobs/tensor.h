@@ -15,7 +15,7 @@ struct tensor {
   uint8_t *codes;
   void *scales;
   moegemm_type type;       /* E4M3, INT8 or MXFP4. */
-  moegemm_type scale_type; /* FP32, BF16 or E8M0. */
+  moegemm_type scale_type; /* FP32, BF16, FP16 or E8M0. */
   int64_t slabs, rows, cols;
   int64_t block_rows, block_cols; /* Those that share a scale. */
 };
@@ -37,7 +37,7 @@ PORTABLE int64_t scale_count(const struct tensor *tensor) {
 PORTABLE size_t scale_size(const struct tensor *tensor) {
   if (tensor->scale_type == MOEGEMM_TYPE_FP32)
     return sizeof(float);
-  return tensor->scale_type == MOEGEMM_TYPE_BF16 ? sizeof(uint16_t) : 1;
+  return tensor->scale_type == MOEGEMM_TYPE_E8M0 ? 1 : sizeof(uint16_t);
 }
 
 PORTABLE int64_t scale_index(const struct tensor *tensor, int64_t row, int64_t col) {
@@ -51,6 +51,8 @@ PORTABLE float load_scale(const struct tensor *tensor, int64_t index) {
     return ((const float *)tensor->scales)[index];
   if (tensor->scale_type == MOEGEMM_TYPE_BF16)
     return bf16_to_float(((const uint16_t *)tensor->scales)[index]);
+  if (tensor->scale_type == MOEGEMM_TYPE_FP16)
+    return fp16_to_float(((const uint16_t *)tensor->scales)[index]);
   return e8m0_to_float(((const uint8_t *)tensor->scales)[index]);
 }
 
@@ -60,6 +62,8 @@ PORTABLE void store_scale(const struct tensor *tensor, int64_t index, float scal
     ((float *)tensor->scales)[index] = scale;
   else if (tensor->scale_type == MOEGEMM_TYPE_BF16)
     ((uint16_t *)tensor->scales)[index] = bf16_from_float(scale);
+  else if (tensor->scale_type == MOEGEMM_TYPE_FP16)
+    ((uint16_t *)tensor->scales)[index] = fp16_from_float(scale);
   else
     ((uint8_t *)tensor->scales)[index] = e8m0_from_float(scale);
 }

@@ -26,6 +26,8 @@ const struct format_words FORMATS[FORMAT_COUNT] = {
     {"int8", "64", "expert", "bf16", "e8m0", true},
     {"int8", "tensor", "64x64", "fp32", "bf16", true},
     {"int8", "96", "7x64", "e8m0", "fp32", false},
+    {"fp8", "128", "128x128", "fp32", "fp16", true},
+    {"int8", "token", "channel", "fp32", "fp16", true},
 };
 
 const char *ragged_k(const struct format_words *format) {

@@ -18,7 +18,7 @@ struct format_words {
 };
 
 /* The first three are each type of weights with its defaults. */
-enum { PLAIN_FORMATS = 3, FORMAT_COUNT = 15 };
+enum { PLAIN_FORMATS = 3, FORMAT_COUNT = 17 };
 extern const struct format_words FORMATS[FORMAT_COUNT];
 
 #define FORMAT_WORDS(format)                                                                       \

@@ -26,6 +26,10 @@ Test(command, info_lists_what_the_library_supports) {
   expect_status(0, WORDS("info", "--backend=cpu", "--format=tsv"));
   EXPECT_IN(outcome.out, "layouts\toffsets, row-ids, prefix-sums, masked\n");
   EXPECT_IN(outcome.out, "output_types\tbf16, fp16\n");
+  EXPECT_IN(outcome.out, "weight_scale_types\tfp32, bf16, fp16, e8m0\n");
+  EXPECT_IN(outcome.out, "layer_activations\tsilu, clamped-silu, gpt-oss, capped-silu, gelu, "
+                         "gelu-tanh, squared-relu, situ\n");
+  EXPECT_IN(outcome.out, "layer_gate_orders\tstacked, alternating, none\n");
   EXPECT_IN(outcome.out, "layer_forms\trouted, masked\n");
   EXPECT_IN(outcome.out, "layer_input_types\te4m3, int8, bf16, fp16\n");
   EXPECT_IN(outcome.out, "\nweight_types\te4m3, int8, mxfp4\n");

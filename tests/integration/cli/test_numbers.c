@@ -63,6 +63,16 @@ Test(numbers, bf16_rounds_to_nearest_even) {
   cr_expect_eq(bf16_from_float(float_from_bits(0xbf818000)), 0xbf82);
 }
 
+Test(numbers, fp16_rounds_to_nearest_even) {
+  for (uint16_t code = 0; code < 0x7bff; code++) {
+    const float value = fp16_to_float(code), tie = (value + fp16_to_float(code + 1)) / 2;
+    if (fp16_from_float(value) != code || fp16_from_float(tie) != code + code % 2 ||
+        fp16_from_float(nextafterf(tie, INFINITY)) != code + 1)
+      cr_assert_fail("code %#x", code);
+  }
+  cr_expect_eq(fp16_from_float(1e9f), 0x7bff);
+}
+
 Test(numbers, outputs_decode_with_their_special_values) {
   cr_expect_eq(fp16_to_float(0xc100), -2.5f);
   cr_expect_eq(fp16_to_float(0x0001), 0x1p-24f);

@@ -117,7 +117,7 @@ Test(options, mistakes_are_named) {
       {WORDS("bench", "--weight-block=128"), "channel, expert, or ROWSxCOLS"},
       {WORDS("bench", "--weight-block=0x128"), "--weight-block is \"0x128\""},
       {WORDS("bench", "--weight-block=128x8"), "COLS a multiple of 16"},
-      {WORDS("bench", "--weight-scales=fp16"), "it must be fp32, bf16 or e8m0"},
+      {WORDS("bench", "--input-scales=fp16"), "it must be fp32, bf16 or e8m0"},
       {WORDS("bench", "--weights=mxfp4", "--weight-block=channel"), "are always 1x32"},
       {WORDS("bench", "--weights=mxfp4", "--weight-scales=bf16"), "are always e8m0"},
       {WORDS("bench", "--outliers=4"), "--outliers needs --weights mxfp4"},
