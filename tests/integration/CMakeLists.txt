@@ -22,3 +22,9 @@ add_test(NAME minimal_host COMMAND minimal_host $<TARGET_FILE:moegemm::moegemm>)
 add_test(NAME installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed.sh ${PROJECT_BINARY_DIR})
 set_tests_properties(installed PROPERTIES
   ENVIRONMENT "CMAKE=${CMAKE_COMMAND};CC=${CMAKE_C_COMPILER}")
+
+if(MOEGEMM_CUDA)
+  add_test(NAME old_driver COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/old_driver.sh
+           $<TARGET_FILE:moegemm_command> ${CMAKE_C_COMPILER}
+           ${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR})
+endif()
