@@ -1,6 +1,8 @@
-"""The package as a user gets it: built from a git URL, and installed far from the checkout."""
+"""The package as a user gets it: built by pip or `./dev wheel`, and installed far from here."""
 
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +13,8 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 # The rest of the suite builds the CUDA backend. Here it would only add minutes.
-ENVIRONMENT = {**os.environ, "CMAKE_ARGS": "-DMOEGEMM_CUDA=OFF", "PYTHONPATH": ""}
+CMAKE_ARGS = "-DMOEGEMM_CUDA=OFF -DCMAKE_IGNORE_PATH=/usr/include"  # Which hides its xxhash.h.
+ENVIRONMENT = {**os.environ, "CMAKE_ARGS": CMAKE_ARGS, "PYTHONPATH": ""}
 del ENVIRONMENT["MOEGEMM_LIBRARY"]
 
 
@@ -20,9 +23,9 @@ def run(*command: str | Path, cwd: Path) -> str:
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """Built from a repository that holds the working tree, uncommitted changes included."""
-    source, wheels = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("wheels")
+def source(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A repository that holds the working tree, uncommitted changes included."""
+    source = tmp_path_factory.mktemp("source")
     for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
         if (ROOT / name).exists():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
@@ -30,8 +33,13 @@ def wheel(tmp_path_factory: pytest.TempPathFactory) -> Path:
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for arguments in ("init -q", "add .", "commit -q -m Snapshot"):
         run(*git, *arguments.split(), cwd=source)
-    run(sys.executable, "-m", "pip", "wheel", "-q", f"git+{source.as_uri()}", cwd=wheels)
-    (built,) = wheels.iterdir()  # It depends on no other package.
+    return source
+
+
+@pytest.fixture(scope="module")
+def wheel(source: Path) -> Path:
+    run("./dev", "wheel", cwd=source)
+    (built,) = (source / "dist").iterdir()
     return built
 
 
@@ -43,8 +51,31 @@ def venv(wheel: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     return folder
 
 
-def test_one_wheel_serves_every_python(wheel: Path) -> None:
-    assert wheel.name.endswith(f"-py3-none-{sysconfig.get_platform().replace('-', '_')}.whl")
+def test_one_manylinux_wheel_serves_every_python(wheel: Path) -> None:
+    assert re.search(rf"-py3-none-manylinux\S+_{platform.machine()}\.whl$", wheel.name)
+
+
+def test_pip_builds_one_wheel_from_a_git_url(source: Path, tmp_path: Path) -> None:
+    run(sys.executable, "-m", "pip", "wheel", "-q", f"git+{source.as_uri()}", cwd=tmp_path)
+    (built,) = tmp_path.iterdir()  # It depends on no other package.
+    assert built.name.endswith(f"-py3-none-{sysconfig.get_platform().replace('-', '_')}.whl")
+
+
+@pytest.mark.parametrize(
+    ("nvcc", "cause"), [("OFF", "No nvcc is on PATH"), ("{}", "nvcc is of CUDA 12.4.")]
+)
+def test_pip_stops_without_cuda(nvcc: str, cause: str, source: Path, tmp_path: Path) -> None:
+    old_nvcc = tmp_path / "nvcc"
+    old_nvcc.write_text("#!/bin/sh\necho release 12.4, V12.4.131\n")
+    old_nvcc.chmod(0o755)
+    environment = {**ENVIRONMENT, "CMAKE_ARGS": f"-DMOEGEMM_NVCC={nvcc.format(old_nvcc)}"}
+    environment.pop("CUDACXX", None)
+    command = (sys.executable, "-m", "pip", "wheel", "-q", source)
+    pip = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    message = " ".join(pip.stderr.split())
+    assert pip.returncode == 1
+    assert cause in message
+    assert "set CMAKE_ARGS=-DMOEGEMM_CUDA=OFF" in message
 
 
 def test_the_package_loads_its_own_library_without_pytorch(venv: Path, wheel: Path) -> None:
