@@ -63,6 +63,8 @@ def _one_rank(tmp_path_factory):
     with (
         mock.patch("moegemm.ops.layer_plans.context", return_value=modelled),
         mock.patch("moegemm.ops.devices.context", return_value=modelled),
+        # It would compile kernels that have nothing to do with experts.
+        mock.patch("vllm.models.deepseek_v41.nvidia.specialized_decode.ampere.mhc.prepare"),
         # Another process would see the real machine.
         mock.patch("vllm.model_executor.models.registry._run_in_subprocess", lambda call: call()),
     ):

@@ -39,7 +39,12 @@ def sizes(hidden, intermediate, experts, top_k, experts_key="num_experts"):
 
 _V4_DEFAULTS = transformers.DeepseekV4Config(num_hidden_layers=4).to_dict()
 _V41 = {k: v for k, v in _V4_DEFAULTS.items() if k != "mlp_layer_types"}
-_V41 |= sizes(5120, 2304, 384, 6, "n_routed_experts") | {"architectures": None}
+_V41 |= sizes(5120, 2304, 384, 6, "n_routed_experts") | {
+    "architectures": None,
+    "kv_source_layer_ids": [0],
+    "index_source_layer_ids": [0],
+    "compress_ratios": [1] * 4,
+}
 _KIMI_K3 = {
     **{"q_lora_rank": 1536, "kv_lora_rank": 512, "mla_use_nope": True},
     **{"qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128},
@@ -68,6 +73,7 @@ MODELS = {
         mhc=False,
         mla_use_nope=True,
         indexer_rope_interleave=True,
+        **_BIASED_SIGMOID,
     ),
     "GLM-5.2": model("GlmMoeDsa", "glm_moe_dsa", FP8),
     "Kimi-K3": model("KimiLinear", "kimi_linear", compressed_mxfp4(), **_KIMI_K3),
@@ -184,5 +190,6 @@ def test_muse_spark_chooses_its_kernels_itself():
 def test_the_benchmark_finds_a_preset_s_layer_in_its_config(folder, preset):
     arguments = read_case(folder).arguments
     expected = PRESETS[preset].arguments
-    expected.pop("routed_scaling_factor", None)  # Some models apply it to the output.
+    for key in ("routed_scaling_factor", "router_logits_dtype"):  # Each model has its own way.
+        expected.pop(key, None)
     assert {key: arguments[key] for key in expected} == expected

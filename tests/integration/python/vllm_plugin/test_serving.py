@@ -1,0 +1,99 @@
+"""`vllm serve` with moegemm is as near a 16-bit model as it is with vLLM's own kernels."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import ExitStack, suppress
+
+import pytest
+import torch
+from vllm_models import LAYERS, VOCABULARY, write_model
+
+OPTIONS = {
+    "v4": ["--quantization", "deepseek_v4_fp8"],  # Which V4's own model type implies.
+    "gpt-oss": ["--quantization-config.moe.activation", "fp8_per_block_dynamic"],
+    "fp8-channel": [],
+}
+SMALL = "--max-model-len 512 --max-num-seqs 16 --kv-cache-memory-bytes 100000000"
+PROMPTS, PROMPT_TOKENS, NEW_TOKENS, START_SECONDS = 16, 256, 32, 600
+NOISE = 1.1  # The mean of 4,592 distances has a standard error of about 2%.
+
+
+class Server:
+    def __init__(self, stack, model, log, switch, *options):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port, self.log = free.getsockname()[1], log
+        self.process = subprocess.Popen(
+            [
+                *(sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", model),
+                *("--host", "127.0.0.1", "--port", str(self.port), "--skip-tokenizer-init"),
+                *("--no-enable-prefix-caching", "--gpu-memory-utilization", "0.02"),
+                *SMALL.split(),
+                *options,
+            ],
+            env=os.environ | {"MOEGEMM_VLLM": switch},
+            stdout=stack.enter_context(log.open("w")),
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        stack.callback(self.stop)
+
+    def stop(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def complete(self, prompts, new_tokens):
+        deadline = time.monotonic() + START_SECONDS
+        while "Application startup complete" not in self.log.read_text():
+            assert self.process.poll() is None, self.log.read_text()
+            assert time.monotonic() < deadline
+            time.sleep(0.5)
+        body = {"prompt": prompts, "max_tokens": new_tokens, "temperature": 0, "ignore_eos": True}
+        body |= {"logprobs": 0, "prompt_logprobs": 0}
+        body |= {"return_token_ids": True, "return_tokens_as_token_ids": True}
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{self.port}/v1/completions",
+            json.dumps(body).encode(),
+            {"Content-Type": "application/json"},
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            return json.load(reply)["choices"]
+
+
+def logprobs(prompt, choice):
+    entries = zip(prompt[1:], choice["prompt_logprobs"][1:], strict=True)
+    given = [entry[str(token)]["logprob"] for token, entry in entries]
+    return given + choice["logprobs"]["token_logprobs"]
+
+
+def distance(server, exact, prompts):
+    """The mean, over the prompts' tokens and those that `server` decodes."""
+    choices = server.complete(prompts, NEW_TOKENS)
+    texts = [prompt + choice["token_ids"] for prompt, choice in zip(prompts, choices, strict=True)]
+    actual = torch.tensor(list(map(logprobs, prompts, choices)))
+    expected = torch.tensor(list(map(logprobs, texts, exact.complete(texts, 1))))[:, :-1]
+    return float((actual - expected).abs().mean())
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_logprobs_are_as_near_16_bits_as_stocks(name, cuda, tmp_path):
+    quantized, plain = tmp_path / "quantized", tmp_path / "plain"
+    write_model(quantized, name, is_quantized=True)
+    write_model(plain, name, is_quantized=False)
+    prompts = torch.randint(2, VOCABULARY, (PROMPTS, PROMPT_TOKENS)).tolist()
+    with ExitStack() as stack:
+        ours = Server(stack, quantized, tmp_path / "ours.log", "require", *OPTIONS[name])
+        stock = Server(
+            stack, quantized, tmp_path / "stock.log", "0", *OPTIONS[name], "--enforce-eager"
+        )
+        exact = Server(stack, plain, tmp_path / "exact.log", "0", "--enforce-eager")
+        distances = [distance(server, exact, prompts) for server in (ours, stock)]
+    print(f"{name}: moegemm is {distances[0]:.4f} from 16 bits, and stock {distances[1]:.4f}")
+    assert f"moegemm runs {LAYERS} of {LAYERS} expert layers" in ours.log.read_text()
+    assert 0 < distances[0] <= NOISE * distances[1]
