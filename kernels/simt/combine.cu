@@ -1,4 +1,5 @@
 // A layer's last stage: each token's weighted sum over its slots, or a masked layer's bias.
+#include "kernels/arena.h"
 #include "kernels/simt/entries.h"
 #include "kernels/simt/strips.cuh"
 
@@ -16,6 +17,11 @@ static MG_DEVICE void store_output(const mg_layer &layer, int32_t row, int32_t c
 static MG_DEVICE bool starts_line(const mg_layer &layer, int32_t col) {
   const uint32_t bytes = (uint32_t)(layer.hidden | col) * (uint32_t)sizeof(uint16_t);
   return (bytes | (uintptr_t)layer.products.data) % LINE_BYTES == 0;
+}
+
+static MG_DEVICE void discard_unless_kept(const void *line) {
+  if ((uintptr_t)line % MG_KEPT_LINE_STRIDE)
+    discard_line(line);
 }
 
 // Adds up to BATCH slots from `first` on, in their order, with all their loads in flight at once.
@@ -47,7 +53,7 @@ static MG_DEVICE void add_slots(const mg_layer &layer, int32_t first, int32_t en
 #pragma unroll
   for (int i = 0; i < BATCH; i++)
     if (slots[i].row >= 0 && starts_line(layer, col))
-      discard_line(bits_at(layer.products, slots[i].row, col));
+      discard_unless_kept(bits_at(layer.products, slots[i].row, col));
 }
 
 static MG_DEVICE void add_biases(const mg_layer &layer, int32_t first, int32_t end, int32_t col,

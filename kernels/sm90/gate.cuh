@@ -4,7 +4,8 @@
 // A gate is a word of the workspace. It holds garbage until that CTA claims it with a 54-bit tag,
 // and from then on counts the CTAs that have passed. That CTA does the work and passes first, so
 // the others wait only for one that is running. The last takes the tag away. Garbage could be taken
-// for the tag once in 2^54 runs.
+// for the tag once in 2^54 runs. An old tag cannot come back, since a gate is in a kept line: see
+// arena.h.
 #ifndef MG_KERNELS_SM90_GATE_CUH
 #define MG_KERNELS_SM90_GATE_CUH
 
@@ -23,7 +24,7 @@ MG_DEVICE uint64_t gate_tag(const uint64_t *gate) {
 // One thread of each CTA that takes part calls this, which tells whether it came first, and then
 // pass_gate with the number of those CTAs.
 MG_DEVICE bool claim_gate(uint64_t *gate) {
-  // Memory that was discarded may read differently each time, so a swap can fail with no winner.
+  // Other code may have discarded it. It can then read differently each time, with no winner.
   for (uint64_t seen = load_relaxed(gate); (seen ^ gate_tag(gate)) >> GATE_COUNT_BITS;) {
     const uint64_t expected = seen;
     seen = compare_and_swap(gate, expected, gate_tag(gate));

@@ -1,5 +1,6 @@
 #include "kernels/sm90/launch.h"
 
+#include "kernels/arena.h"
 #include "kernels/cuda/driver.h"
 #include "kernels/sm90/tensor_maps.h"
 #include "kernels/sm90/workspace.h"
@@ -24,14 +25,14 @@ static void bind_workspace(mg_sm90_params *params, const mg_launch *launch, char
   const mg_workspace parts = mg_sm90_workspace(launch);
   if (!parts.bytes)
     return;
-  params->gate = (uint64_t *)(memory + parts.gate_offset);
+  uint64_t *gates = (uint64_t *)mg_kept_line(memory + parts.gates_offset);
+  params->gate = &gates[0];
   params->counters = (int32_t *)(memory + parts.counters_offset);
   params->counter_count = parts.counters;
   params->partials = (float *)(memory + parts.partials_offset);
   params->partial_floats = parts.partial_floats;
   if (parts.segments)
-    params->table = (mg_segment_table){(uint64_t *)(memory + parts.table_gate_offset),
-                                       (int32_t *)(memory + parts.count_offset),
+    params->table = (mg_segment_table){&gates[1], (int32_t *)(memory + parts.count_offset),
                                        (mg_segment *)(memory + parts.segments_offset),
                                        (int32_t *)(memory + parts.tiles_before_offset)};
 }

@@ -19,13 +19,11 @@ mg_workspace mg_sm90_workspace(const mg_launch *launch) {
   mg_workspace workspace = {.counters = splits ? 1 + ctas : config->queue,
                             .segments = table_segments(kernel, &launch->capacity),
                             .partial_floats = splits ? kernel->tile_n * height : 0};
-  if (workspace.counters) {
-    workspace.gate_offset = mg_append_part(&workspace.bytes, 1, sizeof(uint64_t));
-    workspace.counters_offset =
-        mg_append_part(&workspace.bytes, workspace.counters, sizeof(int32_t));
-  }
+  if (workspace.counters || workspace.segments)
+    workspace.gates_offset =
+        mg_append_part(&workspace.bytes, 1, MG_KEPT_LINE_STRIDE + 2 * sizeof(uint64_t));
+  workspace.counters_offset = mg_append_part(&workspace.bytes, workspace.counters, sizeof(int32_t));
   if (workspace.segments) {
-    workspace.table_gate_offset = mg_append_part(&workspace.bytes, 1, sizeof(uint64_t));
     workspace.count_offset = mg_append_part(&workspace.bytes, 1, sizeof(int32_t));
     workspace.segments_offset =
         mg_append_part(&workspace.bytes, workspace.segments, sizeof(mg_segment));
