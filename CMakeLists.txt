@@ -34,14 +34,16 @@ endif()
 # Everything but the exported symbol. Tests link it to reach the parts.
 add_library(moegemm_core STATIC
   scales/numbers.c scales/quantize.c
-  kernels/table.c kernels/cpu/gemm.c kernels/cpu/packing.c kernels/cpu/stages.c
-  kernels/sm90/workspace.c
-  moe/config.c moe/cost.c moe/files.c moe/heuristics.c moe/layer_choice.c moe/layer_wiring.c
-  moe/problem.c moe/profile.c moe/reason.c moe/tuning.c
+  kernels/family.c kernels/problem.c kernels/table.c kernels/target.c
+  kernels/cpu/gemm.c kernels/cpu/packing.c kernels/cpu/stages.c
+  kernels/simt/family.c
+  kernels/sm90/cost.c kernels/sm90/family.c kernels/sm90/workspace.c
+  moe/config.c moe/files.c moe/layer_choice.c moe/layer_wiring.c moe/profile.c moe/ranking.c
+  moe/reason.c moe/tuning.c
   plugin/activation.c plugin/check_args.c plugin/check_desc.c plugin/check_fields.c
   plugin/context.c plugin/error.c plugin/overlap.c
   plugin/layer_desc.c plugin/layer_plan.c plugin/layer_run.c plugin/packing.c plugin/plan.c
-  plugin/quantize.c plugin/run.c plugin/structs.c plugin/target.c)
+  plugin/quantize.c plugin/run.c plugin/structs.c)
 target_include_directories(moegemm_core PUBLIC ${PROJECT_SOURCE_DIR} plugin/include)
 target_include_directories(moegemm_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(moegemm_core PUBLIC MG_CUDA=$<BOOL:${MOEGEMM_CUDA}>)
@@ -51,7 +53,7 @@ if(MOEGEMM_CUDA)
   add_subdirectory(kernels)
   target_sources(moegemm_core PRIVATE 
     kernels/cuda/device.c kernels/cuda/driver.c kernels/simt/launch.c kernels/sm90/launch.c
-    kernels/sm90/tensor_maps.c)
+    kernels/sm90/tensor_maps.c kernels/stages/launch.c)
   target_link_libraries(moegemm_core PUBLIC CUDA::cudart_static)
 else()
   target_sources(moegemm_core PRIVATE kernels/cuda/absent.c)

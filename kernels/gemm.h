@@ -3,7 +3,7 @@
 #define MG_KERNELS_GEMM_H
 
 #include "kernels/activation.h"
-#include "kernels/segments.h"
+#include "kernels/schedule/segments.h"
 #include "scales/mxfp4.h"
 
 enum { MG_STATUS_CLAMPED = 1, MG_STATUS_NOT_PACKED = 2 };

@@ -2,12 +2,15 @@
 #ifndef MG_KERNELS_LAUNCH_H
 #define MG_KERNELS_LAUNCH_H
 
-#include "kernels/stream_k.h"
-#include "kernels/table.h"
+#include "kernels/schedule/segments.h"
+#include "kernels/schedule/stream_k.h"
 
-/* The choices that a user may pin. docs/tuning.md describes them. */
+enum { MG_UNPINNED = -1 };
+
+/* The choices that a user may pin, where the kernel's family has a key for them. docs/tuning.md
+ * describes them. */
 typedef struct {
-  int32_t kernel;   /* An mg_kernel_id. */
+  int32_t kernel;   /* In mg_kernels. */
   int32_t ctas;     /* On each SM. */
   int32_t stages;   /* The most steps in flight. */
   int32_t cluster;  /* CTAs that share their tokens by multicast. */

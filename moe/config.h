@@ -3,10 +3,10 @@
 #ifndef MG_MOE_CONFIG_H
 #define MG_MOE_CONFIG_H
 
-#include "kernels/launch.h"
+#include "kernels/family.h"
 #include "moe/reason.h"
 
-enum { MG_UNPINNED = -1, MG_CONFIG_TEXT_BYTES = 192 };
+enum { MG_CONFIG_TEXT_BYTES = 192 };
 
 /* Choices that `text` leaves open are MG_UNPINNED. NULL leaves them all. */
 bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why);
@@ -15,9 +15,6 @@ bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why);
 const char *mg_find_idle_pin(const mg_config *pins);
 
 void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]);
-
-/* `config`, with the choices that `pins` makes in place of its own. */
-mg_config mg_pin_config(mg_config config, const mg_config *pins);
 
 bool mg_same_config(const mg_config *a, const mg_config *b);
 

@@ -1,5 +1,15 @@
 #include "moe/layer_choice.h"
 
+/* These are fitted to layers on an H100. */
+static const double cold_code_us = 2;      /* The instruction caches hold only one GEMM kernel. */
+static const double pass_us = 1;           /* A small kernel between two others, */
+static const double pass_efficiency = 0.8; /* and its share of the bandwidth. */
+
+/* A kernel in a chain of dependent launches that only moves `bytes`. */
+static double predict_pass(const mg_profile *profile, double bytes) {
+  return pass_us + bytes / (pass_efficiency * profile->memory_gbps * 1e3);
+}
+
 bool mg_reads_slabs(const mg_layer_problem *layer) {
   return layer->masked && mg_is_quantized(layer->input_type);
 }
@@ -70,10 +80,10 @@ static double predict_us(const mg_layer_problem *layer, const mg_profile *profil
   const double copies = choice->gather ? expected_tokens(layer) : rows;
   const double row_bytes =
       mg_layer_w13_cols(layer) * (double)sizeof(uint16_t) + layer->intermediate;
-  const double activation_us = mg_predict_pass(profile, rows * row_bytes);
+  const double activation_us = predict_pass(profile, rows * row_bytes);
   return choice->w13.cost.total_us + choice->w2.cost.total_us +
-         mg_predict_handover(&choice->w13.launch.config, &choice->w2.launch.config) +
-         mg_predict_pass(profile, copies * layer->hidden) + (choice->fuse ? 0 : activation_us);
+         (choice->w13.launch.config.kernel == choice->w2.launch.config.kernel ? 0 : cold_code_us) +
+         predict_pass(profile, copies * layer->hidden) + (choice->fuse ? 0 : activation_us);
 }
 
 static bool beats(const mg_layer_problem *layer, const mg_profile *profile,

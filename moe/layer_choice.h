@@ -3,7 +3,7 @@
 #define MG_MOE_LAYER_CHOICE_H
 
 #include "kernels/layer.h"
-#include "moe/heuristics.h"
+#include "moe/ranking.h"
 #include "moe/tuning.h"
 
 /* The shape key of a layer. */

@@ -60,8 +60,3 @@ mg_profile mg_device_profile(const mg_device *device) {
   (void)snprintf(profile.device_name, sizeof profile.device_name, "%s", device->name);
   return profile;
 }
-
-int32_t mg_usable_sms(const mg_profile *profile) {
-  const bool limited = profile->sm_limit && profile->sm_limit < profile->sm_count;
-  return limited ? profile->sm_limit : profile->sm_count;
-}

@@ -3,7 +3,7 @@
 #define MG_MOE_TUNING_H
 
 #include "moe/config.h"
-#include "moe/problem.h"
+#include "kernels/problem.h"
 #include "moe/profile.h"
 
 #include <stddef.h>

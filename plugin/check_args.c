@@ -20,7 +20,7 @@ moegemm_status mg_check_buffer(const mg_target *target, const char *field, const
   if ((uintptr_t)pointer % (uintptr_t)alignment_bytes)
     return mg_fail(error, MOEGEMM_INVALID, "%s is %p; it must be aligned to %d bytes", field,
                    pointer, alignment_bytes);
-  if (target->backend == MOEGEMM_BACKEND_CPU)
+  if (target->is_cpu)
     return MOEGEMM_OK;
   const mg_memory_kind kind = mg_device_memory_kind(&target->device, pointer);
   if (kind == MG_MEMORY_USABLE)

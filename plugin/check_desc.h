@@ -3,7 +3,7 @@
 #define MG_PLUGIN_CHECK_DESC_H
 
 #include "moe/config.h"
-#include "moe/problem.h"
+#include "kernels/problem.h"
 
 #include <moegemm.h>
 

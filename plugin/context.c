@@ -11,20 +11,18 @@ static moegemm_status find_profile(const moegemm_context_desc *desc, moegemm_con
   if (desc->modelled_device) {
     if (desc->backend != MOEGEMM_BACKEND_CUDA)
       return mg_fail(error, MOEGEMM_INVALID, "modelled_device is set, but backend is not CUDA");
-    if (!mg_named_profile(desc->modelled_device, &context->profile))
+    if (!mg_named_profile(desc->modelled_device, &context->target.profile))
       return mg_fail(error, MOEGEMM_INVALID,
                      "modelled_device is \"%.64s\"; allowed: h100, h200, h20",
                      desc->modelled_device);
   } else if (desc->backend == MOEGEMM_BACKEND_CUDA) {
     MG_TRY(mg_cuda_status(mg_device_open(&context->target.device), MOEGEMM_NO_DEVICE, error));
-    context->profile = mg_device_profile(&context->target.device);
-    MG_TRY(mg_target_load_simt(&context->target, error));
+    context->target.profile = mg_device_profile(&context->target.device);
+    MG_TRY(mg_run_status(mg_target_load_stages(&context->target), error));
   } else {
-    context->profile = mg_cpu_profile();
+    context->target.profile = mg_cpu_profile();
   }
-  context->profile.sm_limit = desc->sm_limit;
-  context->target.sms = (mg_sm_budget){context->profile.sm_count, mg_usable_sms(&context->profile),
-                                       context->profile.compute_capability >= MG_PDL_CAPABILITY};
+  context->target.profile.sm_limit = desc->sm_limit;
   return MOEGEMM_OK;
 }
 
@@ -38,7 +36,7 @@ moegemm_status mg_create_context(const moegemm_context_desc *desc, moegemm_conte
   MG_TRY(mg_check_range("backend", known.backend, 0, MOEGEMM_BACKEND_CPU, error));
   MG_TRY(mg_check_range("sm_limit", known.sm_limit, 0, INT32_MAX, error));
 
-  moegemm_context made = {.target.backend = known.backend,
+  moegemm_context made = {.target.is_cpu = known.backend == MOEGEMM_BACKEND_CPU,
                           .modelled = known.modelled_device != NULL};
   MG_TRY(find_profile(&known, &made, error));
   *context = malloc(sizeof made);
@@ -58,8 +56,8 @@ moegemm_status mg_destroy_context(moegemm_context *context, moegemm_error *error
 moegemm_status mg_describe_context(const moegemm_context *context, moegemm_context_info *info,
                                    moegemm_error *error) {
   MG_REQUIRE(context);
-  const mg_profile *profile = &context->profile;
-  moegemm_context_info facts = {.backend = context->target.backend,
+  const mg_profile *profile = &context->target.profile;
+  moegemm_context_info facts = {.backend = context->target.is_cpu ? MOEGEMM_BACKEND_CPU : MOEGEMM_BACKEND_CUDA,
                                 .compute_capability = profile->compute_capability,
                                 .sm_count = profile->sm_count,
                                 .usable_sms = mg_usable_sms(profile),
@@ -82,7 +80,7 @@ moegemm_status mg_load_tuning(moegemm_context *context, const char *path, moegem
   MG_REQUIRE(context);
   MG_REQUIRE(path);
   mg_reason why;
-  if (!mg_tuning_load(&context->tuning, path, &context->profile, &why))
+  if (!mg_tuning_load(&context->tuning, path, &context->target.profile, &why))
     return mg_fail(error, MOEGEMM_BAD_FILE, "tuning cache %.200s was not loaded: %s", path,
                    why.text);
   return mg_succeed(error);

@@ -2,13 +2,14 @@
 #ifndef MG_PLUGIN_CONTEXT_H
 #define MG_PLUGIN_CONTEXT_H
 
+#include "kernels/target.h"
 #include "moe/tuning.h"
-#include "plugin/target.h"
+
+#include <moegemm.h>
 
 struct moegemm_context {
   mg_target target;
   bool modelled; /* It has a profile, but no device. */
-  mg_profile profile;
   mg_tuning tuning;
 };
 

@@ -26,6 +26,10 @@ moegemm_status mg_cuda_status(mg_cuda_result result, moegemm_status status, moeg
                  status == MOEGEMM_NO_DEVICE ? "no usable GPU: " : "", result.call, result.cause);
 }
 
+moegemm_status mg_run_status(mg_cuda_result result, moegemm_error *error) {
+  return mg_cuda_status(result, MOEGEMM_CUDA_FAILURE, error);
+}
+
 moegemm_status mg_check_range(const char *field, int64_t value, int64_t low, int64_t high,
                               moegemm_error *error) {
   if (value >= low && value <= high)

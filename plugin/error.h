@@ -33,6 +33,9 @@ moegemm_status mg_succeed(moegemm_error *error);
 /* Succeeds if `result` does, and fails with `status` otherwise. */
 moegemm_status mg_cuda_status(mg_cuda_result result, moegemm_status status, moegemm_error *error);
 
+/* The same, for work on a device that is open. */
+moegemm_status mg_run_status(mg_cuda_result result, moegemm_error *error);
+
 moegemm_status mg_check_range(const char *field, int64_t value, int64_t low, int64_t high,
                               moegemm_error *error);
 

@@ -14,7 +14,7 @@ static moegemm_status choose(const moegemm_context *context, const moegemm_layer
   mg_layer_pins pins;
   MG_TRY(mg_check_layer_desc(desc, &plan->spec, &pins, error));
   plan->target = context->target;
-  plan->choice = mg_choose_layer(&plan->spec.problem, &context->profile, &context->tuning, &pins);
+  plan->choice = mg_choose_layer(&plan->spec.problem, &context->target.profile, &context->tuning, &pins);
   MG_TRY(mg_require_legal(context, "w13_config", &plan->choice.w13, error));
   MG_TRY(mg_require_legal(context, "w2_config", &plan->choice.w2, error));
   plan->workspace = mg_lay_out_layer(&plan->spec.problem, &plan->choice);
@@ -38,8 +38,8 @@ moegemm_status mg_query_layer(const moegemm_context *context, const moegemm_laye
       .weight_layout = mg_weight_layout(formats),
       .fuse = plan.choice.fuse,
       .gather = plan.choice.gather,
-      .portable = plan.choice.w13.launch.config.kernel == MG_KERNEL_SIMT ||
-                  plan.choice.w2.launch.config.kernel == MG_KERNEL_SIMT};
+      .portable = mg_family_of(&plan.choice.w13.launch.config)->portable ||
+                  mg_family_of(&plan.choice.w2.launch.config)->portable};
   for (mg_stage stage = MG_DISPATCH; stage < MG_LAYER_STAGES; stage++)
     if (mg_has_stage(&plan.choice, stage))
       (void)snprintf(needs.stages[needs.stage_count++], sizeof *needs.stages, "%s", names[stage]);
@@ -55,8 +55,8 @@ moegemm_status mg_plan_layer(const moegemm_context *context, const moegemm_layer
   moegemm_layer_plan made;
   MG_TRY(choose(context, desc, &made, error));
   MG_TRY(mg_require_device(context, "makes no plan", error));
-  MG_TRY(mg_target_load_gemm(&made.target, &made.choice.w13.launch, error));
-  MG_TRY(mg_target_load_gemm(&made.target, &made.choice.w2.launch, error));
+  MG_TRY(mg_run_status(mg_target_load_gemm(&made.target, &made.choice.w13.launch), error));
+  MG_TRY(mg_run_status(mg_target_load_gemm(&made.target, &made.choice.w2.launch), error));
   *plan = malloc(sizeof made);
   if (!*plan)
     return mg_fail(error, MOEGEMM_OUT_OF_MEMORY, "there is no host memory for a plan");

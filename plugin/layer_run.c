@@ -181,12 +181,11 @@ static moegemm_status run_stage(const moegemm_layer_plan *plan, mg_stage stage,
                                 moegemm_error *error) {
   const mg_launch *launch = stage < MG_W2 ? &plan->choice.w13.launch : &plan->choice.w2.launch;
   if (stage == MG_W13 || stage == MG_W2)
-    return mg_target_gemm(&plan->target, launch, stage == MG_W13 ? &run->w13 : &run->w2,
-                          (char *)args->workspace + plan->workspace.gemm, args->stream, error);
+    return mg_run_status(mg_target_gemm(&plan->target, launch, stage == MG_W13 ? &run->w13 : &run->w2,
+                          (char *)args->workspace + plan->workspace.gemm, args->stream), error);
   if (stage == MG_COMBINE && run->layer.masked && !run->layer.bias.data)
     return MOEGEMM_OK;
-  return mg_target_stage(&plan->target, stage, &run->layer, launch->config.pdl, args->stream,
-                         error);
+  return mg_run_status(mg_target_stage(&plan->target, stage, &run->layer, launch->config.pdl, args->stream), error);
 }
 
 moegemm_status mg_run_layer(const moegemm_layer_plan *plan, const moegemm_layer_args *args,

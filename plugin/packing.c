@@ -47,7 +47,7 @@ static moegemm_status convert(const moegemm_context *context, const moegemm_pack
   const mg_packing job = {(int32_t)known.experts, (int32_t)known.n, (int32_t)known.k,
                           known.values,           known.scales,     known.packed,
                           known.device_status};
-  return mg_target_pack(&context->target, &job, unpack, known.stream, error);
+  return mg_run_status(mg_target_pack(&context->target, &job, unpack, known.stream), error);
 }
 
 moegemm_status mg_pack_weights(const moegemm_context *context, const moegemm_pack_args *args,

@@ -16,8 +16,8 @@ static moegemm_status rank_candidates(const moegemm_context *context, const moeg
   MG_REQUIRE(context);
   mg_config pins;
   MG_TRY(mg_check_desc(desc, problem, &pins, error));
-  mg_rank(problem, &context->profile, &pins,
-          mg_tuning_find(&context->tuning, problem, &context->profile), ranking);
+  mg_rank(problem, &context->target.profile, &pins,
+          mg_tuning_find(&context->tuning, problem, &context->target.profile), ranking);
   return MOEGEMM_OK;
 }
 
@@ -28,7 +28,7 @@ moegemm_status mg_require_legal(const moegemm_context *context, const char *fiel
   char config[MG_CONFIG_TEXT_BYTES];
   mg_format_config(&best->launch.config, config);
   return mg_fail(error, MOEGEMM_UNSUPPORTED, "%s %s cannot run this on %s: %s", field, config,
-                 context->profile.device_name, best->fault);
+                 context->target.profile.device_name, best->fault);
 }
 
 static moegemm_status choose(const moegemm_context *context, const moegemm_gemm_desc *desc,
@@ -72,7 +72,7 @@ moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_
       .index_length = mg_index_length(capacity),
       .weight_layout = mg_weight_layout(&problem->formats),
       .row_alignment = capacity->layout == MG_PREFIX_SUMS ? capacity->alignment : 1,
-      .portable = plan.launch.config.kernel == MG_KERNEL_SIMT};
+      .portable = mg_family_of(&plan.launch.config)->portable};
   (void)snprintf(needs.kernel, sizeof needs.kernel, "%s",
                  mg_kernels[plan.launch.config.kernel].name);
   return mg_write_struct(&mg_gemm_info_struct, &needs, info, error);
@@ -85,7 +85,7 @@ moegemm_status mg_plan_gemm(const moegemm_context *context, const moegemm_gemm_d
   moegemm_plan made;
   MG_TRY(choose(context, desc, &made, error));
   MG_TRY(mg_require_device(context, "makes no plan", error));
-  MG_TRY(mg_target_load_gemm(&made.target, &made.launch, error));
+  MG_TRY(mg_run_status(mg_target_load_gemm(&made.target, &made.launch), error));
   *plan = malloc(sizeof made);
   if (!*plan)
     return mg_fail(error, MOEGEMM_OUT_OF_MEMORY, "there is no host memory for a plan");
@@ -146,7 +146,7 @@ moegemm_status mg_store_tuning(const moegemm_context *context, const char *path,
   moegemm_plan plan;
   MG_TRY(choose(context, desc, &plan, error));
   mg_reason why;
-  if (!mg_tuning_store(path, &plan.problem, &context->profile, &plan.launch.config, us, &why))
+  if (!mg_tuning_store(path, &plan.problem, &context->target.profile, &plan.launch.config, us, &why))
     return mg_fail(error, MOEGEMM_BAD_FILE, "tuning cache %.200s was left as it was: %s", path,
                    why.text);
   return mg_succeed(error);

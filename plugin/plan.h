@@ -2,7 +2,7 @@
 #ifndef MG_PLUGIN_PLAN_H
 #define MG_PLUGIN_PLAN_H
 
-#include "moe/heuristics.h"
+#include "moe/ranking.h"
 #include "plugin/context.h"
 
 struct moegemm_plan {

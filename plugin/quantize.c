@@ -72,5 +72,5 @@ moegemm_status mg_quantize(const moegemm_context *context, const moegemm_quantiz
     return mg_succeed(error);
   mg_quantization job;
   MG_TRY(make_job(&context->target, &known, rule, &job, error));
-  return mg_target_quantize(&context->target, &job, known.stream, error);
+  return mg_run_status(mg_target_quantize(&context->target, &job, known.stream), error);
 }

@@ -1,4 +1,4 @@
-#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/family.h"
 
 enum { LANES = 4 }; /* Independent sums, which the processor can overlap. */
 
@@ -49,7 +49,9 @@ static void multiply_row(const cpu_job *job, int32_t expert, int32_t row) {
   }
 }
 
-void mg_cpu_gemm(const mg_gemm *gemm) {
+static mg_cuda_result run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
+ void *stream) {
+  (void)launch, (void)workspace, (void)stream;
   cpu_job job = {.gemm = gemm, .run = gemm->weight_type == MG_MXFP4 ? MG_MXFP4_GROUP : MG_GROUP_K};
   while (gemm->input_scales.grouping.cols % job.run || gemm->weight_scales.grouping.cols % job.run)
     job.run /= 2;
@@ -65,4 +67,22 @@ void mg_cpu_gemm(const mg_gemm *gemm) {
     for (int32_t row = segment.begin; row < segment.end; row++)
       multiply_row(&job, segment.expert, row);
   }
+  return (mg_cuda_result){0};
 }
+
+static const char *find_misfit(const mg_problem *problem, const mg_profile *profile,
+                               const mg_kernel *kernel) {
+  (void)problem, (void)kernel;
+  return profile->compute_capability ? "it runs on the CPU backend only" : NULL;
+}
+
+static void assess(const mg_problem *problem, const mg_profile *profile, mg_candidate *candidate) {
+  (void)problem, (void)profile;
+  candidate->launch.workers = 1;
+}
+
+const mg_family mg_cpu_family = {.last_resort = "the CPU backend has one kernel",
+                                 .find_misfit = find_misfit,
+                                 .list = mg_list_the_only_way,
+                                 .assess = assess,
+                                 .run = run};

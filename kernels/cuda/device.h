@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { MG_SM_REGISTERS = 65536, MG_PDL_CAPABILITY = 90 };
+
 /* What failed and why, as static strings. Both are NULL after success. */
 typedef struct {
   const char *call;

@@ -1,11 +1,11 @@
 // The portable grouped GEMM, for every format, shape and GPU. A CTA dequantizes a slice of both
 // operands into shared memory, and its warps multiply them in FP32.
-#include "kernels/group_map.h"
-#include "kernels/simt/entries.h"
+#include "kernels/schedule/group_map.h"
+#include "kernels/simt/launch.h"
 #include "kernels/simt/geometry.h"
 #include "kernels/simt/multiply_accumulate.cuh"
-#include "kernels/simt/pieces.cuh"
-#include "kernels/tiles.h"
+#include "kernels/cuda/pieces.cuh"
+#include "kernels/schedule/tiles.h"
 
 constexpr int TILE = MG_SIMT_TILE;
 constexpr int SLICE = 32; // Along k.
@@ -118,6 +118,6 @@ __launch_bounds__(MG_SIMT_THREADS,
   }
 }
 
-mg_simt_entry mg_gemm_entry() {
-  return {(const void *)simt_gemm, MG_SIMT_THREADS, MG_SIMT_CTAS, 0};
+const void *mg_simt_function() {
+  return (const void *)simt_gemm;
 }

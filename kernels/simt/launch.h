@@ -1,25 +1,24 @@
-/* Launches the kernels that need no tensor cores, on the current device. */
+/* Launches the SIMT GEMM on the current device. These are its mg_family's. */
 #ifndef MG_KERNELS_SIMT_LAUNCH_H
 #define MG_KERNELS_SIMT_LAUNCH_H
 
 #include "kernels/cuda/device.h"
-#include "kernels/layer.h"
+#include "kernels/gemm.h"
+#include "kernels/launch.h"
 
-enum { MG_PDL_CAPABILITY = 90 };
+#ifdef __cplusplus
+extern "C" {
+#endif
 
-typedef struct {
-  int32_t all;
-  int32_t usable; /* If these are fewer, they bound the CTAs of a launch. */
-  bool pdl;       /* They have dependent launch. */
-} mg_sm_budget;
+mg_cuda_result mg_simt_load(int32_t kernel);
+mg_cuda_result mg_simt_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
+                           void *stream);
 
-mg_cuda_result mg_simt_load(void);
+/* The kernel, which takes (mg_gemm) and serves any grid. */
+const void *mg_simt_function(void);
 
-/* These have at least one row or token. `stage` is no GEMM. */
-mg_cuda_result mg_simt_gemm(const mg_gemm *gemm, mg_sm_budget sms, void *stream);
-mg_cuda_result mg_simt_pack(const mg_packing *job, bool unpack, mg_sm_budget sms, void *stream);
-mg_cuda_result mg_simt_quantize(const mg_quantization *job, mg_sm_budget sms, void *stream);
-mg_cuda_result mg_simt_stage(mg_stage stage, const mg_layer *layer, mg_sm_budget sms, bool pdl,
-                             void *stream);
+#ifdef __cplusplus
+}
+#endif
 
 #endif

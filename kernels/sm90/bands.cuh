@@ -9,7 +9,7 @@
 #ifndef MG_KERNELS_SM90_BANDS_CUH
 #define MG_KERNELS_SM90_BANDS_CUH
 
-#include "kernels/group_map.h"
+#include "kernels/schedule/group_map.h"
 #include "kernels/sm90/wgmma.cuh"
 
 enum class Form { TALL, HALF, SWAPPED };

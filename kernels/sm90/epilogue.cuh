@@ -4,7 +4,7 @@
 #ifndef MG_KERNELS_SM90_EPILOGUE_CUH
 #define MG_KERNELS_SM90_EPILOGUE_CUH
 
-#include "kernels/simt/pieces.cuh"
+#include "kernels/cuda/pieces.cuh"
 #include "kernels/sm90/bands.cuh"
 #include "kernels/sm90/gather.cuh"
 

@@ -11,7 +11,7 @@
 #ifndef MG_KERNELS_SM90_FUSED_ACTIVATION_CUH
 #define MG_KERNELS_SM90_FUSED_ACTIVATION_CUH
 
-#include "kernels/simt/activate.cuh"
+#include "kernels/stages/activate.cuh"
 #include "kernels/sm90/epilogue.cuh"
 #include "kernels/sm90/mainloop.cuh"
 

@@ -10,7 +10,7 @@
 #define MG_KERNELS_SM90_GATE_CUH
 
 #include "kernels/sm90/ptx.cuh"
-#include "kernels/stream_k.h"
+#include "kernels/schedule/stream_k.h"
 
 constexpr int GATE_COUNT_BITS = 10;
 static_assert(MG_MAX_WORKERS < 1 << GATE_COUNT_BITS);

@@ -2,7 +2,7 @@
 #ifndef MG_KERNELS_SM90_GEOMETRY_H
 #define MG_KERNELS_SM90_GEOMETRY_H
 
-#include "kernels/tiles.h"
+#include "kernels/schedule/tiles.h"
 #include "scales/mxfp4.h"
 
 enum {
@@ -10,7 +10,6 @@ enum {
   MG_GROUP_WARPS = 4,
   MG_GROUP_THREADS = 128,
   MG_PRODUCER_REGISTERS = 40,
-  MG_SM_REGISTERS = 65536,
   MG_WGMMA_M = 64,
   MG_WGMMA_K = 32,
   MG_ROW_STEP = 8,    /* wgmma's N comes in these steps, and the swizzle repeats after them. */

@@ -4,6 +4,7 @@
 #include "kernels/cuda/driver.h"
 #include "kernels/sm90/tensor_maps.h"
 #include "kernels/sm90/workspace.h"
+#include "kernels/table.h"
 
 /* Of weights, which memory can deliver while the kernel ahead drains. More gains nothing. */
 enum { EARLY_BYTES = 4 << 20 };
@@ -11,7 +12,7 @@ enum { EARLY_BYTES = 4 << 20 };
 #define ENTRY(name, ...) [MG_KERNEL_##name] = mg_entry_of_##name,
 static mg_sm90_entry (*const entries[MG_KERNEL_COUNT])(bool full) = {MG_SM90_KERNELS(ENTRY)};
 
-mg_cuda_result mg_sm90_load(mg_kernel_id kernel) {
+mg_cuda_result mg_sm90_load(int32_t kernel) {
   cudaError_t error = cudaSuccess;
   for (int full = 0; full < 2 && !error; full++) {
     const mg_sm90_entry entry = entries[kernel](full);

@@ -5,6 +5,7 @@
 #include "kernels/gemm.h"
 #include "kernels/launch.h"
 #include "kernels/sm90/geometry.h"
+#include "kernels/sm90/table.h"
 
 #include <cuda.h>
 

@@ -1,7 +1,7 @@
 #include "kernels/sm90/workspace.h"
 
 #include "kernels/arena.h"
-#include "kernels/sm90/geometry.h"
+#include "kernels/sm90/family.h"
 
 static int32_t table_segments(const mg_kernel *kernel, const mg_routing *capacity) {
   if (capacity->layout == MG_ROW_IDS)

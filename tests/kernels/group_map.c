@@ -1,4 +1,4 @@
-#include "kernels/group_map.h"
+#include "kernels/schedule/group_map.h"
 #include "tests/support/property.h"
 
 enum { MOST_ATOMS = 9 };

@@ -1,6 +1,6 @@
 /* The schedule that the GPU computes, walked on the host with the same code. */
 #include "kernels/sm90/geometry.h"
-#include "kernels/stream_k.h"
+#include "kernels/schedule/stream_k.h"
 #include "kernels/table.h"
 #include "tests/support/property.h"
 

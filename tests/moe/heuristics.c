@@ -1,5 +1,6 @@
-#include "moe/heuristics.h"
-#include "kernels/sm90/geometry.h"
+#include "moe/ranking.h"
+#include "kernels/table.h"
+#include "moe/profile.h"
 #include "tests/support/property.h"
 
 #include <math.h>

@@ -3,12 +3,12 @@
 // A CTA places the slots of a span of tokens. It counts the experts of all slots itself, those
 // before its span apart, which tells it where its own rows start. Reading every id once in each CTA
 // takes less time than the launch or grid-wide barrier that sharing the counts would need.
-#ifndef MG_KERNELS_SIMT_ROUTING_CUH
-#define MG_KERNELS_SIMT_ROUTING_CUH
+#ifndef MG_KERNELS_STAGES_ROUTING_CUH
+#define MG_KERNELS_STAGES_ROUTING_CUH
 
 #include "kernels/cuda/scan.cuh"
 #include "kernels/layer.h"
-#include "kernels/simt/pieces.cuh"
+#include "kernels/cuda/pieces.cuh"
 
 template <int THREADS>
 struct Tally {

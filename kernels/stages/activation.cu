@@ -1,6 +1,6 @@
 // The activation as a stage of its own, for plans whose w13 does not fuse it.
-#include "kernels/simt/activate.cuh"
-#include "kernels/simt/entries.h"
+#include "kernels/stages/activate.cuh"
+#include "kernels/stages/entries.h"
 
 constexpr int THREADS = 256;
 constexpr int CTAS = 4;
@@ -32,7 +32,7 @@ static __global__ __launch_bounds__(THREADS,
       });
 }
 
-mg_simt_entry mg_activation_entry(bool swiglu, bool alternating, bool biased) {
+mg_stage_entry mg_activation_entry(bool swiglu, bool alternating, bool biased) {
   void (*const swiglus[2][2])(mg_layer) = {
       {activation<Swiglu<MG_STACKED, false>>, activation<Swiglu<MG_STACKED, true>>},
       {activation<Swiglu<MG_ALTERNATING, false>>, activation<Swiglu<MG_ALTERNATING, true>>}};

@@ -1,7 +1,19 @@
-#include "moe/problem.h"
+#include "kernels/problem.h"
+
+#include <math.h>
 
 bool mg_is_aligned(const mg_problem *problem) {
   return problem->n % 16 == 0 && problem->k % 16 == 0;
+}
+
+double mg_expected_tokens(const mg_problem *problem) {
+  return problem->expected_tokens ? problem->expected_tokens : problem->expected_rows;
+}
+
+double mg_live_experts(const mg_problem *problem) {
+  const double experts = problem->capacity.experts;
+  const double tokens = mg_expected_tokens(problem);
+  return experts * (1 - pow(1 - fmin(problem->expected_rows / tokens / experts, 1), tokens));
 }
 
 const char *mg_layout_name(mg_layout layout) {

@@ -1,9 +1,9 @@
 // The activation of one piece. w13's epilogue and the separate stage share it, and so their bits.
-#ifndef MG_KERNELS_SIMT_ACTIVATE_CUH
-#define MG_KERNELS_SIMT_ACTIVATE_CUH
+#ifndef MG_KERNELS_STAGES_ACTIVATE_CUH
+#define MG_KERNELS_STAGES_ACTIVATE_CUH
 
 #include "kernels/activation.h"
-#include "kernels/simt/quantize.cuh"
+#include "kernels/stages/quantize.cuh"
 
 // The two pieces of w13's output that make one piece of activations.
 struct GateUp {

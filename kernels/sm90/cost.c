@@ -1,7 +1,6 @@
-#include "moe/cost.h"
+#include "kernels/sm90/cost.h"
 
-#include "kernels/simt/geometry.h"
-#include "kernels/sm90/geometry.h"
+#include "kernels/sm90/family.h"
 
 #include <math.h>
 
@@ -31,7 +30,6 @@ static const double decoder_multicast = 0.89; /* Its time between tiles in a clu
 /* These are estimates, and not fitted. */
 static const double int8_stretch = 1.2; /* Converting the products. */
 static const double part_stretch = 0.3; /* Added for each further promotion of a step. */
-static const double simt_flop_per_cycle = 64;
 
 /* Bytes that one SM moves in a cycle. */
 static const double memory_fetch_bytes = 70; /* By TMA from device memory, */
@@ -51,12 +49,9 @@ static const double split_us = 0.86;    /* A slice's fence and counter. */
 static const double peer_us = 0.11;     /* Each partial sum's latency. */
 static const double exchange_us = 0.24; /* A fused activation idles memory, in each wave. */
 static const double fused_us = 0.33;    /* And once, for each CTA of its cluster. */
-static const double cold_code_us = 2;   /* The instruction caches hold only one GEMM kernel. */
 static const double gather_us = 1.1;    /* Both GEMMs of the layer run their full instance. */
-static const double pass_us = 1;        /* A small kernel between two others. */
 
 /* Fractions. */
-static const double pass_efficiency = 0.8; /* Of the bandwidth, where writes mix with reads. */
 static const double lockstep = 0.1;        /* Of a step's compute time, lost in a cluster of 4. */
 static const double reread = 0.028;        /* Of shared weights, which L2 has lost meanwhile. */
 static const double token_reread = 0.1;    /* Of tokens, which come again for other columns. */
@@ -97,10 +92,6 @@ typedef struct {
   double variation;    /* The standard deviation of the heights, over their mean. */
 } tile_model;
 
-static double cycles_to_us(const mg_profile *profile, double cycles) {
-  return cycles / (profile->clock_ghz * 1e3);
-}
-
 static double join(double a_us, double b_us, double overlap) {
   return pow(pow(a_us, overlap) + pow(b_us, overlap), 1 / overlap);
 }
@@ -111,22 +102,12 @@ static double step_compute_us(const mg_profile *profile, const mg_kernel *kernel
   const int32_t swapped = mg_swapped_rows(height, kernel->tall);
   if (mg_has_decoder(kernel->weights, kernel->tall))
     return fmax(tensor_us * tall_stretch,
-                cycles_to_us(profile, decoder_cycles + decoder_row_cycles * height));
+                mg_cycles_to_us(profile, decoder_cycles + decoder_row_cycles * height));
   if (swapped < height)
-    return tensor_us * tall_stretch + cycles_to_us(profile, swapped ? spill_cycles : 0);
+    return tensor_us * tall_stretch + mg_cycles_to_us(profile, swapped ? spill_cycles : 0);
   const double cycles = kernel->weights == MG_MXFP4 ? decode_cycles + decode_row_cycles * height
                                                     : swapped_cycles + swapped_row_cycles * height;
-  return fmax(tensor_us, cycles_to_us(profile, kernel->n_groups * kernel->k_groups * cycles));
-}
-
-static double expected_tokens(const mg_problem *problem) {
-  return problem->expected_tokens ? problem->expected_tokens : problem->expected_rows;
-}
-
-static double live_experts(const mg_problem *problem) {
-  const double experts = problem->capacity.experts;
-  const double tokens = expected_tokens(problem);
-  return experts * (1 - pow(1 - fmin(problem->expected_rows / tokens / experts, 1), tokens));
+  return fmax(tensor_us, mg_cycles_to_us(profile, kernel->n_groups * kernel->k_groups * cycles));
 }
 
 /* Fills in all but the overheads and the traffic. */
@@ -135,7 +116,7 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
   const mg_kernel *kernel = &mg_kernels[config->kernel];
   const mg_tiling tiling = mg_kernel_tiling(kernel, problem->n, config->cluster, config->cohort);
   const mg_tiling one_column = mg_kernel_tiling(kernel, 1, 1, 1);
-  const double live = live_experts(problem);
+  const double live = mg_live_experts(problem);
   double blocks = 0;
   double heights = 0;
   double squares = 0;
@@ -163,7 +144,7 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
                       .compute_us = compute_us / blocks};
 }
 
-double mg_expected_tiles(const mg_problem *problem, const mg_profile *profile,
+double mg_sm90_expected_tiles(const mg_problem *problem, const mg_profile *profile,
                          const mg_config *config) {
   return sample_tiles(problem, profile, config).count;
 }
@@ -188,8 +169,8 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
     between += activation_groups(problem) * (activate_cycles + activate_row_cycles * tile->height);
   else if (problem->gathers) /* The storer relays no rows until it has stored the tile before. */
     between += job_row_cycles * tile->height;
-  tile->loader_us = cycles_to_us(profile, fmax(loader, stage_cycles / config->stages));
-  tile->between_us = cycles_to_us(profile, between);
+  tile->loader_us = mg_cycles_to_us(profile, fmax(loader, stage_cycles / config->stages));
+  tile->between_us = mg_cycles_to_us(profile, between);
   tile->compute_us *= (config->cluster > 2 ? 1 + lockstep : 1) *
                       (kernel->weights == MG_INT8 ? int8_stretch : 1) *
                       (1 + part_stretch * (MG_GROUP_K / (double)kernel->group - 1));
@@ -205,15 +186,15 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
   const double fresh_bytes = weight_bytes / tile.readers; /* The rest is found in L2. */
   const double found_bytes = weight_bytes - fresh_bytes + token_bytes;
   tile.fetch_us =
-      cycles_to_us(profile, fresh_bytes / memory_fetch_bytes + found_bytes / l2_fetch_bytes);
+      mg_cycles_to_us(profile, fresh_bytes / memory_fetch_bytes + found_bytes / l2_fetch_bytes);
   const double token_reads = problem->gathers ? config->cluster : 1;
-  tile.l2_us = cycles_to_us(profile, (weight_bytes * config->cluster + token_bytes * token_reads) /
+  tile.l2_us = mg_cycles_to_us(profile, (weight_bytes * config->cluster + token_bytes * token_reads) /
                                          l2_bytes) /
                profile->sm_count;
 
   const double all_weight_bytes =
-      live_experts(problem) * (double)mg_weight_bytes(type, problem->n, problem->k);
-  const double input_rows = problem->gathers ? expected_tokens(problem) : problem->expected_rows;
+      mg_live_experts(problem) * (double)mg_weight_bytes(type, problem->n, problem->k);
+  const double input_rows = problem->gathers ? mg_expected_tokens(problem) : problem->expected_rows;
   const double output_row_bytes =
       problem->n * (problem->activates ? activation_groups(problem) / 2 : 2.0);
   const double all_bytes = all_weight_bytes * (1 + reread * (tile.readers - 1)) +
@@ -238,7 +219,7 @@ static double sums_bytes(const mg_config *config, const tile_model *tile) {
 
 static mg_split_policy make_policy(const mg_profile *profile, const mg_config *config,
                                    const tile_model *tile) {
-  const double move_us = cycles_to_us(profile, sums_bytes(config, tile) / partial_bytes);
+  const double move_us = mg_cycles_to_us(profile, sums_bytes(config, tile) / partial_bytes);
   return (mg_split_policy){.peers = config->split,
                            .trim = config->trim,
                            .queue = config->queue,
@@ -317,7 +298,7 @@ static double fixed_us(const mg_problem *problem, const mg_profile *profile,
   return us;
 }
 
-mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_launch *launch) {
+mg_cost mg_sm90_predict(const mg_problem *problem, const mg_profile *profile, mg_launch *launch) {
   const tile_model tile = model_tiles(problem, profile, &launch->config);
   launch->policy = make_policy(profile, &launch->config, &tile);
   mg_cost mean = {.overhead_us =
@@ -336,20 +317,4 @@ mg_cost mg_predict(const mg_problem *problem, const mg_profile *profile, mg_laun
   }
   mean.total_us += mean.overhead_us;
   return mean;
-}
-
-mg_cost mg_predict_simt(const mg_problem *problem, const mg_profile *profile) {
-  const double rows = problem->expected_rows + live_experts(problem) * (double)MG_SIMT_TILE / 2;
-  const double sm_us = cycles_to_us(profile, 2 * rows * problem->n * problem->k /
-                                                 (simt_flop_per_cycle * mg_usable_sms(profile)));
-  return (mg_cost){
-      .total_us = sm_us + profile->launch_us, .sm_us = sm_us, .overhead_us = profile->launch_us};
-}
-
-double mg_predict_pass(const mg_profile *profile, double bytes) {
-  return pass_us + bytes / (pass_efficiency * profile->memory_gbps * 1e3);
-}
-
-double mg_predict_handover(const mg_config *first, const mg_config *second) {
-  return first->kernel == second->kernel ? 0 : cold_code_us;
 }

@@ -1,6 +1,6 @@
 // Operations on one float that C lacks.
-#ifndef MG_KERNELS_SIMT_FLOATS_CUH
-#define MG_KERNELS_SIMT_FLOATS_CUH
+#ifndef MG_KERNELS_STAGES_FLOATS_CUH
+#define MG_KERNELS_STAGES_FLOATS_CUH
 
 #include "kernels/cuda/threads.cuh"
 

@@ -1,7 +1,7 @@
 // A piece is the 8 neighbouring values of a row that one thread holds. The pieces of a warp follow
 // each other, so each half of it holds 128 columns.
-#ifndef MG_KERNELS_SIMT_PIECES_CUH
-#define MG_KERNELS_SIMT_PIECES_CUH
+#ifndef MG_KERNELS_CUDA_PIECES_CUH
+#define MG_KERNELS_CUDA_PIECES_CUH
 
 #include "kernels/cuda/threads.cuh"
 #include "scales/quantize.h"

@@ -1,7 +1,7 @@
 // A layer's first stage, in one launch: it packs the rows, and quantizes the input for them.
-#include "kernels/simt/entries.h"
-#include "kernels/simt/quantize.cuh"
-#include "kernels/simt/routing.cuh"
+#include "kernels/stages/entries.h"
+#include "kernels/stages/quantize.cuh"
+#include "kernels/stages/routing.cuh"
 
 // Routing is a chain of short steps, which few warps take sooner than many. So up to FEW_SLOTS,
 // CTAs are small.
@@ -183,14 +183,14 @@ static __global__ __launch_bounds__(MOST_THREADS,
 }
 
 template <mg_type TYPE>
-static mg_simt_entry entry(bool masked, int32_t slots) {
+static mg_stage_entry entry(bool masked, int32_t slots) {
   if (!masked && slots <= FEW_SLOTS)
     return {(const void *)dispatch_tokens<TYPE, FEW_THREADS>, FEW_THREADS, FEW_CTAS, STRIP_COLS};
   return {(const void *)(masked ? dispatch_slabs<TYPE> : dispatch_tokens<TYPE, MOST_THREADS>),
           MOST_THREADS, 1, STRIP_COLS};
 }
 
-mg_simt_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots) {
+mg_stage_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots) {
   return mg_is_quantized(input) ? entry<MG_E4M3>(masked, slots)
          : input == MG_FP16     ? entry<MG_FP16>(masked, slots)
                                 : entry<MG_BF16>(masked, slots);

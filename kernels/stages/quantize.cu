@@ -1,6 +1,6 @@
 // The quantizer alone.
-#include "kernels/simt/entries.h"
-#include "kernels/simt/quantize.cuh"
+#include "kernels/stages/entries.h"
+#include "kernels/stages/quantize.cuh"
 
 constexpr int THREADS = 256;
 constexpr int CTAS = 4;
@@ -13,7 +13,7 @@ __launch_bounds__(THREADS, CTAS) void quantize(const __grid_constant__ mg_quanti
   quantize_rows<TYPE>(job.input, job.output, job.rows, job.cols, [](int32_t row) { return row; });
 }
 
-mg_simt_entry mg_quantize_entry(mg_type input) {
+mg_stage_entry mg_quantize_entry(mg_type input) {
   const auto kernel = input == MG_FP32   ? quantize<MG_FP32>
                       : input == MG_FP16 ? quantize<MG_FP16>
                                          : quantize<MG_BF16>;

@@ -2,8 +2,8 @@
  *
  * The index lives on the device, where the host cannot check it. Whatever it holds, a segment lies
  * within the rows of the problem. */
-#ifndef MG_KERNELS_SEGMENTS_H
-#define MG_KERNELS_SEGMENTS_H
+#ifndef MG_KERNELS_SCHEDULE_SEGMENTS_H
+#define MG_KERNELS_SCHEDULE_SEGMENTS_H
 
 #include "scales/portable.h"
 

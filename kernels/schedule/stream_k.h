@@ -6,8 +6,8 @@
  * tail is one region, and a share has a slice in one tile or in two.
  *
  * The partition depends on the tile count alone, never on timing, so results repeat bit for bit. */
-#ifndef MG_KERNELS_STREAM_K_H
-#define MG_KERNELS_STREAM_K_H
+#ifndef MG_KERNELS_SCHEDULE_STREAM_K_H
+#define MG_KERNELS_SCHEDULE_STREAM_K_H
 
 #include "scales/numbers.h"
 

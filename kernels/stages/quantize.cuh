@@ -1,9 +1,9 @@
 // The quantizer, a piece at a time. It gives the bits of scales/quantize.c.
-#ifndef MG_KERNELS_SIMT_QUANTIZE_CUH
-#define MG_KERNELS_SIMT_QUANTIZE_CUH
+#ifndef MG_KERNELS_STAGES_QUANTIZE_CUH
+#define MG_KERNELS_STAGES_QUANTIZE_CUH
 
-#include "kernels/simt/floats.cuh"
-#include "kernels/simt/strips.cuh"
+#include "kernels/stages/floats.cuh"
+#include "kernels/stages/strips.cuh"
 
 #include <cuda_fp8.h>
 

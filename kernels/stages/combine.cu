@@ -1,7 +1,7 @@
 // A layer's last stage: each token's weighted sum over its slots, or a masked layer's bias.
 #include "kernels/arena.h"
-#include "kernels/simt/entries.h"
-#include "kernels/simt/strips.cuh"
+#include "kernels/stages/entries.h"
+#include "kernels/stages/strips.cuh"
 
 constexpr int THREADS = 256;
 constexpr int CTAS = 3;
@@ -108,7 +108,7 @@ __launch_bounds__(THREADS, CTAS) void add_slab_biases(const __grid_constant__ mg
                             });
 }
 
-mg_simt_entry mg_combine_entry(bool masked, mg_type output) {
+mg_stage_entry mg_combine_entry(bool masked, mg_type output) {
   void (*const kernels[2][2])(mg_layer) = {{combine_tokens<MG_BF16>, combine_tokens<MG_FP16>},
                                            {add_slab_biases<MG_BF16>, add_slab_biases<MG_FP16>}};
   return {(const void *)kernels[masked][output == MG_FP16], THREADS, CTAS * (masked ? 1 : WAVES),

@@ -5,8 +5,8 @@
  *     blocked   0 0 1 1        raked   0 1 0 1
  *
  * Groups along k compute partial sums of the same outputs, which are then added. */
-#ifndef MG_KERNELS_GROUP_MAP_H
-#define MG_KERNELS_GROUP_MAP_H
+#ifndef MG_KERNELS_SCHEDULE_GROUP_MAP_H
+#define MG_KERNELS_SCHEDULE_GROUP_MAP_H
 
 #include "scales/portable.h"
 

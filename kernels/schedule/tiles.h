@@ -1,10 +1,10 @@
 /* Cuts segments into output tiles, and numbers the tiles in the order in which they should run.
  *
  * A segment's rows are cut into blocks, and each block crosses every column tile. */
-#ifndef MG_KERNELS_TILES_H
-#define MG_KERNELS_TILES_H
+#ifndef MG_KERNELS_SCHEDULE_TILES_H
+#define MG_KERNELS_SCHEDULE_TILES_H
 
-#include "kernels/segments.h"
+#include "kernels/schedule/segments.h"
 
 typedef struct {
   int32_t unit_rows;   /* Blocks start at multiples of this within their segment. */

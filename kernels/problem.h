@@ -1,9 +1,9 @@
-/* The shape key: all that the heuristics know of a GEMM. */
-#ifndef MG_MOE_PROBLEM_H
-#define MG_MOE_PROBLEM_H
+/* The shape key: all that plans know of a GEMM. */
+#ifndef MG_KERNELS_PROBLEM_H
+#define MG_KERNELS_PROBLEM_H
 
 #include "kernels/activation.h"
-#include "kernels/segments.h"
+#include "kernels/schedule/segments.h"
 
 typedef struct {
   mg_routing capacity; /* The largest routing that a run may bring. It has no index. */
@@ -23,6 +23,11 @@ typedef struct {
 
 /* Whether rows of the input, the weights and the output can all be aligned for TMA. */
 bool mg_is_aligned(const mg_problem *problem);
+
+double mg_expected_tokens(const mg_problem *problem);
+
+/* How many experts get a row, on average. */
+double mg_live_experts(const mg_problem *problem);
 
 const char *mg_layout_name(mg_layout layout);
 

@@ -1,8 +1,8 @@
 // Deals the strips of a matrix to warps, in turn.
-#ifndef MG_KERNELS_SIMT_STRIPS_CUH
-#define MG_KERNELS_SIMT_STRIPS_CUH
+#ifndef MG_KERNELS_STAGES_STRIPS_CUH
+#define MG_KERNELS_STAGES_STRIPS_CUH
 
-#include "kernels/simt/pieces.cuh"
+#include "kernels/cuda/pieces.cuh"
 
 struct Crew {
   int32_t warp; // This one.

@@ -1,20 +1,11 @@
-/* From a shape and a device profile to a launch: list the candidates, strike out the illegal ones
- * and rank the rest by the cost model. Pure functions, which need no GPU. */
-#ifndef MG_MOE_HEURISTICS_H
-#define MG_MOE_HEURISTICS_H
+/* From a shape and a device profile to a launch: the families list and assess their candidates, and
+ * this ranks them by predicted time. Pure functions, which need no GPU. */
+#ifndef MG_MOE_RANKING_H
+#define MG_MOE_RANKING_H
 
 #include "moe/config.h"
-#include "moe/cost.h"
 
-enum { MG_MAX_CANDIDATES = 12 * MG_KERNEL_COUNT };
-
-typedef struct {
-  mg_launch launch;
-  mg_cost cost;
-  int64_t workspace_bytes;
-  const char *fault; /* Why it is not legal, or NULL. */
-  bool tuned;
-} mg_candidate;
+enum { MG_MAX_CANDIDATES = 128 };
 
 typedef struct {
   mg_candidate candidates[MG_MAX_CANDIDATES]; /* Best first, and the illegal ones last. */

@@ -1,0 +1,211 @@
+/* Which of the Hopper kernels, and which of their configurations, may run a problem. */
+#include "kernels/sm90/family.h"
+
+#include "kernels/sm90/cost.h"
+#include "kernels/sm90/launch.h"
+#include "kernels/sm90/workspace.h"
+
+enum { DEFAULT_COHORT = 8, GPC_SMS = 16, MULTICAST_FROM_ROWS = 128 };
+
+/* Evicting weights first leaves L2 to the output's dirty lines, which is slower where there are
+ * many. It pays while k is this many times an expert's rows, so that output is 3% of the bytes. */
+enum { EVICT_FROM_K_PER_ROW = 64 };
+
+/* The weights in flight to an SM that keep memory busy. With more, short tiles are slower. */
+enum { BYTES_IN_FLIGHT = 72 << 10, FEWEST_STAGES = 5 };
+
+/* Up to this many rows an expert, one 8-bit warp group can keep up with its SM's share of memory.
+ * A lone CTA then has the stages of two, which pays where tiles are few. */
+enum { LONE_CTA_ROWS = 32 };
+
+/* After this many waves, queued tiles of unequal height end too far apart for trimming to pay. */
+enum { BLURRED_FROM_WAVES = 3 };
+
+/* Where tensor cores are slow for the memory, as on the H20 (75 FLOP a byte, the H100 has 475),
+ * large batches are bound by the mainloop. Promoting by grouped scales needs two sets of
+ * accumulators, for which 3 CTAs per SM leave too few registers. Humming measured 5.6 ms at 3 CTAs
+ * and 4.2 ms at 2 on an H20, and caps them from this many rows up. */
+enum { CAPPED_FROM_ROWS = 6144, CAPPED_CTAS = 2 };
+static const double capped_below_flop_per_byte = 150;
+
+static bool occupancy_is_capped(const mg_problem *problem, const mg_profile *profile) {
+  return profile->fp8_tflops * 1e3 < capped_below_flop_per_byte * profile->memory_gbps &&
+         problem->formats.input_scales.cols != MG_WHOLE && problem->capacity.layout != MG_MASKED &&
+         problem->expected_rows >= CAPPED_FROM_ROWS;
+}
+
+/* A cluster lies within a GPC, whose even number of SMs may leave two CTAs over for clusters of 4.
+ */
+static int32_t count_workers(const mg_profile *profile, const mg_config *config) {
+  const bool strands =
+      config->cluster > 2 && config->ctas % 2 && mg_usable_sms(profile) == profile->sm_count;
+  const int32_t stranded = strands ? profile->sm_count / GPC_SMS * 2 : 0;
+  const int32_t ctas = mg_resident_ctas(profile, config->ctas) - stranded;
+  return mg_min(ctas, MG_MAX_WORKERS) / config->cluster;
+}
+
+/* The scale group of the kernels that fit: the largest in which no scale changes, or 0. */
+static int32_t scale_group(const mg_formats *formats) {
+  const mg_grouping blocks = formats->weight_scales;
+  const int32_t along_k[] = {formats->input_scales.cols, blocks.cols};
+  int32_t group = MG_GROUP_K;
+  for (int i = 0; i < 2; i++) {
+    if (along_k[i] != MG_WHOLE && MG_GROUP_K % along_k[i])
+      return 0;
+    group = mg_min(group, along_k[i]);
+  }
+  while (!mg_is_per_channel(blocks) && blocks.rows % group)
+    group /= 2;
+  return group < MG_WGMMA_K ? 0 : group;
+}
+
+/* A tile may start only at a multiple of so many columns, or its weights would cross into another
+ * shelf or block. */
+static int32_t tile_col_step(const mg_formats *formats, const mg_kernel *kernel) {
+  if (formats->weights == MG_MXFP4)
+    return MG_SHELF_ROWS;
+  const mg_grouping blocks = formats->weight_scales;
+  return blocks.rows == 1 || blocks.rows == MG_WHOLE ? 1 : mg_min(kernel->tile_n, kernel->group);
+}
+
+static const char *find_activation_fault(const mg_problem *problem, const mg_config *config) {
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  if (kernel->tile_n * config->cluster != MG_GATED_TILE_N)
+    return "to fuse the activation, a cluster's tile must have 256 columns";
+  if (config->split != 1)
+    return "a fused activation cannot wait for the other slices of a split tile";
+  if (kernel->group != mg_min(problem->formats.input_scales.cols, MG_GROUP_K))
+    return "to fuse the activation, no block of weights may be smaller than an input group";
+  if (problem->gating == MG_STACKED && problem->n / 2 % tile_col_step(&problem->formats, kernel))
+    return "to fuse the activation, stacked up rows must start where a tile can";
+  return NULL;
+}
+
+static const char *find_misfit(const mg_problem *problem, const mg_profile *profile,
+                               const mg_kernel *kernel) {
+  const int32_t group = scale_group(&problem->formats);
+  if (profile->compute_capability != MG_SM90_CAPABILITY)
+    return "it needs a Hopper GPU (compute capability 9.0)";
+  if (kernel->weights != problem->formats.weights)
+    return "it is for weights of another type";
+  if (!group)
+    return "it needs scales per 32, 64, 128 or all of k, and per channel or multiple of 32 rows";
+  if (kernel->group != group)
+    return "it is for input groups or weight blocks of another size";
+  return mg_is_aligned(problem) ? NULL : "it needs n and k to be multiples of 16";
+}
+
+static const char *find_fault(const mg_problem *problem, const mg_profile *profile,
+                              const mg_launch *launch) {
+  const mg_config *config = &launch->config;
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  if (config->ctas * mg_kernel_cta_registers(kernel) > MG_SM_REGISTERS)
+    return "its registers do not fit so many CTAs on an SM";
+  if (config->ctas > CAPPED_CTAS && occupancy_is_capped(problem, profile))
+    return "on this card, large batches with grouped scales need the registers of 2 CTAs per SM";
+  if (!launch->workers)
+    return "the SM limit leaves no room for a cluster";
+  if (problem->batch_invariant && (config->split != 1 || kernel->k_groups > 1))
+    return "splitting k changes the order of sums, and the plan is batch-invariant";
+  if (mg_sm90_workspace(launch).bytes > MG_WORKSPACE_LIMIT_BYTES)
+    return "its partial sums would not fit the workspace limit";
+  return problem->activates ? find_activation_fault(problem, config) : NULL;
+}
+
+static void assess(const mg_problem *problem, const mg_profile *profile, mg_candidate *candidate) {
+  mg_launch *launch = &candidate->launch;
+  launch->workers = count_workers(profile, &launch->config);
+  candidate->fault = find_fault(problem, profile, launch);
+  if (candidate->fault)
+    return;
+  candidate->cost = mg_sm90_predict(problem, profile, launch);
+  candidate->workspace_bytes = mg_sm90_workspace(launch).bytes;
+}
+
+static int32_t count_stages(const mg_kernel *kernel, int32_t ctas) {
+  const int32_t step_bytes = ctas * mg_step_weight_bytes(kernel->weights, kernel->tile_n);
+  const int32_t enough = mg_ceil_div(BYTES_IN_FLIGHT, step_bytes);
+  return kernel->tall ? MG_STAGES : mg_clamp(enough, FEWEST_STAGES, MG_STAGES);
+}
+
+static int32_t mean_rows(const mg_problem *problem) {
+  return problem->expected_rows / problem->capacity.experts;
+}
+
+/* Not with MXFP4, whose decoder is slow enough that an idle CTA is missed. */
+static bool may_trim_queue(const mg_problem *problem, const mg_profile *profile,
+                           const mg_config *config) {
+  return problem->formats.weights != MG_MXFP4 &&
+         mg_sm90_expected_tiles(problem, profile, config) <
+             BLURRED_FROM_WAVES * count_workers(profile, config);
+}
+
+static mg_config plain_config(const mg_problem *problem, int32_t kernel, int32_t ctas) {
+  return (mg_config){.kernel = kernel,
+                     .ctas = ctas,
+                     .stages = count_stages(&mg_kernels[kernel], ctas),
+                     .cohort = DEFAULT_COHORT,
+                     .evict = mean_rows(problem) <= problem->k / EVICT_FROM_K_PER_ROW,
+                     .pdl = 1,
+                     .prefetch = 1};
+}
+
+static int32_t list_schedules(const mg_problem *problem, const mg_profile *profile,
+                              const mg_config *pins, int32_t ctas, mg_config *variants) {
+  /* Dealt in turn or queued, tiles may trim the workers or use stream-K. */
+  static const mg_config schedules[] = {{.split = 1},
+                                        {.split = 1, .trim = 1},
+                                        {.split = 1, .queue = 1},
+                                        {.split = 1, .trim = 1, .queue = 1},
+                                        {.split = 0},
+                                        {.split = 0, .queue = 1}};
+  enum { SCHEDULES = sizeof schedules / sizeof *schedules };
+  _Static_assert(2 * 2 * SCHEDULES <= MG_MAX_VARIANTS, "two clusters, and two numbers of CTAs");
+  const mg_kernel *kernel = &mg_kernels[pins->kernel];
+  mg_config config = plain_config(problem, pins->kernel, ctas);
+  /* Multicast saves too little on short tiles to be worth ranking. */
+  const int32_t gated = MG_GATED_TILE_N / kernel->tile_n;
+  const int32_t most = problem->activates ? gated : 1 + (kernel->tile_rows > MULTICAST_FROM_ROWS);
+  int32_t count = 0;
+  for (config.cluster = problem->activates ? gated : 1; config.cluster <= most; config.cluster++)
+    for (size_t i = 0; i < SCHEDULES; i++) {
+      config.split = schedules[i].split;
+      config.trim = schedules[i].trim;
+      config.queue = schedules[i].queue;
+      const mg_config variant = mg_pin_config(config, pins);
+      const bool trims_queue = variant.trim && variant.queue && pins->trim == MG_UNPINNED;
+      if (!trims_queue || may_trim_queue(problem, profile, &variant))
+        variants[count++] = variant;
+    }
+  return count;
+}
+
+static int32_t list(const mg_problem *problem, const mg_profile *profile, const mg_config *pins,
+                    mg_config variants[MG_MAX_VARIANTS]) {
+  if (pins->ctas != MG_UNPINNED)
+    return list_schedules(problem, profile, pins, pins->ctas, variants);
+  const int32_t ctas = mg_kernels[pins->kernel].ctas_per_sm;
+  const int32_t count = list_schedules(problem, profile, pins, ctas, variants);
+  const bool may_be_alone =
+      ctas == 2 && problem->formats.weights != MG_MXFP4 && mean_rows(problem) <= LONE_CTA_ROWS;
+  return count + (may_be_alone ? list_schedules(problem, profile, pins, 1, variants + count) : 0);
+}
+
+static const mg_config_key keys[] = {MG_KEY(ctas, .low = 1, .high = 3),
+                                     MG_KEY(stages, .low = 3, .high = MG_STAGES),
+                                     MG_KEY(cluster, .low = 1, .high = MG_MAX_CLUSTER, .doubles = true),
+                                     MG_KEY(split, .high = MG_MAX_PEERS, .zero = "auto"),
+                                     MG_KEY(trim, .high = 1),
+                                     MG_KEY(queue, .high = 1),
+                                     MG_KEY(cohort, .low = 1, .high = 64),
+                                     MG_KEY(evict, .high = 1),
+                                     MG_KEY(pdl, .high = 1),
+                                     MG_KEY(prefetch, .high = 1)};
+
+const mg_family mg_sm90_family = {.keys = keys,
+                                  .key_count = sizeof keys / sizeof *keys,
+                                  .find_misfit = find_misfit,
+                                  .list = list,
+                                  .assess = assess,
+                                  .load = mg_sm90_load,
+                                  .run = mg_sm90_run};

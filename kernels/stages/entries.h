@@ -1,0 +1,34 @@
+/* The kernels around a GEMM, as their launcher sees them. */
+#ifndef MG_KERNELS_STAGES_ENTRIES_H
+#define MG_KERNELS_STAGES_ENTRIES_H
+
+#include "kernels/layer.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Any grid serves: a kernel deals its work to as many CTAs as it has. */
+typedef struct {
+  const void *function;
+  int32_t threads;
+  int32_t ctas_per_sm; /* The most that are worth launching. */
+  int32_t strip_cols;  /* Of a warp, if it works on strips of rows. */
+} mg_stage_entry;
+
+/* Takes (mg_packing). */
+mg_stage_entry mg_packing_entry(bool unpacks);
+
+/* Takes (mg_quantization). */
+mg_stage_entry mg_quantize_entry(mg_type input);
+
+/* These take (mg_layer). */
+mg_stage_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots);
+mg_stage_entry mg_activation_entry(bool swiglu, bool alternating, bool biased);
+mg_stage_entry mg_combine_entry(bool masked, mg_type output);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

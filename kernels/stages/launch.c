@@ -1,0 +1,82 @@
+#include "kernels/stages/launch.h"
+
+#include "kernels/cuda/driver.h"
+#include "kernels/stages/entries.h"
+
+static void load(mg_stage_entry entry, cudaError_t *error) {
+  struct cudaFuncAttributes attributes;
+  if (!*error)
+    *error = cudaFuncGetAttributes(&attributes, entry.function);
+}
+
+mg_cuda_result mg_cuda_load_stages(void) {
+  cudaError_t error = cudaSuccess;
+  static const mg_type floats[] = {MG_BF16, MG_FP16, MG_FP32};
+  static const mg_type inputs[] = {MG_BF16, MG_FP16, MG_E4M3};
+  for (int i = 0; i < 3; i++) {
+    load(mg_quantize_entry(floats[i]), &error);
+    load(mg_dispatch_entry(true, inputs[i], 0), &error);
+    load(mg_dispatch_entry(false, inputs[i], 1), &error);
+    load(mg_dispatch_entry(false, inputs[i], INT32_MAX), &error);
+  }
+  for (int i = 0; i < 2; i++) {
+    load(mg_packing_entry(i), &error);
+    for (int j = 0; j < 2; j++) {
+      load(mg_activation_entry(true, i, j), &error);
+      load(mg_combine_entry(i, floats[j]), &error);
+    }
+  }
+  load(mg_activation_entry(false, false, false), &error);
+  return mg_runtime_result("loading the kernels", error);
+}
+
+/* With up to `wanted_ctas`. */
+static mg_cuda_result start(mg_stage_entry entry, int64_t wanted_ctas, const mg_profile *profile, bool pdl,
+                            const void *operands, void *stream) {
+  const int32_t most = mg_resident_ctas(profile, entry.ctas_per_sm);
+  const bool early = pdl && profile->compute_capability >= MG_PDL_CAPABILITY;
+  const cudaLaunchConfig_t shape = {
+      .gridDim = {(unsigned)(wanted_ctas < most ? wanted_ctas : most), 1, 1},
+      .blockDim = {(unsigned)entry.threads, 1, 1},
+      .stream = stream};
+  return mg_runtime_result("cudaLaunchKernelExC",
+                           mg_launch_kernel(entry.function, shape, MG_NO_CLUSTER, early,
+                                            (void *[]){(void *)operands}));
+}
+
+static int64_t ctas_for(mg_stage_entry entry, int32_t rows, int32_t cols) {
+  const int32_t warps = entry.threads / 32;
+  return ((int64_t)rows * mg_ceil_div(cols, entry.strip_cols) + warps - 1) / warps;
+}
+
+mg_cuda_result mg_cuda_pack(const mg_packing *job, bool unpack, const mg_profile *profile, void *stream) {
+  return start(mg_packing_entry(unpack), INT32_MAX, profile, false, job, stream);
+}
+
+mg_cuda_result mg_cuda_quantize(const mg_quantization *job, const mg_profile *profile, void *stream) {
+  const mg_stage_entry entry = mg_quantize_entry(job->input.type);
+  return start(entry, ctas_for(entry, job->rows, job->cols), profile, true, job, stream);
+}
+
+mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_profile *profile, bool pdl,
+                             void *stream) {
+  const int32_t rows = layer->masked ? layer->max_rows : layer->tokens;
+  const mg_activation *activation = &layer->activation;
+  mg_stage_entry entry;
+  int64_t ctas = 0;
+  if (stage == MG_DISPATCH) {
+    entry =
+        mg_dispatch_entry(layer->masked, layer->input.type, layer->tokens * layer->router.top_k);
+    /* One more, with no token, gets the index out sooner. */
+    ctas = layer->masked && !layer->quantized.values ? 1
+                                                     : rows * ctas_for(entry, 1, layer->hidden) + 1;
+  } else if (stage == MG_ACTIVATION) {
+    entry = mg_activation_entry(mg_is_swiglu(activation), activation->gating == MG_ALTERNATING,
+                                activation->bias.data);
+    ctas = ctas_for(entry, layer->max_rows, activation->width);
+  } else {
+    entry = mg_combine_entry(layer->masked, layer->output_type);
+    ctas = ctas_for(entry, rows, layer->hidden);
+  }
+  return start(entry, ctas, profile, pdl, layer, stream);
+}
