@@ -33,9 +33,9 @@ endif()
 
 # Everything but the exported symbol. Tests link it to reach the parts.
 add_library(moegemm_core STATIC
-  scales/numbers.c scales/quantize.c
+  scales/format.c scales/formats/mxfp4.c scales/numbers.c scales/quantize.c
   kernels/family.c kernels/problem.c kernels/table.c kernels/target.c
-  kernels/cpu/gemm.c kernels/cpu/packing.c kernels/cpu/stages.c
+  kernels/cpu/gemm.c kernels/cpu/stages.c
   kernels/simt/family.c
   kernels/sm90/cost.c kernels/sm90/family.c kernels/sm90/workspace.c
   moe/config.c moe/files.c moe/layer_choice.c moe/layer_wiring.c moe/profile.c moe/ranking.c

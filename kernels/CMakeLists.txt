@@ -36,7 +36,7 @@ foreach(list MXFP4 MXFP4_FINE E4M3 INT8 G64 G32)
 endforeach()
 
 add_kernels(moegemm_simt simt/gemm.cu stages/activation.cu stages/combine.cu stages/dispatch.cu
-            stages/packing.cu stages/quantize.cu)
+            stages/mxfp4_packing.cu stages/quantize.cu)
 set_target_properties(moegemm_simt PROPERTIES CUDA_ARCHITECTURES "${MOEGEMM_SIMT_ARCHITECTURES}")
 if(MOEGEMM_MAC_HOOK)
   set_source_files_properties(simt/gemm.cu PROPERTIES

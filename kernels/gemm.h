@@ -4,7 +4,7 @@
 
 #include "kernels/activation.h"
 #include "kernels/schedule/segments.h"
-#include "scales/mxfp4.h"
+#include "scales/format.h"
 
 enum { MG_STATUS_CLAMPED = 1, MG_STATUS_NOT_PACKED = 2 };
 
@@ -21,7 +21,7 @@ typedef struct {
   int64_t input_stride;
   int64_t output_stride;
   mg_scales input_scales;  /* By expert, and by row as segments count them. */
-  mg_scales weight_scales; /* MXFP4 has only their grouping here. */
+  mg_scales weight_scales; /* Packed weights have only their grouping here. */
   uint32_t *status;        /* May be NULL. */
 
   /* The rest is for layers, and is zero otherwise. */
@@ -33,10 +33,10 @@ typedef struct {
   mg_activation activation;  /* If it has a width, its output takes the place of `output`. */
 } mg_gemm;
 
-/* Those within MXFP4 weights do not count. */
+/* Those within packed weights do not count. */
 MG_PORTABLE bool mg_has_fp32_scales(const mg_gemm *gemm) {
   return gemm->input_scales.grouping.type == MG_FP32 &&
-         (gemm->weight_type == MG_MXFP4 || gemm->weight_scales.grouping.type == MG_FP32);
+         (mg_is_packed(gemm->weight_type) || gemm->weight_scales.grouping.type == MG_FP32);
 }
 
 /* Each Hopper kernel has a lean instance without these rarer paths, which slow it down even where
@@ -50,29 +50,11 @@ MG_PORTABLE int32_t mg_output_row(const mg_gemm *gemm, int32_t expert, int32_t r
   return gemm->output_shifts ? row + gemm->output_shifts[expert] : row;
 }
 
-/* The MXFP4 shelf that holds a column. Past n, the last shelf stands in. */
-MG_PORTABLE_INLINE const mg_shelf_header *mg_shelf_at(const mg_gemm *gemm, int32_t expert,
-                                                      int32_t col) {
-  return (const mg_shelf_header *)(gemm->weights + mg_shelf_offset(gemm->n, gemm->k, expert,
-                                                                   mg_min(col, gemm->n - 1)));
-}
-
-/* The bits of one weight, and its scale, for kernels that take any format. */
-MG_PORTABLE_INLINE uint8_t mg_weight_bits(const mg_gemm *gemm, int32_t expert, int32_t col,
-                                          int32_t i) {
-  if (gemm->weight_type != MG_MXFP4)
-    return gemm->weights[((int64_t)expert * gemm->n + col) * gemm->k + i];
-  return mg_packed_value(
-      gemm->weights, mg_place_of_group(gemm->n, gemm->k, expert, col, mg_div(i, MG_MXFP4_GROUP)),
-      (uint32_t)i % MG_MXFP4_GROUP);
-}
-
-MG_PORTABLE_INLINE float mg_weight_scale(const mg_gemm *gemm, int32_t expert, int32_t col,
-                                         int32_t i) {
-  if (gemm->weight_type != MG_MXFP4)
-    return mg_scale_of(&gemm->weight_scales, expert, col, i);
-  return mg_e8m0_value(mg_packed_exponent(
-      gemm->weights, mg_place_of_group(gemm->n, gemm->k, expert, col, mg_div(i, MG_MXFP4_GROUP))));
+/* The weight that multiplies element `i` of a row into the output's column `col`. */
+MG_PORTABLE_INLINE mg_element mg_weight_at(const mg_gemm *gemm, int32_t expert, int32_t col,
+                                           int32_t i) {
+  const mg_element at = {gemm->weights, gemm->n, gemm->k, expert, col, i};
+  return at;
 }
 
 #endif

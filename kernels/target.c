@@ -1,6 +1,5 @@
 #include "kernels/target.h"
 
-#include "kernels/cpu/packing.h"
 #include "kernels/cpu/stages.h"
 #include "kernels/stages/launch.h"
 
@@ -47,10 +46,17 @@ mg_cuda_result mg_target_quantize(const mg_target *target, const mg_quantization
   RETURN_FROM(mg_cpu_quantize(job), mg_cuda_quantize(job, &target->profile, stream));
 }
 
+static void pack_on_the_cpu(const mg_packing *job, bool unpack) {
+  const mg_weight_format *format = mg_format_of(job->type);
+  if (!unpack)
+    format->pack(job);
+  else if (!format->unpack(job) && job->status)
+    *job->status |= MG_STATUS_NOT_PACKED;
+}
+
 mg_cuda_result mg_target_pack(const mg_target *target, const mg_packing *job, bool unpack,
                               void *stream) {
-  RETURN_FROM((unpack ? mg_cpu_unpack : mg_cpu_pack)(job),
-              mg_cuda_pack(job, unpack, &target->profile, stream));
+  RETURN_FROM(pack_on_the_cpu(job, unpack), mg_cuda_pack(job, unpack, &target->profile, stream));
 }
 
 mg_cuda_result mg_target_stage(const mg_target *target, mg_stage stage, const mg_layer *layer,

@@ -95,7 +95,7 @@ moegemm_status mg_resolve_input_scales(const char *field, const void *data, moeg
 moegemm_status mg_take_weights(const mg_target *target, mg_weight_args given,
                                const mg_formats *formats, int32_t alignment_bytes, mg_gemm *gemm,
                                moegemm_error *error) {
-  const bool packed = formats->weights == MG_MXFP4;
+  const bool packed = mg_is_packed(formats->weights);
   const mg_grouping grouping = formats->weight_scales;
   MG_TRY(mg_check_buffer(target, given.names[0], given.data,
                          packed ? MG_ALIGNMENT_BYTES : alignment_bytes, error));
@@ -103,10 +103,10 @@ moegemm_status mg_take_weights(const mg_target *target, mg_weight_args given,
   gemm->weights = given.data;
   if (packed) {
     gemm->weight_scales = (mg_scales){.grouping = grouping};
-    return given.scales ? mg_fail(error, MOEGEMM_INVALID,
-                                  "%s is set, but packed MXFP4 weights hold their own scales",
-                                  given.names[1])
-                        : MOEGEMM_OK;
+    return given.scales
+               ? mg_fail(error, MOEGEMM_INVALID,
+                         "%s is set, but packed weights hold their own scales", given.names[1])
+               : MOEGEMM_OK;
   }
   MG_TRY(
       mg_check_buffer(target, given.names[1], given.scales, mg_type_bytes(grouping.type), error));

@@ -38,7 +38,7 @@ moegemm_status mg_check_dimension(const char *field, int64_t value, int32_t step
 }
 
 int32_t mg_column_step(mg_type weights) {
-  return weights == MG_MXFP4 ? MG_MXFP4_GROUP : 1;
+  return mg_max(mg_format_of(weights)->group, 1);
 }
 
 moegemm_status mg_check_weight_shape(int64_t experts, int64_t n, int64_t k, mg_type weights,
@@ -82,13 +82,21 @@ static moegemm_status read_size(const char *field, int32_t given, int32_t least,
                    : MOEGEMM_OK;
 }
 
-static moegemm_status read_weight_scales(mg_format_fields fields, mg_grouping *scales,
-                                         moegemm_error *error) {
-  if (fields.weight_type == MOEGEMM_TYPE_MXFP4) {
-    *scales = (mg_grouping){MG_E8M0, 1, MG_WHOLE};
-    MG_TRY(mg_check_unused("weight_scale_type", fields.weight_scale_type, "packed MXFP4", error));
-    MG_TRY(mg_check_unused("weight_block_n", fields.weight_block_n, "packed MXFP4", error));
-    return mg_check_unused("weight_block_k", fields.weight_block_k, "packed MXFP4", error);
+static unsigned weight_types(void) {
+  unsigned types = 0;
+  for (int32_t i = 0; i < mg_weight_format_count; i++)
+    types |= MG_ONLY(mg_weight_formats[i].type);
+  return types;
+}
+
+static moegemm_status read_weight_scales(mg_format_fields fields, const mg_weight_format *format,
+                                         mg_grouping *scales, moegemm_error *error) {
+  if (format->layout) {
+    *scales = (mg_grouping){format->scale_type, 1, MG_WHOLE};
+    MG_TRY(
+        mg_check_unused("weight_scale_type", fields.weight_scale_type, "a packed format", error));
+    MG_TRY(mg_check_unused("weight_block_n", fields.weight_block_n, "a packed format", error));
+    return mg_check_unused("weight_block_k", fields.weight_block_k, "a packed format", error);
   }
   MG_TRY(mg_check_type("weight_scale_type", fields.weight_scale_type,
                        MG_FLOAT_TYPES | MG_ONLY(MG_E8M0), error));
@@ -102,17 +110,17 @@ static moegemm_status read_weight_scales(mg_format_fields fields, mg_grouping *s
 moegemm_status mg_check_formats(mg_format_fields fields, mg_formats *formats,
                                 moegemm_error *error) {
   mg_grouping *input = &formats->input_scales;
-  MG_TRY(
-      mg_check_type("weight_type", fields.weight_type, MG_8_BIT_TYPES | MG_ONLY(MG_MXFP4), error));
-  formats->weights = mg_type_or(fields.weight_type, MG_E4M3);
-  formats->input = formats->weights == MG_INT8 ? MG_INT8 : MG_E4M3;
+  MG_TRY(mg_check_type("weight_type", fields.weight_type, weight_types(), error));
+  const mg_weight_format *format = mg_format_of(mg_type_or(fields.weight_type, MG_E4M3));
+  formats->weights = format->type;
+  formats->input = format->input;
   input->rows = fields.input_group == MOEGEMM_PER_TENSOR ? MG_WHOLE : 1;
   MG_TRY(mg_check_type("input_scale_type", fields.input_scale_type,
                        MG_ONLY(MG_FP32) | MG_ONLY(MG_BF16) | MG_ONLY(MG_E8M0), error));
   input->type = mg_type_or(fields.input_scale_type, MG_FP32);
   MG_TRY(read_size("input_group", fields.input_group, MOEGEMM_PER_TENSOR, MG_GROUP_STEP,
                    &input->cols, error));
-  return read_weight_scales(fields, &formats->weight_scales, error);
+  return read_weight_scales(fields, format, &formats->weight_scales, error);
 }
 
 moegemm_status mg_check_quantizer(const char *group_field, int32_t group,

@@ -14,7 +14,8 @@ static moegemm_status choose(const moegemm_context *context, const moegemm_layer
   mg_layer_pins pins;
   MG_TRY(mg_check_layer_desc(desc, &plan->spec, &pins, error));
   plan->target = context->target;
-  plan->choice = mg_choose_layer(&plan->spec.problem, &context->target.profile, &context->tuning, &pins);
+  plan->choice =
+      mg_choose_layer(&plan->spec.problem, &context->target.profile, &context->tuning, &pins);
   MG_TRY(mg_require_legal(context, "w13_config", &plan->choice.w13, error));
   MG_TRY(mg_require_legal(context, "w2_config", &plan->choice.w2, error));
   plan->workspace = mg_lay_out_layer(&plan->spec.problem, &plan->choice);
@@ -35,7 +36,7 @@ moegemm_status mg_query_layer(const moegemm_context *context, const moegemm_laye
       .input_scale_cols = mg_ceil_div(problem->hidden, formats->input_scales.cols),
       .w13 = mg_describe_weights(formats, mg_layer_w13_cols(problem), problem->hidden),
       .w2 = mg_describe_weights(formats, problem->hidden, problem->intermediate),
-      .weight_layout = mg_weight_layout(formats),
+      .weight_layout = mg_format_of(formats->weights)->layout,
       .fuse = plan.choice.fuse,
       .gather = plan.choice.gather,
       .portable = mg_family_of(&plan.choice.w13.launch.config)->portable ||

@@ -44,14 +44,10 @@ static moegemm_status choose(const moegemm_context *context, const moegemm_gemm_
 }
 
 moegemm_weight_info mg_describe_weights(const mg_formats *formats, int32_t n, int32_t k) {
-  const bool packed = formats->weights == MG_MXFP4;
+  const bool packed = mg_is_packed(formats->weights);
   return (moegemm_weight_info){mg_weight_bytes(formats->weights, n, k),
                                packed ? 0 : mg_ceil_div(n, formats->weight_scales.rows),
                                packed ? 0 : mg_ceil_div(k, formats->weight_scales.cols)};
-}
-
-moegemm_weight_layout mg_weight_layout(const mg_formats *formats) {
-  return formats->weights == MG_MXFP4 ? MOEGEMM_WEIGHTS_MXFP4_V1 : MOEGEMM_WEIGHTS_ROW_MAJOR;
 }
 
 moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_desc *desc,
@@ -70,7 +66,7 @@ moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_
       .weight_scale_rows = weights.scale_rows,
       .weight_scale_cols = weights.scale_cols,
       .index_length = mg_index_length(capacity),
-      .weight_layout = mg_weight_layout(&problem->formats),
+      .weight_layout = mg_format_of(problem->formats.weights)->layout,
       .row_alignment = capacity->layout == MG_PREFIX_SUMS ? capacity->alignment : 1,
       .portable = mg_family_of(&plan.launch.config)->portable};
   (void)snprintf(needs.kernel, sizeof needs.kernel, "%s",
@@ -146,7 +142,8 @@ moegemm_status mg_store_tuning(const moegemm_context *context, const char *path,
   moegemm_plan plan;
   MG_TRY(choose(context, desc, &plan, error));
   mg_reason why;
-  if (!mg_tuning_store(path, &plan.problem, &context->target.profile, &plan.launch.config, us, &why))
+  if (!mg_tuning_store(path, &plan.problem, &context->target.profile, &plan.launch.config, us,
+                       &why))
     return mg_fail(error, MOEGEMM_BAD_FILE, "tuning cache %.200s was left as it was: %s", path,
                    why.text);
   return mg_succeed(error);

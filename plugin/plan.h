@@ -18,7 +18,6 @@ moegemm_status mg_require_legal(const moegemm_context *context, const char *fiel
 
 /* What a query says of [n, k] weights. */
 moegemm_weight_info mg_describe_weights(const mg_formats *formats, int32_t n, int32_t k);
-moegemm_weight_layout mg_weight_layout(const mg_formats *formats);
 
 moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_desc *desc,
                              moegemm_gemm_info *info, moegemm_error *error);

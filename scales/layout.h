@@ -22,7 +22,7 @@ typedef struct {
   mg_type input;
   mg_type weights;
   mg_grouping input_scales;
-  mg_grouping weight_scales; /* For MXFP4, those of the rows. See mxfp4.h. */
+  mg_grouping weight_scales; /* Of packed weights, those of the rows. */
 } mg_formats;
 
 /* Along an axis that has one scale, the stride is 0. */
@@ -33,6 +33,28 @@ typedef struct {
   int64_t group_stride;
   mg_grouping grouping;
 } mg_scales;
+
+/* One weight of experts that are each n by k. */
+typedef struct {
+  const uint8_t *weights;
+  int32_t n;
+  int32_t k;
+  int32_t expert;
+  int32_t row;
+  int32_t col;
+} mg_element;
+
+/* Between a checkpoint's values and scales, and packed weights. */
+typedef struct {
+  mg_type type;
+  int32_t experts;
+  int32_t n;
+  int32_t k;
+  uint8_t *values;
+  uint8_t *scales;
+  uint8_t *packed;
+  uint32_t *status; /* May be NULL. */
+} mg_packing;
 
 MG_PORTABLE bool mg_is_per_channel(mg_grouping grouping) {
   return grouping.rows == 1 && grouping.cols == MG_WHOLE;

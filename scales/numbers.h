@@ -43,24 +43,11 @@ MG_PORTABLE_INLINE uint32_t mg_bits_of_float(float value) {
   return bits;
 }
 
-/* This, MXFP4's and FP16's put their bits where FP32 has the same fields, and correct the
- * exponent's bias. */
-MG_PORTABLE_INLINE float mg_e4m3_value(uint8_t bits) {
-  const uint32_t moved = (bits & 0x80U) << 24 | (bits & 0x7FU) << 20;
-  return mg_float_of_bits((bits & 0x7F) == 0x7F ? MG_NAN_BITS : moved) * 0x1p120F;
-}
-
-/* Of an E4M3, INT8 or MXFP4 element, without its scale. */
-MG_PORTABLE_INLINE float mg_element_value(uint8_t bits, mg_type type) {
-  if (type == MG_MXFP4)
-    return mg_float_of_bits((bits & 8U) << 28 | (bits & 7U) << 22) * 0x1p126F;
-  return type == MG_INT8 ? (float)(int8_t)bits : mg_e4m3_value(bits);
-}
-
 MG_PORTABLE_INLINE float mg_e8m0_value(uint8_t bits) {
   return mg_float_of_bits(bits == 255 ? MG_NAN_BITS : bits ? (uint32_t)bits << 23 : 1U << 22);
 }
 
+/* Puts the bits where FP32 has the same fields, and corrects the exponent's bias. */
 MG_PORTABLE_INLINE float mg_fp16_value(uint16_t bits) {
   const uint32_t moved = (bits & 0x8000U) << 16 | (bits & 0x7FFFU) << 13;
   return mg_float_of_bits((bits & 0x7C00) == 0x7C00 ? moved | 0x7F800000U : moved) * 0x1p112F;

@@ -26,15 +26,17 @@ static double multiply_run(const cpu_job *job, int32_t expert, int32_t row, int3
                            int32_t at) {
   const mg_gemm *gemm = job->gemm;
   const int32_t length = mg_min(job->run, gemm->k - at);
-  uint8_t unpacked[MG_MXFP4_GROUP];
+  const mg_type type = gemm->weight_type;
+  const mg_element first = mg_weight_at(gemm, expert, col, at);
+  uint8_t unpacked[MG_GROUP_K];
   const uint8_t *weights = unpacked;
-  if (gemm->weight_type == MG_MXFP4)
-    for (int32_t i = 0; i < length; i++)
-      unpacked[i] = mg_weight_bits(gemm, expert, col, at + i);
+  if (mg_is_packed(type))
+    for (mg_element weight = first; weight.col < at + length; weight.col++)
+      unpacked[weight.col - at] = mg_weight_code(type, weight);
   else
     weights = gemm->weights + ((int64_t)expert * gemm->n + col) * gemm->k + at;
   return (double)mg_scale_of(&gemm->input_scales, expert, row, at) *
-         mg_weight_scale(gemm, expert, col, at) *
+         mg_weight_scale(type, first, &gemm->weight_scales) *
          dot(job, gemm->input + row * gemm->input_stride + at, weights, length);
 }
 
@@ -50,14 +52,15 @@ static void multiply_row(const cpu_job *job, int32_t expert, int32_t row) {
 }
 
 static mg_cuda_result run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
- void *stream) {
+                          void *stream) {
   (void)launch, (void)workspace, (void)stream;
-  cpu_job job = {.gemm = gemm, .run = gemm->weight_type == MG_MXFP4 ? MG_MXFP4_GROUP : MG_GROUP_K};
+  const int32_t own_group = mg_format_of(gemm->weight_type)->group;
+  cpu_job job = {.gemm = gemm, .run = own_group ? own_group : MG_GROUP_K};
   while (gemm->input_scales.grouping.cols % job.run || gemm->weight_scales.grouping.cols % job.run)
     job.run /= 2;
   for (int bits = 0; bits < 256; bits++) {
-    job.inputs[bits] = mg_element_value((uint8_t)bits, gemm->input_type);
-    job.weights[bits] = mg_element_value((uint8_t)bits, gemm->weight_type);
+    job.inputs[bits] = mg_code_value(gemm->input_type, (uint8_t)bits);
+    job.weights[bits] = mg_code_value(gemm->weight_type, (uint8_t)bits);
   }
 
   for (int32_t cursor = 0; cursor < mg_cursor_end(&gemm->routing);) {

@@ -1,11 +1,11 @@
 // The portable grouped GEMM, for every format, shape and GPU. A CTA dequantizes a slice of both
 // operands into shared memory, and its warps multiply them in FP32.
-#include "kernels/schedule/group_map.h"
-#include "kernels/simt/launch.h"
-#include "kernels/simt/geometry.h"
-#include "kernels/simt/multiply_accumulate.cuh"
 #include "kernels/cuda/pieces.cuh"
+#include "kernels/schedule/group_map.h"
 #include "kernels/schedule/tiles.h"
+#include "kernels/simt/geometry.h"
+#include "kernels/simt/launch.h"
+#include "kernels/simt/multiply_accumulate.cuh"
 
 constexpr int TILE = MG_SIMT_TILE;
 constexpr int SLICE = 32; // Along k.
@@ -40,13 +40,15 @@ static MG_DEVICE void load_slices(const mg_gemm &gemm, const mg_tile &tile, int3
   const int32_t inputs = at < tile.rows ? gemm.k - k : 0;
   const int32_t weights = col < gemm.n ? gemm.k - k : 0;
   const float input_scale = inputs > 0 ? mg_scale_of(&gemm.input_scales, tile.expert, row, k) : 0;
-  const float weight_scale = weights > 0 ? mg_weight_scale(&gemm, tile.expert, col, k) : 0;
+  const mg_type type = gemm.weight_type;
+  mg_element weight = mg_weight_at(&gemm, tile.expert, col, k);
+  const float weight_scale = weights > 0 ? mg_weight_scale(type, weight, &gemm.weight_scales) : 0;
 #pragma unroll
-  for (int32_t i = 0; i < PIECE_COLS; i++) {
+  for (int32_t i = 0; i < PIECE_COLS; i++, weight.col++) {
     const uint8_t input = i < inputs ? gemm.input[row * gemm.input_stride + k + i] : 0;
-    const uint8_t weight = i < weights ? mg_weight_bits(&gemm, tile.expert, col, k + i) : 0;
-    slices.input[in_slice + i][at] = input_scale * mg_element_value(input, gemm.input_type);
-    slices.weights[in_slice + i][at] = weight_scale * mg_element_value(weight, gemm.weight_type);
+    const uint8_t code = i < weights ? mg_weight_code(type, weight) : 0;
+    slices.input[in_slice + i][at] = input_scale * mg_code_value(gemm.input_type, input);
+    slices.weights[in_slice + i][at] = weight_scale * mg_code_value(type, code);
   }
 }
 

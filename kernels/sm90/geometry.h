@@ -3,7 +3,7 @@
 #define MG_KERNELS_SM90_GEOMETRY_H
 
 #include "kernels/schedule/tiles.h"
-#include "scales/mxfp4.h"
+#include "scales/format.h"
 
 enum {
   MG_SM90_CAPABILITY = 90,

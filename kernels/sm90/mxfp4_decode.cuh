@@ -1,9 +1,10 @@
-// Decodes a thread's part of a packed MXFP4 chunk to E4M3. See scales/mxfp4.h for the layout.
+// Decodes a thread's part of a packed MXFP4 chunk to E4M3. See scales/formats/mxfp4.h for the
+// layout.
 #ifndef MG_KERNELS_SM90_MXFP4_DECODE_CUH
 #define MG_KERNELS_SM90_MXFP4_DECODE_CUH
 
 #include "kernels/sm90/ptx.cuh"
-#include "scales/mxfp4.h"
+#include "scales/formats/mxfp4.h"
 
 // A word and an exponent byte for each group of each of the thread's two rows.
 struct PackedWords {

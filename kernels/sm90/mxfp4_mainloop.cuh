@@ -1,5 +1,5 @@
 // The consumers' loop over k for MXFP4. Each thread decodes its part of the weights to E4M3 in
-// registers, which are wgmma's operand A. See scales/mxfp4.h for the layout.
+// registers, which are wgmma's operand A. See scales/formats/mxfp4.h for the layout.
 #ifndef MG_KERNELS_SM90_MXFP4_MAINLOOP_CUH
 #define MG_KERNELS_SM90_MXFP4_MAINLOOP_CUH
 

@@ -69,6 +69,13 @@ typedef struct {
   float *partials;
 } mg_sm90_params;
 
+/* The MXFP4 shelf that holds a column. Past n, the last shelf stands in. */
+MG_PORTABLE_INLINE const mg_shelf_header *mg_shelf_at(const mg_gemm *gemm, int32_t expert,
+                                                      int32_t col) {
+  return (const mg_shelf_header *)(gemm->weights + mg_shelf_offset(gemm->n, gemm->k, expert,
+                                                                   mg_min(col, gemm->n - 1)));
+}
+
 typedef struct {
   const void *function;
   int32_t shared_bytes;

@@ -16,8 +16,10 @@ typedef struct {
   int32_t strip_cols;  /* Of a warp, if it works on strips of rows. */
 } mg_stage_entry;
 
-/* Takes (mg_packing). */
-mg_stage_entry mg_packing_entry(bool unpacks);
+/* Each packed format has a file with these two, which take (mg_packing). */
+#define MG_DECLARE_PACKER(name, ...) mg_stage_entry mg_##name##_packing_entry(bool unpacks);
+MG_PACKED_FORMATS(MG_DECLARE_PACKER)
+#undef MG_DECLARE_PACKER
 
 /* Takes (mg_quantization). */
 mg_stage_entry mg_quantize_entry(mg_type input);

@@ -3,6 +3,9 @@
 #include "kernels/cuda/driver.h"
 #include "kernels/stages/entries.h"
 
+#define PACKER(name, type, ...) [type] = mg_##name##_packing_entry,
+static mg_stage_entry (*const packers[])(bool unpacks) = {MG_PACKED_FORMATS(PACKER)};
+
 static void load(mg_stage_entry entry, cudaError_t *error) {
   struct cudaFuncAttributes attributes;
   if (!*error)
@@ -20,7 +23,9 @@ mg_cuda_result mg_cuda_load_stages(void) {
     load(mg_dispatch_entry(false, inputs[i], INT32_MAX), &error);
   }
   for (int i = 0; i < 2; i++) {
-    load(mg_packing_entry(i), &error);
+    for (size_t type = 0; type < sizeof packers / sizeof *packers; type++)
+      if (packers[type])
+        load(packers[type](i), &error);
     for (int j = 0; j < 2; j++) {
       load(mg_activation_entry(true, i, j), &error);
       load(mg_combine_entry(i, floats[j]), &error);
@@ -31,17 +36,17 @@ mg_cuda_result mg_cuda_load_stages(void) {
 }
 
 /* With up to `wanted_ctas`. */
-static mg_cuda_result start(mg_stage_entry entry, int64_t wanted_ctas, const mg_profile *profile, bool pdl,
-                            const void *operands, void *stream) {
+static mg_cuda_result start(mg_stage_entry entry, int64_t wanted_ctas, const mg_profile *profile,
+                            bool pdl, const void *operands, void *stream) {
   const int32_t most = mg_resident_ctas(profile, entry.ctas_per_sm);
   const bool early = pdl && profile->compute_capability >= MG_PDL_CAPABILITY;
   const cudaLaunchConfig_t shape = {
       .gridDim = {(unsigned)(wanted_ctas < most ? wanted_ctas : most), 1, 1},
       .blockDim = {(unsigned)entry.threads, 1, 1},
       .stream = stream};
-  return mg_runtime_result("cudaLaunchKernelExC",
-                           mg_launch_kernel(entry.function, shape, MG_NO_CLUSTER, early,
-                                            (void *[]){(void *)operands}));
+  return mg_runtime_result(
+      "cudaLaunchKernelExC",
+      mg_launch_kernel(entry.function, shape, MG_NO_CLUSTER, early, (void *[]){(void *)operands}));
 }
 
 static int64_t ctas_for(mg_stage_entry entry, int32_t rows, int32_t cols) {
@@ -49,17 +54,19 @@ static int64_t ctas_for(mg_stage_entry entry, int32_t rows, int32_t cols) {
   return ((int64_t)rows * mg_ceil_div(cols, entry.strip_cols) + warps - 1) / warps;
 }
 
-mg_cuda_result mg_cuda_pack(const mg_packing *job, bool unpack, const mg_profile *profile, void *stream) {
-  return start(mg_packing_entry(unpack), INT32_MAX, profile, false, job, stream);
+mg_cuda_result mg_cuda_pack(const mg_packing *job, bool unpack, const mg_profile *profile,
+                            void *stream) {
+  return start(packers[job->type](unpack), INT32_MAX, profile, false, job, stream);
 }
 
-mg_cuda_result mg_cuda_quantize(const mg_quantization *job, const mg_profile *profile, void *stream) {
+mg_cuda_result mg_cuda_quantize(const mg_quantization *job, const mg_profile *profile,
+                                void *stream) {
   const mg_stage_entry entry = mg_quantize_entry(job->input.type);
   return start(entry, ctas_for(entry, job->rows, job->cols), profile, true, job, stream);
 }
 
-mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_profile *profile, bool pdl,
-                             void *stream) {
+mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_profile *profile,
+                             bool pdl, void *stream) {
   const int32_t rows = layer->masked ? layer->max_rows : layer->tokens;
   const mg_activation *activation = &layer->activation;
   mg_stage_entry entry;

@@ -31,7 +31,7 @@ BACKEND_TEST(arguments, of_a_problem) {
   REFUSE_DESC((desc.weight_type = MOEGEMM_TYPE_MXFP4, desc.k = 48), UNSUPPORTED,
               "k is 48; supported: multiples of 32");
   REFUSE_DESC((desc.weight_type = MOEGEMM_TYPE_MXFP4, desc.weight_block_k = 32), INVALID,
-              "weight_block_k is 32, but packed MXFP4");
+              "weight_block_k is 32, but a packed format");
   REFUSE_DESC(desc.input_type = MOEGEMM_TYPE_INT8, UNSUPPORTED, "(int8); supported: e4m3");
   REFUSE_DESC(desc.k = -16, INVALID, "k is -16");
   REFUSE_DESC(desc.n = INT64_MAX, INVALID, "n is 9223372036854775807");

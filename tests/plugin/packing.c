@@ -1,5 +1,5 @@
 /* Packed MXFP4 weights. */
-#include "scales/mxfp4.h"
+#include "scales/formats/mxfp4.h"
 #include "tests/support/weights.h"
 
 #include <stdlib.h>

@@ -1,4 +1,5 @@
 #include "scales/numbers.h"
+#include "scales/formats/e4m3.h"
 #include "tests/support/fixture.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* The fixture's check. It shares no arithmetic with the backends. */
-#include "scales/mxfp4.h"
+#include "scales/formats/mxfp4.h"
 #include "tests/support/fixture.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 // Packs and unpacks MXFP4 weights.
 #include "kernels/cuda/threads.cuh"
 #include "kernels/stages/entries.h"
-#include "scales/mxfp4_packing.h"
+#include "scales/formats/mxfp4_packing.h"
 
 constexpr int THREADS = MG_SHELF_ROWS * MG_CHUNK_GROUPS; // One for each group of a chunk.
 constexpr int CTAS = 4;
@@ -39,6 +39,6 @@ static __global__ __launch_bounds__(THREADS) void unpack(const __grid_constant__
     atomicOr(job.status, MG_STATUS_NOT_PACKED);
 }
 
-mg_stage_entry mg_packing_entry(bool unpacks) {
+mg_stage_entry mg_mxfp4_packing_entry(bool unpacks) {
   return {(const void *)(unpacks ? unpack : pack), THREADS, CTAS, 0};
 }

@@ -1,7 +1,6 @@
-#include "kernels/cpu/packing.h"
+#include "scales/formats/mxfp4.h"
 
-#include "kernels/gemm.h"
-#include "scales/mxfp4_packing.h"
+#include "scales/formats/mxfp4_packing.h"
 
 static void pack_shelf(const mg_packing *job, int32_t expert, int32_t first_row) {
   mg_spread spreads[MG_SHELF_ROWS];
@@ -17,14 +16,15 @@ static void pack_shelf(const mg_packing *job, int32_t expert, int32_t first_row)
       mg_pack_group(job, expert, first_row + i, group, mg_row_scale(spreads[i], wide), wide);
 }
 
-void mg_cpu_pack(const mg_packing *job) {
+void mg_mxfp4_pack(const mg_packing *job) {
   for (int32_t expert = 0; expert < job->experts; expert++)
     for (int32_t row = 0; row < job->n; row += MG_SHELF_ROWS)
       pack_shelf(job, expert, row);
 }
 
-void mg_cpu_unpack(const mg_packing *job) {
+bool mg_mxfp4_unpack(const mg_packing *job) {
+  bool packed = true;
   for (int64_t number = 0; number < mg_group_number(job, job->experts, 0, 0); number++)
-    if (!mg_unpack_group(job, number) && job->status)
-      *job->status |= MG_STATUS_NOT_PACKED;
+    packed &= mg_unpack_group(job, number);
+  return packed;
 }

@@ -7,8 +7,8 @@
  * E4M3 holds every MXFP4 value times 2^-5 to 2^6 exactly, so a kernel can fold such relative
  * exponents into the values. A shelf in which some row spreads over more than these 12 is wide: its
  * row scales are 1, and a kernel must scale each group of it in FP32. */
-#ifndef MG_SCALES_MXFP4_H
-#define MG_SCALES_MXFP4_H
+#ifndef MG_SCALES_FORMATS_MXFP4_H
+#define MG_SCALES_FORMATS_MXFP4_H
 
 #include "scales/layout.h"
 
@@ -36,16 +36,6 @@ typedef struct {
   uint32_t zeros[14];
 } mg_shelf_header;
 
-typedef struct {
-  int32_t experts;
-  int32_t n;
-  int32_t k;
-  uint8_t *values;
-  uint8_t *scales;
-  uint8_t *packed;
-  uint32_t *status; /* May be NULL. */
-} mg_packing;
-
 /* ---- Places ---- */
 
 MG_PORTABLE int64_t mg_shelf_bytes(int32_t k) {
@@ -53,9 +43,8 @@ MG_PORTABLE int64_t mg_shelf_bytes(int32_t k) {
          mg_ceil_div(k, MG_GROUP_K) * (int64_t)sizeof(mg_mxfp4_chunk);
 }
 
-/* What one expert's weights take, in any format. */
-MG_PORTABLE int64_t mg_weight_bytes(mg_type type, int32_t n, int32_t k) {
-  return type == MG_MXFP4 ? mg_ceil_div(n, MG_SHELF_ROWS) * mg_shelf_bytes(k) : (int64_t)n * k;
+MG_PORTABLE int64_t mg_mxfp4_bytes(int32_t n, int32_t k) {
+  return mg_ceil_div(n, MG_SHELF_ROWS) * mg_shelf_bytes(k);
 }
 
 /* Of the shelf that holds `row`, from the first expert. */
@@ -125,6 +114,23 @@ MG_PORTABLE_INLINE uint8_t mg_packed_exponent(const uint8_t *packed, mg_group_pl
                    MG_E8M0_ONE);
 }
 
+MG_PORTABLE_INLINE mg_group_place mg_place_of_element(mg_element at) {
+  return mg_place_of_group(at.n, at.k, at.expert, at.row, mg_div(at.col, MG_MXFP4_GROUP));
+}
+
+MG_PORTABLE_INLINE uint8_t mg_mxfp4_code(mg_element at) {
+  return mg_packed_value(at.weights, mg_place_of_element(at), (uint32_t)at.col % MG_MXFP4_GROUP);
+}
+
+MG_PORTABLE_INLINE float mg_mxfp4_scale(mg_element at) {
+  return mg_e8m0_value(mg_packed_exponent(at.weights, mg_place_of_element(at)));
+}
+
+/* Puts E2M1's bits where FP32 has the same fields, and corrects the exponent's bias. */
+MG_PORTABLE_INLINE float mg_mxfp4_value(uint8_t code) {
+  return mg_float_of_bits((code & 8U) << 28 | (code & 7U) << 22) * 0x1p126F;
+}
+
 /* A row scale is neither of E8M0's special cases, 0 and 255. */
 MG_PORTABLE_INLINE float mg_row_scale_value(uint8_t bits) {
   return mg_float_of_bits((uint32_t)bits << 23);
@@ -142,5 +148,10 @@ MG_PORTABLE mg_fold_table mg_fold_exponent(uint32_t exponent) {
                                0x24201C18U + (exponent - MG_LEAST_FOLDED) * 0x08080808U};
   return table;
 }
+
+/* ---- On the host only ---- */
+
+void mg_mxfp4_pack(const mg_packing *job);
+bool mg_mxfp4_unpack(const mg_packing *job);
 
 #endif

@@ -1,8 +1,8 @@
 /* Packs and unpacks MXFP4, a group at a time. Every backend runs these same steps. */
-#ifndef MG_SCALES_MXFP4_PACKING_H
-#define MG_SCALES_MXFP4_PACKING_H
+#ifndef MG_SCALES_FORMATS_MXFP4_PACKING_H
+#define MG_SCALES_FORMATS_MXFP4_PACKING_H
 
-#include "scales/mxfp4.h"
+#include "scales/formats/mxfp4.h"
 
 #include <string.h>
 
