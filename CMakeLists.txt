@@ -38,8 +38,9 @@ add_library(moegemm_core STATIC
   kernels/cpu/gemm.c kernels/cpu/stages.c
   kernels/simt/family.c
   kernels/sm90/cost.c kernels/sm90/family.c kernels/sm90/workspace.c
-  moe/config.c moe/files.c moe/layer_choice.c moe/layer_wiring.c moe/profile.c moe/ranking.c
-  moe/reason.c moe/tuning.c
+  moe/config.c moe/files.c moe/layer_config.c moe/layer_ranking.c moe/profile.c moe/ranking.c
+  moe/reason.c moe/tuning.c moe/tuning_keys.c
+  moe/strategies/staged.c moe/strategies/staged_wiring.c moe/strategies/table.c
   plugin/activation.c plugin/check_args.c plugin/check_desc.c plugin/check_fields.c
   plugin/context.c plugin/error.c plugin/overlap.c
   plugin/layer_desc.c plugin/layer_plan.c plugin/layer_run.c plugin/packing.c plugin/plan.c

@@ -92,6 +92,11 @@ bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why) {
   return true;
 }
 
+bool mg_parse_stored_config(const char *text, mg_config *config) {
+  mg_reason ignored;
+  return mg_parse_config(text, config, &ignored) && config->kernel != MG_UNPINNED;
+}
+
 const char *mg_find_idle_pin(const mg_config *pins) {
   if (pins->kernel == MG_UNPINNED)
     return NULL;
@@ -115,6 +120,11 @@ void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]) 
     append(text, MG_CONFIG_TEXT_BYTES, ",", key->name);
     append(text, MG_CONFIG_TEXT_BYTES, "=", word);
   }
+}
+
+bool mg_obeys(const mg_config *config, const mg_config *pins) {
+  const mg_config pinned = mg_pin_config(*config, pins);
+  return mg_same_config(config, &pinned);
 }
 
 bool mg_same_config(const mg_config *a, const mg_config *b) {

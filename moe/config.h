@@ -11,10 +11,15 @@ enum { MG_CONFIG_TEXT_BYTES = 192 };
 /* Choices that `text` leaves open are MG_UNPINNED. NULL leaves them all. */
 bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why);
 
+/* False unless `text` names a kernel, and only what this library has. */
+bool mg_parse_stored_config(const char *text, mg_config *config);
+
 /* The first key that `pins` sets though their kernel has no such choice, or NULL. */
 const char *mg_find_idle_pin(const mg_config *pins);
 
 void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]);
+
+bool mg_obeys(const mg_config *config, const mg_config *pins);
 
 bool mg_same_config(const mg_config *a, const mg_config *b);
 

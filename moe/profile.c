@@ -32,31 +32,53 @@ bool mg_named_profile(const char *name, mg_profile *profile) {
   return false;
 }
 
-/* An unknown card is taken to reach the same shares of its peaks as the H100. No attribute tells
- * the rate of the tensor cores, so one with the H20's SM count is taken to have its slower ones. */
-static mg_profile scaled_profile(const mg_device *device, double peak_gbps) {
-  const known_card *h100 = &known_cards[0];
-  const known_card *h20 = &known_cards[KNOWN_CARDS - 1];
-  const known_card *model = device->sm_count == h20->profile.sm_count ? h20 : h100;
-  const double clock_ratio = device->clock_khz / 1.98e6; /* Both models boost to 1.98 GHz. */
-  mg_profile profile = model->profile;
-  profile.name = "generic";
-  profile.compute_capability = device->compute_capability;
-  profile.sm_count = device->sm_count;
-  profile.memory_gbps *= peak_gbps / model->peak_gbps;
-  profile.fp8_tflops *= clock_ratio * device->sm_count / model->profile.sm_count;
-  profile.clock_ghz *= clock_ratio;
-  return profile;
+/* What an SM's tensor cores do in a cycle, with dense FP8 operands and FP32 sums, by the data sheets
+ * of data-centre cards. Each row holds from its compute capability on. */
+static const struct {
+  int32_t compute_capability;
+  int32_t fp8_flop;
+} tensor_cores[] = {{0, 0}, {89, 2048}, {90, 8192}, {100, 16384}, {120, 2048}};
+
+/* The shares of its peaks that a card is taken to sustain, and its launch time. They are measured
+ * on an H100, whose power limit holds the clock down. */
+static const double memory_share = 0.94;
+static const double tensor_share = 0.7;
+static const double clock_share = 0.884;
+static const double usual_launch_us = 2.4;
+
+static int32_t fp8_flop_per_cycle(const mg_device *device) {
+  size_t row = sizeof tensor_cores / sizeof *tensor_cores - 1;
+  while (tensor_cores[row].compute_capability > device->compute_capability)
+    row--;
+  return tensor_cores[row].fp8_flop;
+}
+
+static mg_profile profile_of_attributes(const mg_device *device, double peak_gbps) {
+  const double boost_ghz = device->clock_khz / 1e6;
+  const double peak_tflops = fp8_flop_per_cycle(device) * boost_ghz * device->sm_count / 1e3;
+  return (mg_profile){.name = "generic",
+                      .compute_capability = device->compute_capability,
+                      .sm_count = device->sm_count,
+                      .memory_gbps = memory_share * peak_gbps,
+                      .fp8_tflops = tensor_share * peak_tflops,
+                      .clock_ghz = clock_share * boost_ghz,
+                      .launch_us = usual_launch_us};
 }
 
 mg_profile mg_device_profile(const mg_device *device) {
   const double peak_gbps = 2e-6 * device->memory_clock_khz * device->memory_bus_bits / 8;
-  mg_profile profile = scaled_profile(device, peak_gbps);
-  for (const known_card *card = known_cards; card < known_cards + KNOWN_CARDS; card++)
-    if (device->compute_capability == card->profile.compute_capability &&
-        device->sm_count == card->profile.sm_count &&
-        fabs(peak_gbps / card->peak_gbps - 1) < same_memory_tolerance)
+  mg_profile profile = profile_of_attributes(device, peak_gbps);
+  for (const known_card *card = known_cards; card < known_cards + KNOWN_CARDS; card++) {
+    if (device->compute_capability != card->profile.compute_capability ||
+        device->sm_count != card->profile.sm_count)
+      continue;
+    if (fabs(peak_gbps / card->peak_gbps - 1) < same_memory_tolerance) {
       profile = card->profile;
+      break;
+    }
+    /* No attribute tells slower tensor cores, such as an H20's with other memory. */
+    profile.fp8_tflops = fmin(profile.fp8_tflops, card->profile.fp8_tflops);
+  }
   (void)snprintf(profile.device_name, sizeof profile.device_name, "%s", device->name);
   return profile;
 }

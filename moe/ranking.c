@@ -51,10 +51,9 @@ static void insert_tuned(mg_ranking *ranking, const mg_problem *problem, const m
                          const mg_config *tuned, const mg_config *pins) {
   mg_config variants[MG_MAX_VARIANTS];
   mg_family_of(tuned)->list(problem, profile, tuned, variants);
-  const mg_config pinned = mg_pin_config(variants[0], pins);
   mg_candidate candidate = assess(problem, profile, variants[0]);
   candidate.tuned = true;
-  if (!candidate.fault && mg_same_config(&variants[0], &pinned))
+  if (!candidate.fault && mg_obeys(&variants[0], pins))
     insert(ranking, candidate);
 }
 

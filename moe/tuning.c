@@ -1,6 +1,7 @@
 #include "moe/tuning.h"
 
 #include "moe/files.h"
+#include "moe/tuning_keys.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,46 +16,11 @@
 static const char header[] = MAGIC "1\n";
 static const char trailer_format[] = "checksum %016" PRIx64 "\n";
 
-enum { HEADER_BYTES = sizeof header - 1, TRAILER_BYTES = 26, LINE_BYTES = 1024, NAME_BYTES = 192 };
+enum { HEADER_BYTES = sizeof header - 1, TRAILER_BYTES = 26, LINE_BYTES = 1024 };
 enum { KEY_FIELD, DEVICE_FIELD, SHAPE_FIELD, ROWS_FIELD, TIME_FIELD, CONFIG_FIELD, FIELDS };
 
 /* An entry serves batches up to this many times as large or as small. */
 static const double nearby_rows = 1.5;
-
-/* ---- Keys ---- */
-
-typedef struct {
-  char device[NAME_BYTES];
-  char shape[NAME_BYTES];
-  uint64_t key;
-} identity;
-
-static void name_device(const mg_profile *profile, char name[NAME_BYTES]) {
-  (void)snprintf(name, NAME_BYTES, "%s/sm_%d/%d", profile->device_name, profile->compute_capability,
-                 mg_usable_sms(profile));
-}
-
-static int32_t size_or_zero(int32_t size) {
-  return size == MG_WHOLE ? 0 : size;
-}
-
-static identity identify(const mg_problem *problem, const mg_profile *profile) {
-  const mg_formats *formats = &problem->formats;
-  const mg_grouping *block = &formats->weight_scales;
-  char blocks[32] = "";
-  if (block->rows != MG_BLOCK_N || block->cols != MG_GROUP_K)
-    (void)snprintf(blocks, sizeof blocks, ",block=%dx%d", size_or_zero(block->rows),
-                   size_or_zero(block->cols));
-  identity of;
-  name_device(profile, of.device);
-  (void)snprintf(of.shape, sizeof of.shape, "%s,experts=%d,n=%d,k=%d,%s*%s,group=%d%s%s",
-                 mg_layout_name(problem->capacity.layout), problem->capacity.experts, problem->n,
-                 problem->k, mg_type_name(formats->input), mg_type_name(formats->weights),
-                 size_or_zero(formats->input_scales.cols), blocks,
-                 problem->batch_invariant ? ",invariant" : "");
-  of.key = XXH64(of.shape, strlen(of.shape), XXH64(of.device, strlen(of.device), 0));
-  return of;
-}
 
 /* ---- Reading ---- */
 
@@ -88,13 +54,12 @@ static bool parse_entry(const char *line, const char *device, mg_tuning_entry *e
   (void)snprintf(copy, sizeof copy, "%.*s", (int)strcspn(line, "\n"), line);
   for (int i = 0; i < FIELDS; i++)
     fields[i] = strsep(&rest, "\t");
-  mg_reason ignored;
-  if (!fields[CONFIG_FIELD] || strcmp(fields[DEVICE_FIELD], device) != 0 ||
-      !mg_parse_config(fields[CONFIG_FIELD], &entry->config, &ignored))
+  if (!fields[CONFIG_FIELD] || strcmp(fields[DEVICE_FIELD], device) != 0)
     return false;
+  entry->is_layer = strncmp(fields[SHAPE_FIELD], MG_LAYER_PREFIX, strlen(MG_LAYER_PREFIX)) == 0;
   entry->key = strtoull(fields[KEY_FIELD], NULL, 16);
   entry->rows = (int32_t)strtol(fields[ROWS_FIELD], NULL, 10);
-  return entry->rows > 0 && entry->config.kernel != MG_UNPINNED;
+  return entry->rows > 0 && (entry->is_layer ? mg_parse_layer_config(fields[CONFIG_FIELD], &entry->layer) : mg_parse_stored_config(fields[CONFIG_FIELD], &entry->gemm));
 }
 
 static bool add_entries(mg_tuning *tuning, const mg_text *text, const char *device,
@@ -117,8 +82,8 @@ static bool add_entries(mg_tuning *tuning, const mg_text *text, const char *devi
 
 bool mg_tuning_load(mg_tuning *tuning, const char *path, const mg_profile *profile,
                     mg_reason *why) {
-  char device[NAME_BYTES];
-  name_device(profile, device);
+  char device[MG_NAME_BYTES];
+  mg_name_device(profile, device);
   mg_text text = {0};
   const bool loaded = mg_read_file(path, &text, why) && check_frame(&text, why) &&
                       add_entries(tuning, &text, device, why);
@@ -131,20 +96,31 @@ void mg_tuning_free(mg_tuning *tuning) {
   *tuning = (mg_tuning){0};
 }
 
-const mg_config *mg_tuning_find(const mg_tuning *tuning, const mg_problem *problem,
-                                const mg_profile *profile) {
-  const uint64_t key = identify(problem, profile).key;
-  const mg_config *nearest = NULL;
+static const mg_tuning_entry *find_nearest(const mg_tuning *tuning, mg_identity of, bool is_layer) {
+  const mg_tuning_entry *nearest = NULL;
   double least = log(nearby_rows);
   for (size_t i = 0; i < tuning->count; i++) {
     const mg_tuning_entry *entry = &tuning->entries[i];
-    const double distance = fabs(log((double)entry->rows / problem->expected_rows));
-    if (entry->key == key && distance <= least) { /* Of equals, the one loaded last. */
-      nearest = &entry->config;
+    const double distance = fabs(log((double)entry->rows / of.rows));
+    /* Of equals, the one loaded last. */
+    if (entry->key == of.key && entry->is_layer == is_layer && distance <= least) {
+      nearest = entry;
       least = distance;
     }
   }
   return nearest;
+}
+
+const mg_config *mg_tuning_find(const mg_tuning *tuning, const mg_problem *problem,
+                                const mg_profile *profile) {
+  const mg_tuning_entry *entry = find_nearest(tuning, mg_identify_gemm(problem, profile), false);
+  return entry ? &entry->gemm : NULL;
+}
+
+const mg_layer_config *mg_tuning_find_layer(const mg_tuning *tuning, const mg_layer_problem *layer,
+                                            const mg_profile *profile) {
+  const mg_tuning_entry *entry = find_nearest(tuning, mg_identify_layer(layer, profile), true);
+  return entry ? &entry->layer : NULL;
 }
 
 /* ---- Writing ---- */
@@ -182,16 +158,26 @@ static bool merge_line(const mg_text *current, const void *context, mg_text *upd
   return true;
 }
 
-bool mg_tuning_store(const char *path, const mg_problem *problem, const mg_profile *profile,
-                     const mg_config *config, double us, mg_reason *why) {
-  const identity of = identify(problem, profile);
-  char choice[MG_CONFIG_TEXT_BYTES];
-  mg_format_config(config, choice);
+static bool store(const char *path, mg_identity of, const char *choice, double us, mg_reason *why) {
   new_line line;
   line.name_bytes = (size_t)snprintf(line.text, LINE_BYTES, "%016" PRIx64 "\t%s\t%s\t%d\t", of.key,
-                                     of.device, of.shape, problem->expected_rows);
+                                     of.device, of.shape, of.rows);
   /* Whole nanoseconds, since the host's locale may have a decimal comma. */
   (void)snprintf(line.text + line.name_bytes, LINE_BYTES - line.name_bytes, "%lld\t%s\n",
                  llround(us * 1e3), choice);
   return mg_update_file(path, merge_line, &line, why);
+}
+
+bool mg_tuning_store(const char *path, const mg_problem *problem, const mg_profile *profile,
+                     const mg_config *config, double us, mg_reason *why) {
+  char choice[MG_CONFIG_TEXT_BYTES];
+  mg_format_config(config, choice);
+  return store(path, mg_identify_gemm(problem, profile), choice, us, why);
+}
+
+bool mg_tuning_store_layer(const char *path, const mg_layer_problem *layer, const mg_profile *profile,
+                           const mg_layer_config *config, double us, mg_reason *why) {
+  char choice[MG_LAYER_CONFIG_TEXT_BYTES];
+  mg_format_layer_config(config, choice);
+  return store(path, mg_identify_layer(layer, profile), choice, us, why);
 }

@@ -29,6 +29,8 @@ static const moegemm_api api = {
     .run_layer = mg_run_layer,
     .pack_weights = mg_pack_weights,
     .unpack_weights = mg_unpack_weights,
+    .rank_layer_configs = mg_rank_layer_configs,
+    .store_layer_tuning = mg_store_layer_tuning,
 };
 
 __attribute__((visibility("default"))) const moegemm_api *moegemm_get_api(int32_t major) {

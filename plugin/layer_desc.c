@@ -66,8 +66,11 @@ static moegemm_status read_choice(const char *field, moegemm_choice choice, int3
   return mg_check_range(field, choice, MOEGEMM_AUTO, MOEGEMM_OFF, error);
 }
 
-static moegemm_status read_pins(const moegemm_layer_desc *desc, mg_layer_pins *pins,
+static moegemm_status read_pins(const moegemm_layer_desc *desc, mg_layer_config *pins,
                                 moegemm_error *error) {
+  mg_reason why;
+  if (!mg_parse_strategy(desc->strategy, &pins->strategy, &why))
+    return mg_fail(error, MOEGEMM_INVALID, "%s", why.text);
   MG_TRY(read_choice("fuse", desc->fuse, &pins->fuse, error));
   MG_TRY(read_choice("gather", desc->gather, &pins->gather, error));
   if (desc->form == MOEGEMM_LAYER_MASKED)
@@ -115,7 +118,7 @@ static mg_layer make_blank(const moegemm_layer_desc *desc, const mg_layer_proble
 }
 
 moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec *spec,
-                                   mg_layer_pins *pins, moegemm_error *error) {
+                                   mg_layer_config *pins, moegemm_error *error) {
   moegemm_layer_desc known;
   MG_TRY(mg_read_struct(&mg_layer_desc_struct, desc, &known, error));
   MG_TRY(check_form(&known, error));

@@ -2,7 +2,7 @@
 #ifndef MG_PLUGIN_LAYER_DESC_H
 #define MG_PLUGIN_LAYER_DESC_H
 
-#include "moe/layer_wiring.h"
+#include "moe/strategy.h"
 
 #include <moegemm.h>
 
@@ -13,6 +13,6 @@ typedef struct {
 } mg_layer_spec;
 
 moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec *spec,
-                                   mg_layer_pins *pins, moegemm_error *error);
+                                   mg_layer_config *pins, moegemm_error *error);
 
 #endif

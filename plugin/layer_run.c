@@ -130,7 +130,7 @@ static moegemm_status check_overlaps(const moegemm_layer_plan *plan, const moege
   const mg_matrix output = {layer->output, layer->output_stride, layer->output_type};
   const mg_region regions[] = {
       mg_matrix_region("output", output, rows, layer->hidden),
-      mg_array_region("workspace", args->workspace, plan->workspace.bytes, 1),
+      mg_array_region("workspace", args->workspace, plan->needs.workspace_bytes, 1),
       mg_array_region("device_status", layer->status, 1, sizeof(uint32_t)),
       allow_in_place(mg_matrix_region("input", layer->input, rows, layer->hidden), !layer->masked),
       allow_in_place(mg_matrix_region("addend", layer->addend, rows, layer->hidden), true),
@@ -155,7 +155,7 @@ static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_lay
                                mg_layer_run *run, moegemm_error *error) {
   const mg_target *target = &plan->target;
   const mg_formats *formats = &plan->spec.problem.formats;
-  *run = (mg_layer_run){.layer = plan->spec.blank};
+  *run = (mg_layer_run){.layer = plan->spec.blank, .weight_before_w2 = plan->spec.weight_before_w2, .workspace = args->workspace, .stream = args->stream};
   mg_layer *layer = &run->layer;
   layer->tokens = (int32_t)args->tokens;
   layer->status = args->device_status;
@@ -168,24 +168,9 @@ static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_lay
   MG_TRY(take_scales(target, args, formats->input_scales, &rows, layer, error));
   MG_TRY(take_output(target, args, mg_total_rows(&rows), layer, error));
   MG_TRY(take_weights(target, args, formats, run, error));
-  MG_TRY(mg_check_scratch(target, args->workspace, args->workspace_bytes, plan->workspace.bytes,
+  MG_TRY(mg_check_scratch(target, args->workspace, args->workspace_bytes, plan->needs.workspace_bytes,
                           args->device_status, error));
-  MG_TRY(check_overlaps(plan, args, &rows, run, error));
-  mg_wire_layer(&plan->spec.problem, &plan->choice, &plan->workspace, plan->spec.weight_before_w2,
-                args->workspace, run);
-  return MOEGEMM_OK;
-}
-
-static moegemm_status run_stage(const moegemm_layer_plan *plan, mg_stage stage,
-                                const mg_layer_run *run, const moegemm_layer_args *args,
-                                moegemm_error *error) {
-  const mg_launch *launch = stage < MG_W2 ? &plan->choice.w13.launch : &plan->choice.w2.launch;
-  if (stage == MG_W13 || stage == MG_W2)
-    return mg_run_status(mg_target_gemm(&plan->target, launch, stage == MG_W13 ? &run->w13 : &run->w2,
-                          (char *)args->workspace + plan->workspace.gemm, args->stream), error);
-  if (stage == MG_COMBINE && run->layer.masked && !run->layer.bias.data)
-    return MOEGEMM_OK;
-  return mg_run_status(mg_target_stage(&plan->target, stage, &run->layer, launch->config.pdl, args->stream), error);
+  return check_overlaps(plan, args, &rows, run, error);
 }
 
 moegemm_status mg_run_layer(const moegemm_layer_plan *plan, const moegemm_layer_args *args,
@@ -200,9 +185,10 @@ moegemm_status mg_run_layer(const moegemm_layer_plan *plan, const moegemm_layer_
     return mg_succeed(error);
   mg_layer_run run;
   MG_TRY(make_run(plan, &known, &run, error));
-  int64_t left = known.stage_limit ? known.stage_limit : MG_LAYER_STAGES;
-  for (mg_stage stage = MG_DISPATCH; stage < MG_LAYER_STAGES; stage++)
-    if (mg_has_stage(&plan->choice, stage) && left-- > 0)
-      MG_TRY(run_stage(plan, stage, &run, &known, error));
+  const mg_strategy *strategy = plan->strategy;
+  strategy->wire(&plan->spec.problem, &plan->chosen, &run);
+  const int32_t limit = known.stage_limit ? (int32_t)known.stage_limit : MG_MAX_STAGES;
+  for (int32_t stage = 0; stage < mg_min(plan->needs.stage_count, limit); stage++)
+      MG_TRY(mg_run_status(strategy->launch(&plan->target, &plan->chosen, &run, stage), error));
   return MOEGEMM_OK;
 }

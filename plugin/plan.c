@@ -134,17 +134,25 @@ moegemm_status mg_rank_gemm_configs(const moegemm_context *context, const moegem
   return mg_write_struct(&mg_config_info_struct, &described, info, error);
 }
 
-moegemm_status mg_store_tuning(const moegemm_context *context, const char *path,
-                               const moegemm_gemm_desc *desc, double us, moegemm_error *error) {
+moegemm_status mg_check_timing(const char *path, double us, moegemm_error *error) {
   MG_REQUIRE(path);
   if (!(us >= 0 && us <= max_tuned_us))
     return mg_fail(error, MOEGEMM_INVALID, "us is %g; allowed: 0 to %g", us, max_tuned_us);
+  return MOEGEMM_OK;
+}
+
+moegemm_status mg_fail_to_store(const char *path, const mg_reason *why, moegemm_error *error) {
+  return mg_fail(error, MOEGEMM_BAD_FILE, "tuning cache %.200s was left as it was: %s", path, why->text);
+}
+
+moegemm_status mg_store_tuning(const moegemm_context *context, const char *path,
+                               const moegemm_gemm_desc *desc, double us, moegemm_error *error) {
+  MG_TRY(mg_check_timing(path, us, error));
   moegemm_plan plan;
   MG_TRY(choose(context, desc, &plan, error));
   mg_reason why;
   if (!mg_tuning_store(path, &plan.problem, &context->target.profile, &plan.launch.config, us,
                        &why))
-    return mg_fail(error, MOEGEMM_BAD_FILE, "tuning cache %.200s was left as it was: %s", path,
-                   why.text);
+    return mg_fail_to_store(path, &why, error);
   return mg_succeed(error);
 }

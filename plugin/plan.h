@@ -30,4 +30,8 @@ moegemm_status mg_rank_gemm_configs(const moegemm_context *context, const moegem
 moegemm_status mg_store_tuning(const moegemm_context *context, const char *path,
                                const moegemm_gemm_desc *desc, double us, moegemm_error *error);
 
+/* Layers share these two with mg_store_tuning. */
+moegemm_status mg_check_timing(const char *path, double us, moegemm_error *error);
+moegemm_status mg_fail_to_store(const char *path, const mg_reason *why, moegemm_error *error);
+
 #endif

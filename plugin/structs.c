@@ -20,6 +20,7 @@ const mg_struct mg_quantize_args_struct = DESCRIBE(moegemm_quantize_args, stream
 const mg_struct mg_pack_args_struct = DESCRIBE(moegemm_pack_args, stream);
 const mg_struct mg_layer_desc_struct = DESCRIBE(moegemm_layer_desc, w2_config);
 const mg_struct mg_layer_info_struct = DESCRIBE(moegemm_layer_info, w2_config);
+const mg_struct mg_layer_config_info_struct = DESCRIBE(moegemm_layer_config_info, tuned);
 const mg_struct mg_layer_args_struct = DESCRIBE(moegemm_layer_args, stream);
 
 static moegemm_status read_size(const mg_struct *type, const void *theirs, size_t *size,

@@ -102,7 +102,7 @@ typedef struct moegemm_context_info {
   int32_t sm_count;           /* Of the card. */
   int32_t usable_sms;         /* After sm_limit. */
   double memory_gbps;         /* Sustained read bandwidth, in GB/s. */
-  double fp8_tflops;          /* Sustained dense FP8 rate, in TFLOP/s. */
+  double fp8_tflops;          /* Sustained dense FP8 rate, in TFLOP/s. 0 if it has none. */
   double launch_us;           /* What an empty kernel adds to a CUDA graph. */
 } moegemm_context_info;
 
@@ -426,8 +426,9 @@ typedef struct moegemm_layer_desc {
   int32_t reserved;       /* Zero. */
   const char *w13_config; /* As moegemm_gemm_desc.config. */
   const char *w2_config;
-  float activation_offset; /* This and the next are since 1.1. */
+  float activation_offset; /* This and the rest are since 1.1. */
   float activation_up_limit;
+  const char *strategy; /* Pins how the layer is cut into launches: "staged". Default: any. */
 } moegemm_layer_desc;
 
 /* Of each expert. */
@@ -456,9 +457,24 @@ typedef struct moegemm_layer_info {
    * "activation" (unless fused), "w2", and "combine" (the weighted sum, or a masked layer's bias2
    * if it has one). On a GPU each is at most one launch. */
   char stages[MOEGEMM_MAX_STAGES][16];
-  char w13_config[192]; /* With fuse and gather, these pin exactly this plan. */
+  char w13_config[192]; /* With fuse, gather and strategy, these pin exactly this plan. */
   char w2_config[192];
+  char strategy[32]; /* Since 1.1. */
 } moegemm_layer_info;
+
+/* One way to run a layer. Since 1.1. */
+typedef struct moegemm_layer_config_info {
+  size_t struct_size;
+  char strategy[32]; /* These five are as in moegemm_layer_info. */
+  char w13_config[192];
+  char w2_config[192];
+  int32_t fuse;
+  int32_t gather;
+  char verdict[192];   /* Why it won, lost or is not legal, in words. */
+  double predicted_us; /* For comparison with the others. It leaves out what all have in common. */
+  int32_t legal;
+  int32_t tuned; /* The tuning cache chose it. */
+} moegemm_layer_config_info;
 
 /* Immutable, and free to be run by many threads at once. It does not depend on its context. */
 typedef struct moegemm_layer_plan moegemm_layer_plan;
@@ -570,6 +586,16 @@ typedef struct moegemm_api {
                                  moegemm_error *error);
   moegemm_status (*unpack_weights)(const moegemm_context *context, const moegemm_pack_args *args,
                                    moegemm_error *error);
+
+  /* Since 1.1. These two are rank_gemm_configs and store_tuning for layers. The ranking has each
+   * launch of w13 with the best of w2 for it: pin all else to rank those of w2. */
+  moegemm_status (*rank_layer_configs)(const moegemm_context *context,
+                                       const moegemm_layer_desc *desc, int32_t rank,
+                                       moegemm_layer_config_info *info, int32_t *count,
+                                       moegemm_error *error);
+  moegemm_status (*store_layer_tuning)(const moegemm_context *context, const char *path,
+                                       const moegemm_layer_desc *desc, double us,
+                                       moegemm_error *error);
 } moegemm_api;
 
 /* The library's one symbol. Returns a static table, or NULL if it does not offer `major`. */

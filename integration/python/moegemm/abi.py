@@ -325,6 +325,7 @@ class LayerDesc(Sized):
         ("w2_config", c_char_p),
         ("activation_offset", c_float),
         ("activation_up_limit", c_float),
+        ("strategy", c_char_p),
     )
 
 
@@ -353,6 +354,22 @@ class LayerInfo(Sized):
         ("stages", c_char * 16 * MAX_STAGES),
         ("w13_config", c_char * 192),
         ("w2_config", c_char * 192),
+        ("strategy", c_char * 32),
+    )
+
+
+class LayerConfigInfo(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("strategy", c_char * 32),
+        ("w13_config", c_char * 192),
+        ("w2_config", c_char * 192),
+        ("fuse", c_int32),
+        ("gather", c_int32),
+        ("verdict", c_char * 192),
+        ("predicted_us", c_double),
+        ("legal", c_int32),
+        ("tuned", c_int32),
     )
 
 
@@ -432,4 +449,9 @@ class Api(ctypes.Structure):
         ("run_layer", _slot(_HANDLE, POINTER(LayerArgs))),
         ("pack_weights", _slot(_HANDLE, POINTER(PackArgs))),
         ("unpack_weights", _slot(_HANDLE, POINTER(PackArgs))),
+        (
+            "rank_layer_configs",
+            _slot(_HANDLE, _LAYER, c_int32, POINTER(LayerConfigInfo), POINTER(c_int32)),
+        ),
+        ("store_layer_tuning", _slot(_HANDLE, c_char_p, _LAYER, c_double)),
     )

@@ -12,6 +12,7 @@ from . import abi, installed
 from .abi import MoegemmError as MoegemmError
 
 _Args = TypeVar("_Args", abi.GemmArgs, abi.LayerArgs)
+_Info = TypeVar("_Info", abi.ConfigInfo, abi.LayerConfigInfo)
 _Slot = Callable[..., int]
 
 
@@ -81,11 +82,17 @@ class Context:
 
     def gemm_configs(self, desc: abi.GemmDesc) -> list[abi.ConfigInfo]:
         """Every way to run `desc`, by rank. The first is the one that `plan_gemm` chooses."""
+        return self._ranking(self._api.rank_gemm_configs, desc, abi.ConfigInfo)
+
+    def layer_configs(self, desc: abi.LayerDesc) -> list[abi.LayerConfigInfo]:
+        return self._ranking(self._api.rank_layer_configs, desc, abi.LayerConfigInfo)
+
+    def _ranking(self, slot: _Slot, desc: abi.Sized, info_type: type[_Info]) -> list[_Info]:
         count = ctypes.c_int32()
-        _call(self._api.rank_gemm_configs, self._handle, desc, 0, None, count)
-        configs = [abi.ConfigInfo() for _ in range(count.value)]
+        _call(slot, self._handle, desc, 0, None, count)
+        configs = [info_type() for _ in range(count.value)]
         for rank, info in enumerate(configs):
-            _call(self._api.rank_gemm_configs, self._handle, desc, rank, info, count)
+            _call(slot, self._handle, desc, rank, info, count)
         return configs
 
     def load_tuning(self, path: str | os.PathLike[str]) -> None:
@@ -93,6 +100,11 @@ class Context:
 
     def store_tuning(self, path: str | os.PathLike[str], desc: abi.GemmDesc, us: float) -> None:
         _call(self._api.store_tuning, self._handle, os.fsencode(path), desc, us)
+
+    def store_layer_tuning(
+        self, path: str | os.PathLike[str], desc: abi.LayerDesc, us: float
+    ) -> None:
+        _call(self._api.store_layer_tuning, self._handle, os.fsencode(path), desc, us)
 
     def quantize(self, args: abi.QuantizeArgs) -> None:
         _call(self._api.quantize, self._handle, args)

@@ -211,6 +211,18 @@ Test(profiles, cards_are_known_by_their_attributes) {
   cr_assert_float_eq(pcie.fp8_tflops, 1146, 5);
 }
 
+Test(profiles, another_card_has_its_own_tensor_cores) {
+  static const struct {
+    mg_device device;
+    double fp8_tflops; /* 0.7 of the data sheet's, or the H20's own. */
+  } cards[] = {{{"A100", 0, 80, 108, 1410000, 1593000, 5120, NULL}, 0},
+               {{"L40S", 0, 89, 142, 2520000, 9001000, 384, NULL}, 513},
+               {{"H20-3e", 0, 90, 78, 1980000, 3201000, 6016, NULL}, 285}};
+  for (size_t i = 0; i < sizeof cards / sizeof *cards; i++)
+    cr_assert_float_eq(mg_device_profile(&cards[i].device).fp8_tflops, cards[i].fp8_tflops, 1, "%s",
+                       cards[i].device.name);
+}
+
 Test(config, text_names_every_candidate_exactly) {
   const mg_ranking *ranking = rank_on("h100", 0, problem_of(MG_MASKED, 8, 8, 512, 512), NULL);
   for (int32_t i = 0; i < ranking->count; i++) {

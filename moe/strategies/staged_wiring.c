@@ -1,6 +1,36 @@
-#include "moe/layer_wiring.h"
+#include "moe/strategies/staged_wiring.h"
 
 #include "kernels/arena.h"
+
+/* Offsets in bytes. Parts that are never needed at the same time overlap. */
+typedef struct {
+  int64_t offsets;
+  int64_t slots;
+  int64_t row_tokens;
+  int64_t row_weights;
+  int64_t slab_tables;
+  int64_t input_values;
+  int64_t input_scales;
+  int64_t gate_up;
+  int64_t activation_values;
+  int64_t activation_scales;
+  int64_t products;
+  int64_t bytes;
+} workspace_parts;
+
+bool mg_reads_slabs(const mg_layer_problem *layer) {
+  return layer->masked && mg_is_quantized(layer->input_type);
+}
+
+mg_formats mg_packed_formats(const mg_layer_problem *layer) {
+  mg_formats formats = layer->formats;
+  formats.input_scales = (mg_grouping){MG_FP32, 1, mg_min(formats.input_scales.cols, MG_GROUP_K)};
+  return formats;
+}
+
+mg_type mg_product_type(const mg_layer_problem *layer) {
+  return layer->masked ? layer->output_type : MG_BF16;
+}
 
 static int64_t scale_stride(const mg_layer_problem *problem, int32_t cols) {
   return mg_round_up(mg_ceil_div(cols, mg_packed_formats(problem).input_scales.cols),
@@ -12,13 +42,13 @@ static int64_t larger(int64_t a, int64_t b) {
 }
 
 /* The rows of input values that dispatch writes. */
-static int64_t input_copies(const mg_layer_problem *problem, const mg_layer_choice *choice) {
-  if (mg_reads_slabs(problem) || (choice->gather && mg_is_quantized(problem->input_type)))
+static int64_t input_copies(const mg_layer_problem *problem, const mg_layer_candidate *choice) {
+  if (mg_reads_slabs(problem) || (choice->config.gather && mg_is_quantized(problem->input_type)))
     return 0;
-  return choice->gather ? problem->max_tokens : problem->max_rows;
+  return choice->config.gather ? problem->max_tokens : problem->max_rows;
 }
 
-static void lay_out_tables(const mg_layer_problem *problem, mg_layer_workspace *at) {
+static void lay_out_tables(const mg_layer_problem *problem, workspace_parts *at) {
   const int64_t slots = (int64_t)problem->max_tokens * problem->top_k;
   const int64_t rows = problem->masked ? 0 : problem->max_rows;
   at->offsets = mg_append_part(&at->bytes, problem->experts + 1, sizeof(int32_t));
@@ -31,14 +61,13 @@ static void lay_out_tables(const mg_layer_problem *problem, mg_layer_workspace *
 
 /* Each stage reads one of two regions and writes the other. Counting back from the products, which
  * are in the first, the activation is in the second, and so on. */
-mg_layer_workspace mg_lay_out_layer(const mg_layer_problem *problem,
-                                    const mg_layer_choice *choice) {
+static workspace_parts lay_out(const mg_layer_problem *problem,
+                                    const mg_layer_candidate *choice) {
   const int64_t rows = problem->max_rows;
   const int32_t hidden = problem->hidden;
   const int32_t width = problem->intermediate;
-  mg_layer_workspace at = {0};
-  at.gemm =
-      mg_append_part(&at.bytes, larger(choice->w13.workspace_bytes, choice->w2.workspace_bytes), 1);
+  workspace_parts at = {0};
+  mg_append_part(&at.bytes, larger(choice->w13.workspace_bytes, choice->w2.workspace_bytes), 1);
   lay_out_tables(problem, &at);
 
   int64_t input_bytes = 0;
@@ -54,16 +83,20 @@ mg_layer_workspace mg_lay_out_layer(const mg_layer_problem *problem,
   const int64_t product_bytes = problem->masked ? 0 : rows * hidden * (int64_t)sizeof(uint16_t);
 
   at.products = at.gate_up = mg_append_part(
-      &at.bytes, larger(product_bytes, choice->fuse ? input_bytes : gate_up_bytes), 1);
+      &at.bytes, larger(product_bytes, choice->config.fuse ? input_bytes : gate_up_bytes), 1);
   at.activation_values =
-      mg_append_part(&at.bytes, larger(activation_bytes, choice->fuse ? 0 : input_bytes), 1);
+      mg_append_part(&at.bytes, larger(activation_bytes, choice->config.fuse ? 0 : input_bytes), 1);
   at.activation_scales = at.activation_values + to_activation_scales;
-  at.input_values = choice->fuse ? at.products : at.activation_values;
+  at.input_values = choice->config.fuse ? at.products : at.activation_values;
   at.input_scales = at.input_values + to_input_scales;
   return at;
 }
 
-static mg_layer_tables find_tables(const mg_layer_problem *problem, const mg_layer_workspace *at,
+int64_t mg_staged_workspace_bytes(const mg_layer_problem *problem, const mg_layer_candidate *choice) {
+  return lay_out(problem, choice).bytes;
+}
+
+static mg_layer_tables find_tables(const mg_layer_problem *problem, const workspace_parts *at,
                                    char *workspace) {
   mg_layer_tables tables = {.offsets = (int32_t *)(workspace + at->offsets)};
   if (problem->masked) {
@@ -99,7 +132,7 @@ static void read_packed_rows(mg_gemm *gemm, const mg_layer *layer, const mg_quan
       (mg_scales){rows->scales, 0, rows->scale_row_stride, 1, {MG_FP32, 1, 1 << rows->scale_shift}};
 }
 
-static void wire_w13(const mg_layer_problem *problem, const mg_layer_choice *choice,
+static void wire_w13(const mg_layer_problem *problem, const mg_layer_candidate *choice,
                      const mg_layer *layer, char *gate_up, mg_gemm *w13) {
   read_packed_rows(w13, layer, &layer->quantized);
   if (!layer->quantized.values) {
@@ -116,8 +149,8 @@ static void wire_w13(const mg_layer_problem *problem, const mg_layer_choice *cho
   w13->output_type = MG_BF16;
   w13->output = (uint16_t *)gate_up;
   w13->output_stride = w13->n;
-  w13->input_rows = choice->gather ? layer->tables.row_tokens : NULL;
-  if (choice->fuse)
+  w13->input_rows = choice->config.gather ? layer->tables.row_tokens : NULL;
+  if (choice->config.fuse)
     w13->activation = layer->activation;
 }
 
@@ -131,15 +164,16 @@ static void wire_w2(const mg_layer_problem *problem, const mg_layer *layer, char
   w2->output_rows = problem->masked ? layer->experts * layer->tokens : 0;
 }
 
-void mg_wire_layer(const mg_layer_problem *problem, const mg_layer_choice *choice,
-                   const mg_layer_workspace *at, bool weight_before_w2, char *workspace,
-                   mg_layer_run *run) {
+void mg_wire_stages(const mg_layer_problem *problem, const mg_layer_candidate *choice, mg_layer_run *run) {
+  const workspace_parts parts = lay_out(problem, choice);
+  const workspace_parts *at = &parts;
+  char *workspace = run->workspace;
   mg_layer *layer = &run->layer;
-  layer->gather = choice->gather;
+  layer->gather = choice->config.gather;
   layer->max_rows = mg_min(layer->tokens * (problem->masked ? problem->experts : problem->top_k),
                            problem->max_rows);
   layer->tables = find_tables(problem, at, workspace);
-  layer->activation.row_weights = weight_before_w2 ? layer->tables.row_weights : NULL;
+  layer->activation.row_weights = run->weight_before_w2 ? layer->tables.row_weights : NULL;
   place_rows(problem, &layer->quantized,
              input_copies(problem, choice) ? workspace + at->input_values : NULL,
              workspace + at->input_scales, problem->hidden);

@@ -1,0 +1,27 @@
+/* The shape key: all that plans know of a layer. */
+#ifndef MG_MOE_LAYER_PROBLEM_H
+#define MG_MOE_LAYER_PROBLEM_H
+
+#include "kernels/layer.h"
+
+typedef struct {
+  bool masked;
+  bool batch_invariant;
+  mg_gating gating;
+  int32_t experts;
+  int32_t hidden;
+  int32_t intermediate;
+  int32_t top_k;
+  int32_t max_tokens;    /* Or each expert's capacity. */
+  int32_t max_rows;      /* Packed. */
+  int32_t expected_rows; /* At least 1. */
+  mg_type input_type;
+  mg_type output_type;
+  mg_formats formats; /* As the caller states them. */
+} mg_layer_problem;
+
+static inline int32_t mg_layer_w13_cols(const mg_layer_problem *layer) {
+  return mg_w13_cols(layer->gating, layer->intermediate);
+}
+
+#endif

@@ -1,0 +1,159 @@
+#include "moe/strategies/staged.h"
+
+#include "moe/layer_ranking.h"
+#include "moe/strategies/staged_wiring.h"
+
+/* These are fitted to layers on an H100. */
+static const double cold_code_us = 2;      /* The instruction caches hold only one GEMM kernel. */
+static const double pass_us = 1;           /* A small kernel between two others, */
+static const double pass_efficiency = 0.8; /* and its share of the bandwidth. */
+
+/* A kernel in a chain of dependent launches that only moves `bytes`. */
+static double predict_pass(const mg_profile *profile, double bytes) {
+  return pass_us + bytes / (pass_efficiency * profile->memory_gbps * 1e3);
+}
+
+/* At most. Under expert parallelism few tokens have more than one row. */
+static int32_t expected_tokens(const mg_layer_problem *layer) {
+  return layer->masked ? layer->expected_rows
+                       : mg_clamp(layer->max_tokens, 1, layer->expected_rows);
+}
+
+static mg_problem packed_gemm(const mg_layer_problem *layer, int32_t n, int32_t k, mg_type output) {
+  return (mg_problem){.capacity = {NULL, MG_OFFSETS, layer->experts, layer->max_rows, 1},
+                      .n = n,
+                      .k = k,
+                      .expected_rows = layer->expected_rows,
+                      .expected_tokens = expected_tokens(layer),
+                      .formats = mg_packed_formats(layer),
+                      .output_type = output,
+                      .batch_invariant = layer->batch_invariant};
+}
+
+static mg_problem w13_gemm(const mg_layer_problem *layer, bool fuse, bool gather) {
+  mg_problem problem = packed_gemm(layer, mg_layer_w13_cols(layer), layer->hidden, MG_BF16);
+  if (mg_reads_slabs(layer)) {
+    problem.capacity = (mg_routing){NULL, MG_MASKED, layer->experts, layer->max_tokens, 1};
+    problem.formats = layer->formats;
+  }
+  problem.gathers = gather;
+  problem.activates = fuse;
+  problem.gating = layer->gating;
+  return problem;
+}
+
+static void rank(mg_layer_request request, mg_problem problem, const mg_config *pins,
+                 mg_ranking *ranking) {
+  const mg_config *tuned = mg_tuning_find(request.tuning, &problem, request.profile);
+  mg_rank(&problem, request.profile, pins, tuned, ranking);
+}
+
+/* The first candidate stands if it is tuned or not legal. Any other that is legal may replace it.
+ */
+static bool contends(const mg_ranking *ranking, int32_t place) {
+  const mg_candidate *candidates = ranking->candidates;
+  return place == 0 || (place < ranking->count && !candidates[0].tuned && !candidates[place].fault);
+}
+
+enum { FUSE = 1, GATHER = 2 }; /* A way to run w13 is a set of these. */
+
+/* The time of the work that w13 leaves to other kernels. */
+static double predict_passes(const mg_layer_problem *layer, const mg_profile *profile, int way) {
+  const double rows = layer->expected_rows;
+  const double copies = way & GATHER ? expected_tokens(layer) : rows;
+  const double row_bytes =
+      mg_layer_w13_cols(layer) * (double)sizeof(uint16_t) + layer->intermediate;
+  return predict_pass(profile, copies * layer->hidden) +
+         (way & FUSE ? 0 : predict_pass(profile, rows * row_bytes));
+}
+
+static double predict_gemms(const mg_candidate *w13, const mg_candidate *w2) {
+  const bool same_code = w13->launch.config.kernel == w2->launch.config.kernel;
+  return w13->cost.total_us + w2->cost.total_us + (same_code ? 0 : cold_code_us);
+}
+
+static mg_layer_candidate pair(mg_layer_request request, int way, const mg_candidate *w13,
+                               const mg_candidate *w2) {
+  const mg_layer_config config = {MG_STAGED, (way & FUSE) != 0, (way & GATHER) != 0,
+                                  w13->launch.config, w2->launch.config};
+  return (mg_layer_candidate){.config = config,
+                              .w13 = *w13,
+                              .w2 = *w2,
+                              .predicted_us = predict_gemms(w13, w2) +
+                                              predict_passes(request.layer, request.profile, way)};
+}
+
+/* Offers each launch of w13 with the launch of w2 that suits it best, and a lone one with all. */
+static void list_way(mg_layer_request request, int way, const mg_config *w13_pins,
+                     const mg_ranking *w2, mg_layer_ranking *ranking) {
+  const mg_grouping *scales = &request.layer->formats.input_scales;
+  mg_ranking w13;
+  rank(request, w13_gemm(request.layer, way & FUSE, way & GATHER), w13_pins, &w13);
+  if (way & FUSE && scales->rows == 1 && scales->cols == MG_WHOLE) {
+    w13.candidates[0].fault =
+        "a scale per token needs all of a row, and a fused activation has only a tile";
+    w13.count = 1;
+  }
+  for (int32_t i = 0; contends(&w13, i); i++) {
+    const mg_candidate *first = &w13.candidates[i];
+    const mg_candidate *second = &w2->candidates[0];
+    for (int32_t j = 1; contends(w2, j); j++)
+      if (predict_gemms(first, &w2->candidates[j]) < predict_gemms(first, second))
+        second = &w2->candidates[j];
+    mg_offer(ranking, pair(request, way, first, second));
+  }
+  for (int32_t j = 0; !contends(&w13, 1) && !w13.candidates[0].fault && contends(w2, j); j++)
+    mg_offer(ranking, pair(request, way, &w13.candidates[0], &w2->candidates[j]));
+}
+
+static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer_ranking *ranking) {
+  const mg_layer_problem *layer = request.layer;
+  mg_ranking w2;
+  rank(request, packed_gemm(layer, layer->hidden, layer->intermediate, mg_product_type(layer)),
+       &pins->w2, &w2);
+  if (!request.profile->compute_capability) { /* The CPU has one way, whatever the pins. */
+    list_way(request, 0, &pins->w13, &w2, ranking);
+    return;
+  }
+  for (int way = 0; way <= (FUSE | GATHER); way++)
+    if (mg_allows(pins->fuse, (way & FUSE) != 0) && mg_allows(pins->gather, (way & GATHER) != 0))
+      list_way(request, way, &pins->w13, &w2, ranking);
+}
+
+static mg_stage stage_at(const mg_layer_candidate *chosen, int32_t number) {
+  return (mg_stage)(number + (chosen->config.fuse && number >= MG_ACTIVATION));
+}
+
+static mg_layer_needs describe(const mg_layer_problem *layer, const mg_layer_candidate *chosen) {
+  static const char *const names[MG_LAYER_STAGES] = {"dispatch", "w13", "activation", "w2",
+                                                     "combine"};
+  mg_layer_needs needs = {.workspace_bytes = mg_staged_workspace_bytes(layer, chosen),
+                          .stage_count = MG_LAYER_STAGES - chosen->config.fuse};
+  for (int32_t number = 0; number < needs.stage_count; number++)
+    needs.stages[number] = names[stage_at(chosen, number)];
+  return needs;
+}
+
+static mg_cuda_result load(const mg_target *target, const mg_layer_candidate *chosen) {
+  const mg_cuda_result result = mg_target_load_gemm(target, &chosen->w13.launch);
+  return result.call ? result : mg_target_load_gemm(target, &chosen->w2.launch);
+}
+
+static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *chosen,
+                             const mg_layer_run *run, int32_t number) {
+  const mg_stage stage = stage_at(chosen, number);
+  const mg_launch *near = stage < MG_W2 ? &chosen->w13.launch : &chosen->w2.launch;
+  if (stage == MG_W13 || stage == MG_W2)
+    return mg_target_gemm(target, near, stage == MG_W13 ? &run->w13 : &run->w2, run->workspace,
+                          run->stream);
+  if (stage == MG_COMBINE && run->layer.masked && !run->layer.bias.data)
+    return (mg_cuda_result){0};
+  return mg_target_stage(target, stage, &run->layer, near->config.pdl, run->stream);
+}
+
+const mg_strategy mg_staged_strategy = {.name = "staged",
+                                        .list = list,
+                                        .describe = describe,
+                                        .load = load,
+                                        .wire = mg_wire_stages,
+                                        .launch = launch};
