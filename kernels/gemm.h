@@ -28,7 +28,7 @@ typedef struct {
   const int32_t *input_rows;    /* Gathers: the row of `input` that holds each row's values. */
   const int32_t *output_shifts; /* Moves each expert's output down by so many rows, */
   int32_t output_rows;          /* within this many. */
-  bool settled; /* The kernel ahead lets this one start only once the index is ready. */
+  bool index_is_early; /* The kernel ahead lets this one start only once the index is ready. */
   bool shares_full_instance; /* With the layer's other GEMM, which needs it. */
   mg_activation activation;  /* If it has a width, its output takes the place of `output`. */
 } mg_gemm;

@@ -32,7 +32,7 @@ typedef struct {
 /* In place of a row: the slot names no local expert, or there is no room for it. */
 enum { MG_SKIPPED = -1, MG_DROPPED = -2 };
 
-typedef struct __attribute__((aligned(8))) { /* So that it is one load. */
+typedef struct __attribute__((aligned(8))) { /* The alignment makes it one load. */
   int32_t row;                               /* Packed. */
   float weight;
 } mg_slot;

@@ -16,7 +16,7 @@
 #define MG_FLOAT_TYPES (MG_16_BIT_TYPES | MG_ONLY(MG_FP32))
 #define MG_8_BIT_TYPES (MG_ONLY(MG_E4M3) | MG_ONLY(MG_INT8))
 
-enum { MG_PIECE_STEP = 16 }; /* Layers and the quantizer take rows in multiples of this. */
+enum { MG_VECTOR_STEP = 16 }; /* Layers and the quantizer take rows in multiples of this. */
 
 /* The fields that say how weights and scales are stored, from any description that has them. */
 typedef struct {

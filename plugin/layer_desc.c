@@ -30,7 +30,7 @@ static moegemm_status check_form(const moegemm_layer_desc *desc, moegemm_error *
 
 static moegemm_status check_shape(const moegemm_layer_desc *desc, mg_type weights,
                                   moegemm_error *error) {
-  const int32_t step = mg_max(MG_PIECE_STEP, mg_column_step(weights));
+  const int32_t step = mg_max(MG_VECTOR_STEP, mg_column_step(weights));
   MG_TRY(mg_check_range("experts", desc->experts, 1, MOEGEMM_MAX_LAYER_EXPERTS, error));
   MG_TRY(mg_check_dimension("hidden", desc->hidden, step, MOEGEMM_MAX_DIMENSION, error));
   MG_TRY(mg_check_dimension("intermediate", desc->intermediate, step, MOEGEMM_MAX_DIMENSION / 2,

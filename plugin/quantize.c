@@ -9,7 +9,7 @@
 static moegemm_status check_request(const moegemm_quantize_args *args, mg_quantizer *rule,
                                     moegemm_error *error) {
   MG_TRY(mg_check_range("rows", args->rows, 0, MOEGEMM_MAX_ROWS, error));
-  MG_TRY(mg_check_dimension("cols", args->cols, MG_PIECE_STEP, MOEGEMM_MAX_DIMENSION, error));
+  MG_TRY(mg_check_dimension("cols", args->cols, MG_VECTOR_STEP, MOEGEMM_MAX_DIMENSION, error));
   MG_TRY(mg_check_type("input_type", args->input_type, MG_FLOAT_TYPES, error));
   MG_TRY(mg_check_type("output_type", args->output_type, MG_8_BIT_TYPES, error));
   MG_TRY(mg_check_type("scale_type", args->scale_type, MG_ONLY(MG_FP32), error));

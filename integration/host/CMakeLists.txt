@@ -12,3 +12,8 @@ target_include_directories(host PRIVATE
   $<TARGET_PROPERTY:moegemm::moegemm,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(host PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(host PROPERTIES C_STANDARD 11 BUILD_RPATH $<TARGET_FILE_DIR:moegemm::moegemm>)
+
+# This one links it.
+add_executable(layer layer.c)
+target_link_libraries(layer PRIVATE moegemm::moegemm)
+set_target_properties(layer PROPERTIES C_STANDARD 11)

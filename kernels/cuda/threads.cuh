@@ -46,9 +46,9 @@ MG_DEVICE void wait_for_earlier_kernels() {
 #endif
 }
 
-// Comes before reading what was settled before this kernel could start, in place of that wait. The
+// Comes before reading what was written before this kernel could start, in place of that wait. The
 // SM's L1 may hold an older version.
-MG_DEVICE void acquire_settled() {
+MG_DEVICE void acquire_early() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.acquire.gpu;" ::: "memory");
 #endif

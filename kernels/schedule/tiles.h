@@ -7,9 +7,9 @@
 #include "kernels/schedule/segments.h"
 
 typedef struct {
-  int32_t unit_rows;   /* Blocks start at multiples of this within their segment. */
-  int32_t block_units; /* The most units in a block. */
-  int32_t spill_rows;  /* A segment's last block may take this many rows more. */
+  int32_t unit_rows;      /* Blocks start at multiples of this within their segment. */
+  int32_t block_units;    /* The most units in a block. */
+  int32_t remainder_rows; /* A segment's last block may take this many rows more. */
 } mg_row_cut;
 
 typedef struct {
@@ -28,7 +28,8 @@ typedef struct {
 } mg_tile;
 
 MG_PORTABLE int32_t mg_unit_count(const mg_tiling *tiling, int32_t rows) {
-  return mg_ceil_div(mg_max(rows - tiling->cut.spill_rows, mg_min(rows, 1)), tiling->cut.unit_rows);
+  return mg_ceil_div(mg_max(rows - tiling->cut.remainder_rows, mg_min(rows, 1)),
+                     tiling->cut.unit_rows);
 }
 
 MG_PORTABLE int32_t mg_block_count(const mg_tiling *tiling, int32_t rows) {

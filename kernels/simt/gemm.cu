@@ -1,16 +1,16 @@
 // The portable grouped GEMM, for every format, shape and GPU. A CTA dequantizes a slice of both
 // operands into shared memory, and its warps multiply them in FP32.
-#include "kernels/cuda/pieces.cuh"
+#include "kernels/cuda/vectors.cuh"
 #include "kernels/schedule/group_map.h"
 #include "kernels/schedule/tiles.h"
 #include "kernels/simt/geometry.h"
-#include "kernels/simt/launch.h"
+#include "kernels/simt/entry.h"
 #include "kernels/simt/multiply_accumulate.cuh"
 
 constexpr int TILE = MG_SIMT_TILE;
 constexpr int SLICE = 32; // Along k.
 constexpr int OWN = 4;    // A thread has the sums of so many rows by so many columns.
-static_assert(MG_SIMT_THREADS * PIECE_COLS == TILE * SLICE && MG_GROUP_STEP % PIECE_COLS == 0);
+static_assert(MG_SIMT_THREADS * VECTOR_COLS == TILE * SLICE && MG_GROUP_STEP % VECTOR_COLS == 0);
 
 struct Slices {
   alignas(float4) float input[SLICE][TILE];
@@ -29,11 +29,11 @@ static MG_DEVICE int2 find_own_sums() {
   return {warp.m.origin + lane.m.origin, warp.n.origin + lane.n.origin};
 }
 
-// Each thread brings a piece of one row of each operand. A piece has one scale.
+// Each thread brings a vector of one row of each operand. A vector has one scale.
 static MG_DEVICE void load_slices(const mg_gemm &gemm, const mg_tile &tile, int32_t first_k,
                                   Slices &slices) {
   const int32_t at = (int32_t)(threadIdx.x % TILE);
-  const int32_t in_slice = (int32_t)(threadIdx.x / TILE) * PIECE_COLS;
+  const int32_t in_slice = (int32_t)(threadIdx.x / TILE) * VECTOR_COLS;
   const int32_t k = first_k + in_slice;
   const int32_t row = tile.row + at;
   const int32_t col = tile.col + at;
@@ -44,7 +44,7 @@ static MG_DEVICE void load_slices(const mg_gemm &gemm, const mg_tile &tile, int3
   mg_element weight = mg_weight_at(&gemm, tile.expert, col, k);
   const float weight_scale = weights > 0 ? mg_weight_scale(type, weight, &gemm.weight_scales) : 0;
 #pragma unroll
-  for (int32_t i = 0; i < PIECE_COLS; i++, weight.col++) {
+  for (int32_t i = 0; i < VECTOR_COLS; i++, weight.col++) {
     const uint8_t input = i < inputs ? gemm.input[row * gemm.input_stride + k + i] : 0;
     const uint8_t code = i < weights ? mg_weight_code(type, weight) : 0;
     slices.input[in_slice + i][at] = input_scale * mg_code_value(gemm.input_type, input);

@@ -1,6 +1,7 @@
 #include "kernels/simt/launch.h"
 
 #include "kernels/cuda/driver.h"
+#include "kernels/simt/entry.h"
 #include "kernels/simt/geometry.h"
 
 mg_cuda_result mg_simt_load(int32_t kernel) {

@@ -6,19 +6,8 @@
 #include "kernels/gemm.h"
 #include "kernels/launch.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 mg_cuda_result mg_simt_load(int32_t kernel);
 mg_cuda_result mg_simt_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
                            void *stream);
-
-/* The kernel, which takes (mg_gemm) and serves any grid. */
-const void *mg_simt_function(void);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -60,7 +60,7 @@ struct Bands {
 
   // In the order in which they are started. Every tile has a Main atom.
   using Early = Atom<K, Form::TALL, 0, TWO_TALL ? TALL_ROWS : 0>;
-  using Spill = Atom<K, Form::SWAPPED, TALL_ROWS + HALF_ROWS, TALL_ROWS ? SWAPPED_ROWS : 0>;
+  using Remainder = Atom<K, Form::SWAPPED, TALL_ROWS + HALF_ROWS, TALL_ROWS ? SWAPPED_ROWS : 0>;
   using Half = Atom<K, Form::HALF, TALL_ROWS, HALF_ROWS>;
   using Main =
       Atom<K, TALL_ROWS ? Form::TALL : Form::SWAPPED, 0, TALL_ROWS ? TALL_ROWS : HEIGHT, TWO_TALL>;

@@ -59,7 +59,7 @@ MG_DEVICE void scale_channels(const Pipeline<K> &pipe, uint32_t group, float *su
   scale_atom<typename B::Early>(pipe, group, thread, sums);
   scale_atom<typename B::Main>(pipe, group, thread, sums);
   scale_atom<typename B::Half>(pipe, group, thread, sums);
-  scale_atom<typename B::Spill>(pipe, group, thread, sums);
+  scale_atom<typename B::Remainder>(pipe, group, thread, sums);
 }
 
 #endif

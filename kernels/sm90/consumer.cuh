@@ -1,5 +1,5 @@
 // What a consumer does with one job: it multiplies in the mainloop for the job's height, and ends
-// in the code that the height's family shares. See geometry.h for both.
+// in the code that the height's class shares. See geometry.h for both.
 #ifndef MG_KERNELS_SM90_CONSUMER_CUH
 #define MG_KERNELS_SM90_CONSUMER_CUH
 
@@ -37,7 +37,7 @@ MG_DEVICE void multiply_job(int32_t height, Pipeline<K> &pipe, const mg_gemm &ge
   multiply_height<K, LOW, TOP>(height, pipe, group, steps, sums);
 }
 
-// For a job of the family [LOW, TOP]. Returns where in the ring it staged the first panel.
+// For a job of the height class [LOW, TOP]. Returns where in the ring it staged the first panel.
 template <class K, int LOW, int TOP>
 MG_DEVICE uint32_t consume_job(int32_t height, Pipeline<K> &pipe, uint32_t group,
                                const mg_sm90_params &params) {
@@ -45,7 +45,7 @@ MG_DEVICE uint32_t consume_job(int32_t height, Pipeline<K> &pipe, uint32_t group
   const int32_t steps = warp_uniform(slice.end - slice.begin);
   float sums[Bands<K, TOP>::VALUES] = {};
   multiply_job<K, LOW, TOP>(height, pipe, params.gemm, group, steps, sums);
-  if (has_steady_scales<K>(params))
+  if (has_constant_scales<K>(params))
     pipe.next_scales(1);
   if constexpr (K::K_GROUPS > 1)
     add_k_groups(pipe.control(), group, sums);
@@ -62,20 +62,20 @@ MG_DEVICE uint32_t consume_job(int32_t height, Pipeline<K> &pipe, uint32_t group
   return first_panel;
 }
 
-// Branches, by bisection, to the family of `height`. [LOW, HIGH] holds whole families.
+// Branches, by bisection, to the height class of `height`. [LOW, HIGH] holds whole classes.
 template <class K, int LOW = MG_ROW_STEP, int HIGH = K::ROWS>
-MG_DEVICE uint32_t consume_family(int32_t height, Pipeline<K> &pipe, uint32_t group,
-                                  const mg_sm90_params &params) {
-  constexpr int FIRST_TOP = mg_family_top(LOW, K::ROWS, K::TALL);
+MG_DEVICE uint32_t consume_height_class(int32_t height, Pipeline<K> &pipe, uint32_t group,
+                                        const mg_sm90_params &params) {
+  constexpr int FIRST_TOP = mg_height_class_top(LOW, K::ROWS, K::TALL);
   if constexpr (FIRST_TOP == HIGH) {
     return consume_job<K, LOW, HIGH>(height, pipe, group, params);
   } else {
     constexpr int MIDDLE = mg_tile_height((LOW + HIGH) / 2, K::ROWS, K::TALL);
-    constexpr int MIDDLE_TOP = mg_family_top(MIDDLE, K::ROWS, K::TALL);
+    constexpr int MIDDLE_TOP = mg_height_class_top(MIDDLE, K::ROWS, K::TALL);
     constexpr int CUT = MIDDLE_TOP < HIGH ? MIDDLE_TOP : FIRST_TOP;
     constexpr int ABOVE = mg_tile_height(CUT + 1, K::ROWS, K::TALL);
-    return height > CUT ? consume_family<K, ABOVE, HIGH>(height, pipe, group, params)
-                        : consume_family<K, LOW, CUT>(height, pipe, group, params);
+    return height > CUT ? consume_height_class<K, ABOVE, HIGH>(height, pipe, group, params)
+                        : consume_height_class<K, LOW, CUT>(height, pipe, group, params);
   }
 }
 

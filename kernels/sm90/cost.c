@@ -8,7 +8,7 @@
 
 /* One SM, in its cycles. */
 static const double tall_stretch = 0.99;        /* A tall step, over its tensor cores' time. */
-static const double spill_cycles = 160;         /* More for a swapped remainder below it. */
+static const double remainder_cycles = 160;     /* More for a swapped remainder below it. */
 static const double swapped_cycles = 110;       /* A swapped step, for each warp group, */
 static const double swapped_row_cycles = 2;     /* and for each of its rows. */
 static const double shortest_step_cycles = 230; /* The loader's loop, or one wgmma's latency. */
@@ -52,9 +52,9 @@ static const double fused_us = 0.33;    /* And once, for each CTA of its cluster
 static const double gather_us = 1.1;    /* Both GEMMs of the layer run their full instance. */
 
 /* Fractions. */
-static const double lockstep = 0.1;        /* Of a step's compute time, lost in a cluster of 4. */
-static const double reread = 0.028;        /* Of shared weights, which L2 has lost meanwhile. */
-static const double token_reread = 0.1;    /* Of tokens, which come again for other columns. */
+static const double lockstep = 0.1;     /* Of a step's compute time, lost in a cluster of 4. */
+static const double reread = 0.028;     /* Of shared weights, which L2 has lost meanwhile. */
+static const double token_reread = 0.1; /* Of tokens, which come again for other columns. */
 static const double scatter = 0.32; /* Of shared operands, lost when readers are at different k. */
 static const double spreading = 0.65; /* Of the SMs, which get a CTA before any gets another. */
 static const double cold_job =
@@ -104,7 +104,7 @@ static double step_compute_us(const mg_profile *profile, const mg_kernel *kernel
     return fmax(tensor_us * tall_stretch,
                 mg_cycles_to_us(profile, decoder_cycles + decoder_row_cycles * height));
   if (swapped < height)
-    return tensor_us * tall_stretch + mg_cycles_to_us(profile, swapped ? spill_cycles : 0);
+    return tensor_us * tall_stretch + mg_cycles_to_us(profile, swapped ? remainder_cycles : 0);
   const double cycles = kernel->weights == MG_MXFP4 ? decode_cycles + decode_row_cycles * height
                                                     : swapped_cycles + swapped_row_cycles * height;
   return fmax(tensor_us, mg_cycles_to_us(profile, kernel->n_groups * kernel->k_groups * cycles));
@@ -145,7 +145,7 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
 }
 
 double mg_sm90_expected_tiles(const mg_problem *problem, const mg_profile *profile,
-                         const mg_config *config) {
+                              const mg_config *config) {
   return sample_tiles(problem, profile, config).count;
 }
 
@@ -188,9 +188,10 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
   tile.fetch_us =
       mg_cycles_to_us(profile, fresh_bytes / memory_fetch_bytes + found_bytes / l2_fetch_bytes);
   const double token_reads = problem->gathers ? config->cluster : 1;
-  tile.l2_us = mg_cycles_to_us(profile, (weight_bytes * config->cluster + token_bytes * token_reads) /
-                                         l2_bytes) /
-               profile->sm_count;
+  tile.l2_us =
+      mg_cycles_to_us(profile,
+                      (weight_bytes * config->cluster + token_bytes * token_reads) / l2_bytes) /
+      profile->sm_count;
 
   const double all_weight_bytes =
       mg_live_experts(problem) * (double)mg_weight_bytes(type, problem->n, problem->k);

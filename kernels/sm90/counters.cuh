@@ -2,7 +2,7 @@
 #ifndef MG_KERNELS_SM90_COUNTERS_CUH
 #define MG_KERNELS_SM90_COUNTERS_CUH
 
-#include "kernels/sm90/gate.cuh"
+#include "kernels/sm90/latch.cuh"
 #include "kernels/sm90/pipeline.cuh"
 
 // For one whole warp of every CTA.
@@ -10,13 +10,13 @@ template <class K>
 MG_DEVICE void open_counters(const Pipeline<K> &pipe, const mg_sm90_params &params) {
   if (!params.counter_count)
     return;
-  const bool first = __any_sync(ALL_LANES, lane_id() == 0 && claim_gate(params.gate));
+  const bool first = __any_sync(ALL_LANES, lane_id() == 0 && claim_latch(params.latch));
   if (first)
     for (int32_t i = (int32_t)lane_id(); i < params.counter_count; i += 32)
       params.counters[i] = 0;
   __syncwarp();
   if (lane_id() == 0) {
-    pass_gate(params.gate, first, gridDim.x);
+    pass_latch(params.latch, first, gridDim.x);
     barrier_arrive(pipe.zeroed());
   }
   __syncwarp();

@@ -4,7 +4,7 @@
 #ifndef MG_KERNELS_SM90_EPILOGUE_CUH
 #define MG_KERNELS_SM90_EPILOGUE_CUH
 
-#include "kernels/cuda/pieces.cuh"
+#include "kernels/cuda/vectors.cuh"
 #include "kernels/sm90/bands.cuh"
 #include "kernels/sm90/gather.cuh"
 
@@ -24,9 +24,9 @@ MG_DEVICE void stage_atom(int32_t height, int panel, uint32_t to, uint32_t group
       return;
     const float *sums = tile_sums + A::FIRST_VALUE + (SPANS_PANELS ? panel * VALUES : 0);
     const uint32_t lane = thread % 32;
-    const uint32_t strip = thread / 32 % MG_GROUP_WARPS * 16; // A warp's part of wgmma's M.
+    const uint32_t warp_row = thread / 32 % MG_GROUP_WARPS * 16; // A warp's part of wgmma's M.
     if constexpr (A::SWAPPED) {
-      to += staged_offset(A::row(group) + lane % 8, strip + (lane & 8));
+      to += staged_offset(A::row(group) + lane % 8, warp_row + (lane & 8));
 #pragma unroll
       for (int i = 0; i < VALUES; i += 4)
         if (const int row = 2 * (A::FIRST_VALUE + i); row < LOW || row < height)
@@ -35,9 +35,10 @@ MG_DEVICE void stage_atom(int32_t height, int panel, uint32_t to, uint32_t group
     } else {
 #pragma unroll
       for (int i = 0; i < VALUES; i += 8)
-        store_matrices(to + staged_offset(A::row(group) + strip + lane % 16, 2 * i + lane / 16 * 8),
-                       round_pair<TYPE>(sums + i), round_pair<TYPE>(sums + i + 2),
-                       round_pair<TYPE>(sums + i + 4), round_pair<TYPE>(sums + i + 6));
+        store_matrices(
+            to + staged_offset(A::row(group) + warp_row + lane % 16, 2 * i + lane / 16 * 8),
+            round_pair<TYPE>(sums + i), round_pair<TYPE>(sums + i + 2),
+            round_pair<TYPE>(sums + i + 4), round_pair<TYPE>(sums + i + 6));
     }
   }
 }
@@ -57,7 +58,8 @@ MG_DEVICE void stage_output(int32_t height, Pipeline<K> &pipe, uint32_t group, c
       stage_atom<typename B::Early, LOW, TYPE>(height, panel, pipe.ring + at, group, thread, sums);
       stage_atom<typename B::Main, LOW, TYPE>(height, panel, pipe.ring + at, group, thread, sums);
       stage_atom<typename B::Half, LOW, TYPE>(height, panel, pipe.ring + at, group, thread, sums);
-      stage_atom<typename B::Spill, LOW, TYPE>(height, panel, pipe.ring + at, group, thread, sums);
+      stage_atom<typename B::Remainder, LOW, TYPE>(height, panel, pipe.ring + at, group, thread,
+                                                   sums);
     }
     publish_to_async();
     __syncwarp();

@@ -11,30 +11,30 @@
 #ifndef MG_KERNELS_SM90_FUSED_ACTIVATION_CUH
 #define MG_KERNELS_SM90_FUSED_ACTIVATION_CUH
 
-#include "kernels/stages/activate.cuh"
 #include "kernels/sm90/epilogue.cuh"
 #include "kernels/sm90/mainloop.cuh"
+#include "kernels/stages/activate.cuh"
 
-// A thread takes two pieces of a row, half a scale group apart, so that they share the work on
+// A thread takes two vectors of a row, half a scale group apart, so that they share the work on
 // their scale and their loads meet no bank conflict.
-constexpr int THREAD_PIECES = 2;
-constexpr int ROW_LANES = GROUP_LANES / THREAD_PIECES;
+constexpr int THREAD_VECTORS = 2;
+constexpr int ROW_LANES = GROUP_LANES / THREAD_VECTORS;
 
 template <class K>
-constexpr int PIECES_APART = K::GROUP / THREAD_PIECES;
+constexpr int VECTORS_APART = K::GROUP / THREAD_VECTORS;
 
-// What one thread needs to activate its columns of pieces.
+// What one thread needs to activate its columns of vectors.
 struct ActivationShare {
-  uint32_t sources[THREAD_PIECES][2]; // Of the gate and up pieces, in row 0 of some CTA's panel.
-  int32_t col;                        // Of its first activations.
+  uint32_t sources[THREAD_VECTORS][2]; // Of the gate and up vectors, in row 0 of some CTA's panel.
+  int32_t col;                         // Of its first activations.
   int32_t expert;
   int32_t first_row; // Of the output.
   int32_t rows;
 };
 
 template <class K>
-MG_DEVICE uint32_t find_piece(const Pipeline<K> &pipe, uint32_t first_panel, uint32_t panel_bytes,
-                              uint32_t cluster_col) {
+MG_DEVICE uint32_t find_vector(const Pipeline<K> &pipe, uint32_t first_panel, uint32_t panel_bytes,
+                               uint32_t cluster_col) {
   const uint32_t col = cluster_col % K::TILE_N;
   const uint32_t panel = col < MG_STORE_COLS ? first_panel
                                              : mg_ring_place(first_panel + panel_bytes, panel_bytes,
@@ -57,26 +57,26 @@ MG_DEVICE ActivationShare find_share(const Pipeline<K> &pipe, const mg_sm90_para
   const mg_activation &how = params.gemm.activation;
   const Job &job = pipe.job_slot().job;
   const int32_t first_col = first_activation(pipe, params);
-  const uint32_t at = thread_id_here() % ROW_LANES * PIECE_COLS;
+  const uint32_t at = thread_id_here() % ROW_LANES * VECTOR_COLS;
   ActivationShare share = {{},
                            first_col + skipped +
-                               (int32_t)(at + at / PIECES_APART<K> * PIECES_APART<K>),
+                               (int32_t)(at + at / VECTORS_APART<K> * VECTORS_APART<K>),
                            job.tile.expert,
                            mg_output_row(&params.gemm, job.tile.expert, job.tile.row),
                            warp_uniform(job.tile.rows)};
   const uint32_t panel_bytes = mg_panel_bytes(job.height);
 #pragma unroll
-  for (int i = 0; i < THREAD_PIECES; i++) {
-    const int32_t col = readable_col(share.col + i * PIECES_APART<K>, how.width);
+  for (int i = 0; i < THREAD_VECTORS; i++) {
+    const int32_t col = readable_col(share.col + i * VECTORS_APART<K>, how.width);
     const int2 cols = gate_up_cols(how.gating, col - first_col, MG_GROUP_K);
-    share.sources[i][0] = find_piece(pipe, first_panel, panel_bytes, cols.x);
-    share.sources[i][1] = find_piece(pipe, first_panel, panel_bytes, cols.y);
+    share.sources[i][0] = find_vector(pipe, first_panel, panel_bytes, cols.x);
+    share.sources[i][1] = find_vector(pipe, first_panel, panel_bytes, cols.y);
   }
   return share;
 }
 
 struct StagedRow {
-  GateUp pieces[THREAD_PIECES];
+  GateUp vectors[THREAD_VECTORS];
   float weight;
 };
 
@@ -88,8 +88,8 @@ MG_DEVICE StagedRow read_staged(const mg_activation &how, const ActivationShare 
   const uint32_t swizzle = row % MG_ROW_STEP * CHUNK_BYTES;
   StagedRow staged;
 #pragma unroll
-  for (int i = 0; i < 2 * THREAD_PIECES; i++)
-    staged.pieces[i / 2].bits[i % 2] =
+  for (int i = 0; i < 2 * THREAD_VECTORS; i++)
+    staged.vectors[i / 2].bits[i % 2] =
         i % 2 && Form::gating(how) == MG_UNGATED
             ? uint4{}
             : load_from_cluster((share.sources[i / 2][i % 2] ^ swizzle) + row * MG_ROW_BYTES);
@@ -105,7 +105,7 @@ MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &sh
   constexpr int CLUSTER = MG_GATED_TILE_N / K::TILE_N;
   constexpr int WARP_ROWS = 32 / ROW_LANES;
   constexpr int ROWS_APART = WARP_ROWS * CLUSTER * K::CONSUMER_WARPS;
-  constexpr int SCALE_LANES = PIECES_APART<K> / PIECE_COLS;
+  constexpr int SCALE_LANES = VECTORS_APART<K> / VECTOR_COLS;
   const uint32_t thread = thread_id_here();
   const int32_t quarter = (int32_t)(thread % 32 / ROW_LANES);
   int32_t first = WARP_ROWS * (int32_t)warp_uniform(thread / 32 * CLUSTER + cluster_rank());
@@ -118,23 +118,23 @@ MG_DEVICE void activate_rows(const mg_activation &how, const ActivationShare &sh
 #pragma unroll 1
   for (; first < share.rows; first += ROWS_APART) {
     const int32_t row = first + quarter;
-    Piece pieces[THREAD_PIECES];
+    Vector vectors[THREAD_VECTORS];
 #pragma unroll
-    for (int i = 0; i < THREAD_PIECES; i++)
-      pieces[i] = activate_piece<Form>(how, staged.pieces[i], staged.weight, share.expert,
-                                       readable_col(share.col + i * PIECES_APART<K>, how.width));
-    float amax = larger(piece_amax(pieces[0]), piece_amax(pieces[1]));
+    for (int i = 0; i < THREAD_VECTORS; i++)
+      vectors[i] = activate_vector<Form>(how, staged.vectors[i], staged.weight, share.expert,
+                                         readable_col(share.col + i * VECTORS_APART<K>, how.width));
+    float amax = larger(vector_amax(vectors[0]), vector_amax(vectors[1]));
     pin_register(amax);
     if (first + ROWS_APART < share.rows)
       staged = read_staged<Form>(how, share, row + ROWS_APART);
     const Divisor scale = group_scale(rule, share_amax<SCALE_LANES>(amax, SCALE_LANES), given);
 #pragma unroll
-    for (int i = 0; i < THREAD_PIECES; i++) {
-      const int32_t col = share.col + i * PIECES_APART<K>;
-      const QuantizedPiece piece = quantize_activations(K::INPUT, pieces[i], scale);
+    for (int i = 0; i < THREAD_VECTORS; i++) {
+      const int32_t col = share.col + i * VECTORS_APART<K>;
+      const QuantizedVector vector = quantize_activations(K::INPUT, vectors[i], scale);
       if (row < share.rows && col < how.width)
-        i ? store_values(to, share.first_row + row, col, piece.bits)
-          : store_quantized(to, share.first_row + row, col, piece);
+        i ? store_values(to, share.first_row + row, col, vector.bits)
+          : store_quantized(to, share.first_row + row, col, vector);
     }
   }
 }

@@ -38,7 +38,7 @@ MG_DEVICE void gather_tokens(const Pipeline<K> &pipe, const mg_gemm &gemm, uint3
   const uint8_t *from = gemm.input + (blank ? 0 : col);
   const uint4 *list = (const uint4 *)(pipe.control().sources + my_row);
   to += swizzled_offset(my_row, lane % 8);
-  asm volatile("" : "+l"(from)); // Or the compiler adds its two terms anew for each row.
+  asm volatile("" : "+l"(from)); // This keeps the sum, which would be redone for each row.
   uint4 four = list[0];
 #pragma unroll
   for (int32_t row = 0; row < K::ROWS; row += ROUND_ROWS) {

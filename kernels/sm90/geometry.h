@@ -40,17 +40,17 @@ MG_PORTABLE int32_t mg_tile_height(int32_t rows, int32_t tile_rows, bool tall) {
                                                                   : mg_round_up(height, MG_WGMMA_M);
 }
 
-/* Heights that differ by up to 24 swapped rows are a family, and share the code that follows the
- * mainloop. Short tiles of many heights would otherwise overflow the instruction cache. */
-enum { MG_FAMILY_ROWS = 32 };
+/* Heights that differ by up to 24 swapped rows are a height class, and share the code that follows
+ * the mainloop. Short tiles of many heights would otherwise overflow the instruction cache. */
+enum { MG_HEIGHT_CLASS_ROWS = 32 };
 
 /* The greatest height of a family. */
-MG_PORTABLE int32_t mg_family_top(int32_t height, int32_t tile_rows, bool tall) {
+MG_PORTABLE int32_t mg_height_class_top(int32_t height, int32_t tile_rows, bool tall) {
   if (height == MG_ROW_STEP) /* Most of decode, for which even 24 absent rows are a cost. */
     return height;
   if (tall && height > MG_SWAPPED_ROWS)
     return height - height % MG_WGMMA_M + tile_rows % MG_WGMMA_M;
-  return mg_min(mg_round_up(height, MG_FAMILY_ROWS), tall ? MG_SWAPPED_ROWS : tile_rows);
+  return mg_min(mg_round_up(height, MG_HEIGHT_CLASS_ROWS), tall ? MG_SWAPPED_ROWS : tile_rows);
 }
 
 /* How many of a tile's rows are in the swapped form: the last ones. */

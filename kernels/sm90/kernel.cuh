@@ -27,7 +27,7 @@ enum ProducerWarp { OPERAND_LOADER, SCALE_LOADER, SCHEDULER, STORER, DECODER };
 
 MG_DEVICE void wait_for_index(const mg_sm90_params &params) {
   if (params.early_steps)
-    acquire_settled();
+    acquire_early();
   else
     wait_for_earlier_kernels();
 }
@@ -50,7 +50,7 @@ MG_DEVICE void consume(Pipeline<K> pipe, const mg_sm90_params &params, uint32_t 
     const int32_t height = warp_uniform(job.height);
     if (!height)
       return;
-    const uint32_t staged = consume_family(height, pipe, group, params);
+    const uint32_t staged = consume_height_class(height, pipe, group, params);
     if (params.gemm.activation.width)
       activate_tile(pipe, params, staged);
   }
@@ -68,7 +68,7 @@ MG_DEVICE void prefetch_descriptors(const mg_tensor_maps &maps, int32_t token_ma
 }
 
 // All that comes before wait_for_earlier_kernels may overlap the kernel before this one. If the
-// index is settled, that includes finding the first tile. The loaders wait at their first load.
+// index is ready early, that includes finding the first tile. The loaders wait at their first load.
 template <class K>
 MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
                        const mg_sm90_params &params, uint32_t role) {

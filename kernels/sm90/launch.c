@@ -26,14 +26,14 @@ static void bind_workspace(mg_sm90_params *params, const mg_launch *launch, char
   const mg_workspace parts = mg_sm90_workspace(launch);
   if (!parts.bytes)
     return;
-  uint64_t *gates = (uint64_t *)mg_kept_line(memory + parts.gates_offset);
-  params->gate = &gates[0];
+  uint64_t *latches = (uint64_t *)mg_kept_line(memory + parts.latches_offset);
+  params->latch = &latches[0];
   params->counters = (int32_t *)(memory + parts.counters_offset);
   params->counter_count = parts.counters;
   params->partials = (float *)(memory + parts.partials_offset);
   params->partial_floats = parts.partial_floats;
   if (parts.segments)
-    params->table = (mg_segment_table){&gates[1], (int32_t *)(memory + parts.count_offset),
+    params->table = (mg_segment_table){&latches[1], (int32_t *)(memory + parts.count_offset),
                                        (mg_segment *)(memory + parts.segments_offset),
                                        (int32_t *)(memory + parts.tiles_before_offset)};
 }
@@ -89,7 +89,7 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
   params.weight_shift = parts_shift(kernel, &gemm->weight_scales);
   place_cluster(&params, kernel->tile_n);
   bind_workspace(&params, launch, workspace);
-  if (gemm->settled && config->prefetch && !params.table.count)
+  if (gemm->index_is_early && config->prefetch && !params.table.count)
     params.early_steps =
         mg_ceil_div(EARLY_BYTES, launch->workers *
                                      mg_step_weight_bytes(gemm->weight_type, params.tiling.tile_n));

@@ -3,7 +3,7 @@
 #ifndef MG_KERNELS_SM90_LISTING_CUH
 #define MG_KERNELS_SM90_LISTING_CUH
 
-#include "kernels/sm90/gate.cuh"
+#include "kernels/sm90/latch.cuh"
 #include "kernels/sm90/numbering.cuh"
 
 // With row ids, a segment is a run of equal, local ids, cut at the ends of the window. A word has a
@@ -15,7 +15,7 @@ struct alignas(uint64_t) EdgeWord {
 
 constexpr int32_t WORDS_IN_FLIGHT = 16; // Of each warp.
 
-// Each CTA asks for a few lines, so that memory's latency overlaps the gate's.
+// Each CTA asks for a few lines, so that memory's latency overlaps the latch's.
 MG_DEVICE void prefetch_row_ids(const mg_routing &routing, Span window) {
   constexpr int32_t LINE_ROWS = LINE_BYTES / sizeof(int32_t);
   const int32_t offset = (int32_t)(threadIdx.x * gridDim.x + blockIdx.x) * LINE_ROWS;
@@ -108,7 +108,7 @@ __device__ __noinline__ void open_table(Pipeline<K> pipe, TileSource source, Spa
   if (cluster_rank() != 0) // It schedules nothing.
     return;
   const bool first =
-      named_any<CONSUMERS, K::CONSUMER_THREADS>(threadIdx.x == 0 && claim_gate(table.gate));
+      named_any<CONSUMERS, K::CONSUMER_THREADS>(threadIdx.x == 0 && claim_latch(table.latch));
   if (first) {
     const int32_t segments = by_row ? list_runs(pipe, source.routing, window, table)
                                     : list_experts<K>(source.routing, table);
@@ -116,7 +116,7 @@ __device__ __noinline__ void open_table(Pipeline<K> pipe, TileSource source, Spa
     sync_consumers<K>();
   }
   if (threadIdx.x == 0)
-    pass_gate(table.gate, first, gridDim.x / pipe.cluster);
+    pass_latch(table.latch, first, gridDim.x / pipe.cluster);
   __syncwarp();
 }
 

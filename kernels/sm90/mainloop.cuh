@@ -20,7 +20,7 @@ MG_DEVICE Stage look_ahead(Pipeline<K> &pipe, const Consumer &me) {
   const uint32_t at = pipe.place(mg_stage_bytes(K::WEIGHT_BYTES, HEIGHT));
   Stage stage = {me.ring_units + at / DESCRIPTOR_UNIT_BYTES, pipe.scales(pipe.scale_slot), at,
                  WAITS};
-  // Or the compiler puts this arithmetic off until after wgmma's wait.
+  // This fence keeps the address arithmetic ahead of wgmma's wait, where it costs nothing.
   asm volatile("" : "+r"(stage.units), "+r"(stage.scales));
   if constexpr (WAITS)
     barrier_wait(pipe.full(pipe.step.slot), pipe.step.phase);
@@ -37,10 +37,10 @@ MG_DEVICE void multiply_part(const Consumer &me, Stage stage, float *sums, Shado
   using B = Bands<K, HEIGHT>;
   // Registers hold the product of only one tall atom, so an early one borrows the main one's.
   Value<K> main_values[B::Main::VALUES];
-  Value<K> spill_values[mg_max(B::Spill::VALUES, 1)];
+  Value<K> remainder_values[mg_max(B::Remainder::VALUES, 1)];
   Value<K> half_values[mg_max(B::Half::VALUES, 1)];
   Product<K, typename B::Early> early{main_values};
-  Product<K, typename B::Spill> spill{spill_values};
+  Product<K, typename B::Remainder> remainder{remainder_values};
   Product<K, typename B::Half> half{half_values};
   Product<K, typename B::Main> main{main_values};
   early.start(me, stage);
@@ -50,16 +50,16 @@ MG_DEVICE void multiply_part(const Consumer &me, Stage stage, float *sums, Shado
   early.template wait<0>();
   early.promote(sums);
 
-  spill.start(me, stage);
+  remainder.start(me, stage);
   half.start(me, stage);
   main.start(me, stage);
   keep_loads_below();
   // The tallest tiles have no register to keep it in.
-  if constexpr (K::BLOCKS == 1 && (!B::Early::PRESENT || B::Spill::PRESENT))
+  if constexpr (K::BLOCKS == 1 && (!B::Early::PRESENT || B::Remainder::PRESENT))
     weight_scale = read_weight_scale<K>(stage);
-  spill.read_scales(me, stage, weight_scale);
-  spill.template wait<1 + B::Half::PRESENT>();
-  spill.promote(sums);
+  remainder.read_scales(me, stage, weight_scale);
+  remainder.template wait<1 + B::Half::PRESENT>();
+  remainder.promote(sums);
   half.read_scales(me, stage, weight_scale);
   main.read_scales(me, stage, weight_scale);
   in_shadow();

@@ -25,7 +25,7 @@ MG_DEVICE void decode_word(uint32_t word, uint32_t exponent, uint32_t *fragment)
   constexpr uint32_t SIGNS = 0x80808080;
   const mg_fold_table table = mg_fold_exponent(exponent);
   uint32_t magnitudes = word & MAGNITUDES;
-  asm("" : "+r"(magnitudes)); // Or the compiler masks the upper half once more.
+  asm("" : "+r"(magnitudes)); // This fence spares a second mask of the upper half.
   fragment[0] = select_bytes(table.low, table.high, magnitudes) | (word & SIGNS);
   fragment[2] = select_bytes(table.low, table.high, magnitudes >> 16) | (word << 4 & SIGNS);
 }

@@ -84,7 +84,7 @@ MG_DEVICE void multiply_folded(Pipeline<K> &pipe, uint32_t group, uint32_t threa
   wgmma_commit();
   float4 scales[FOURS] = {read_four(0)};
   if (last) {
-    clear_registers<4 * MG_CHUNK_GROUPS>(next.of[0]); // Or it would hold on to its registers.
+    clear_registers<4 * MG_CHUNK_GROUPS>(next.of[0]); // Clearing frees their registers.
   } else {
     step = Mxfp4Step<K, HEIGHT>(pipe, group);
     step.decode(thread, next);

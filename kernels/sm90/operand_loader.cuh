@@ -8,7 +8,7 @@
 #include "kernels/sm90/gather.cuh"
 #include "kernels/sm90/weight_source.cuh"
 
-struct Ledger {
+struct LoaderState {
   mg_ring_account account;
   uint32_t position; // Lane i keeps that of the step in slot i.
   mg_cursor landed;
@@ -18,15 +18,15 @@ enum class Tokens { BY_TMA, MULTICAST, GATHERED };
 
 // Waits until the current step has a slot and room in the ring, and returns its place.
 template <class K>
-MG_DEVICE uint32_t make_room(const Pipeline<K> &pipe, Ledger &ledger, uint32_t bytes) {
-  mg_ring_account &account = ledger.account;
+MG_DEVICE uint32_t make_room(const Pipeline<K> &pipe, LoaderState &state, uint32_t bytes) {
+  mg_ring_account &account = state.account;
   const uint32_t position = mg_ring_book(&account, pipe.ring_end, bytes, Shared<K>::RING_BYTES);
   if (lane_id() == pipe.step.slot)
-    ledger.position = position;
-  while (mg_ring_is_overdrawn(&account, position, bytes)) {
+    state.position = position;
+  while (mg_ring_lacks_room(&account, position, bytes)) {
     const mg_cursor oldest = account.oldest;
     account.oldest = mg_advance(oldest, 1, MG_STAGES);
-    mg_ring_retire(&account, uniform_from(account.oldest.slot, ledger.position),
+    mg_ring_retire(&account, uniform_from(account.oldest.slot, state.position),
                    Shared<K>::RING_BYTES);
     barrier_wait(pipe.empty(oldest.slot), oldest.phase);
   }
@@ -57,7 +57,7 @@ MG_DEVICE void load_tokens(uint32_t to, TokenBox box, int32_t k, uint32_t full, 
 
 // In a cluster, the CTAs take turns to load the tokens for all, unless each gathers them.
 template <class K, Tokens TOKENS>
-MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_maps &maps,
+MG_DEVICE void load_steps(Pipeline<K> &pipe, LoaderState &state, const mg_tensor_maps &maps,
                           const mg_gemm &gemm, const Job &job, int32_t height, uint64_t policy,
                           bool gives_notice) {
   constexpr bool MULTICAST = TOKENS == Tokens::MULTICAST;
@@ -81,8 +81,8 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_map
 #pragma unroll 1
   do {
     if (k == notice && elect_one())
-      barrier_arrive(pipe.hungry());
-    const uint32_t at = make_room(pipe, ledger, bytes);
+      barrier_arrive(pipe.wants_job());
+    const uint32_t at = make_room(pipe, state, bytes);
     const uint32_t full = pipe.loaded(pipe.step.slot);
     const uint32_t tokens = pipe.ring + at + K::TOKENS_AT;
     const bool loads_tokens = MULTICAST ? (k & turns) == my_turn : !GATHERED;
@@ -99,17 +99,17 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, Ledger &ledger, const mg_tensor_map
     }
     if constexpr (GATHERED) {
       gather_tokens(pipe, gemm, tokens, rows, k);
-      announce_gathered(pipe, ledger.landed);
+      announce_gathered(pipe, state.landed);
     }
     pipe.next_step(at + bytes);
   } while ((k += MG_GROUP_K) < end);
 }
 
 template <class K>
-MG_DEVICE void grant_panels(Pipeline<K> &pipe, Ledger &ledger, uint32_t bytes) {
+MG_DEVICE void grant_panels(Pipeline<K> &pipe, LoaderState &state, uint32_t bytes) {
 #pragma unroll 1
   for (int panel = 0; panel < K::PANELS; panel++) {
-    const uint32_t at = make_room(pipe, ledger, bytes);
+    const uint32_t at = make_room(pipe, state, bytes);
     if (elect_one())
       barrier_arrive(pipe.loaded(pipe.step.slot));
     pipe.next_step(at + bytes);
@@ -134,7 +134,7 @@ template <class K, Tokens TOKENS>
 MG_DEVICE void load_jobs(Pipeline<K> pipe, const mg_tensor_maps &maps,
                          const mg_sm90_params &params) {
   const mg_gemm &gemm = params.gemm;
-  Ledger ledger = {{0, Shared<K>::RING_BYTES, params.config.stages, {}}, 0, {}};
+  LoaderState state = {{0, Shared<K>::RING_BYTES, params.config.stages, {}}, 0, {}};
   const bool gives_notice = is_paced(params) && cluster_rank() == 0;
   for (;; pipe.finish_job_as_warp()) {
     const Job job = pipe.wait_for_job();
@@ -144,8 +144,8 @@ MG_DEVICE void load_jobs(Pipeline<K> pipe, const mg_tensor_maps &maps,
     // Weights that no other tile reads need not push other data out of L2.
     const bool evict = warp_uniform(params.config.evict && job.tile.readers == 1);
     const uint64_t policy = evict ? evict_first_policy() : evict_normal_policy();
-    load_steps<K, TOKENS>(pipe, ledger, maps, gemm, job, height, policy, gives_notice);
-    grant_panels(pipe, ledger, mg_panel_bytes(height));
+    load_steps<K, TOKENS>(pipe, state, maps, gemm, job, height, policy, gives_notice);
+    grant_panels(pipe, state, mg_panel_bytes(height));
   }
 }
 

@@ -2,6 +2,7 @@
 #ifndef MG_KERNELS_SM90_PARAMS_H
 #define MG_KERNELS_SM90_PARAMS_H
 
+#include "kernels/cuda/device.h"
 #include "kernels/gemm.h"
 #include "kernels/launch.h"
 #include "kernels/sm90/geometry.h"
@@ -30,7 +31,7 @@ typedef struct {
 
 /* Segments that one CTA lists for all. All NULL if each finds them for itself. */
 typedef struct {
-  uint64_t *gate;
+  uint64_t *latch;
   int32_t *count;
   mg_segment *segments;
   int32_t *tiles_before; /* One more than the segments: the last is the total. */
@@ -64,7 +65,7 @@ typedef struct {
   mg_scale_kind scale_kind;
   int32_t counter_count;
   int32_t partial_floats;
-  uint64_t *gate;    /* Of the counters. See gate.cuh. */
+  uint64_t *latch;   /* Of the counters. See latch.cuh. */
   int32_t *counters; /* The queue's, then one for each split tile. */
   float *partials;
 } mg_sm90_params;

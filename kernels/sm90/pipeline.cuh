@@ -105,9 +105,9 @@ struct Control {
   uint64_t loaded[K::HAS_DECODER ? MG_STAGES : 1];
   uint64_t full[MG_STAGES];
   uint64_t empty[MG_STAGES];
-  uint64_t hungry; // The loader will soon need another job.
-  uint64_t shared; // Every CTA of the cluster has staged its panels.
-  uint64_t zeroed; // The counters may be used. It has one phase.
+  uint64_t wants_job; // The loader will soon need another job.
+  uint64_t shared;    // Every CTA of the cluster has staged its panels.
+  uint64_t zeroed;    // The counters may be used. It has one phase.
   JobSlot jobs[JOB_SLOTS];
 
   int32_t tiles_before[mg_resident_segments(K::TALL) + 1];
@@ -174,7 +174,7 @@ struct Pipeline {
     return job_field(offsetof(JobSlot, staged) + panel * sizeof(uint64_t));
   }
   MG_DEVICE uint32_t done() const { return job_field(offsetof(JobSlot, done)); }
-  MG_DEVICE uint32_t hungry() const { return field(offsetof(Control<K>, hungry)); }
+  MG_DEVICE uint32_t wants_job() const { return field(offsetof(Control<K>, wants_job)); }
   MG_DEVICE uint32_t shared() const { return field(offsetof(Control<K>, shared)); }
   MG_DEVICE uint32_t zeroed() const { return field(offsetof(Control<K>, zeroed)); }
   MG_DEVICE uint32_t scales(uint32_t slot) const {
@@ -245,7 +245,7 @@ MG_DEVICE bool gathers(const mg_gemm &gemm) {
 
 // Whether a job's scales are the same in all its steps, and so take one slot.
 template <class K>
-MG_DEVICE bool has_steady_scales(const mg_sm90_params &params) {
+MG_DEVICE bool has_constant_scales(const mg_sm90_params &params) {
   return K::PARTS == 1 && !params.scale_step;
 }
 
@@ -268,7 +268,7 @@ MG_DEVICE void init_barriers(Pipeline<K> pipe, const mg_gemm &gemm) {
       barrier_init(pipe.staged(panel), K::CONSUMER_WARPS);
     barrier_init(pipe.done(), JOB_READERS<K> * pipe.cluster);
   }
-  barrier_init(pipe.hungry(), 1);
+  barrier_init(pipe.wants_job(), 1);
   barrier_init(pipe.shared(), K::CONSUMER_WARPS * pipe.cluster);
   barrier_init(pipe.zeroed(), 1);
   publish_barriers();

@@ -122,7 +122,7 @@ struct Product<K, A, false> {
   MG_DEVICE void promote(float *) const {}
 };
 
-// Or ptxas puts the loads of scales between the wgmmas above, which then wait for them.
+// Keeps ptxas from moving loads of scales between the wgmmas above, which would wait for them.
 MG_DEVICE void keep_loads_below() {
   __syncwarp();
 }

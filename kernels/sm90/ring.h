@@ -44,8 +44,8 @@ MG_PORTABLE uint32_t mg_ring_book(mg_ring_account *account, uint32_t end, uint32
 }
 
 /* Whether the step that was just booked must wait for the oldest one. */
-MG_PORTABLE bool mg_ring_is_overdrawn(const mg_ring_account *account, uint32_t position,
-                                      uint32_t bytes) {
+MG_PORTABLE bool mg_ring_lacks_room(const mg_ring_account *account, uint32_t position,
+                                    uint32_t bytes) {
   return ((int32_t)(account->limit - position - bytes) | account->slots) < 0;
 }
 

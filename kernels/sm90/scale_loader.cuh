@@ -153,8 +153,8 @@ constexpr int32_t BATCH_STEPS = SCALE_BATCH / K::PARTS;
 
 // The job's one slot is free, since no job is posted before the one JOB_SLOTS earlier is done.
 template <class K, mg_scale_kind KIND>
-MG_DEVICE void load_steady_scales(Pipeline<K> &pipe, const mg_sm90_params &params, const Job &job,
-                                  const Batch &batch) {
+MG_DEVICE void load_constant_scales(Pipeline<K> &pipe, const mg_sm90_params &params, const Job &job,
+                                    const Batch &batch) {
   const mg_scales &input = params.gemm.input_scales;
   load_weight_scales<K, KIND>(pipe, params, batch);
   if (KIND == MG_CONVERTED_SCALES && input.grouping.type != MG_FP32)
@@ -215,8 +215,8 @@ MG_DEVICE void load_job_scales(Pipeline<K> &pipe, const mg_sm90_params &params, 
     wait_for_earlier_kernels();
   if (K::PACKED || (!PLAIN && params.by_channel))
     load_channel_scales(pipe, gemm, tile);
-  if (!PLAIN && has_steady_scales<K>(params))
-    load_steady_scales<K, KIND>(pipe, params, job, first);
+  if (!PLAIN && has_constant_scales<K>(params))
+    load_constant_scales<K, KIND>(pipe, params, job, first);
   else
     load_step_scales<K, KIND>(pipe, params, job, first);
 }

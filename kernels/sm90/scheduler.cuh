@@ -103,7 +103,7 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
       begin_job(pipe, slice);
       post_job(pipe, params, find_tile<K>(params, tiles_before, segments, slice.tile));
       if (paced)
-        barrier_wait(pipe.hungry(), (pipe.job - 1) % 2);
+        barrier_wait(pipe.wants_job(), (pipe.job - 1) % 2);
     }
     if (draws && paced)
       ticket = draw_ticket(pipe, params);

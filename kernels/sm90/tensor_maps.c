@@ -1,6 +1,7 @@
 #include "kernels/sm90/tensor_maps.h"
 
 #include "kernels/cuda/driver.h"
+#include "kernels/family.h"
 
 /* A tensor of three axes, innermost first, whose box is 128 bytes wide. */
 typedef struct {

@@ -81,7 +81,7 @@ MG_DEVICE void multiply_wide_steps(int32_t height, Pipeline<K> &pipe, const mg_g
     multiply_wide_atom<K, typename B::Early>(pipe, gemm, group, stage, step, sums);
     multiply_wide_atom<K, typename B::Main>(pipe, gemm, group, stage, step, sums);
     multiply_wide_atom<K, typename B::Half>(pipe, gemm, group, stage, step, sums);
-    multiply_wide_atom<K, typename B::Spill>(pipe, gemm, group, stage, step, sums);
+    multiply_wide_atom<K, typename B::Remainder>(pipe, gemm, group, stage, step, sums);
     release_step(pipe, thread_id_here() % 32, pipe.step.slot);
     pipe.next_step(at + bytes);
     pipe.follow_scales();

@@ -20,7 +20,7 @@ mg_workspace mg_sm90_workspace(const mg_launch *launch) {
                             .segments = table_segments(kernel, &launch->capacity),
                             .partial_floats = splits ? kernel->tile_n * height : 0};
   if (workspace.counters || workspace.segments)
-    workspace.gates_offset =
+    workspace.latches_offset =
         mg_append_part(&workspace.bytes, 1, MG_KEPT_LINE_STRIDE + 2 * sizeof(uint64_t));
   workspace.counters_offset = mg_append_part(&workspace.bytes, workspace.counters, sizeof(int32_t));
   if (workspace.segments) {

@@ -21,7 +21,7 @@ typedef struct {
   int32_t counters; /* The queue's, then one for each split tile. */
   int32_t segments;
   int32_t partial_floats; /* Of each partial sum. */
-  int64_t gates_offset;   /* The counters' and the table's are in the first kept line from here. */
+  int64_t latches_offset; /* The counters' and the table's are in the first kept line from here. */
   int64_t counters_offset;
   int64_t count_offset;
   int64_t segments_offset;

@@ -1,18 +1,18 @@
-// The activation of one piece. w13's epilogue and the separate stage share it, and so their bits.
+// The activation of one vector. w13's epilogue and the separate stage share it, and so their bits.
 #ifndef MG_KERNELS_STAGES_ACTIVATE_CUH
 #define MG_KERNELS_STAGES_ACTIVATE_CUH
 
 #include "kernels/activation.h"
 #include "kernels/stages/quantize.cuh"
 
-// The two pieces of w13's output that make one piece of activations.
+// The two vectors of w13's output that make one vector of activations.
 struct GateUp {
   uint4 bits[2];
 };
 
 // Where they start, if the activations start at `col` and stacked up columns at `first_up`.
 MG_DEVICE int2 gate_up_cols(mg_gating gating, int32_t col, int32_t first_up) {
-  return gating == MG_ALTERNATING ? make_int2(2 * col, 2 * col + PIECE_COLS)
+  return gating == MG_ALTERNATING ? make_int2(2 * col, 2 * col + VECTOR_COLS)
                                   : make_int2(col, first_up + col);
 }
 
@@ -31,9 +31,9 @@ struct AnyActivation {
 };
 
 template <class Function>
-MG_DEVICE void transform(Piece &piece, Function function) {
+MG_DEVICE void transform(Vector &vector, Function function) {
 #pragma unroll
-  for (float &value : piece.at)
+  for (float &value : vector.at)
     value = function(value);
 }
 
@@ -43,14 +43,14 @@ MG_DEVICE float sigmoid(float factor, float x) {
   return approximate_reciprocal(1 + approximate_exp2(-LOG2_E * factor * x));
 }
 
-MG_DEVICE void cap_softly(Piece &piece, float limit) {
+MG_DEVICE void cap_softly(Vector &vector, float limit) {
   const float reciprocal = make_divisor(limit).reciprocal;
   if (isfinite(limit))
-    transform(piece, [&](float x) { return limit * tanhf(x * reciprocal); });
+    transform(vector, [&](float x) { return limit * tanhf(x * reciprocal); });
 }
 
 // These two turn gate and up into their factors of the activation.
-MG_DEVICE void bend_gate(const mg_activation &how, mg_curve curve, Piece &gate) {
+MG_DEVICE void bend_gate(const mg_activation &how, mg_curve curve, Vector &gate) {
   if (curve == MG_SILU) {
     transform(gate, [&](float g) { return at_most(g, how.limit); });
     transform(gate, [&](float m) { return m * sigmoid(how.alpha, m); });
@@ -65,15 +65,15 @@ MG_DEVICE void bend_gate(const mg_activation &how, mg_curve curve, Piece &gate) 
   } else if (curve == MG_GELU) {
     transform(gate, [](float g) { return g / 2 * (1 + erff(g * (float)M_SQRT1_2)); });
   } else {
-    const Piece plain = gate;
+    const Vector plain = gate;
     cap_softly(gate, how.limit);
 #pragma unroll
-    for (int i = 0; i < PIECE_COLS; i++)
+    for (int i = 0; i < VECTOR_COLS; i++)
       gate.at[i] *= sigmoid(1, plain.at[i]);
   }
 }
 
-MG_DEVICE void bend_up(const mg_activation &how, mg_curve curve, Piece &up) {
+MG_DEVICE void bend_up(const mg_activation &how, mg_curve curve, Vector &up) {
   if (curve == MG_SITU)
     cap_softly(up, how.up_limit);
   else
@@ -84,11 +84,11 @@ MG_DEVICE float row_weight(const mg_activation &how, int32_t row) {
   return how.row_weights ? how.row_weights[row] : 1;
 }
 
-MG_DEVICE void split_alternating(Piece &first, Piece &second) {
-  const Piece both[2] = {first, second};
+MG_DEVICE void split_alternating(Vector &first, Vector &second) {
+  const Vector both[2] = {first, second};
 #pragma unroll
-  for (int i = 0; i < PIECE_COLS; i++) {
-    const float *pair = both[2 * i / PIECE_COLS].at + 2 * i % PIECE_COLS;
+  for (int i = 0; i < VECTOR_COLS; i++) {
+    const float *pair = both[2 * i / VECTOR_COLS].at + 2 * i % VECTOR_COLS;
     first.at[i] = pair[0];
     second.at[i] = pair[1];
   }
@@ -96,16 +96,16 @@ MG_DEVICE void split_alternating(Piece &first, Piece &second) {
 
 // `expert` and `col` matter only with a bias.
 template <class Form>
-MG_DEVICE Piece activate_piece(const mg_activation &how, const GateUp &gate_up, float weight,
-                               int32_t expert, int32_t col) {
+MG_DEVICE Vector activate_vector(const mg_activation &how, const GateUp &gate_up, float weight,
+                                 int32_t expert, int32_t col) {
   const mg_gating gating = Form::gating(how);
   const int2 cols = gate_up_cols(gating, col, how.width);
-  Piece gate = unpack_piece<MG_BF16>(gate_up.bits[0]);
-  Piece up = unpack_piece<MG_BF16>(gate_up.bits[1]);
+  Vector gate = unpack_vector<MG_BF16>(gate_up.bits[0]);
+  Vector up = unpack_vector<MG_BF16>(gate_up.bits[1]);
   if (Form::biased(how))
-    add_piece(gate, 1, how.bias, expert, cols.x);
+    add_vector(gate, 1, how.bias, expert, cols.x);
   if (Form::biased(how) && gating != MG_UNGATED)
-    add_piece(up, 1, how.bias, expert, cols.y);
+    add_vector(up, 1, how.bias, expert, cols.y);
   if (gating == MG_ALTERNATING)
     split_alternating(gate, up);
   bend_gate(how, Form::curve(how), gate);
@@ -115,15 +115,15 @@ MG_DEVICE Piece activate_piece(const mg_activation &how, const GateUp &gate_up, 
   }
   bend_up(how, Form::curve(how), up);
 #pragma unroll
-  for (int i = 0; i < PIECE_COLS; i++)
+  for (int i = 0; i < VECTOR_COLS; i++)
     gate.at[i] *= fmaf(up.at[i], weight, how.up_offset * weight);
   return gate;
 }
 
 // Activations are approximate anyway, so the scale's reciprocal serves without a correction.
-MG_DEVICE QuantizedPiece quantize_activations(mg_type type, Piece piece, Divisor scale) {
-  transform(piece, [&](float value) { return value * scale.reciprocal; });
-  return {round_scaled(type, piece), scale.value};
+MG_DEVICE QuantizedVector quantize_activations(mg_type type, Vector vector, Divisor scale) {
+  transform(vector, [&](float value) { return value * scale.reciprocal; });
+  return {round_scaled(type, vector), scale.value};
 }
 
 #endif

@@ -11,7 +11,7 @@ static __global__ __launch_bounds__(THREADS,
   const mg_activation &how = layer.activation;
   const int32_t *offsets = layer.tables.offsets;
   let_next_kernel_start();
-  acquire_settled(); // Dispatch has ended, or w13 had not let this kernel start.
+  acquire_early(); // Dispatch has ended, or w13 had not let this kernel start.
   const int32_t rows = offsets[layer.experts];
   wait_for_earlier_kernels();
   const auto read = [&](int32_t row, int32_t col) {
@@ -20,15 +20,15 @@ static __global__ __launch_bounds__(THREADS,
         {*bits_at(layer.gate_up, row, cols.x),
          Form::gating(how) == MG_UNGATED ? uint4{} : *bits_at(layer.gate_up, row, cols.y)}};
     const int32_t expert = Form::biased(how) ? mg_row_expert(offsets, layer.experts, row) : 0;
-    return activate_piece<Form>(how, gate_up, row_weight(how, row), expert, col);
+    return activate_vector<Form>(how, gate_up, row_weight(how, row), expert, col);
   };
   const mg_quantizer &rule = how.output.rule;
-  for_each_scaled_strip<WARP_COLS>(
+  for_each_scaled_warp_tile<WARP_COLS>(
       rule, rows, how.width, read, [&](int32_t row, int32_t col, float row_scale) {
-        const Piece piece = read(row, readable_col(col, how.width));
-        const Divisor scale = measure_piece(rule, piece, row_scale);
+        const Vector vector = read(row, readable_col(col, how.width));
+        const Divisor scale = measure_vector(rule, vector, row_scale);
         if (col < how.width)
-          store_quantized(how.output, row, col, quantize_activations(rule.type, piece, scale));
+          store_quantized(how.output, row, col, quantize_activations(rule.type, vector, scale));
       });
 }
 

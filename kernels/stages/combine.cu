@@ -1,7 +1,7 @@
 // A layer's last stage: each token's weighted sum over its slots, or a masked layer's bias.
 #include "kernels/arena.h"
 #include "kernels/stages/entries.h"
-#include "kernels/stages/strips.cuh"
+#include "kernels/stages/warp_tiles.cuh"
 
 constexpr int THREADS = 256;
 constexpr int CTAS = 3;
@@ -9,8 +9,8 @@ constexpr int WAVES = 16; // SMs share memory unevenly, so the faster ones get m
 
 template <mg_type TYPE>
 static MG_DEVICE void store_output(const mg_layer &layer, int32_t row, int32_t col,
-                                   const Piece &piece) {
-  *(uint4 *)(layer.output + row * layer.output_stride + col) = round_piece<TYPE>(piece);
+                                   const Vector &vector) {
+  *(uint4 *)(layer.output + row * layer.output_stride + col) = round_vector<TYPE>(vector);
 }
 
 // Whether the products of this thread and the next seven are a whole line of L2.
@@ -28,7 +28,7 @@ static MG_DEVICE void discard_unless_kept(const void *line) {
 // These stream through L2, so as not to push out the products that w2 has left there.
 template <int BATCH>
 static MG_DEVICE void add_slots(const mg_layer &layer, int32_t first, int32_t end, int32_t col,
-                                Piece &sum) {
+                                Vector &sum) {
   mg_slot slots[BATCH];
   uint4 products[BATCH];
 #pragma unroll
@@ -43,9 +43,9 @@ static MG_DEVICE void add_slots(const mg_layer &layer, int32_t first, int32_t en
     const float weight = slots[i].row == MG_DROPPED                         ? NAN
                          : layer.activation.row_weights || slots[i].row < 0 ? 1
                                                                             : slots[i].weight;
-    const Piece product = unpack_piece<MG_BF16>(products[i]);
+    const Vector product = unpack_vector<MG_BF16>(products[i]);
 #pragma unroll
-    for (int j = 0; j < PIECE_COLS; j++)
+    for (int j = 0; j < VECTOR_COLS; j++)
       sum.at[j] = fmaf(weight, product.at[j], sum.at[j]);
   }
   // Nothing reads a product twice, so L2 need not write back what it still holds.
@@ -57,12 +57,12 @@ static MG_DEVICE void add_slots(const mg_layer &layer, int32_t first, int32_t en
 }
 
 static MG_DEVICE void add_biases(const mg_layer &layer, int32_t first, int32_t end, int32_t col,
-                                 Piece &sum) {
+                                 Vector &sum) {
 #pragma unroll 1
   for (int32_t slot = first; slot < end; slot++) {
     const int32_t expert = mg_slot_expert(&layer, slot);
     if (expert >= 0)
-      add_piece(sum, layer.tables.slots[slot].weight, layer.bias, expert, col);
+      add_vector(sum, layer.tables.slots[slot].weight, layer.bias, expert, col);
   }
 }
 
@@ -72,11 +72,11 @@ __launch_bounds__(THREADS, CTAS) void combine_tokens(const __grid_constant__ mg_
   constexpr int BATCH = 8;
   const int32_t top_k = layer.router.top_k;
   let_next_kernel_start();
-  acquire_settled(); // Dispatch has ended, or w2 had not let this kernel start.
-  for_each_strip<WARP_COLS>(
+  acquire_early(); // Dispatch has ended, or w2 had not let this kernel start.
+  for_each_warp_tile<WARP_COLS>(
       whole_grid(), 0, layer.tokens, layer.hidden, [&](int32_t token, int32_t col) {
         const int32_t end = (token + 1) * top_k;
-        Piece sum = {};
+        Vector sum = {};
 #pragma unroll 1
         for (int32_t first = end - top_k; first < end; first += BATCH)
           add_slots<BATCH>(layer, first, end, readable_col(col, layer.hidden), sum);
@@ -85,7 +85,7 @@ __launch_bounds__(THREADS, CTAS) void combine_tokens(const __grid_constant__ mg_
         if (layer.bias.data)
           add_biases(layer, end - top_k, end, col, sum);
         if (layer.addend.data)
-          add_piece(sum, 1, layer.addend, token, col);
+          add_vector(sum, 1, layer.addend, token, col);
         store_output<TYPE>(layer, token, col, sum);
       });
 }
@@ -96,16 +96,16 @@ __launch_bounds__(THREADS, CTAS) void add_slab_biases(const __grid_constant__ mg
   const int32_t *offsets = layer.tables.offsets;
   let_next_kernel_start();
   wait_for_earlier_kernels();
-  for_each_strip<WARP_COLS>(whole_grid(), 0, offsets[layer.experts], layer.hidden,
-                            [&](int32_t row, int32_t col) {
-                              if (col >= layer.hidden)
-                                return;
-                              const int32_t expert = mg_row_expert(offsets, layer.experts, row);
-                              const int32_t slab_row = row + layer.tables.to_slab[expert];
-                              Piece sum = load_piece<TYPE>(layer.products, slab_row, col);
-                              add_piece(sum, 1, layer.bias, expert, col);
-                              store_output<TYPE>(layer, slab_row, col, sum);
-                            });
+  for_each_warp_tile<WARP_COLS>(whole_grid(), 0, offsets[layer.experts], layer.hidden,
+                                [&](int32_t row, int32_t col) {
+                                  if (col >= layer.hidden)
+                                    return;
+                                  const int32_t expert = mg_row_expert(offsets, layer.experts, row);
+                                  const int32_t slab_row = row + layer.tables.to_slab[expert];
+                                  Vector sum = load_vector<TYPE>(layer.products, slab_row, col);
+                                  add_vector(sum, 1, layer.bias, expert, col);
+                                  store_output<TYPE>(layer, slab_row, col, sum);
+                                });
 }
 
 mg_stage_entry mg_combine_entry(bool masked, mg_type output) {

@@ -33,50 +33,50 @@ static MG_DEVICE void prefetch_slots(const mg_router &router, Span tokens) {
 
 // MG_E4M3 stands for any input that is already quantized, here and below.
 template <mg_type TYPE>
-static MG_DEVICE Strip read_strip(const mg_layer &layer, int32_t token, int32_t col) {
+static MG_DEVICE WarpTile read_warp_tile(const mg_layer &layer, int32_t token, int32_t col) {
   const mg_matrix &input = layer.input;
   if constexpr (TYPE == MG_E4M3) {
-    Strip strip = {};
+    WarpTile warp_tile = {};
 #pragma unroll
-    for (int i = 0; i < STRIP_PIECES; i++) {
+    for (int i = 0; i < WARP_TILE_VECTORS; i++) {
       const int32_t at = readable_col(col + i * WARP_COLS, layer.hidden);
-      strip.pieces[i].scale = mg_scale_of(&layer.input_scales, 0, token, at);
+      warp_tile.vectors[i].scale = mg_scale_of(&layer.input_scales, 0, token, at);
       if (layer.quantized.values)
-        strip.pieces[i].bits =
+        warp_tile.vectors[i].bits =
             *(const uint2 *)((const char *)input.data + token * input.stride + at);
     }
-    return strip;
+    return warp_tile;
   } else {
     // The warps of a token each measure all of it, mostly from L1, and so need not meet.
     const mg_quantizer &rule = layer.quantized.rule;
-    const auto read = [&](int32_t at) { return load_piece<TYPE>(input, token, at); };
+    const auto read = [&](int32_t at) { return load_vector<TYPE>(input, token, at); };
     const float row_scale =
         mg_measures_rows(&rule) ? measure_row(rule, layer.hidden, read) : given_scale(rule);
-    return quantize_strip<TYPE>(rule, input, token, col, layer.hidden, row_scale);
+    return quantize_warp_tile<TYPE>(rule, input, token, col, layer.hidden, row_scale);
   }
 }
 
-static MG_DEVICE void store_strip_values(const mg_layer &layer, int32_t row, int32_t col,
-                                         const Strip &strip) {
+static MG_DEVICE void store_warp_tile_values(const mg_layer &layer, int32_t row, int32_t col,
+                                             const WarpTile &warp_tile) {
 #pragma unroll
-  for (int i = 0; i < STRIP_PIECES; i++)
+  for (int i = 0; i < WARP_TILE_VECTORS; i++)
     if (row >= 0 && col + i * WARP_COLS < layer.hidden)
-      store_values(layer.quantized, row, col + i * WARP_COLS, strip.pieces[i].bits);
+      store_values(layer.quantized, row, col + i * WARP_COLS, warp_tile.vectors[i].bits);
 }
 
 // Lane i serves the token's slot i. Rows of scales are padded to whole steps.
-static MG_DEVICE void store_strip_scales(const mg_layer &layer, int32_t my_row, int32_t col,
-                                         const Strip &strip) {
-  static_assert(MG_PACKED_SCALE_STEP == 4 && STRIP_PIECES == 2);
+static MG_DEVICE void store_warp_tile_scales(const mg_layer &layer, int32_t my_row, int32_t col,
+                                             const WarpTile &warp_tile) {
+  static_assert(MG_PACKED_SCALE_STEP == 4 && WARP_TILE_VECTORS == 2);
   const int32_t group = 1 << layer.quantized.scale_shift;
-  const int32_t first_col = col & -STRIP_COLS;
+  const int32_t first_col = col & -WARP_TILE_COLS;
   const auto scale_at = [&](int32_t at) {
-    const float first = strip.pieces[0].scale;
-    const float second = strip.pieces[1].scale;
-    return __shfl_sync(ALL_LANES, at < WARP_COLS ? first : second, mg_div(at, PIECE_COLS));
+    const float first = warp_tile.vectors[0].scale;
+    const float second = warp_tile.vectors[1].scale;
+    return __shfl_sync(ALL_LANES, at < WARP_COLS ? first : second, mg_div(at, VECTOR_COLS));
   };
 #pragma unroll 1
-  for (int32_t at = 0; at < STRIP_COLS && first_col + at < layer.hidden; at += 4 * group) {
+  for (int32_t at = 0; at < WARP_TILE_COLS && first_col + at < layer.hidden; at += 4 * group) {
     const float4 four = {scale_at(at), scale_at(at + group), scale_at(at + 2 * group),
                          scale_at(at + 3 * group)};
     if (my_row >= 0)
@@ -86,29 +86,29 @@ static MG_DEVICE void store_strip_scales(const mg_layer &layer, int32_t my_row, 
 
 // `rows` are those of the token's slots.
 template <mg_type TYPE>
-static MG_DEVICE void spread_strip(const mg_layer &layer, const int32_t *rows, int32_t token,
-                                   int32_t col) {
+static MG_DEVICE void spread_warp_tile(const mg_layer &layer, const int32_t *rows, int32_t token,
+                                       int32_t col) {
   static_assert(MG_MAX_TOP_K <= 32);
   const int32_t top_k = layer.router.top_k;
   const int32_t my_row = (int32_t)lane_id() < top_k ? rows[lane_id()] : -1;
   if (__all_sync(ALL_LANES, my_row < 0))
     return;
-  const Strip strip = read_strip<TYPE>(layer, token, col);
-  store_strip_scales(layer, my_row, col, strip);
+  const WarpTile warp_tile = read_warp_tile<TYPE>(layer, token, col);
+  store_warp_tile_scales(layer, my_row, col, warp_tile);
   if (!layer.quantized.values) // w13 gathers quantized input where it is.
     return;
   if (layer.gather)
-    return store_strip_values(layer, token, col, strip);
+    return store_warp_tile_values(layer, token, col, warp_tile);
 #pragma unroll 2
   for (int32_t slot = 0; slot < top_k; slot++)
-    store_strip_values(layer, rows[slot], col, strip);
+    store_warp_tile_values(layer, rows[slot], col, warp_tile);
 }
 
 // A CTA takes a span of tokens or, if there are more CTAs than tokens, a part of one.
 template <mg_type TYPE, int THREADS>
 static __global__
 __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_layer layer) {
-  __shared__ Tally<THREADS> tally;
+  __shared__ Histogram<THREADS> histogram;
   const mg_router &router = layer.router;
   const int32_t top_k = router.top_k;
   const int32_t parts = mg_max(mg_div((int32_t)gridDim.x, layer.tokens), 1);
@@ -117,28 +117,30 @@ __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_la
   const int32_t share = mg_ceil_div(layer.tokens, (int32_t)gridDim.x);
   const int32_t begin = mg_min(span * share, layer.tokens);
   const int32_t end = mg_min(begin + share, layer.tokens);
-  const Crew crew = {(int32_t)threadIdx.x / 32 * parts + part, THREADS / 32 * parts};
+  const Team team = {(int32_t)threadIdx.x / 32 * parts + part, THREADS / 32 * parts};
   if (!writes_index())
     let_next_kernel_start();
-  clear_tally(tally, layer.experts);
+  clear_histogram(histogram, layer.experts);
   wait_for_earlier_kernels();
   prefetch_slots(router, {begin, end});
   // Input can arrive during routing, but much of it would hold the ids up.
   if (THREADS == FEW_THREADS && layer.quantized.values)
     prefetch_tokens(layer.input, layer.hidden, {begin, end});
-  count_slots(layer, begin * top_k, tally);
+  count_slots(layer, begin * top_k, histogram);
   if (THREADS != FEW_THREADS && layer.quantized.values)
     prefetch_tokens(layer.input, layer.hidden, {begin, end});
-  find_first_rows(layer, tally);
+  find_first_rows(layer, histogram);
   let_w13_start();
 
   const int32_t batch = mg_div(THREADS, top_k);
   for (int32_t first = begin; first < end; first += batch) {
     const int32_t last = mg_min(first + batch, end);
-    place_tokens(layer, {first, last}, part == 0, tally);
-    for_each_strip<STRIP_COLS>(crew, first, last, layer.hidden, [&](int32_t token, int32_t col) {
-      spread_strip<TYPE>(layer, &tally.rows[(uint32_t)((token - first) * top_k)], token, col);
-    });
+    place_tokens(layer, {first, last}, part == 0, histogram);
+    for_each_warp_tile<WARP_TILE_COLS>(
+        team, first, last, layer.hidden, [&](int32_t token, int32_t col) {
+          spread_warp_tile<TYPE>(layer, &histogram.rows[(uint32_t)((token - first) * top_k)], token,
+                                 col);
+        });
   }
 }
 
@@ -185,9 +187,10 @@ static __global__ __launch_bounds__(MOST_THREADS,
 template <mg_type TYPE>
 static mg_stage_entry entry(bool masked, int32_t slots) {
   if (!masked && slots <= FEW_SLOTS)
-    return {(const void *)dispatch_tokens<TYPE, FEW_THREADS>, FEW_THREADS, FEW_CTAS, STRIP_COLS};
+    return {(const void *)dispatch_tokens<TYPE, FEW_THREADS>, FEW_THREADS, FEW_CTAS,
+            WARP_TILE_COLS};
   return {(const void *)(masked ? dispatch_slabs<TYPE> : dispatch_tokens<TYPE, MOST_THREADS>),
-          MOST_THREADS, 1, STRIP_COLS};
+          MOST_THREADS, 1, WARP_TILE_COLS};
 }
 
 mg_stage_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots) {

@@ -12,8 +12,8 @@ extern "C" {
 typedef struct {
   const void *function;
   int32_t threads;
-  int32_t ctas_per_sm; /* The most that are worth launching. */
-  int32_t strip_cols;  /* Of a warp, if it works on strips of rows. */
+  int32_t ctas_per_sm;    /* The most that are worth launching. */
+  int32_t warp_tile_cols; /* 0 if its warps do not take tiles of rows. */
 } mg_stage_entry;
 
 /* Each packed format has a file with these two, which take (mg_packing). */

@@ -51,7 +51,7 @@ static mg_cuda_result start(mg_stage_entry entry, int64_t wanted_ctas, const mg_
 
 static int64_t ctas_for(mg_stage_entry entry, int32_t rows, int32_t cols) {
   const int32_t warps = entry.threads / 32;
-  return ((int64_t)rows * mg_ceil_div(cols, entry.strip_cols) + warps - 1) / warps;
+  return ((int64_t)rows * mg_ceil_div(cols, entry.warp_tile_cols) + warps - 1) / warps;
 }
 
 mg_cuda_result mg_cuda_pack(const mg_packing *job, bool unpack, const mg_profile *profile,

@@ -7,11 +7,11 @@
 #define MG_KERNELS_STAGES_ROUTING_CUH
 
 #include "kernels/cuda/scan.cuh"
+#include "kernels/cuda/vectors.cuh"
 #include "kernels/layer.h"
-#include "kernels/cuda/pieces.cuh"
 
 template <int THREADS>
-struct Tally {
+struct Histogram {
   int32_t next_row[MG_MAX_LAYER_EXPERTS]; // At first, the slots before the CTA's.
   int32_t later[MG_MAX_LAYER_EXPERTS];    // The other slots.
   int32_t rows[THREADS];                  // Of the slots that were placed last.
@@ -32,16 +32,16 @@ MG_DEVICE void let_w13_start() {
 }
 
 template <int THREADS>
-MG_DEVICE void clear_tally(Tally<THREADS> &tally, int32_t experts) {
+MG_DEVICE void clear_histogram(Histogram<THREADS> &histogram, int32_t experts) {
 #pragma unroll 1
   for (int32_t expert = (int32_t)threadIdx.x; expert < experts; expert += THREADS)
-    tally.next_row[expert] = tally.later[expert] = 0;
+    histogram.next_row[expert] = histogram.later[expert] = 0;
   __syncthreads();
 }
 
 template <int THREADS>
 MG_DEVICE void count_ids(const mg_layer &layer, const mg_router &router, int32_t my_first_slot,
-                         Tally<THREADS> &tally) {
+                         Histogram<THREADS> &histogram) {
   constexpr int BATCH = THREADS > 256 ? 8 : 2; // Loads in flight.
   const int32_t slots = layer.tokens * router.top_k;
 #pragma unroll 1
@@ -58,41 +58,42 @@ MG_DEVICE void count_ids(const mg_layer &layer, const mg_router &router, int32_t
     for (int i = 0; i < BATCH; i++) {
       const int32_t slot = first + i * THREADS;
       if (slot < slots && experts[i] >= 0)
-        atomicAdd((slot < my_first_slot ? tally.next_row : tally.later) + experts[i], 1);
+        atomicAdd((slot < my_first_slot ? histogram.next_row : histogram.later) + experts[i], 1);
     }
   }
 }
 
 // A router with constant fields makes a loop without branches.
 template <int THREADS>
-MG_DEVICE void count_slots(const mg_layer &layer, int32_t my_first_slot, Tally<THREADS> &tally) {
+MG_DEVICE void count_slots(const mg_layer &layer, int32_t my_first_slot,
+                           Histogram<THREADS> &histogram) {
   const mg_router &router = layer.router;
   const auto unmapped = [&](mg_type ids) {
     return mg_router{router.top_k,       ids, router.weight_type, router.ids, router.weights,
                      router.first_expert};
   };
   if (router.map)
-    count_ids(layer, router, my_first_slot, tally);
+    count_ids(layer, router, my_first_slot, histogram);
   else if (router.id_type == MG_INT64)
-    count_ids(layer, unmapped(MG_INT64), my_first_slot, tally);
+    count_ids(layer, unmapped(MG_INT64), my_first_slot, histogram);
   else
-    count_ids(layer, unmapped(MG_INT32), my_first_slot, tally);
+    count_ids(layer, unmapped(MG_INT32), my_first_slot, histogram);
   __syncthreads();
 }
 
 template <int THREADS>
-MG_DEVICE void find_first_rows(const mg_layer &layer, Tally<THREADS> &tally) {
+MG_DEVICE void find_first_rows(const mg_layer &layer, Histogram<THREADS> &histogram) {
   const Span experts = my_span<THREADS>(layer.experts);
   int32_t rows = 0;
 #pragma unroll 1
   for (int32_t expert = experts.begin; expert < experts.end; expert++)
-    rows += tally.next_row[expert] + tally.later[expert];
-  int32_t row = sum_before<THREADS>(rows, layer.tokens * layer.router.top_k, tally.warp_totals);
+    rows += histogram.next_row[expert] + histogram.later[expert];
+  int32_t row = sum_before<THREADS>(rows, layer.tokens * layer.router.top_k, histogram.warp_totals);
 #pragma unroll 1
   for (int32_t expert = experts.begin; expert < experts.end; expert++) {
     if (writes_index())
       layer.tables.offsets[expert] = mg_min(row, layer.max_rows);
-    row = (tally.next_row[expert] += row) + tally.later[expert];
+    row = (histogram.next_row[expert] += row) + histogram.later[expert];
   }
   if (writes_index() && threadIdx.x == THREADS - 1) {
     layer.tables.offsets[layer.experts] = mg_min(row, layer.max_rows);
@@ -128,20 +129,20 @@ MG_DEVICE float load_router_weight(const mg_router &router, int32_t slot) {
                                        : unpack_pair<MG_BF16>(bits).x;
 }
 
-// For a whole CTA, and at most a slot for each thread. Their rows are left in the tally, and
+// For a whole CTA, and at most a slot for each thread. Their rows are left in the histogram, and
 // written to the tables by the CTA that `records` them.
 template <int THREADS>
 MG_DEVICE void place_tokens(const mg_layer &layer, Span tokens, bool records,
-                            Tally<THREADS> &tally) {
+                            Histogram<THREADS> &histogram) {
   const int32_t top_k = layer.router.top_k;
   const int32_t slots = (tokens.end - tokens.begin) * top_k;
   const int32_t slot = tokens.begin * top_k + (int32_t)threadIdx.x;
   const bool mine = (int32_t)threadIdx.x < slots;
   const float weight = mine ? load_router_weight(layer.router, slot) : 0;
-  const int32_t row =
-      mg_row_or_dropped(&layer, take_row(tally.next_row, mine ? mg_slot_expert(&layer, slot) : -1,
-                                         mg_ceil_div(slots, 32)));
-  tally.rows[threadIdx.x] = row; // take_row's barriers come after the last use of the old one.
+  const int32_t row = mg_row_or_dropped(&layer, take_row(histogram.next_row,
+                                                         mine ? mg_slot_expert(&layer, slot) : -1,
+                                                         mg_ceil_div(slots, 32)));
+  histogram.rows[threadIdx.x] = row; // take_row's barriers come after the last use of the old one.
   __syncthreads();
   if (records && mine)
     layer.tables.slots[slot] = {row, weight};

@@ -61,8 +61,7 @@ static void lay_out_tables(const mg_layer_problem *problem, workspace_parts *at)
 
 /* Each stage reads one of two regions and writes the other. Counting back from the products, which
  * are in the first, the activation is in the second, and so on. */
-static workspace_parts lay_out(const mg_layer_problem *problem,
-                                    const mg_layer_candidate *choice) {
+static workspace_parts lay_out(const mg_layer_problem *problem, const mg_layer_candidate *choice) {
   const int64_t rows = problem->max_rows;
   const int32_t hidden = problem->hidden;
   const int32_t width = problem->intermediate;
@@ -92,7 +91,8 @@ static workspace_parts lay_out(const mg_layer_problem *problem,
   return at;
 }
 
-int64_t mg_staged_workspace_bytes(const mg_layer_problem *problem, const mg_layer_candidate *choice) {
+int64_t mg_staged_workspace_bytes(const mg_layer_problem *problem,
+                                  const mg_layer_candidate *choice) {
   return lay_out(problem, choice).bytes;
 }
 
@@ -124,7 +124,7 @@ static void place_rows(const mg_layer_problem *problem, mg_quantized *rows, char
 static void read_packed_rows(mg_gemm *gemm, const mg_layer *layer, const mg_quantized *rows) {
   gemm->routing =
       (mg_routing){layer->tables.offsets, MG_OFFSETS, layer->experts, layer->max_rows, 1};
-  gemm->settled = true;
+  gemm->index_is_early = true;
   gemm->input_type = rows->rule.type;
   gemm->input = rows->values;
   gemm->input_stride = rows->stride;
@@ -164,7 +164,8 @@ static void wire_w2(const mg_layer_problem *problem, const mg_layer *layer, char
   w2->output_rows = problem->masked ? layer->experts * layer->tokens : 0;
 }
 
-void mg_wire_stages(const mg_layer_problem *problem, const mg_layer_candidate *choice, mg_layer_run *run) {
+void mg_wire_stages(const mg_layer_problem *problem, const mg_layer_candidate *choice,
+                    mg_layer_run *run) {
   const workspace_parts parts = lay_out(problem, choice);
   const workspace_parts *at = &parts;
   char *workspace = run->workspace;

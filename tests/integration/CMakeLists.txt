@@ -19,6 +19,10 @@ target_include_directories(minimal_host PRIVATE
 target_link_libraries(minimal_host PRIVATE moegemm_warnings ${CMAKE_DL_LIBS})
 add_test(NAME minimal_host COMMAND minimal_host $<TARGET_FILE:moegemm::moegemm>)
 
+add_executable(layer_host ../../integration/host/layer.c)
+target_link_libraries(layer_host PRIVATE moegemm::moegemm moegemm_warnings)
+add_test(NAME layer_host COMMAND layer_host)
+
 add_test(NAME installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed.sh ${PROJECT_BINARY_DIR})
 set_tests_properties(installed PROPERTIES
   ENVIRONMENT "CMAKE=${CMAKE_COMMAND};CC=${CMAKE_C_COMPILER}")

@@ -23,7 +23,7 @@ static ring make_ring(uint32_t capacity, int32_t stages, uint32_t lap) {
 static void take_step(uint64_t seed, ring *r, uint32_t bytes) {
   const uint32_t position = mg_ring_book(&r->account, r->end, bytes, r->capacity);
   r->positions[r->step.slot] = position;
-  while (mg_ring_is_overdrawn(&r->account, position, bytes)) {
+  while (mg_ring_lacks_room(&r->account, position, bytes)) {
     HOLDS(r->in_flight-- > 0); /* Else it would wait for itself. */
     r->account.oldest = mg_advance(r->account.oldest, 1, MG_STAGES);
     mg_ring_retire(&r->account, r->positions[r->account.oldest.slot], r->capacity);

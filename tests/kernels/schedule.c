@@ -1,6 +1,6 @@
 /* The schedule that the GPU computes, walked on the host with the same code. */
-#include "kernels/sm90/geometry.h"
 #include "kernels/schedule/stream_k.h"
+#include "kernels/sm90/geometry.h"
 #include "kernels/table.h"
 #include "tests/support/property.h"
 
@@ -186,14 +186,15 @@ Test(schedule, every_height_of_every_kernel_has_its_two_boxes) {
     }
 }
 
-/* The code after the mainloop has registers for the family's top, and skips swapped rows only. */
-Test(schedule, a_family_differs_only_in_its_last_swapped_rows) {
+/* The code after the mainloop has registers for the height class's top, and skips swapped rows
+ * only. */
+Test(schedule, a_height_class_differs_only_in_its_last_swapped_rows) {
   for (int id = MG_FIRST_SM90_KERNEL; id < MG_KERNEL_COUNT; id++) {
     const mg_kernel *kernel = &mg_kernels[id];
     for (int32_t rows = 1; rows <= kernel->tile_rows; rows++) {
       const int32_t height = mg_kernel_height(kernel, rows);
-      const int32_t top = mg_family_top(height, kernel->tile_rows, kernel->tall);
-      cr_assert(height <= top && top - height < MG_FAMILY_ROWS &&
+      const int32_t top = mg_height_class_top(height, kernel->tile_rows, kernel->tall);
+      cr_assert(height <= top && top - height < MG_HEIGHT_CLASS_ROWS &&
                     top == mg_kernel_height(kernel, top),
                 "%s, height %d", kernel->name, height);
       cr_assert_eq(top - mg_swapped_rows(top, kernel->tall),
