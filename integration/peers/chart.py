@@ -1,13 +1,16 @@
-"""Draws the speedup tables of a Markdown page as an SVG bar chart."""
+"""Draws the speedups of a results file as an SVG bar chart."""
 
 import argparse
 import math
-from collections.abc import Iterator, Sequence
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
-from .page import Section, read_sections
-from .table import MEAN_LABEL
+from .results import MISSING, read_results
+from .table import MEAN_LABEL, title
 
 TITLE = "Speedup of moegemm over the fastest peer: longer to the right is better"
 
@@ -26,6 +29,26 @@ TICK_STEPS = (0.05, 0.1, 0.2, 0.25, 0.5, 1.0, 2.0, 5.0)
 INK = "#757d87"
 FASTER = "#2f81d8"
 SLOWER = "#d1651f"
+
+
+class Section(NamedTuple):
+    title: str
+    speedups: list[tuple[str, float | None]]  # By case, with None where there is no figure.
+
+
+def make_sections(rows: Sequence[Mapping[str, str]]) -> list[Section]:
+    """One for each suite, which ends in its mean."""
+    sections = []
+    for name, suite in groupby(rows, key=title):
+        cases = [
+            (r["name"], None if r["speedup"] == MISSING else float(r["speedup"])) for r in suite
+        ]
+        known = [speedup for _, speedup in cases if speedup is not None]
+        if not all(0 < speedup < math.inf for speedup in known):
+            raise ValueError(f"{name}: a speedup is not a positive number")
+        mean = [(MEAN_LABEL, statistics.geometric_mean(known))] if known else []
+        sections.append(Section(name, [*cases, *mean]))
+    return sections
 
 
 class Axis:
@@ -97,11 +120,11 @@ def draw(sections: Sequence[Section]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m integration.peers.chart", description=__doc__)
-    parser.add_argument("page", type=Path, help="such as docs/performance.md")
+    parser.add_argument("results", type=Path, help="what python3 -m integration.peers wrote")
     parser.add_argument("chart", type=Path, help="the SVG file to write")
     options = parser.parse_args()
     try:
-        sections = read_sections(options.page.read_text(encoding="utf-8"))
+        sections = make_sections(read_results(options.results))
         options.chart.write_text(draw(sections), encoding="utf-8")
     except (OSError, ValueError) as error:
         parser.error(str(error))

@@ -9,8 +9,6 @@ from pathlib import Path
 
 from .results import MISSING, OURS, PEERS, read_results
 
-CASE_HEADING = "case"
-SPEEDUP_HEADING = "speedup"
 MEAN_LABEL = "geometric mean"
 SHAPE_COLUMNS = ("experts", "rows", "n", "k")
 
@@ -31,14 +29,14 @@ def _as_text(text: str) -> str:
     return re.sub(r"[\\|`*_~<>\[\]&$]", r"\\\g<0>", text)
 
 
-def _title(row: Mapping[str, str]) -> str:
-    return f"{_as_text(row['suite'])}, {row['weights'].upper()} weights"
+def title(row: Mapping[str, str]) -> str:
+    return f"{row['suite']}, {row['weights'].upper()} weights"
 
 
 def render_table(rows: Sequence[Mapping[str, str]]) -> str:
     timed = {OURS: OURS} | {column: name for column, name in PEERS.items() if column in rows[0]}
-    numbers = [*SHAPE_COLUMNS, *(f"{name} (us)" for name in timed.values()), SPEEDUP_HEADING]
-    lines = [[CASE_HEADING, "layout", *numbers], ["---", "---", *["--:"] * len(numbers)]]
+    numbers = [*SHAPE_COLUMNS, *(f"{name} (us)" for name in timed.values()), "speedup"]
+    lines = [["case", "layout", *numbers], ["---", "---", *["--:"] * len(numbers)]]
     for row in rows:
         shape = [_as_text(row[column]) for column in ("name", "layout", *SHAPE_COLUMNS)]
         times = [_microseconds(row[column]) for column in timed]
@@ -50,8 +48,10 @@ def render_table(rows: Sequence[Mapping[str, str]]) -> str:
 
 
 def render_tables(rows: Sequence[Mapping[str, str]]) -> str:
-    suites = groupby(rows, key=_title)
-    return "\n".join(f"### {title}\n\n{render_table(list(group))}" for title, group in suites)
+    suites = groupby(rows, key=title)
+    return "\n".join(
+        f"### {_as_text(name)}\n\n{render_table(list(group))}" for name, group in suites
+    )
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ def test_results_become_a_page_and_always_the_same_chart(tmp_path: Path) -> None
     page.write_text(run(".table", results).stdout)
     assert "Humming" not in page.read_text()
     charts = [tmp_path / "first.svg", tmp_path / "second.svg"]
-    assert [run(".chart", page, chart).returncode for chart in charts] == [0, 0]
+    assert [run(".chart", results, chart).returncode for chart in charts] == [0, 0]
     assert b">1.25<" in charts[0].read_bytes()
     assert charts[0].read_bytes() == charts[1].read_bytes()
 
@@ -39,7 +39,7 @@ def test_results_become_a_page_and_always_the_same_chart(tmp_path: Path) -> None
         ("", ["--library", "missing.so"], "missing.so"),
         ("", ["--weights", "int4"], "invalid choice: 'int4'"),
         (".table", ["LICENSE"], "there is no column"),
-        (".chart", ["LICENSE", "unwritten.svg"], "no table"),
+        (".chart", ["LICENSE", "unwritten.svg"], "no column"),
     ],
 )
 def test_a_mistake_gets_a_message(module: str, arguments: list[str], message: str) -> None:

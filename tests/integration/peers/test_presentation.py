@@ -8,8 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from integration.peers.casefile import Case
-from integration.peers.chart import FASTER, SLOWER, WIDTH, draw
-from integration.peers.page import Section, read_sections
+from integration.peers.chart import FASTER, SLOWER, WIDTH, Section, draw, make_sections
 from integration.peers.results import Report, Timing, read_results
 from integration.peers.table import render_tables
 
@@ -87,7 +86,7 @@ def test_a_name_stays_text_in_every_table(
     assert [row[:2] for row in rows] == [[cell, cell]] * 2
     page = render_tables(read_results(path))
     assert f"| {markdown} | masked |" in page
-    assert read_sections(page)[0].speedups == [(name, None)] * 2
+    assert make_sections(read_results(path))[0].speedups == [(name, None)] * 2
 
 
 def test_damaged_results_are_refused(results: Path) -> None:
@@ -113,28 +112,18 @@ def test_a_table_holds_times_and_speedups(results: Path) -> None:
     ]
 
 
-def test_tables_are_found_among_the_rest_of_a_page(results: Path) -> None:
-    tables = render_tables(read_results(results))
-    tables = tables.replace("### first, FP8 weights\n", "### first\n```sh\n# a command\n```\n")
-    page = f"# Performance\n\n| case | on | off |\n|---|---|---|\n| a | 1 | 2 |\n\n{tables}\nEnd.\n"
-    assert read_sections(page) == [
-        Section("first", [("win", 4), ("loss", 0.5), ("failed", None), ("geometric mean", 1.41)]),
+def test_a_chart_has_a_section_for_each_suite(results: Path) -> None:
+    mean = ("geometric mean", pytest.approx(2**0.5))
+    assert make_sections(read_results(results)) == [
+        Section("first, FP8 weights", [("win", 4), ("loss", 0.5), ("failed", None), mean]),
         Section("second, MXFP4 weights", [("alone", None)]),
     ]
 
 
-@pytest.mark.parametrize(
-    ("page", "message"),
-    [
-        ("# Nothing\n", "no table"),
-        ("| case | speedup |\n|-|-|\n| a |\n", "1 cells"),
-        ("| case | speedup |\n|-|-|\n| a | nan |\n", "positive"),
-        ("| case | speedup |\n|-|-|\n| a | 0 |\n", "positive"),
-    ],
-)
-def test_a_bad_page_is_refused(page: str, message: str) -> None:
-    with pytest.raises(ValueError, match=message):
-        read_sections(page)
+@pytest.mark.parametrize("speedup", ["nan", "0", "inf"])
+def test_a_speedup_that_cannot_be_is_refused(speedup: str) -> None:
+    with pytest.raises(ValueError, match="not a positive number"):
+        make_sections([{"suite": "s", "weights": "fp8", "name": "a", "speedup": speedup}])
 
 
 def test_a_loss_is_drawn_as_long_as_a_win() -> None:
