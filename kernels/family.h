@@ -44,8 +44,7 @@ typedef struct {
   const char *zero; /* The word for 0, if it has one. */
 } mg_config_key;
 
-#define MG_KEY(field, ...)                                                                         \
-  { #field, offsetof(mg_config, field), __VA_ARGS__ }
+#define MG_KEY(field, ...) {#field, offsetof(mg_config, field), __VA_ARGS__}
 
 typedef struct {
   double total_us;

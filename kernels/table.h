@@ -1,4 +1,5 @@
-/* Every family's kernels, by name. Only families and tests need these: all else walks mg_kernels. */
+/* Every family's kernels, by name. Only families and tests need these: all else walks mg_kernels.
+ */
 #ifndef MG_KERNELS_TABLE_H
 #define MG_KERNELS_TABLE_H
 

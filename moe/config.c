@@ -15,7 +15,8 @@ static key_list list_keys(const mg_family *family) {
   key_list keys = {{MG_KEY(kernel, .high = mg_kernel_count - 1)}, 1};
   bool listed[MAX_KEYS] = {false};
   for (const mg_kernel *kernel = mg_kernels; kernel < mg_kernels + mg_kernel_count; kernel++)
-    for (int32_t i = 0; (!family || family == kernel->family) && i < kernel->family->key_count; i++) {
+    for (int32_t i = 0; (!family || family == kernel->family) && i < kernel->family->key_count;
+         i++) {
       const mg_config_key *key = &kernel->family->keys[i];
       if (!listed[key->offset / sizeof(int32_t)])
         keys.at[keys.count++] = *key;

@@ -33,7 +33,8 @@ bool mg_parse_layer_config(char *text, mg_layer_config *config) {
   return mg_parse_strategy(strsep(&text, " "), &config->strategy, &ignored) &&
          config->strategy != MG_UNPINNED && parse_flag(strsep(&text, " "), "fuse", &config->fuse) &&
          parse_flag(strsep(&text, ";"), "gather", &config->gather) &&
-         mg_parse_stored_config(strsep(&text, ";"), &config->w13) && mg_parse_stored_config(text, &config->w2);
+         mg_parse_stored_config(strsep(&text, ";"), &config->w13) &&
+         mg_parse_stored_config(text, &config->w2);
 }
 
 void mg_format_layer_config(const mg_layer_config *config, char text[MG_LAYER_CONFIG_TEXT_BYTES]) {

@@ -57,7 +57,8 @@ void mg_explain_layer(const mg_layer_ranking *ranking, int32_t rank, mg_reason *
   else if (candidate->w2.fault)
     mg_say(verdict, "w2 is not legal: %s", candidate->w2.fault);
   else if (best->tuned)
-    mg_say(verdict, rank ? "lost to the tuning cache" : "chosen: the tuning cache measured it fastest");
+    mg_say(verdict,
+           rank ? "lost to the tuning cache" : "chosen: the tuning cache measured it fastest");
   else if (rank == 0)
     mg_say(verdict, "chosen: w13 %.1f us, w2 %.1f us", candidate->w13.cost.total_us,
            candidate->w2.cost.total_us);

@@ -32,8 +32,8 @@ bool mg_named_profile(const char *name, mg_profile *profile) {
   return false;
 }
 
-/* What an SM's tensor cores do in a cycle, with dense FP8 operands and FP32 sums, by the data sheets
- * of data-centre cards. Each row holds from its compute capability on. */
+/* What an SM's tensor cores do in a cycle, with dense FP8 operands and FP32 sums, by the data
+ * sheets of data-centre cards. Each row holds from its compute capability on. */
 static const struct {
   int32_t compute_capability;
   int32_t fp8_flop;

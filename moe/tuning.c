@@ -59,7 +59,9 @@ static bool parse_entry(const char *line, const char *device, mg_tuning_entry *e
   entry->is_layer = strncmp(fields[SHAPE_FIELD], MG_LAYER_PREFIX, strlen(MG_LAYER_PREFIX)) == 0;
   entry->key = strtoull(fields[KEY_FIELD], NULL, 16);
   entry->rows = (int32_t)strtol(fields[ROWS_FIELD], NULL, 10);
-  return entry->rows > 0 && (entry->is_layer ? mg_parse_layer_config(fields[CONFIG_FIELD], &entry->layer) : mg_parse_stored_config(fields[CONFIG_FIELD], &entry->gemm));
+  return entry->rows > 0 &&
+         (entry->is_layer ? mg_parse_layer_config(fields[CONFIG_FIELD], &entry->layer)
+                          : mg_parse_stored_config(fields[CONFIG_FIELD], &entry->gemm));
 }
 
 static bool add_entries(mg_tuning *tuning, const mg_text *text, const char *device,
@@ -175,8 +177,9 @@ bool mg_tuning_store(const char *path, const mg_problem *problem, const mg_profi
   return store(path, mg_identify_gemm(problem, profile), choice, us, why);
 }
 
-bool mg_tuning_store_layer(const char *path, const mg_layer_problem *layer, const mg_profile *profile,
-                           const mg_layer_config *config, double us, mg_reason *why) {
+bool mg_tuning_store_layer(const char *path, const mg_layer_problem *layer,
+                           const mg_profile *profile, const mg_layer_config *config, double us,
+                           mg_reason *why) {
   char choice[MG_LAYER_CONFIG_TEXT_BYTES];
   mg_format_layer_config(config, choice);
   return store(path, mg_identify_layer(layer, profile), choice, us, why);

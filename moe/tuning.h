@@ -2,9 +2,9 @@
 #ifndef MG_MOE_TUNING_H
 #define MG_MOE_TUNING_H
 
+#include "kernels/problem.h"
 #include "moe/layer_config.h"
 #include "moe/layer_problem.h"
-#include "kernels/problem.h"
 #include "moe/profile.h"
 
 #include <stddef.h>
@@ -39,7 +39,8 @@ const mg_layer_config *mg_tuning_find_layer(const mg_tuning *tuning, const mg_la
 /* Safely beside other writers. */
 bool mg_tuning_store(const char *path, const mg_problem *problem, const mg_profile *profile,
                      const mg_config *config, double us, mg_reason *why);
-bool mg_tuning_store_layer(const char *path, const mg_layer_problem *layer, const mg_profile *profile,
-                           const mg_layer_config *config, double us, mg_reason *why);
+bool mg_tuning_store_layer(const char *path, const mg_layer_problem *layer,
+                           const mg_profile *profile, const mg_layer_config *config, double us,
+                           mg_reason *why);
 
 #endif

@@ -2,8 +2,8 @@
 #ifndef MG_PLUGIN_CHECK_DESC_H
 #define MG_PLUGIN_CHECK_DESC_H
 
-#include "moe/config.h"
 #include "kernels/problem.h"
+#include "moe/config.h"
 
 #include <moegemm.h>
 

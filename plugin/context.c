@@ -57,7 +57,8 @@ moegemm_status mg_describe_context(const moegemm_context *context, moegemm_conte
                                    moegemm_error *error) {
   MG_REQUIRE(context);
   const mg_profile *profile = &context->target.profile;
-  moegemm_context_info facts = {.backend = context->target.is_cpu ? MOEGEMM_BACKEND_CPU : MOEGEMM_BACKEND_CUDA,
+  moegemm_context_info facts = {.backend = context->target.is_cpu ? MOEGEMM_BACKEND_CPU
+                                                                  : MOEGEMM_BACKEND_CUDA,
                                 .compute_capability = profile->compute_capability,
                                 .sm_count = profile->sm_count,
                                 .usable_sms = mg_usable_sms(profile),

@@ -11,9 +11,9 @@
 
 _Static_assert(MG_MAX_STAGES == MOEGEMM_MAX_STAGES, "a strategy's stages fit a query");
 
-static moegemm_status rank_candidates(const moegemm_context *context, const moegemm_layer_desc *desc,
-                                      mg_layer_spec *spec, mg_layer_ranking *ranking,
-                                      moegemm_error *error) {
+static moegemm_status rank_candidates(const moegemm_context *context,
+                                      const moegemm_layer_desc *desc, mg_layer_spec *spec,
+                                      mg_layer_ranking *ranking, moegemm_error *error) {
   MG_REQUIRE(context);
   mg_layer_config pins;
   MG_TRY(mg_check_layer_desc(desc, spec, &pins, error));
@@ -101,8 +101,9 @@ moegemm_status mg_rank_layer_configs(const moegemm_context *context, const moege
   MG_TRY(mg_check_range("rank", rank, 0, ranking.count - 1, error));
   const mg_layer_candidate *candidate = &ranking.candidates[rank];
   const bool legal = mg_is_legal(candidate);
-  moegemm_layer_config_info described = {
-      .predicted_us = legal ? candidate->predicted_us : 0, .legal = legal, .tuned = candidate->tuned};
+  moegemm_layer_config_info described = {.predicted_us = legal ? candidate->predicted_us : 0,
+                                         .legal = legal,
+                                         .tuned = candidate->tuned};
   mg_reason verdict;
   mg_explain_layer(&ranking, rank, &verdict);
   (void)snprintf(described.verdict, sizeof described.verdict, "%.*s",
@@ -112,12 +113,14 @@ moegemm_status mg_rank_layer_configs(const moegemm_context *context, const moege
 }
 
 moegemm_status mg_store_layer_tuning(const moegemm_context *context, const char *path,
-                                     const moegemm_layer_desc *desc, double us, moegemm_error *error) {
+                                     const moegemm_layer_desc *desc, double us,
+                                     moegemm_error *error) {
   MG_TRY(mg_check_timing(path, us, error));
   moegemm_layer_plan plan;
   MG_TRY(choose(context, desc, &plan, error));
   mg_reason why;
-  if (!mg_tuning_store_layer(path, &plan.spec.problem, &plan.target.profile, &plan.chosen.config, us, &why))
+  if (!mg_tuning_store_layer(path, &plan.spec.problem, &plan.target.profile, &plan.chosen.config,
+                             us, &why))
     return mg_fail_to_store(path, &why, error);
   return mg_succeed(error);
 }

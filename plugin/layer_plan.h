@@ -22,6 +22,7 @@ moegemm_status mg_rank_layer_configs(const moegemm_context *context, const moege
                                      int32_t rank, moegemm_layer_config_info *info, int32_t *count,
                                      moegemm_error *error);
 moegemm_status mg_store_layer_tuning(const moegemm_context *context, const char *path,
-                                     const moegemm_layer_desc *desc, double us, moegemm_error *error);
+                                     const moegemm_layer_desc *desc, double us,
+                                     moegemm_error *error);
 
 #endif

@@ -155,7 +155,10 @@ static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_lay
                                mg_layer_run *run, moegemm_error *error) {
   const mg_target *target = &plan->target;
   const mg_formats *formats = &plan->spec.problem.formats;
-  *run = (mg_layer_run){.layer = plan->spec.blank, .weight_before_w2 = plan->spec.weight_before_w2, .workspace = args->workspace, .stream = args->stream};
+  *run = (mg_layer_run){.layer = plan->spec.blank,
+                        .weight_before_w2 = plan->spec.weight_before_w2,
+                        .workspace = args->workspace,
+                        .stream = args->stream};
   mg_layer *layer = &run->layer;
   layer->tokens = (int32_t)args->tokens;
   layer->status = args->device_status;
@@ -168,8 +171,8 @@ static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_lay
   MG_TRY(take_scales(target, args, formats->input_scales, &rows, layer, error));
   MG_TRY(take_output(target, args, mg_total_rows(&rows), layer, error));
   MG_TRY(take_weights(target, args, formats, run, error));
-  MG_TRY(mg_check_scratch(target, args->workspace, args->workspace_bytes, plan->needs.workspace_bytes,
-                          args->device_status, error));
+  MG_TRY(mg_check_scratch(target, args->workspace, args->workspace_bytes,
+                          plan->needs.workspace_bytes, args->device_status, error));
   return check_overlaps(plan, args, &rows, run, error);
 }
 
@@ -189,6 +192,6 @@ moegemm_status mg_run_layer(const moegemm_layer_plan *plan, const moegemm_layer_
   strategy->wire(&plan->spec.problem, &plan->chosen, &run);
   const int32_t limit = known.stage_limit ? (int32_t)known.stage_limit : MG_MAX_STAGES;
   for (int32_t stage = 0; stage < mg_min(plan->needs.stage_count, limit); stage++)
-      MG_TRY(mg_run_status(strategy->launch(&plan->target, &plan->chosen, &run, stage), error));
+    MG_TRY(mg_run_status(strategy->launch(&plan->target, &plan->chosen, &run, stage), error));
   return MOEGEMM_OK;
 }

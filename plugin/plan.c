@@ -142,7 +142,8 @@ moegemm_status mg_check_timing(const char *path, double us, moegemm_error *error
 }
 
 moegemm_status mg_fail_to_store(const char *path, const mg_reason *why, moegemm_error *error) {
-  return mg_fail(error, MOEGEMM_BAD_FILE, "tuning cache %.200s was left as it was: %s", path, why->text);
+  return mg_fail(error, MOEGEMM_BAD_FILE, "tuning cache %.200s was left as it was: %s", path,
+                 why->text);
 }
 
 moegemm_status mg_store_tuning(const moegemm_context *context, const char *path,

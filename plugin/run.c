@@ -79,5 +79,6 @@ moegemm_status mg_run_gemm(const moegemm_plan *plan, const moegemm_gemm_args *ar
   MG_TRY(check_buffers(plan, &known, error));
   MG_TRY(make_gemm(plan, &known, &gemm, error));
   MG_TRY(check_overlaps(plan, &gemm, known.workspace, error));
-  return mg_run_status(mg_target_gemm(&plan->target, &plan->launch, &gemm, known.workspace, known.stream), error);
+  return mg_run_status(
+      mg_target_gemm(&plan->target, &plan->launch, &gemm, known.workspace, known.stream), error);
 }

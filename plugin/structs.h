@@ -12,7 +12,8 @@ typedef struct {
 
 extern const mg_struct mg_context_desc_struct, mg_context_info_struct, mg_gemm_desc_struct,
     mg_gemm_info_struct, mg_config_info_struct, mg_gemm_args_struct, mg_quantize_args_struct,
-    mg_layer_desc_struct, mg_layer_info_struct, mg_layer_config_info_struct, mg_layer_args_struct, mg_pack_args_struct;
+    mg_layer_desc_struct, mg_layer_info_struct, mg_layer_config_info_struct, mg_layer_args_struct,
+    mg_pack_args_struct;
 
 /* Fields that the caller's version lacks become zero. */
 moegemm_status mg_read_struct(const mg_struct *type, const void *theirs, void *ours,

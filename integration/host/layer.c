@@ -65,7 +65,8 @@ int main(void) {
   require(api != NULL, "the library has another major version");
 
   /* Once for each device. */
-  const moegemm_context_desc backend = {.struct_size = sizeof backend, .backend = MOEGEMM_BACKEND_CPU};
+  const moegemm_context_desc backend = {.struct_size = sizeof backend,
+                                        .backend = MOEGEMM_BACKEND_CPU};
   moegemm_context *context = NULL;
   check(api->create_context(&backend, &context, &error));
 
@@ -101,7 +102,8 @@ int main(void) {
   check_output(tokens);
   printf("%d tokens went through %d stages\n", TOKENS, info.stage_count);
 
-  const void *buffers[] = {tokens, args.workspace, args.w13.data, args.w13.scales, args.w2.data, args.w2.scales};
+  const void *buffers[] = {tokens,          args.workspace, args.w13.data,
+                           args.w13.scales, args.w2.data,   args.w2.scales};
   for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
     free((void *)buffers[i]);
   check(api->destroy_layer_plan(plan, &error));

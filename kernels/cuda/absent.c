@@ -1,7 +1,7 @@
 /* Takes the place of all CUDA code in a build without nvcc. No CUDA context can be opened there. */
 #include "kernels/simt/launch.h"
-#include "kernels/stages/launch.h"
 #include "kernels/sm90/launch.h"
+#include "kernels/stages/launch.h"
 
 static const mg_cuda_result absent = {"the CUDA backend", "this library was built without nvcc"};
 
@@ -48,18 +48,20 @@ mg_cuda_result mg_simt_run(const mg_launch *launch, const mg_gemm *gemm, void *w
   return absent;
 }
 
-mg_cuda_result mg_cuda_pack(const mg_packing *job, bool unpack, const mg_profile *profile, void *stream) {
+mg_cuda_result mg_cuda_pack(const mg_packing *job, bool unpack, const mg_profile *profile,
+                            void *stream) {
   (void)job, (void)unpack, (void)profile, (void)stream;
   return absent;
 }
 
-mg_cuda_result mg_cuda_quantize(const mg_quantization *job, const mg_profile *profile, void *stream) {
+mg_cuda_result mg_cuda_quantize(const mg_quantization *job, const mg_profile *profile,
+                                void *stream) {
   (void)job, (void)profile, (void)stream;
   return absent;
 }
 
-mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_profile *profile, bool pdl,
-                             void *stream) {
+mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_profile *profile,
+                             bool pdl, void *stream) {
   (void)stage, (void)layer, (void)profile, (void)pdl, (void)stream;
   return absent;
 }

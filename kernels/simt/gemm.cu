@@ -3,8 +3,8 @@
 #include "kernels/cuda/vectors.cuh"
 #include "kernels/schedule/group_map.h"
 #include "kernels/schedule/tiles.h"
-#include "kernels/simt/geometry.h"
 #include "kernels/simt/entry.h"
+#include "kernels/simt/geometry.h"
 #include "kernels/simt/multiply_accumulate.cuh"
 
 constexpr int TILE = MG_SIMT_TILE;

@@ -191,16 +191,17 @@ static int32_t list(const mg_problem *problem, const mg_profile *profile, const 
   return count + (may_be_alone ? list_schedules(problem, profile, pins, 1, variants + count) : 0);
 }
 
-static const mg_config_key keys[] = {MG_KEY(ctas, .low = 1, .high = 3),
-                                     MG_KEY(stages, .low = 3, .high = MG_STAGES),
-                                     MG_KEY(cluster, .low = 1, .high = MG_MAX_CLUSTER, .doubles = true),
-                                     MG_KEY(split, .high = MG_MAX_PEERS, .zero = "auto"),
-                                     MG_KEY(trim, .high = 1),
-                                     MG_KEY(queue, .high = 1),
-                                     MG_KEY(cohort, .low = 1, .high = 64),
-                                     MG_KEY(evict, .high = 1),
-                                     MG_KEY(pdl, .high = 1),
-                                     MG_KEY(prefetch, .high = 1)};
+static const mg_config_key keys[] = {
+    MG_KEY(ctas, .low = 1, .high = 3),
+    MG_KEY(stages, .low = 3, .high = MG_STAGES),
+    MG_KEY(cluster, .low = 1, .high = MG_MAX_CLUSTER, .doubles = true),
+    MG_KEY(split, .high = MG_MAX_PEERS, .zero = "auto"),
+    MG_KEY(trim, .high = 1),
+    MG_KEY(queue, .high = 1),
+    MG_KEY(cohort, .low = 1, .high = 64),
+    MG_KEY(evict, .high = 1),
+    MG_KEY(pdl, .high = 1),
+    MG_KEY(prefetch, .high = 1)};
 
 const mg_family mg_sm90_family = {.keys = keys,
                                   .key_count = sizeof keys / sizeof *keys,

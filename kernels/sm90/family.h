@@ -8,10 +8,10 @@
 
 extern const mg_family mg_sm90_family;
 
-#define MG_SM90_RECORD(id, type, scale_group, rows, is_tall, along_n, along_k, dealing, ctas,         \
-                    thread_registers)                                                              \
+#define MG_SM90_RECORD(id, type, scale_group, rows, is_tall, along_n, along_k, dealing, ctas,      \
+                       thread_registers)                                                           \
   {.name = #id,                                                                                    \
-   .family = &mg_sm90_family, \
+   .family = &mg_sm90_family,                                                                      \
    .weights = (type),                                                                              \
    .group = (scale_group),                                                                         \
    .tile_n = MG_WGMMA_M * (along_n),                                                               \

@@ -66,7 +66,8 @@ Test(layer_ranking, the_first_is_the_plan_and_each_can_be_pinned) {
     for (int32_t rank = 1; rank < count_of(context, desc); rank++) {
       const moegemm_layer_config_info info = at_rank(context, desc, rank);
       cr_assert(info.legal && info.predicted_us >= ahead.predicted_us, "rank %d", rank);
-      cr_assert(plans_as(context, pinned_to(desc, &info), &info) && strstr(info.verdict, "lost by"));
+      cr_assert(plans_as(context, pinned_to(desc, &info), &info) &&
+                strstr(info.verdict, "lost by"));
       ways |= 1U << (info.fuse + 2 * info.gather);
       ahead = info;
     }
@@ -93,7 +94,8 @@ Test(layer_ranking, what_cannot_run_says_why) {
   moegemm_layer_desc desc = qwen(64);
   desc.input_group = MOEGEMM_WHOLE;
   const moegemm_layer_config_info last = at_rank(context, desc, count_of(context, desc) - 1);
-  cr_assert(!last.legal && last.fuse && strstr(last.verdict, "w13 is not legal: a scale per token"));
+  cr_assert(!last.legal && last.fuse &&
+            strstr(last.verdict, "w13 is not legal: a scale per token"));
   moegemm_layer_config_info info = {.struct_size = sizeof info};
   EXPECT_REFUSAL(api()->rank_layer_configs(context, &desc, 1000, &info, NULL, &error),
                  MOEGEMM_INVALID, "rank is 1000");
