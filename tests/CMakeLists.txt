@@ -12,6 +12,7 @@ endif()
 add_executable(library_tests ${sources})
 target_link_libraries(library_tests PRIVATE moegemm::moegemm moegemm_core moegemm_warnings
                       PkgConfig::criterion)
+target_include_directories(library_tests PRIVATE ../integration) # For reference/.
 target_include_directories(library_tests SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 set_target_properties(library_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 add_test(NAME library COMMAND library_tests --verbose --timeout 300)

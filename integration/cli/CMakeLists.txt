@@ -22,7 +22,7 @@ add_library(moegemm_cli STATIC
   trial/buffers.c trial/check.c trial/gemm_trial.c trial/layer_trial.c trial/packing.c
   trial/peer.c trial/placement.c trial/problem.c trial/ranking.c trial/trial.c)
 target_include_directories(moegemm_cli
-  PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  PUBLIC . .. PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(moegemm_cli PUBLIC $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 target_link_libraries(moegemm_cli PUBLIC moegemm::moegemm m PRIVATE moegemm_warnings)
 

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "commands/commands.h"
-#include "jobs/numbers.h"
+#include "reference/numbers.h"
 
 enum { EXIT_BAD_INPUT = 2 };
 

@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-enum { E4M3_NAN = 0x7F };
-
 /* The body sees the number of its case as `at`. */
 #define FOR_EACH_FAMILY_AND_LAYOUT(spec) for (int at = 0; take_family_and_layout(&(spec), at); at++)
 

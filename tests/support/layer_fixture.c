@@ -17,10 +17,6 @@ static int32_t all_experts(const layer_fixture *f) {
   return FIRST_EXPERT + (int32_t)f->spec.desc.experts + FOREIGN_AFTER;
 }
 
-int64_t layer_w13_rows(const moegemm_layer_desc *desc) {
-  return desc->gate_order == MOEGEMM_GATE_NONE ? desc->intermediate : 2 * desc->intermediate;
-}
-
 bool layer_is_per_tensor(const layer_fixture *f) {
   return f->spec.desc.input_group == MOEGEMM_PER_TENSOR;
 }

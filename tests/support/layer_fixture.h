@@ -55,7 +55,6 @@ typedef struct {
   checkpoint mxfp4[2]; /* What w13 and w2 are packed from, in that format. */
 } layer_fixture;
 
-int64_t layer_w13_rows(const moegemm_layer_desc *desc);
 bool layer_is_per_tensor(const layer_fixture *f);
 
 /* Drops pins until a Hopper GPU accepts the rest: first the configs, then `fuse`, then `gather`. */

@@ -139,61 +139,15 @@ static void multiply_by_w13(const reference *r, int32_t expert) {
   }
 }
 
-static double or_default(float given, double usual) {
-  return given != 0 ? given : usual;
-}
-
-static double sigmoid(double x) {
-  return 1 / (1 + exp(-x));
-}
-
-static double activate(const moegemm_layer_desc *desc, double gate, double up) {
-  const bool oss = desc->activation == MOEGEMM_ACTIVATION_GPT_OSS;
-  double limit = or_default(desc->activation_limit,
-                            desc->activation == MOEGEMM_ACTIVATION_CLAMPED_SILU ? 10 : 7);
-  const double clamped_up = fmax(fmin(up, limit), -limit);
-  switch (desc->activation) {
-  case MOEGEMM_ACTIVATION_SILU:
-    gate *= sigmoid(gate);
-    break;
-  case MOEGEMM_ACTIVATION_CAPPED_SILU:
-    gate = fmin(gate * sigmoid(gate), limit);
-    up = clamped_up;
-    break;
-  case MOEGEMM_ACTIVATION_GELU:
-    gate *= (1 + erf(gate / sqrt(2))) / 2;
-    break;
-  case MOEGEMM_ACTIVATION_GELU_TANH:
-    gate *= (1 + tanh(sqrt(2 / M_PI) * (gate + 0.044715 * gate * gate * gate))) / 2;
-    break;
-  case MOEGEMM_ACTIVATION_SQUARED_RELU:
-    gate *= fmax(gate, 0);
-    break;
-  case MOEGEMM_ACTIVATION_SITU:
-    limit = or_default(desc->activation_limit, 1);
-    gate = limit * tanh(gate / limit) * sigmoid(gate);
-    up = desc->activation_up_limit > 0
-             ? desc->activation_up_limit * tanh(up / desc->activation_up_limit)
-             : up;
-    break;
-  default:
-    gate = fmin(gate, limit);
-    gate *= sigmoid(or_default(desc->activation_alpha, oss ? 1.702 : 1) * gate);
-    up = clamped_up + or_default(desc->activation_offset, oss);
-  }
-  return desc->gate_order == MOEGEMM_GATE_NONE ? gate : gate * up;
-}
-
 static estimate estimate_activation(const reference *r, int64_t col, double weight) {
   const moegemm_layer_desc *desc = &r->f->spec.desc;
-  const bool alternating = desc->gate_order == MOEGEMM_GATE_ALTERNATING;
-  const estimate *gate = r->gate_up + (alternating ? 2 * col : col);
-  const estimate *up = gate + (alternating ? 1 : layer_w13_rows(desc) - desc->intermediate);
-  const double value = weight * activate(desc, gate->value, up->value);
+  const estimate *gate = r->gate_up + gate_row(desc, col);
+  const estimate *up = r->gate_up + up_row(desc, col);
+  const double value = weight * activation_of(desc, gate->value, up->value);
   estimate e = {value, value, value};
   for (int corner = 0; corner < 4 && (gate->low < gate->high || up->low < up->high); corner++)
-    widen(&e, weight * activate(desc, corner % 2 ? gate->low : gate->high,
-                                corner / 2 ? up->low : up->high));
+    widen(&e, weight * activation_of(desc, corner % 2 ? gate->low : gate->high,
+                                     corner / 2 ? up->low : up->high));
   return (estimate){value, e.low - activation_error * fabs(e.low),
                     e.high + activation_error * fabs(e.high)};
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "jobs/portable.h"
+#include "reference/portable.h"
 
 enum {
   SCALED_EXPERTS = 4,

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "jobs/numbers.h"
+#include "reference/numbers.h"
 
 const struct choice MODELS[] = {{"v4pro", V4PRO},     {"v4flash", V4FLASH},   {"v3", V3},
                                 {"k2", K2},           {"qwen235b", QWEN235B}, {"qwen30b", QWEN30B},

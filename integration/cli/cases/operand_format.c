@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "jobs/numbers.h"
+#include "reference/numbers.h"
 
 enum { GROUP_STEP = 16 }; /* Along k, groups and blocks are multiples of this. */
 

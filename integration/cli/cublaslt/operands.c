@@ -8,8 +8,9 @@ enum { WEIGHT_SCALE_ALIGNMENT = 4 }; /* Each block's scales start at a multiple 
 static float *download_scales(const struct problem *problem, const struct tensor *tensor) {
   const int64_t count = scale_count(tensor);
   struct tensor copy = *tensor;
-  copy.scales = allocate_array(count, scale_size(tensor));
-  problem->device->copy(copy.scales, tensor->scales, (size_t)count * scale_size(tensor));
+  copy.scales = allocate_array(count, type_bytes(tensor->scale_type));
+  problem->device->copy(copy.scales, tensor->scales,
+                        (size_t)count * type_bytes(tensor->scale_type));
   float *scales = allocate_array(count, sizeof *scales);
   for (int64_t i = 0; i < count; i++)
     scales[i] = load_scale(&copy, i);

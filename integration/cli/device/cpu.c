@@ -4,10 +4,10 @@
 
 #include "device/device.h"
 #include "jobs/compare.h"
-#include "jobs/fp64.h"
 #include "jobs/generate.h"
 #include "jobs/groups.h"
-#include "jobs/layer.h"
+#include "reference/gemm.h"
+#include "reference/layer.h"
 #include "text/console.h"
 
 enum { ALIGNMENT_BYTES = 256 }; /* As cudaMalloc gives. */

@@ -1,9 +1,9 @@
 #include "device/cuda_timing.cuh"
 #include "jobs/compare.h"
-#include "jobs/fp64.h"
 #include "jobs/generate.h"
 #include "jobs/groups.h"
-#include "jobs/layer.h"
+#include "reference/gemm.h"
+#include "reference/layer.h"
 
 enum { JOB_THREADS = 128 };
 

@@ -2,10 +2,8 @@
 #ifndef CLI_JOBS_COMPARE_H
 #define CLI_JOBS_COMPARE_H
 
-#include <moegemm.h>
-
-#include "jobs/numbers.h"
-#include "jobs/segment.h"
+#include "reference/segment.h"
+#include "reference/tensor.h"
 
 enum {
   /* What an output holds before a run: NaN in FP16 and -1.7e38 in BF16. It differs from the NaN in
@@ -13,12 +11,6 @@ enum {
   UNWRITTEN_BYTE = 0xfe,
   UNWRITTEN_VALUE = UNWRITTEN_BYTE << 8 | UNWRITTEN_BYTE,
   NO_COLUMN = -1
-};
-
-struct result {
-  const void *values;
-  moegemm_type type; /* BF16, FP16 or FP32. */
-  bool by_slot;      /* Otherwise it has the rows of the layout, and a 16-bit type. */
 };
 
 struct row_error {
@@ -35,13 +27,6 @@ struct compare_job {
   int64_t n;
   struct row_error *errors;
 };
-
-PORTABLE float value_at(const struct result *result, int64_t index) {
-  if (result->type == MOEGEMM_TYPE_FP32)
-    return ((const float *)result->values)[index];
-  const uint16_t bits = ((const uint16_t *)result->values)[index];
-  return result->type == MOEGEMM_TYPE_FP16 ? fp16_to_float(bits) : bf16_to_float(bits);
-}
 
 PORTABLE struct row_error compare_owned_row(const struct compare_job *job, int64_t row) {
   const int64_t actual_start = (job->actual.by_slot ? job->slots[row] : row) * job->n;

@@ -4,9 +4,10 @@
 #define CLI_JOBS_GENERATE_H
 
 #include "jobs/outliers.h"
-#include "jobs/quantize.h"
 #include "jobs/random.h"
-#include "jobs/segment.h"
+#include "reference/quantize.h"
+#include "reference/segment.h"
+#include "reference/tensor.h"
 
 #define NO_MAXIMUM (-1.0f) /* Of a row without a slot. */
 

@@ -6,7 +6,7 @@
 #ifndef CLI_JOBS_OUTLIERS_H
 #define CLI_JOBS_OUTLIERS_H
 
-#include "jobs/numbers.h"
+#include "reference/numbers.h"
 
 #define OUTLIER_FACTOR 0x1p16f
 

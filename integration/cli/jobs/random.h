@@ -2,7 +2,7 @@
 #ifndef CLI_JOBS_RANDOM_H
 #define CLI_JOBS_RANDOM_H
 
-#include "jobs/portable.h"
+#include "reference/portable.h"
 
 /* Each use of a seed draws from a sequence of its own. */
 enum random_use {

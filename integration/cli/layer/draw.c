@@ -37,7 +37,7 @@ static void place_gemms(struct draw *draw, const struct layer_case *layer, int64
   const int64_t hidden = layer->hidden, intermediate = layer->intermediate;
   const moegemm_layout by_slot = MOEGEMM_LAYOUT_PREFIX_SUMS;
   int64_t tokens = layer->tokens;
-  const struct gemm_case w13 = {by_slot, 2 * intermediate, hidden, layer->experts, rows};
+  const struct gemm_case w13 = {by_slot, layer_w13_rows(&draw->desc), hidden, layer->experts, rows};
   const struct gemm_case w2 = {by_slot, hidden, intermediate, layer->experts, rows};
   const struct gemm_case slabs = {MOEGEMM_LAYOUT_MASKED, hidden, hidden, layer->experts, rows};
   const struct gemm_case batch = {MOEGEMM_LAYOUT_OFFSETS, hidden, hidden, 1, &tokens};

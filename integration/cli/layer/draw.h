@@ -2,7 +2,7 @@
 #ifndef CLI_LAYER_DRAW_H
 #define CLI_LAYER_DRAW_H
 
-#include "jobs/layer.h"
+#include "reference/layer.h"
 #include "trial/placement.h"
 
 struct draw {

@@ -2,22 +2,23 @@
 
 #include "jobs/generate.h"
 
-/* The deviation of gates and ups. A clamp lies two deviations out, so it changes a few values in
- * every hundred, and a layer without it is far off. */
-static const float GATE_DEVIATIONS[] = {
-    [MOEGEMM_ACTIVATION_SILU] = 2,
-    [MOEGEMM_ACTIVATION_CLAMPED_SILU] = (float)CLAMPED_SILU_LIMIT / 2,
-    [MOEGEMM_ACTIVATION_GPT_OSS] = (float)GPT_OSS_LIMIT / 2,
-};
 static const float BIAS_SHARE = 0.25f; /* A bias's deviation over that of what it is added to. */
 /* Where a scale per tensor saturates, which a few values reach: in deviations of the input, and in
  * squared deviations of the gates. */
 static const float STATIC_RANGE = 4;
 
+/* Of gates and ups. A limit lies two deviations out, so it changes a few values in every hundred,
+ * and a layer without it is far off. The bounds keep an extreme one from spoiling the data. */
+static float gate_deviation(const moegemm_layer_desc *desc) {
+  const float usual = 2, least = 0.5f, most = 16;
+  const float limit = fmaxf((float)limit_of(desc), desc->activation_up_limit);
+  return isinf(limit) ? usual : fmaxf(least, fminf(limit / 2, most));
+}
+
 static float static_scale(const struct draw *draw, const struct placement *gemm) {
   float range = STATIC_RANGE;
   if (gemm == &draw->w2) {
-    range *= powf(GATE_DEVIATIONS[draw->desc.activation], 2);
+    range *= powf(gate_deviation(&draw->desc), 2);
     if (draw->desc.weighting == MOEGEMM_WEIGHT_BEFORE_W2)
       range /= (float)draw->desc.top_k;
   }
@@ -32,7 +33,7 @@ static void upload_scale(const struct device *device, const struct tensor *tenso
   struct tensor on_host = *tensor;
   on_host.scales = &stored;
   store_scale(&on_host, 0, scale);
-  device->copy(tensor->scales, &stored, scale_size(tensor));
+  device->copy(tensor->scales, &stored, type_bytes(tensor->scale_type));
 }
 
 struct tensor quantize_rows(const struct draw *draw, const struct placement *gemm,
@@ -88,7 +89,7 @@ static const uint16_t *generate_bias(struct pool *pool, const struct tensor *wei
 /* Activations grow with the square of the gates' deviation. w2 undoes that, which suits FP16. */
 static void generate_experts(struct layer *layer, struct pool *pool, int64_t seed) {
   const struct draw *draw = layer->draw;
-  const float gain = GATE_DEVIATIONS[draw->desc.activation];
+  const float gain = gate_deviation(&draw->desc);
   const struct tensor w13 =
       generate_weights(pool, &draw->w13, random_key(seed, RANDOM_WEIGHTS), gain);
   const struct tensor w2 =

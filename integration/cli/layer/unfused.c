@@ -4,13 +4,10 @@ struct problem activate(const struct layer *layer, struct result gate_up, struct
   const struct draw *draw = layer->draw;
   const int64_t slots = draw->w2.slot_count, intermediate = draw->desc.intermediate;
   const struct activate_job job = {
+      .desc = draw->desc,
       .gate_up = gate_up,
       .bias = layer->args.w13.bias,
       .routes = layer->routes,
-      .intermediate = intermediate,
-      .activation = draw->desc.activation,
-      .gate_order = draw->desc.gate_order,
-      .weighting = draw->desc.weighting,
       .output = pool_allocate(pool, slots * intermediate, sizeof(float)),
   };
   pool->device->activate(&job, slots * intermediate);

@@ -4,7 +4,7 @@
 
 #include "device/pool.h"
 #include "host.h"
-#include "jobs/tensor.h"
+#include "reference/tensor.h"
 
 /* Sets the data and the scales of `given`: to those of `weights`, or to a packed copy. `layout`
  * and `expert_bytes` are what a query gave. */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "jobs/numbers.h"
+#include "reference/numbers.h"
 
 enum { USUAL_MASKED_CAPACITY = 256, NO_EXPERT = -1 };
 

@@ -2,8 +2,8 @@
 #ifndef CLI_TRIAL_PLACEMENT_H
 #define CLI_TRIAL_PLACEMENT_H
 
-#include "jobs/segment.h"
 #include "options.h"
+#include "reference/segment.h"
 
 enum {
   /* Each expert's slots start at a multiple of this, which keeps cuBLASLt's operands aligned. */

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "jobs/fp64.h"
 #include "jobs/generate.h"
+#include "reference/gemm.h"
 
 /* Of a group or block along an axis. A negative size stands for all of it. */
 static int64_t extent_of(int32_t size, int64_t axis) {
@@ -57,7 +57,8 @@ double needed_bytes(const struct placement *placement) {
 
 static struct tensor allocate_tensor(struct pool *pool, struct tensor tensor) {
   tensor.codes = pool_filled(pool, tensor.slabs * tensor.rows * row_bytes(&tensor), 1, POISON_BYTE);
-  tensor.scales = pool_filled(pool, scale_count(&tensor), scale_size(&tensor), POISON_BYTE);
+  tensor.scales =
+      pool_filled(pool, scale_count(&tensor), type_bytes(tensor.scale_type), POISON_BYTE);
   return tensor;
 }
 

@@ -2,7 +2,7 @@
 #ifndef CLI_TRIAL_PROBLEM_H
 #define CLI_TRIAL_PROBLEM_H
 
-#include "jobs/tensor.h"
+#include "reference/tensor.h"
 #include "trial/buffers.h"
 
 struct problem {

@@ -131,11 +131,22 @@ Test(layer_reference, a_refusal_of_either_gemm_leaves_the_other_route_open) {
   close_fixture(&fixture);
 }
 
+#define ACTIVATION(kind, ...)                                                                      \
+  &(moegemm_layer_desc){.activation = MOEGEMM_ACTIVATION_##kind, __VA_ARGS__}
+
 Test(layer_reference, activations_are_those_of_the_models) {
-  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_SILU, 12, -20), -239.99853, 1e-4);
-  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_CLAMPED_SILU, 12, -20), -99.99546, 1e-4);
-  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_CLAMPED_SILU, -12, 20), -7.3730e-4, 1e-8);
-  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_GPT_OSS, 1, 9), 6.76637, 1e-4);
+  cr_expect_float_eq(activation_of(ACTIVATION(SILU, ), 12, -20), -239.99853, 1e-4);
+  cr_expect_float_eq(activation_of(ACTIVATION(CLAMPED_SILU, ), 12, -20), -99.99546, 1e-4);
+  cr_expect_float_eq(activation_of(ACTIVATION(CLAMPED_SILU, ), -12, 20), -7.3730e-4, 1e-8);
+  cr_expect_float_eq(activation_of(ACTIVATION(GPT_OSS, ), 1, 9), 6.76637, 1e-4);
+  cr_expect_float_eq(activation_of(ACTIVATION(CAPPED_SILU, ), 12, -20), -49, 1e-9);
+  cr_expect_float_eq(activation_of(ACTIVATION(GELU, ), 1, 20), 16.826895, 1e-5);
+  cr_expect_float_eq(activation_of(ACTIVATION(GELU_TANH, ), 1, 20), 16.823840, 1e-5);
+  cr_expect_eq(activation_of(ACTIVATION(SQUARED_RELU, .gate_order = MOEGEMM_GATE_NONE), 3, 5), 9);
+  cr_expect_eq(activation_of(ACTIVATION(SQUARED_RELU, ), -3, 5), 0);
+  cr_expect_float_eq(
+      activation_of(ACTIVATION(SITU, .activation_limit = 4, .activation_up_limit = 25), 4, 25),
+      56.959320, 1e-5);
 }
 
 /* The sign of a NaN is not specified. */

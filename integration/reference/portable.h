@@ -1,7 +1,7 @@
 /* A job is a function of one item number, written once for both backends: the CPU calls it in a
  * loop, and the GPU gives each item a thread. Items never depend on each other. */
-#ifndef CLI_JOBS_PORTABLE_H
-#define CLI_JOBS_PORTABLE_H
+#ifndef REFERENCE_PORTABLE_H
+#define REFERENCE_PORTABLE_H
 
 #include <math.h>
 #include <stdbool.h>

@@ -1,10 +1,8 @@
-/* A quantized operand in any format, and the job that expands one to FP32. */
-#ifndef CLI_JOBS_TENSOR_H
-#define CLI_JOBS_TENSOR_H
+/* Operands in any format, and the job that expands one to FP32. */
+#ifndef REFERENCE_TENSOR_H
+#define REFERENCE_TENSOR_H
 
-#include <moegemm.h>
-
-#include "jobs/numbers.h"
+#include "reference/numbers.h"
 
 /* Jobs move a row's codes in little-endian words of this many. No word spans two scales. */
 enum { WORD_CODES = 8 };
@@ -20,6 +18,17 @@ struct tensor {
   int64_t block_rows, block_cols; /* Those that share a scale. */
 };
 
+/* Values that are not quantized: a product, or what is about to be quantized. */
+struct result {
+  const void *values;
+  moegemm_type type; /* BF16, FP16 or FP32. */
+  bool by_slot;      /* Otherwise it has the rows of the layout, and a 16-bit type. */
+};
+
+PORTABLE float value_at(const struct result *result, int64_t index) {
+  return (float)get_number(result->values, result->type, index);
+}
+
 /* ---- Scales ---- */
 
 PORTABLE int64_t scale_rows(const struct tensor *tensor) {
@@ -34,12 +43,6 @@ PORTABLE int64_t scale_count(const struct tensor *tensor) {
   return tensor->slabs * scale_rows(tensor) * scale_cols(tensor);
 }
 
-PORTABLE size_t scale_size(const struct tensor *tensor) {
-  if (tensor->scale_type == MOEGEMM_TYPE_FP32)
-    return sizeof(float);
-  return tensor->scale_type == MOEGEMM_TYPE_E8M0 ? 1 : sizeof(uint16_t);
-}
-
 PORTABLE int64_t scale_index(const struct tensor *tensor, int64_t row, int64_t col) {
   const int64_t slab = row / tensor->rows;
   const int64_t block = row % tensor->rows / tensor->block_rows;
@@ -47,25 +50,14 @@ PORTABLE int64_t scale_index(const struct tensor *tensor, int64_t row, int64_t c
 }
 
 PORTABLE float load_scale(const struct tensor *tensor, int64_t index) {
-  if (tensor->scale_type == MOEGEMM_TYPE_FP32)
-    return ((const float *)tensor->scales)[index];
-  if (tensor->scale_type == MOEGEMM_TYPE_BF16)
-    return bf16_to_float(((const uint16_t *)tensor->scales)[index]);
-  if (tensor->scale_type == MOEGEMM_TYPE_FP16)
-    return fp16_to_float(((const uint16_t *)tensor->scales)[index]);
-  return e8m0_to_float(((const uint8_t *)tensor->scales)[index]);
+  return (float)get_number(tensor->scales, tensor->scale_type, index);
 }
 
-/* Rounds it to the scales' type. */
+/* Rounds it to the nearest of the scales' type, or up for E8M0. */
 PORTABLE void store_scale(const struct tensor *tensor, int64_t index, float scale) {
-  if (tensor->scale_type == MOEGEMM_TYPE_FP32)
-    ((float *)tensor->scales)[index] = scale;
-  else if (tensor->scale_type == MOEGEMM_TYPE_BF16)
-    ((uint16_t *)tensor->scales)[index] = bf16_from_float(scale);
-  else if (tensor->scale_type == MOEGEMM_TYPE_FP16)
-    ((uint16_t *)tensor->scales)[index] = fp16_from_float(scale);
-  else
-    ((uint8_t *)tensor->scales)[index] = e8m0_from_float(scale);
+  const moegemm_type type = tensor->scale_type;
+  put_number(tensor->scales, type, index,
+             type == MOEGEMM_TYPE_E8M0 ? power_of_two_above(scale) : scale);
 }
 
 PORTABLE float scale_at(const struct tensor *tensor, int64_t row, int64_t col) {
@@ -117,8 +109,18 @@ PORTABLE void store_word(const struct tensor *tensor, int64_t row, int64_t col, 
 PORTABLE double unscaled_value(moegemm_type type, uint64_t word, int position) {
   const uint8_t code = (uint8_t)(word >> code_bits(type) * position);
   if (type == MOEGEMM_TYPE_MXFP4)
-    return e2m1_to_double(code & 0xf);
+    return e2m1_value(code & 0xf);
   return type == MOEGEMM_TYPE_INT8 ? (double)(int8_t)code : e4m3_to_double(code);
+}
+
+/* A word that holds this value at `position`, and zeros elsewhere. */
+PORTABLE uint64_t word_with(moegemm_type type, float value, int position) {
+  uint64_t code;
+  if (type == MOEGEMM_TYPE_MXFP4)
+    code = e2m1_from_float(value);
+  else
+    code = type == MOEGEMM_TYPE_INT8 ? int8_from_float(value) : e4m3_from_float(value);
+  return code << code_bits(type) * position;
 }
 
 /* Expands the rows from `first_row` on. An item is one word. */

@@ -1,13 +1,11 @@
 /* The steps around a layer's two GEMMs, for its references. A slot is one token at one expert. */
-#ifndef CLI_JOBS_LAYER_H
-#define CLI_JOBS_LAYER_H
+#ifndef REFERENCE_LAYER_H
+#define REFERENCE_LAYER_H
 
-#include "jobs/compare.h"
-#include "jobs/quantize.h"
-
-#define CLAMPED_SILU_LIMIT 10.0
-#define GPT_OSS_LIMIT 7.0
-#define GPT_OSS_ALPHA 1.702
+#include "reference/activation.h"
+#include "reference/quantize.h"
+#include "reference/segment.h"
+#include "reference/tensor.h"
 
 enum { NO_SOURCE = -1 }; /* Of the slots that pad an expert's run. */
 
@@ -51,12 +49,6 @@ PORTABLE float span_maximum(const struct encode_job *job, int64_t first, int64_t
   return maximum;
 }
 
-PORTABLE float rounded_scale(const struct encode_job *job, float maximum) {
-  const float scale = scale_for(job->tensor.type, maximum);
-  return job->rounding == MOEGEMM_SCALES_POWER_OF_TWO ? e8m0_to_float(e8m0_from_float(scale))
-                                                      : scale;
-}
-
 PORTABLE void encode_item(const struct encode_job *job, int64_t item) {
   const struct tensor *tensor = &job->tensor;
   const int64_t row = item / row_spans(job), col = item % row_spans(job) * span_cols(job);
@@ -67,7 +59,8 @@ PORTABLE void encode_item(const struct encode_job *job, int64_t item) {
   const int64_t count = smaller(span_cols(job), tensor->cols - col);
   const float maximum = span_maximum(job, first, count);
   if (!job->static_scale)
-    store_scale(tensor, item, isnan(maximum) ? NAN : rounded_scale(job, maximum));
+    store_scale(tensor, item,
+                isnan(maximum) ? NAN : quantizer_scale(maximum, tensor->type, job->rounding));
   const float scale = isnan(maximum) ? NAN : scale_at(tensor, row, col);
   for (int64_t at = 0; at < count; at += WORD_CODES) {
     uint64_t word = 0;
@@ -80,51 +73,36 @@ PORTABLE void encode_item(const struct encode_job *job, int64_t item) {
 /* ---- Activating: an item is one value of [slots, intermediate] ---- */
 
 struct activate_job {
-  struct result gate_up; /* [slots, 2 * intermediate]. */
-  const uint16_t *bias;  /* Optional: BF16 [experts, 2 * intermediate]. */
+  moegemm_layer_desc desc;
+  struct result gate_up; /* [slots, w13's rows]. */
+  const uint16_t *bias;  /* Optional: BF16 [experts, w13's rows]. */
   const struct route *routes;
-  int64_t intermediate;
-  moegemm_activation activation;
-  moegemm_gate_order gate_order;
-  moegemm_weighting weighting;
   float *output;
 };
-
-PORTABLE double activation_of(moegemm_activation activation, double gate, double up) {
-  const bool gpt_oss = activation == MOEGEMM_ACTIVATION_GPT_OSS;
-  if (activation != MOEGEMM_ACTIVATION_SILU) {
-    const double limit = gpt_oss ? GPT_OSS_LIMIT : CLAMPED_SILU_LIMIT;
-    gate = fmin(gate, limit);
-    up = fmax(-limit, fmin(up, limit));
-  }
-  if (gpt_oss)
-    return gate / (1 + exp(-GPT_OSS_ALPHA * gate)) * (up + 1);
-  return gate / (1 + exp(-gate)) * up;
-}
 
 PORTABLE double bias_at(const uint16_t *bias, int64_t index) {
   return bias ? bf16_to_float(bias[index]) : 0;
 }
 
 PORTABLE double preactivation(const struct activate_job *job, int64_t slot, int64_t col) {
-  const int64_t cols = 2 * job->intermediate;
+  const int64_t cols = layer_w13_rows(&job->desc);
   const float sum = value_at(&job->gate_up, slot * cols + col);
   return bf16_to_float(bf16_from_float(sum)) +
          bias_at(job->bias, job->routes[slot].expert * cols + col);
 }
 
 PORTABLE void activate_item(const struct activate_job *job, int64_t item) {
-  const int64_t slot = item / job->intermediate, col = item % job->intermediate;
+  const moegemm_layer_desc *desc = &job->desc;
+  const int64_t slot = item / desc->intermediate, col = item % desc->intermediate;
   const struct route route = job->routes[slot];
   if (route.source == NO_SOURCE) {
     job->output[item] = 0;
     return;
   }
-  const bool stacked = job->gate_order == MOEGEMM_GATE_STACKED;
-  const double gate = preactivation(job, slot, stacked ? col : 2 * col);
-  const double up = preactivation(job, slot, stacked ? job->intermediate + col : 2 * col + 1);
-  const double weight = job->weighting == MOEGEMM_WEIGHT_BEFORE_W2 ? route.weight : 1;
-  job->output[item] = (float)(weight * activation_of(job->activation, gate, up));
+  const double gate = preactivation(job, slot, gate_row(desc, col));
+  const double up = preactivation(job, slot, up_row(desc, col));
+  const double weight = desc->weighting == MOEGEMM_WEIGHT_BEFORE_W2 ? route.weight : 1;
+  job->output[item] = (float)(weight * activation_of(desc, gate, up));
 }
 
 /* ---- Summing: an item is one value of [sums, hidden] ---- */

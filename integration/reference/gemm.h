@@ -1,10 +1,10 @@
 /* The FP64 reference. Sums are rounded to FP32 once, when they are stored, which is four orders of
  * magnitude below any tolerance and halves the memory that they take. */
-#ifndef CLI_JOBS_FP64_H
-#define CLI_JOBS_FP64_H
+#ifndef REFERENCE_GEMM_H
+#define REFERENCE_GEMM_H
 
-#include "jobs/segment.h"
-#include "jobs/tensor.h"
+#include "reference/segment.h"
+#include "reference/tensor.h"
 
 /* An item is a patch of the output, so that each decoded value serves several sums. */
 enum { PATCH_ROWS = 8, PATCH_COLS = 4 };

@@ -1,7 +1,7 @@
 /* Where an expert's rows are. They have a place in the layout under test, and a place in the
  * references, which hold the owned rows alone. A row of a reference is called a slot. */
-#ifndef CLI_JOBS_SEGMENT_H
-#define CLI_JOBS_SEGMENT_H
+#ifndef REFERENCE_SEGMENT_H
+#define REFERENCE_SEGMENT_H
 
 #include <stdint.h>
 
