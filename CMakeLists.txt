@@ -25,10 +25,11 @@ endif()
 add_library(moegemm_warnings INTERFACE)
 target_compile_options(moegemm_warnings INTERFACE
   $<$<COMPILE_LANGUAGE:C>:-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes>
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>
   $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>)
 if(MOEGEMM_WERROR)
   target_compile_options(moegemm_warnings INTERFACE
-    $<$<COMPILE_LANGUAGE:C>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
+    $<$<COMPILE_LANGUAGE:C,CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
 
 # Everything but the exported symbol. Tests link it to reach the parts.
@@ -66,7 +67,15 @@ target_link_options(moegemm PRIVATE LINKER:--as-needed
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/plugin/exports.map)
 include(cmake/install.cmake)
 
-add_subdirectory(integration/cli)
+find_path(JSON_INCLUDE_DIR nlohmann/json.hpp PATH_SUFFIXES nlohmann_json/include)
+set(no_json "nlohmann/json.hpp was not found. Install nlohmann-json3-dev, or run ./dev build.")
+if(JSON_INCLUDE_DIR)
+  add_subdirectory(integration/cli)
+elseif(SKBUILD OR MOEGEMM_TESTS)
+  message(FATAL_ERROR ${no_json})
+else()
+  message(WARNING "${no_json} The library is built without the moegemm command.")
+endif()
 
 if(MOEGEMM_TESTS)
   enable_testing()

@@ -18,11 +18,12 @@ add_library(moegemm_cli STATIC
   cublaslt/groups.c cublaslt/operands.c
   device/cpu.c device/pool.c device/timing.c
   layer/draw.c layer/layer.c layer/pins.c layer/unfused.c
-  text/console.c text/encoding.c text/report.c text/sheet.c text/words.c
+  text/console.c text/file.c text/json.cpp text/report.c text/sheet.c text/words.c
   trial/buffers.c trial/check.c trial/gemm_trial.c trial/layer_trial.c trial/packing.c
   trial/peer.c trial/placement.c trial/problem.c trial/ranking.c trial/trial.c)
 target_include_directories(moegemm_cli
   PUBLIC . .. PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(moegemm_cli SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 target_compile_definitions(moegemm_cli PUBLIC $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 target_link_libraries(moegemm_cli PUBLIC moegemm::moegemm m PRIVATE moegemm_warnings)
 

@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,17 +5,12 @@
 #include <strings.h>
 
 #include "cases/schema.h"
-#include "text/encoding.h"
+#include "text/file.h"
 #include "text/sheet.h"
 
 #define DELIMITERS "\t;,| "
 
-enum {
-  MAX_FILE_BYTES = 16 << 20,
-  MAX_LINES_BEFORE_HEADER = 100,
-  MAX_HEADER_BYTES = 4096,
-  ABSENT = -1
-};
+enum { MAX_LINES_BEFORE_HEADER = 100, MAX_HEADER_BYTES = 4096, ABSENT = -1 };
 
 struct header {
   const struct schema *schema;
@@ -287,30 +281,12 @@ bool parse_cases(const char *source, const unsigned char *bytes, size_t size,
   return read || FAIL(failure, "%s, line %d: %s", source, line, cause.text);
 }
 
-static bool read_stream(const char *source, FILE *file, struct case_list *list,
-                        struct failure *failure) {
-  unsigned char *bytes = allocate_array(MAX_FILE_BYTES + 1, 1);
-  const size_t size = fread(bytes, 1, MAX_FILE_BYTES + 1, file);
-  bool read;
-  if (ferror(file))
-    read = FAIL(failure, "cannot read %s: %s", source, strerror(errno));
-  else if (size > MAX_FILE_BYTES)
-    read = FAIL(failure, "%s is too large: a case file has at most %d MB", source,
-                MAX_FILE_BYTES >> 20);
-  else
-    read = parse_cases(source, bytes, size, list, failure);
-  free(bytes);
-  return read;
-}
-
 bool read_case_file(const char *path, struct case_list *list, struct failure *failure) {
-  if (strcmp(path, "-") == 0)
-    return read_stream("standard input", stdin, list, failure);
-  FILE *file = fopen(path, "rb");
-  if (!file)
-    return FAIL(failure, "cannot open %s: %s", path, strerror(errno));
-  const bool read = read_stream(path, file, list, failure);
-  fclose(file);
+  unsigned char *bytes;
+  size_t size;
+  const bool read = read_file(path, &bytes, &size, failure) &&
+                    parse_cases(file_label(path), bytes, size, list, failure);
+  free(bytes);
   return read;
 }
 

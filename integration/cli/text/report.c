@@ -4,20 +4,9 @@
 #include <stdarg.h>
 #include <string.h>
 
-enum { COLUMN_GAP = 2, MOST_DECIMALS = 6 };
+#include "text/json.h"
 
-static void write_json_string(FILE *file, const char *text) {
-  fputc('"', file);
-  for (; *text; text++) {
-    if (*text == '"' || *text == '\\')
-      fprintf(file, "\\%c", *text);
-    else if ((unsigned char)*text < ' ')
-      fprintf(file, "\\u%04x", *text);
-    else
-      fputc(*text, file);
-  }
-  fputc('"', file);
-}
+enum { COLUMN_GAP = 2, MOST_DECIMALS = 6 };
 
 static void write_json_cell(struct report *report, const struct column *column, const char *text) {
   if (report->next_column == 0)
@@ -26,7 +15,7 @@ static void write_json_cell(struct report *report, const struct column *column, 
     fputs(", ", report->file);
   fprintf(report->file, "\"%s\": ", column->name);
   if (text && column->style == CELL_TEXT)
-    write_json_string(report->file, text);
+    fputs(quote_json(text), report->file);
   else
     fputs(text ? text : "null", report->file);
 }

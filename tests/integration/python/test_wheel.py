@@ -13,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 # The rest of the suite builds the CUDA backend. Here it would only add minutes.
-CMAKE_ARGS = "-DMOEGEMM_CUDA=OFF -DCMAKE_IGNORE_PATH=/usr/include"  # Which hides its xxhash.h.
+CMAKE_ARGS = "-DMOEGEMM_CUDA=OFF -DCMAKE_IGNORE_PATH=/usr/include"  # Which hides its headers.
 ENVIRONMENT = {**os.environ, "CMAKE_ARGS": CMAKE_ARGS, "PYTHONPATH": ""}
 del ENVIRONMENT["MOEGEMM_LIBRARY"]
 
