@@ -10,14 +10,15 @@ foreach(name gemm-cases layer-cases)
 endforeach()
 
 add_library(moegemm_cli STATIC
-  help.c host.c load_cases.c options.c
-  cases/case_file.c cases/cases.c cases/fields.c cases/models.c cases/operand_format.c
+  host.c load_cases.c options.c
+  cases/case_file.c cases/cases.c cases/fields.c cases/operand_format.c
   cases/routing.c cases/schema.c
   commands/bench.c commands/case_report.c commands/explain.c commands/format_cells.c
   commands/info.c commands/layer_cells.c commands/tune.c commands/validate.c
   cublaslt/groups.c cublaslt/operands.c
   device/cpu.c device/pool.c device/timing.c
   layer/draw.c layer/layer.c layer/pins.c layer/unfused.c
+  models/config.c models/presets.c models/quantization.c models/rank.c
   text/console.c text/file.c text/json.cpp text/report.c text/sheet.c text/words.c
   trial/buffers.c trial/check.c trial/gemm_trial.c trial/layer_trial.c trial/packing.c
   trial/peer.c trial/placement.c trial/problem.c trial/ranking.c trial/trial.c)

@@ -1,11 +1,9 @@
 #include <inttypes.h>
 
-#include "cases/models.h"
 #include "layer/pins.h"
-#include "options.h"
+#include "models/model.h"
+#include "models/rank.h"
 #include "text/report.h"
-
-#define DEFAULT_TOKENS "1,128,2048"
 
 enum { CLOSING_RANKS = 8 };
 
@@ -50,17 +48,6 @@ static bool add_shape(const struct options *options, struct case_list *list,
   return true;
 }
 
-static bool add_model(const struct options *options, struct case_list *list,
-                      struct failure *failure) {
-  const struct layer_options *layer = &options->layer;
-  const struct sharding sharding = {
-      layer->expert_parallel == NOT_GIVEN ? 1 : layer->expert_parallel,
-      layer->tensor_parallel == NOT_GIVEN ? 1 : layer->tensor_parallel,
-      options->operands.weight_type == MOEGEMM_TYPE_MXFP4};
-  return add_model_cases((enum model)layer->model, sharding,
-                         layer->tokens ? layer->tokens : DEFAULT_TOKENS, list, failure);
-}
-
 /* --only looks among the GEMMs, unless it begins by naming layers alone. */
 static bool add_builtin(const struct options *options, struct case_list *list,
                         struct failure *failure) {
@@ -95,25 +82,26 @@ static bool check_one_source(const struct options *options, struct failure *fail
   const struct layer_options *layer = &options->layer;
   const struct given_option sources[] = {{"--cases", options->case_file != NULL},
                                          {"--layers", layer->builtin},
-                                         {"--model", layer->model != NOT_GIVEN},
+                                         {"--model", layer->model != NULL},
                                          {"a shape", has_shape(&options->shape)}};
   const int first = find_given(sources, LENGTH_OF(sources), 0);
   const int second = find_given(sources, LENGTH_OF(sources), first + 1);
   if (second < LENGTH_OF(sources))
     return FAIL(failure, "give either %s or %s, not both", sources[first].name,
                 sources[second].name);
-  if (layer->model == NOT_GIVEN &&
+  if (!layer->model &&
       (layer->tokens || layer->expert_parallel != NOT_GIVEN || layer->tensor_parallel != NOT_GIVEN))
     return FAIL(failure, "--tokens, --ep and --tp need a --model");
   return true;
 }
 
-static bool read_source(const struct options *options, struct case_list *list,
-                        struct failure *failure) {
+static bool read_source(struct options *options, struct case_list *list, struct failure *failure) {
+  if (options->layer.model)
+    return add_model_cases(options, list, failure);
+  if (!complete_format(&options->operands, options->input_group, options->weight_block, failure))
+    return false;
   if (has_shape(&options->shape))
     return add_shape(options, list, failure);
-  if (options->layer.model != NOT_GIVEN)
-    return add_model(options, list, failure);
   if (options->case_file)
     return read_case_file(options->case_file, list, failure);
   return add_builtin(options, list, failure);
@@ -122,7 +110,7 @@ static bool read_source(const struct options *options, struct case_list *list,
 static bool adapt_gemms(const struct options *options, struct case_list *list,
                         struct failure *failure) {
   const struct layer_options *layer = &options->layer;
-  const struct given_option misplaced[] = {{"--like", layer->like != NOT_GIVEN},
+  const struct given_option misplaced[] = {{"--like", layer->like != NULL},
                                            {"--form", layer->form != NOT_GIVEN},
                                            {"--input", layer->input_type != NOT_GIVEN},
                                            {"--no-stages", layer->no_stages}};
@@ -167,12 +155,15 @@ static bool adapt_layers(const struct options *options, struct case_list *list,
     if (!parse_pins(options->configs.texts[i], &pins, failure))
       return false;
   }
-  for (int i = 0; i < list->count && options->layer.like != NOT_GIVEN; i++)
-    list->cases[i].layer.recipe = recipe_of((enum model)options->layer.like);
+  struct model like;
+  if (options->layer.like && !find_model("--like", options->layer.like, &like, failure))
+    return false;
+  for (int i = 0; i < list->count && options->layer.like; i++)
+    list->cases[i].layer.recipe = like.layer.recipe;
   return check_layer_input(options, failure);
 }
 
-bool load_cases(const struct options *options, struct case_list *list, struct failure *failure) {
+bool load_cases(struct options *options, struct case_list *list, struct failure *failure) {
   return check_one_source(options, failure) && read_source(options, list, failure) &&
          (list->kind == LAYER_CASES ? adapt_layers : adapt_gemms)(options, list, failure) &&
          select_cases(list, options->only.texts, options->only.count, failure);
@@ -183,11 +174,13 @@ bool load_cases(const struct options *options, struct case_list *list, struct fa
 bool load_closing_cases(const struct options *options, struct case_list *list,
                         struct failure *failure) {
   const bool names_no_cases = uses_builtin_cases(options) && options->only.count == 0 &&
-                              !options->layer.builtin && options->layer.model == NOT_GIVEN;
+                              !options->layer.builtin && !options->layer.model;
   if (options->command != BENCH || options->format != FORMAT_TABLE || !names_no_cases ||
       !pins_nothing(options) || options->layout != NOT_GIVEN || options->input_group ||
       options->operands.input_scale_type != MOEGEMM_TYPE_FP32)
     return true;
-  const struct sharding sharding = {.expert_parallel = CLOSING_RANKS, .tensor_parallel = 1};
-  return add_model_cases(V4PRO, sharding, DEFAULT_TOKENS, list, failure);
+  struct options closing = *options;
+  closing.layer.model = "v4pro";
+  closing.layer.expert_parallel = CLOSING_RANKS;
+  return add_model_cases(&closing, list, failure);
 }

@@ -51,7 +51,7 @@ static int run_on_host(const struct options *options, struct case_list *list) {
 }
 
 /* Cases are read first, so that a bad file is reported without waiting for a GPU to start. */
-static int run_on_cases(const struct options *options) {
+static int run_on_cases(struct options *options) {
   struct case_list list = {0};
   struct failure failure;
   int status = EXIT_BAD_INPUT;

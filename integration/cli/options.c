@@ -1,8 +1,10 @@
 #include "options.h"
 
+#include <argp.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "cases/models.h"
+#include "models/model.h"
 #include "text/report.h"
 
 enum { DEFAULT_ALIGNMENT = 128, MAX_ALIGNMENT = 65536 };
@@ -31,111 +33,194 @@ const struct choice INPUT_TYPES[] = {{"bf16", MOEGEMM_TYPE_BF16},
                                      {"int8", MOEGEMM_TYPE_INT8},
                                      {NULL, 0}};
 
-/* Exactly one of the pointers to a value is set, and it decides how the option is read. */
-struct option {
-  const char *name;
+/* An option, or else only the help of a heading. */
+struct row {
+  const char *name, *value, *help;
   int commands;
-  bool *flag;
-  const char **text;
-  struct text_list *list;
-  int32_t *choice;
+  enum { IS_FLAG, IS_TEXT, IS_LIST, IS_CHOICE, IS_INTEGER } kind;
+  size_t field; /* In struct options. */
   const struct choice *choices;
-  int64_t *integer;
   struct range range;
 };
+#define INTO(member, type) .kind = (type), .field = offsetof(struct options, member)
+#define FLAG(member) INTO(member, IS_FLAG)
+#define TEXT(member) INTO(member, IS_TEXT)
+#define LIST(member) INTO(member, IS_LIST)
+#define CHOICE(member, words) INTO(member, IS_CHOICE), .choices = (words)
+#define INTEGER(member, least, most) INTO(member, IS_INTEGER), .range = {(least), (most)}
 
-static bool find_option(struct options *o, const char *name, size_t length, struct option *found) {
-  const struct range rows = {0, MOEGEMM_MAX_ROWS};
-  const struct range ranks = {1, MOEGEMM_MAX_LAYER_EXPERTS};
-  const struct range periods = {2, MOEGEMM_MAX_DIMENSION};
-  struct operand_format *operands = &o->operands;
-  const struct option table[] = {
-      {"--format", EVERY, .choice = &o->format, .choices = FORMATS},
-      {"--backend", EVERY, .choice = &o->backend, .choices = BACKENDS},
-      {"--device", 1 << INFO | 1 << EXPLAIN, .choice = &o->card, .choices = CARDS},
-      {"--sm-limit", EVERY, .integer = &o->sm_limit, .range = {1, INT32_MAX}},
-      {"--cache", WITH_CASES, .text = &o->cache},
-      {"--cases", WITH_CASES, .text = &o->case_file},
-      {"--only", WITH_CASES, .list = &o->only},
-      {"--n", WITH_CASES, .text = &o->shape.n},
-      {"--k", WITH_CASES, .text = &o->shape.k},
-      {"--m", WITH_CASES, .integer = &o->shape.rows, .range = rows},
-      {"--experts", WITH_CASES, .integer = &o->shape.experts, .range = {1, MOEGEMM_MAX_EXPERTS}},
-      {"--routing", WITH_CASES, .choice = &o->routing, .choices = ROUTINGS},
-      {"--rows-per-expert", WITH_CASES, .text = &o->shape.rows_per_expert},
-      {"--layers", WITH_CASES, .flag = &o->layer.builtin},
-      {"--model", WITH_CASES, .choice = &o->layer.model, .choices = MODELS},
-      {"--tokens", WITH_CASES, .text = &o->layer.tokens},
-      {"--ep", WITH_CASES, .integer = &o->layer.expert_parallel, .range = ranks},
-      {"--tp", WITH_CASES, .integer = &o->layer.tensor_parallel, .range = ranks},
-      {"--like", WITH_CASES, .choice = &o->layer.like, .choices = MODELS},
-      {"--form", WITH_CASES, .choice = &o->layer.form, .choices = LAYER_FORMS},
-      {"--input", WITH_CASES, .choice = &o->layer.input_type, .choices = INPUT_TYPES},
-      {"--no-stages", 1 << BENCH, .flag = &o->layer.no_stages},
-      {"--weights", WITH_CASES, .choice = &operands->weight_type, .choices = WEIGHT_TYPES},
-      {"--input-group", WITH_CASES, .text = &o->input_group},
-      {"--weight-block", WITH_CASES, .text = &o->weight_block},
-      {"--input-scales", WITH_CASES, .choice = &operands->input_scale_type,
-       .choices = INPUT_SCALE_TYPES},
-      {"--weight-scales", WITH_CASES, .choice = &operands->weight_scale_type,
-       .choices = SCALE_TYPES},
-      {"--outliers", WITH_CASES, .integer = &operands->outlier_period, .range = periods},
-      {"--layout", WITH_CASES, .choice = &o->layout, .choices = LAYOUTS},
-      {"--alignment", WITH_CASES, .integer = &o->alignment, .range = {1, MAX_ALIGNMENT}},
-      {"--output", WITH_CASES, .choice = &o->output_type, .choices = OUTPUT_TYPES},
-      {"--batch-invariant", WITH_CASES, .flag = &o->batch_invariant},
-      {"--seed", WITH_CASES, .integer = &o->seed, .range = {0, INT64_MAX}},
-      {"--config", WITH_CASES, .list = &o->configs},
-      {"--no-cublaslt", 1 << BENCH | 1 << VALIDATE, .flag = &o->no_cublaslt},
-      {"--all", 1 << EXPLAIN | 1 << TUNE, .flag = &o->all},
-  };
-  for (int i = 0; i < LENGTH_OF(table); i++) {
-    if (strlen(table[i].name) == length && strncmp(table[i].name, name, length) == 0) {
-      *found = table[i];
-      return true;
-    }
-  }
-  return false;
-}
+static const struct row ROWS[] = {
+    {.help = "Cases (default: the built-in GEMMs; they and models shrink on the CPU):"},
+    {"cases", "FILE",
+     "TSV or CSV with name, layout, n, k and rows_per_expert, or for layers name, hidden, "
+     "intermediate, experts, top_k and tokens.",
+     WITH_CASES, TEXT(case_file)},
+    {"layers", NULL, "The built-in layers.", WITH_CASES, FLAG(layer.builtin)},
+    {"only", "NAMES", "Names or patterns, with commas between. May repeat.", WITH_CASES,
+     LIST(only)},
+    {.help = "One rank's layer of a model:"},
+    {"model", "MODEL", "A config.json, its folder, or a preset.", WITH_CASES, TEXT(layer.model)},
+    {"tokens", "LIST", "Default: " DEFAULT_TOKENS ".", WITH_CASES, TEXT(layer.tokens)},
+    {"ep", "RANKS", "They divide the experts.", WITH_CASES,
+     INTEGER(layer.expert_parallel, 1, MOEGEMM_MAX_LAYER_EXPERTS)},
+    {"tp", "RANKS", "They divide the intermediate size.", WITH_CASES,
+     INTEGER(layer.tensor_parallel, 1, MOEGEMM_MAX_LAYER_EXPERTS)},
+    {.help = "One GEMM:"},
+    {"n", "N", "Output columns.", WITH_CASES, TEXT(shape.n)},
+    {"k", "K", "Input columns.", WITH_CASES, TEXT(shape.k)},
+    {"m", "ROWS", "Of all experts.", WITH_CASES, INTEGER(shape.rows, 0, MOEGEMM_MAX_ROWS)},
+    {"experts", "E", "They share those rows.", WITH_CASES,
+     INTEGER(shape.experts, 1, MOEGEMM_MAX_EXPERTS)},
+    {"rows-per-expert", "12,0,7", "For --m and --experts.", WITH_CASES,
+     TEXT(shape.rows_per_expert)},
+    {.help = "Their format (default: the model's, or FP8 per 128 and 128x128):"},
+    {"weights", "fp8|mxfp4|int8", "Inputs are INT8 with int8, and otherwise E4M3.", WITH_CASES,
+     CHOICE(operands.weight_type, WEIGHT_TYPES)},
+    {"input-group", "N|token|tensor", "The inputs that share a scale.", WITH_CASES,
+     TEXT(input_group)},
+    {"weight-block", "ROWSxCOLS|channel|expert", "The weights that share a scale.", WITH_CASES,
+     TEXT(weight_block)},
+    {"input-scales", "fp32|bf16|e8m0", "Default: fp32.", WITH_CASES,
+     CHOICE(operands.input_scale_type, INPUT_SCALE_TYPES)},
+    {"weight-scales", "fp32|bf16|fp16|e8m0", "Default: fp32, or e8m0 for MXFP4.", WITH_CASES,
+     CHOICE(operands.weight_scale_type, SCALE_TYPES)},
+    {"outliers", "N", "Every Nth group of MXFP4 takes the slow exact path.", WITH_CASES,
+     INTEGER(operands.outlier_period, 2, MOEGEMM_MAX_DIMENSION)},
+    {.help = "How they run:"},
+    {"routing", "even|random|skewed", "Default: random.", WITH_CASES, CHOICE(routing, ROUTINGS)},
+    {"layout", "offsets|row-ids|prefix-sums|masked", "Of every GEMM.", WITH_CASES,
+     CHOICE(layout, LAYOUTS)},
+    {"alignment", "ROWS", "Of row-ids and prefix-sums. Default: 128.", WITH_CASES,
+     INTEGER(alignment, 1, MAX_ALIGNMENT)},
+    {"output", "bf16|fp16", "Default: bf16.", WITH_CASES, CHOICE(output_type, OUTPUT_TYPES)},
+    {"batch-invariant", NULL, "A row gets the same bits in any batch.", WITH_CASES,
+     FLAG(batch_invariant)},
+    {"config", "KEY=VALUE,...",
+     "Pins choices; \"" DEFAULT_CONFIG
+     "\" pins none. Repeat it to compare. A layer's keys are fuse, gather, w13.KEY and w2.KEY.",
+     WITH_CASES, LIST(configs)},
+    {"cache", "FILE",
+     "The tuning cache to follow, or for tune to write in place of " DEFAULT_CACHE ".", WITH_CASES,
+     TEXT(cache)},
+    {"seed", "N", "Of the data and the routing.", WITH_CASES, INTEGER(seed, 0, INT64_MAX)},
+    {.help = "How layers run:"},
+    {"like", "MODEL", "Takes its activation, gate order, biases, weighting and scale rounding.",
+     WITH_CASES, TEXT(layer.like)},
+    {"form", "routed|masked", "Tokens and top-k ids (default), or DeepEP's slabs.", WITH_CASES,
+     CHOICE(layer.form, LAYER_FORMS)},
+    {"input", "bf16|e4m3|int8", "Default: bf16.", WITH_CASES,
+     CHOICE(layer.input_type, INPUT_TYPES)},
+    {"no-stages", NULL, "bench: times only the whole layer.", 1 << BENCH, FLAG(layer.no_stages)},
+    {.help = "Where they run:"},
+    {"backend", "cuda|cpu", "Default: cuda, or cpu if no GPU is usable.", EVERY,
+     CHOICE(backend, BACKENDS)},
+    {"sm-limit", "N", "Uses at most N SMs.", EVERY, INTEGER(sm_limit, 1, INT32_MAX)},
+    {"device", "h100|h200|h20", "info, explain: describes this card, with no GPU.",
+     1 << INFO | 1 << EXPLAIN, CHOICE(card, CARDS)},
+    {.help = "Results:"},
+    {"format", "table|tsv|json", "TSV and JSON have more columns.", EVERY, CHOICE(format, FORMATS)},
+    {"no-cublaslt", NULL, "bench, validate: leaves cuBLASLt out.", 1 << BENCH | 1 << VALIDATE,
+     FLAG(no_cublaslt)},
+    {"all", NULL, "explain, tune: a row for every candidate.", 1 << EXPLAIN | 1 << TUNE, FLAG(all)},
+};
 
-static bool set_value(const struct option *option, const char *value, struct failure *failure) {
-  if (option->choice)
-    return parse_choice(option->name, value, option->choices, option->choice, failure);
-  if (option->integer)
-    return parse_integer(option->name, value, option->range, option->integer, failure);
-  if (option->text) {
-    if (*option->text)
-      return FAIL(failure, "%s is given twice", option->name);
-    *option->text = value;
+static const char OVERVIEW[] =
+    "Grouped GEMM for the quantized expert layers of mixture-of-experts models.\n\n"
+    "  info       The device, the backends, and the supported formats and layouts.\n"
+    "  bench      Checks each case, then times it: beside cuBLASLt, or by stages.\n"
+    "  validate   Compares each case with FP64 and with cuBLASLt.\n"
+    "  explain    A GEMM's kernel and why others lost, or a layer's plan.\n"
+    "  tune       Times every candidate for a GEMM, and caches the fastest.\n"
+    "  help, --help, version, --version"
+    "\vExamples:\n"
+    "  moegemm explain --device h100 --model ./Qwen3-30B-A3B-FP8 --tp 4\n"
+    "  moegemm bench --model v4pro --ep 8 --tokens 1,128,2048 --weights mxfp4\n"
+    "  moegemm bench --m 4096 --n 4096 --k 7168 --experts 32 --routing skewed\n"
+    "  moegemm validate --cases my-cases.csv --output fp16 --format json\n"
+    "  moegemm tune --cache h100.txt && moegemm bench --cache h100.txt\n\n"
+    "Exit status: 1 if a case was wrong or could not run, and 2 for bad input.";
+
+static bool set_option(const struct row *row, const char *value, struct options *options,
+                       struct failure *failure) {
+  char name[32];
+  snprintf(name, sizeof name, "--%s", row->name);
+  if (!(row->commands & 1 << options->command))
+    return FAIL(failure, "%s does not apply to %s", name, word_for(COMMANDS, options->command));
+  void *field = (char *)options + row->field;
+  const char **text = field;
+  struct text_list *list = field;
+  switch (row->kind) {
+  case IS_FLAG:
+    return *(bool *)field = true;
+  case IS_CHOICE:
+    return parse_choice(name, value, row->choices, field, failure);
+  case IS_INTEGER:
+    return parse_integer(name, value, row->range, field, failure);
+  case IS_TEXT:
+    if (*text)
+      return FAIL(failure, "%s is given twice", name);
+    *text = value;
+    return true;
+  default:
+    if (list->count == MAX_REPEATS)
+      return FAIL(failure, "%s may be given at most %d times", name, MAX_REPEATS);
+    list->texts[list->count++] = value;
     return true;
   }
-  if (option->list->count == MAX_REPEATS)
-    return FAIL(failure, "%s may be given at most %d times", option->name, MAX_REPEATS);
-  option->list->texts[option->list->count++] = value;
-  return true;
 }
 
-/* Reads "--name", "--name=value" or "--name value", and moves past it. */
-static bool read_option(const char *const **arguments, struct options *options,
-                        struct failure *failure) {
-  const char *argument = *(*arguments)++;
-  const size_t length = strcspn(argument, "=");
-  const char *value = argument[length] ? argument + length + 1 : NULL;
-  struct option option;
-  if (!find_option(options, argument, length, &option))
-    return FAIL(failure, "there is no option \"%.*s\"", (int)length, argument);
-  if (!(option.commands & 1 << options->command))
-    return FAIL(failure, "%s does not apply to %s", option.name,
-                word_for(COMMANDS, options->command));
-  if (option.flag) {
-    *option.flag = true;
-    return !value || FAIL(failure, "%s takes no value", option.name);
-  }
-  if (!value && **arguments && strncmp(**arguments, "--", 2) != 0)
-    value = *(*arguments)++;
-  if (!value)
-    return FAIL(failure, "%s needs a value", option.name);
-  return set_value(&option, value, failure);
+enum { FIRST_KEY = 256 }; /* Of ROWS. A smaller one would also be a short option. */
+
+struct reading {
+  struct options *options;
+  struct failure *failure;
+};
+
+static error_t take_option(int key, char *value, struct argp_state *state) {
+  const struct reading *reading = state->input;
+  const struct row *row =
+      key >= FIRST_KEY && key < FIRST_KEY + LENGTH_OF(ROWS) ? &ROWS[key - FIRST_KEY] : NULL;
+  state->err_stream = NULL; /* The caller points to --help. */
+  if (key == ARGP_KEY_ARG)
+    describe_failure(reading->failure, "there is no option \"%s\"", value);
+  else if (!row)
+    return ARGP_ERR_UNKNOWN;
+  else if (value && value == state->argv[state->next - 1] && strncmp(value, "--", 2) == 0)
+    describe_failure(reading->failure, "--%s needs a value", row->name);
+  else if (set_option(row, value, reading->options, reading->failure))
+    return 0;
+  return EINVAL;
+}
+
+static struct argp parser(void) {
+  static struct argp_option table[LENGTH_OF(ROWS) + 1];
+  for (int i = 0; i < LENGTH_OF(ROWS); i++)
+    table[i] = (struct argp_option){ROWS[i].name, ROWS[i].name ? FIRST_KEY + i : 0, ROWS[i].value,
+                                    .doc = ROWS[i].help};
+  return (struct argp){table, take_option, .doc = OVERVIEW};
+}
+
+/* The program's name takes the place of the command, which comes first. */
+static bool read_options(const char *const *arguments, struct reading reading) {
+  int count = 1;
+  while (arguments[count])
+    count++;
+  const char **argv = (const char **)allocate_array(count + 1, sizeof *argv);
+  for (int i = 0; i < count; i++)
+    argv[i] = i ? arguments[i] : "moegemm";
+  describe_failure(reading.failure, "the options cannot be read"); /* If so, argp has said why. */
+  const struct argp argp = parser();
+  const error_t error = argp_parse(&argp, count, (char **)argv,
+                                   ARGP_IN_ORDER | ARGP_NO_HELP | ARGP_NO_EXIT, NULL, &reading);
+  free((void *)argv);
+  return !error;
+}
+
+void print_help(FILE *file) {
+  const struct argp argp = parser();
+  fputs("Usage: moegemm COMMAND [OPTION]...\n", file);
+  argp_help(&argp, file, ARGP_HELP_DOC | ARGP_HELP_LONG, "moegemm");
+  fprintf(file, "\nPresets: %s.\n", preset_names());
 }
 
 static bool contains(const char *const *arguments, const char *word) {
@@ -169,10 +254,8 @@ bool parse_options(const char *const *arguments, struct options *options, struct
       .format = FORMAT_TABLE,
       .backend = NOT_GIVEN,
       .shape = {.experts = NOT_GIVEN, .rows = NOT_GIVEN},
-      .layer = {.model = NOT_GIVEN,
-                .expert_parallel = NOT_GIVEN,
+      .layer = {.expert_parallel = NOT_GIVEN,
                 .tensor_parallel = NOT_GIVEN,
-                .like = NOT_GIVEN,
                 .form = NOT_GIVEN,
                 .input_type = NOT_GIVEN},
       .routing = NOT_GIVEN,
@@ -184,14 +267,11 @@ bool parse_options(const char *const *arguments, struct options *options, struct
     return false;
   if (options->command == HELP || options->command == VERSION)
     return true;
-  for (arguments++; *arguments;)
-    if (!read_option(&arguments, options, failure))
-      return false;
+  if (!read_options(arguments, (struct reading){options, failure}))
+    return false;
   if (options->configs.count == 0)
     options->configs.texts[options->configs.count++] = DEFAULT_CONFIG;
-  return complete_format(&options->operands, options->input_group, options->weight_block,
-                         failure) &&
-         check_combination(options, failure);
+  return check_combination(options, failure);
 }
 
 bool pins_nothing(const struct options *options) {

@@ -9,6 +9,7 @@
 
 #define DEFAULT_CACHE "moegemm-tuning.txt" /* Where `tune` writes. Nothing reads it unasked. */
 #define DEFAULT_CONFIG "default"           /* As a --config: leave every choice to the library. */
+#define DEFAULT_TOKENS "1,128,2048"
 
 enum { MAX_REPEATS = 256, NOT_GIVEN = -1 };
 
@@ -29,10 +30,9 @@ struct shape_options {
 /* What applies to layers alone. Numbers and choices may be NOT_GIVEN. */
 struct layer_options {
   bool builtin;
-  int32_t model;
-  const char *tokens;
+  const char *model, *tokens;
   int64_t expert_parallel, tensor_parallel;
-  int32_t like; /* The model whose recipe every case follows. */
+  const char *like; /* The model whose recipe every case follows. */
   int32_t form, input_type;
   bool no_stages;
 };
@@ -75,8 +75,9 @@ extern const struct choice LAYER_FORMS[];
 /* `arguments` is what follows the program's name, and ends with NULL. */
 bool parse_options(const char *const *arguments, struct options *options, struct failure *failure);
 
-/* The cases that the options name. `list` is to be freed even if this fails. */
-bool load_cases(const struct options *options, struct case_list *list, struct failure *failure);
+/* The cases that the options name. It also completes their format, which a model may decide.
+ * `list` is to be freed even if this fails. */
+bool load_cases(struct options *options, struct case_list *list, struct failure *failure);
 /* The models count as built in. */
 bool uses_builtin_cases(const struct options *options);
 /* The layers that end the table of a `bench` that names no cases. Otherwise none. */

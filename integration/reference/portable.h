@@ -33,5 +33,8 @@ PORTABLE int64_t divide_up(int64_t value, int64_t step) {
 PORTABLE int64_t round_up(int64_t value, int64_t step) {
   return divide_up(value, step) * step;
 }
+static inline int64_t common_divisor(int64_t a, int64_t b) {
+  return b ? common_divisor(b, a % b) : a;
+}
 
 #endif

@@ -268,11 +268,11 @@ static bool read_sheet(struct sheet *sheet, struct case_list *list, int *line,
 
 /* ---- Files ---- */
 
-bool parse_cases(const char *source, const unsigned char *bytes, size_t size,
-                 struct case_list *list, struct failure *failure) {
-  char *text = decode_text(bytes, size);
+/* Frees `text`, which is NULL after a failure. */
+static bool take_cases(const char *source, char *text, struct case_list *list,
+                       struct failure *failure) {
   if (!text)
-    return FAIL(failure, "%s is not a text file; save the sheet as CSV or TSV", source);
+    return false;
   struct sheet sheet = {.rest = text, .line = 1};
   struct failure cause;
   int line = 1;
@@ -281,13 +281,13 @@ bool parse_cases(const char *source, const unsigned char *bytes, size_t size,
   return read || FAIL(failure, "%s, line %d: %s", source, line, cause.text);
 }
 
+bool parse_cases(const char *source, const unsigned char *bytes, size_t size,
+                 struct case_list *list, struct failure *failure) {
+  return take_cases(source, decode_text(source, bytes, size, failure), list, failure);
+}
+
 bool read_case_file(const char *path, struct case_list *list, struct failure *failure) {
-  unsigned char *bytes;
-  size_t size;
-  const bool read = read_file(path, &bytes, &size, failure) &&
-                    parse_cases(file_label(path), bytes, size, list, failure);
-  free(bytes);
-  return read;
+  return take_cases(file_label(path), read_text(path, failure), list, failure);
 }
 
 /* The build writes the bytes of each .tsv file into its .inc file. */

@@ -131,6 +131,7 @@ static void scale_down_gemm(struct gemm_case *gemm, int64_t k_step) {
 
 static void scale_down_layer(struct layer_case *layer, int64_t k_step) {
   layer->experts = smaller(layer->experts, larger(layer->top_k, SCALED_EXPERTS));
+  layer->top_groups = 0;
   layer->tokens = smaller(divide_up(layer->tokens, SCALE_DOWN_FACTOR), SCALED_TOKENS);
   layer->hidden = scaled_dimension(layer->hidden, k_step);
   layer->intermediate = larger(scaled_dimension(layer->intermediate, k_step),

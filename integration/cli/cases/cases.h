@@ -23,6 +23,7 @@ struct gemm_case {
 /* How a model computes its layer. All zero is the most common way. */
 struct recipe {
   moegemm_activation activation;
+  float limit, alpha, offset, up_limit; /* As in moegemm_layer_desc. */
   moegemm_gate_order gate_order;
   moegemm_weighting weighting;
   moegemm_scale_rounding scale_rounding;
@@ -35,6 +36,7 @@ struct layer_case {
   int64_t experts; /* Of each rank. */
   int64_t ranks;
   int64_t top_k, tokens;
+  int64_t group_experts, top_groups; /* Unless 0, a token keeps to so many groups of so many. */
   struct recipe recipe;
 };
 

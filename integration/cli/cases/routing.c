@@ -74,11 +74,23 @@ static void pick_in_turn(const struct layer_case *layer, int32_t *ids) {
     ids[i] = (int32_t)(i % layer->ranks * layer->experts + i / layer->ranks % layer->experts);
 }
 
-static bool repeats_earlier(const int32_t *ids, int64_t position) {
-  for (int64_t i = 0; i < position; i++)
-    if (ids[i] == ids[position])
-      return true;
-  return false;
+/* Of the runs of `size` experts, how many hold one of the first `count` ids. */
+static int64_t count_groups(const int32_t *ids, int64_t count, int64_t size) {
+  int64_t groups = 0;
+  for (int64_t i = 0; i < count; i++) {
+    int64_t first = 0;
+    while (ids[first] / size != ids[i] / size)
+      first++;
+    groups += first == i;
+  }
+  return groups;
+}
+
+static bool router_allows(const struct layer_case *layer, const int32_t *ids, int64_t count) {
+  for (int64_t i = 0; i + 1 < count; i++)
+    if (ids[i] == ids[count - 1])
+      return false;
+  return !layer->top_groups || count_groups(ids, count, layer->group_experts) <= layer->top_groups;
 }
 
 static void pick_by_chance(const struct layer_case *layer, int32_t *ids, struct lottery lottery) {
@@ -87,7 +99,7 @@ static void pick_by_chance(const struct layer_case *layer, int32_t *ids, struct 
     for (int64_t i = 0; i < layer->top_k; i++) {
       do
         ids[i] = (int32_t)draw_expert(&lottery, ticket++);
-      while (repeats_earlier(ids, i));
+      while (!router_allows(layer, ids, i + 1));
     }
   }
   free(lottery.cumulative);

@@ -4,15 +4,10 @@
 
 /* The widest that never spans two scales of either operand. */
 static int64_t group_width(const struct problem *problem) {
-  int64_t a = problem->input.block_cols, b = problem->weights.block_cols;
+  const int64_t a = problem->input.block_cols, b = problem->weights.block_cols;
   if (larger(a, b) >= problem->input.cols)
     return round_up(smaller(a, b), LT_DIMENSION_STEP);
-  while (b > 0) {
-    const int64_t rest = a % b;
-    a = b;
-    b = rest;
-  }
-  return a;
+  return common_divisor(a, b);
 }
 
 struct group_operands allocate_group_operands(const struct problem *problem, struct pool *pool) {

@@ -30,7 +30,8 @@ static iconv_t open_decoder(const char *encoding) {
   return decoder;
 }
 
-char *decode_text(const unsigned char *bytes, size_t size) {
+char *decode_text(const char *source, const unsigned char *bytes, size_t size,
+                  struct failure *failure) {
   const bool wide =
       size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
   iconv_t unicode = open_decoder(wide ? "UTF-16" : "UTF-8"), latin1 = open_decoder("ISO-8859-1");
@@ -42,6 +43,9 @@ char *decode_text(const unsigned char *bytes, size_t size) {
   iconv_close(unicode);
   iconv_close(latin1);
   if (strlen(text) < (size_t)(out - text)) {
+    describe_failure(failure,
+                     "%s is not a text file; save the sheet as CSV or TSV, or name a config.json",
+                     source);
     free(text);
     return NULL;
   }
@@ -54,15 +58,23 @@ const char *file_label(const char *path) {
   return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-bool read_file(const char *path, unsigned char **bytes, size_t *size, struct failure *failure) {
-  *bytes = allocate_array(MAX_FILE_BYTES + 1, 1);
+char *read_text(const char *path, struct failure *failure) {
   FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
-  if (!file)
-    return FAIL(failure, "cannot open %s: %s", path, strerror(errno));
-  *size = fread(*bytes, 1, MAX_FILE_BYTES + 1, file);
-  const bool read =
-      !ferror(file) || FAIL(failure, "cannot read %s: %s", file_label(path), strerror(errno));
+  if (!file) {
+    describe_failure(failure, "cannot open %s: %s", path, strerror(errno));
+    return NULL;
+  }
+  unsigned char *bytes = allocate_array(MAX_FILE_BYTES + 1, 1);
+  const size_t size = fread(bytes, 1, MAX_FILE_BYTES + 1, file);
+  char *text = NULL;
+  if (ferror(file))
+    describe_failure(failure, "cannot read %s: %s", file_label(path), strerror(errno));
+  else if (size > MAX_FILE_BYTES)
+    describe_failure(failure, "%s is too large: the most is %d MB", file_label(path),
+                     MAX_FILE_BYTES >> 20);
+  else
+    text = decode_text(file_label(path), bytes, size, failure);
   fclose(file);
-  return read && (*size <= MAX_FILE_BYTES || FAIL(failure, "%s is too large: the most is %d MB",
-                                                  file_label(path), MAX_FILE_BYTES >> 20));
+  free(bytes);
+  return text;
 }

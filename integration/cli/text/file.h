@@ -6,10 +6,11 @@
 
 /* Turns UTF-8, UTF-16 (with a byte order mark) or Latin-1 into a UTF-8 string with "\n" line ends,
  * plain spaces and no byte order mark. The caller frees it. NULL if the bytes are not text. */
-char *decode_text(const unsigned char *bytes, size_t size);
+char *decode_text(const char *source, const unsigned char *bytes, size_t size,
+                  struct failure *failure);
 
-/* Passes a file's bytes to the caller, who frees them even on failure. "-" is standard input. */
-bool read_file(const char *path, unsigned char **bytes, size_t *size, struct failure *failure);
+/* That, of a file of at most 16 MB. The path "-" is standard input. NULL on failure. */
+char *read_text(const char *path, struct failure *failure);
 const char *file_label(const char *path);
 
 #endif

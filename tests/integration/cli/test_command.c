@@ -136,7 +136,12 @@ Test(command, bad_input_has_its_own_exit_status) {
   unlink(file.path);
   EXPECT_IN(outcome.err, "line 2: n is \"0\"");
   expect_status(2, WORDS("bench", "--fast"));
+  EXPECT_IN(outcome.err, "'--fast'");
   EXPECT_IN(outcome.err, "--help");
+  expect_status(2, WORDS("bench", "--only"));
+  EXPECT_IN(outcome.err, "'--only' requires an argument");
+  expect_status(2, WORDS("bench", "--no-cublaslt=1"));
+  EXPECT_IN(outcome.err, "'--no-cublaslt' doesn't allow an argument");
 }
 
 Test(command, explain_needs_no_gpu) {

@@ -1,5 +1,5 @@
 /* The command on layers, run as a user runs it. */
-#include "cases/models.h"
+#include "models/model.h"
 #include "support.h"
 
 static struct outcome outcome;
@@ -10,11 +10,13 @@ static double number(int row, const char *column) {
 
 /* On a GPU the models have their full size, so each is cut to one of eight ranks. */
 static void expect_every_model_valid(const char *backend) {
-  for (const struct choice *model = MODELS; model->word; model++) {
+  char names[1024];
+  snprintf(names, sizeof names, "%s", preset_names());
+  for (const char *model = strtok(names, ", "); model; model = strtok(NULL, ", ")) {
     outcome = run_to_status(0, WORDS("validate", "--backend", backend, "--format=tsv", "--model",
-                                     model->word, "--ep=8", "--tokens=1,200"));
+                                     model, "--ep=8", "--tokens=1,200"));
     EXPECT_CELL(outcome.out, 1, "status", "ok");
-    cr_expect_gt(number(1, "error"), 1e-3, "%s", model->word);
+    cr_expect_gt(number(1, "error"), 1e-3, "%s", model);
   }
 }
 

@@ -81,13 +81,11 @@ Test(options, mistakes_are_named) {
     const char *message;
   } mistakes[] = {
       {WORDS("bnech"), "the command is \"bnech\"; it must be info, bench"},
-      {WORDS("bench", "--fast"), "no option \"--fast\""},
-      {WORDS("bench", "--only"), "--only needs a value"},
+      {WORDS("bench", "fast"), "no option \"fast\""},
       {WORDS("bench", "--cases", "--only", "a"), "--cases needs a value"},
       {WORDS("bench", "--cases=a", "--cases=b"), "--cases is given twice"},
       {WORDS("bench", "--format", "xml"), "it must be table, tsv or json"},
       {WORDS("bench", "--sm-limit", "0"), "--sm-limit is \"0\""},
-      {WORDS("bench", "--no-cublaslt=1"), "takes no value"},
       {WORDS("bench", "--device", "h20"), "--device does not apply to bench"},
       {WORDS("explain", "--device=h20", "--backend=cpu"), "cannot go with --backend cpu"},
       {WORDS("tune", "--config=a=1", "--config=a=2"), "tune takes one --config"},

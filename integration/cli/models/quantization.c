@@ -1,0 +1,138 @@
+/* A quantization_config, read as the Python package's checkpoints/ decides it: FP8 inputs come in
+ * groups however coarse their declared scales, and weights per tensor run per channel. */
+#include "models/model.h"
+#include "reference/numbers.h"
+
+static const char *text_at(const struct json *object, const char *key) {
+  return json_string(json_member(object, key));
+}
+
+static double number_at(const struct json *object, const char *key) {
+  return json_number(json_member(object, key));
+}
+
+static bool says(const struct json *object, const char *key, const char *word) {
+  return same_word(text_at(object, key), word);
+}
+
+static bool lack(const struct json *object, const char *key, struct failure *failure) {
+  return FAIL(failure, "its quantization_config has the %s %.400s, which moegemm lacks", key,
+              spell_json(json_member(object, key)));
+}
+
+static bool is_size(double size, int step) {
+  return size > 0 && size <= MOEGEMM_MAX_DIMENSION && fmod(size, step) == 0;
+}
+
+/* Of 8-bit weights. Without that key they run per channel. */
+static bool read_block(const struct json *object, const char *key, struct operand_format *format,
+                       struct failure *failure) {
+  const struct json *block = json_member(object, key);
+  const double rows = json_number(json_element(block, 0)),
+               cols = json_number(json_element(block, 1));
+  if (block && !(is_size(rows, 1) && is_size(cols, DIMENSION_STEP)))
+    return lack(object, key, failure);
+  format->weight_block_n = block ? (int32_t)rows : 1;
+  format->weight_block_k = block ? (int32_t)cols : MOEGEMM_WHOLE;
+  return true;
+}
+
+/* ---- compressed-tensors ---- */
+
+static bool read_weights(const struct json *scheme, struct operand_format *format,
+                         struct failure *failure) {
+  const struct json *weights = json_member(scheme, "weights");
+  const bool floats = says(weights, "type", "float");
+  const double bits = number_at(weights, "num_bits"), group = number_at(weights, "group_size");
+  format->weight_type = !floats     ? MOEGEMM_TYPE_INT8
+                        : bits == 4 ? MOEGEMM_TYPE_MXFP4
+                                    : MOEGEMM_TYPE_E4M3;
+  if (format->weight_type == MOEGEMM_TYPE_MXFP4 && group == MXFP4_GROUP)
+    return true;
+  if (bits != 8 || group > 0 || number_at(weights, "symmetric") == 0)
+    return lack(scheme, "weights", failure);
+  return read_block(weights, "block_structure", format, failure);
+}
+
+static bool read_inputs(const struct json *scheme, struct model *model, struct failure *failure) {
+  const struct json *inputs = json_member(scheme, "input_activations");
+  const bool integers = model->format.weight_type == MOEGEMM_TYPE_INT8;
+  model->has_16_bit_inputs = !inputs;
+  if (!inputs)
+    return model->format.weight_type == MOEGEMM_TYPE_MXFP4 ||
+           lack(scheme, "input_activations", failure);
+  if (strstr(text_at(inputs, "scale_dtype"), "uint8"))
+    model->layer.recipe.scale_rounding = MOEGEMM_SCALES_POWER_OF_TWO;
+  const bool floats = says(inputs, "type", "float"), dynamic = number_at(inputs, "dynamic") == 1;
+  const double bits = number_at(inputs, "num_bits"), size = number_at(inputs, "group_size");
+  const int32_t whole = says(inputs, "strategy", "token") ? MOEGEMM_WHOLE : MOEGEMM_PER_TENSOR;
+  const int32_t group = is_size(size, 1) ? (int32_t)size : whole;
+  const bool regrouped = floats && (bits == 4 || (bits == 8 && group < 0));
+  model->format.input_group = regrouped ? USUAL_GROUP : group;
+  return (floats != integers && number_at(inputs, "symmetric") != 0 &&
+          (regrouped || (bits == 8 && dynamic != (group == MOEGEMM_PER_TENSOR)))) ||
+         lack(scheme, "input_activations", failure);
+}
+
+/* Only experts have 4-bit weights. Failing that, a scheme may name them. */
+static int claim_to_experts(const struct json *scheme) {
+  return 2 * (number_at(json_member(scheme, "weights"), "num_bits") == 4) +
+         (strstr(spell_json(json_member(scheme, "targets")), "experts") != NULL);
+}
+
+static bool read_schemes(const struct json *config, struct model *model, struct failure *failure) {
+  const struct json *schemes = json_member(config, "config_groups"), *scheme;
+  int best = -1;
+  bool read = lack(config, "config_groups", failure);
+  for (int i = 0; (scheme = json_element(schemes, i)); i++)
+    best = (int)larger(best, claim_to_experts(scheme));
+  for (int i = 0; (scheme = json_element(schemes, i)); i++) {
+    if (claim_to_experts(scheme) < best)
+      continue;
+    const struct operand_format earlier = model->format;
+    if (!read_weights(scheme, &model->format, failure) || !read_inputs(scheme, model, failure))
+      return false;
+    if (read && memcmp(&earlier, &model->format, sizeof earlier) != 0)
+      return FAIL(failure, "its config_groups differ, and their targets do not tell the experts'");
+    read = true;
+  }
+  return read;
+}
+
+/* ---- DeepSeek's style, and the others ---- */
+
+static bool read_fp8(const struct json *config, const char *expert_dtype, struct model *model,
+                     struct failure *failure) {
+  if (json_member(config, "expert_dtype"))
+    expert_dtype = text_at(config, "expert_dtype");
+  struct operand_format *format = &model->format;
+  if (same_word(expert_dtype, "fp4") || says(config, "store_dtype", "mxfp4"))
+    format->weight_type = MOEGEMM_TYPE_MXFP4; /* The blocks are those of the dense layers. */
+  else if (*expert_dtype && !same_word(expert_dtype, "fp8"))
+    return FAIL(failure, "it has the expert_dtype %.40s, which moegemm lacks",
+                quote_json(expert_dtype));
+  else if (!read_block(config, "weight_block_size", format, failure))
+    return false;
+  if (format->weight_block_k != MOEGEMM_WHOLE && says(config, "scale_fmt", "ue8m0") &&
+      says(config, "activation_scheme", "dynamic"))
+    model->layer.recipe.scale_rounding = MOEGEMM_SCALES_POWER_OF_TWO;
+  return true;
+}
+
+bool read_quantization(const struct json *config, const char *expert_dtype, struct model *model,
+                       struct failure *failure) {
+  if (!config)
+    return FAIL(failure, "it has no quantization_config, and moegemm runs only quantized experts");
+  if (*text_at(config, "moe_quant_algo"))
+    return lack(config, "moe_quant_algo", failure);
+  if (says(config, "quant_method", "fp8"))
+    return read_fp8(config, expert_dtype, model, failure);
+  if (says(config, "quant_method", "compressed-tensors"))
+    return read_schemes(config, model, failure);
+  if (json_member(config, "quant_algo")) /* ModelOpt's. */
+    return says(config, "quant_algo", "fp8") ? read_block(NULL, "", &model->format, failure)
+                                             : lack(config, "quant_algo", failure);
+  model->format.weight_type = MOEGEMM_TYPE_MXFP4;
+  model->has_16_bit_inputs = true;
+  return says(config, "quant_method", "mxfp4") || lack(config, "quant_method", failure);
+}
