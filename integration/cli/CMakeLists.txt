@@ -9,21 +9,10 @@ foreach(name gemm-cases layer-cases)
   file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.inc CONTENT "${case_bytes}")
 endforeach()
 
-add_library(moegemm_cli STATIC
-  host.c load_cases.c options.c
-  cases/case_file.c cases/cases.c cases/fields.c cases/operand_format.c
-  cases/routing.c cases/schema.c
-  commands/bench.c commands/case_report.c commands/explain.c commands/format_cells.c
-  commands/info.c commands/layer_cells.c commands/tune.c commands/validate.c
-  cublaslt/groups.c cublaslt/operands.c
-  device/cpu.c device/pool.c device/timing.c
-  layer/draw.c layer/layer.c layer/pins.c layer/unfused.c
-  models/config.c models/presets.c models/quantization.c models/rank.c
-  text/console.c text/file.c text/json.cpp text/report.c text/sheet.c text/words.c
-  trial/buffers.c trial/check.c trial/gemm_trial.c trial/layer_trial.c trial/packing.c
-  trial/peer.c trial/placement.c trial/problem.c trial/ranking.c trial/trial.c)
-target_include_directories(moegemm_cli
-  PUBLIC . .. PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+file(GLOB sources CONFIGURE_DEPENDS cases/*.c commands/*.c layer/*.c models/*.c text/*.c trial/*.c)
+add_library(moegemm_cli STATIC ${sources} host.c load_cases.c options.c text/json.cpp
+  cublaslt/groups.c cublaslt/operands.c device/cpu.c device/pool.c device/timing.c)
+target_include_directories(moegemm_cli PUBLIC . .. PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(moegemm_cli SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 target_compile_definitions(moegemm_cli PUBLIC $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 target_link_libraries(moegemm_cli PUBLIC moegemm::moegemm m PRIVATE moegemm_warnings)

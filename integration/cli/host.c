@@ -39,7 +39,11 @@ static bool open_context(struct host *host, moegemm_backend backend, moegemm_err
          host->api->describe_context(host->context, &host->info, error) == MOEGEMM_OK;
 }
 
-static bool open_any_context(struct host *host, moegemm_error *error) {
+static bool open_requested_context(struct host *host, moegemm_error *error) {
+  if (host->options->backend != NOT_GIVEN)
+    return open_context(host, host->options->backend, error);
+  if (modelled_device(host->options))
+    return open_context(host, MOEGEMM_BACKEND_CUDA, error);
   const moegemm_gemm_desc probe = probe_problem();
   if (open_context(host, MOEGEMM_BACKEND_CUDA, error) &&
       support_of_gemm(host, &probe, error) != UNSUPPORTED)
@@ -47,14 +51,6 @@ static bool open_any_context(struct host *host, moegemm_error *error) {
   note("using the CPU backend (%s)", error->message);
   close_host(host);
   return open_context(host, MOEGEMM_BACKEND_CPU, error);
-}
-
-static bool open_requested_context(struct host *host, moegemm_error *error) {
-  if (modelled_device(host->options))
-    return open_context(host, MOEGEMM_BACKEND_CUDA, error);
-  if (host->options->backend != NOT_GIVEN)
-    return open_context(host, host->options->backend, error);
-  return open_any_context(host, error);
 }
 
 bool open_host(struct host *host, const struct options *options, struct failure *failure) {

@@ -2,18 +2,12 @@
 
 #include "layer/pins.h"
 #include "models/model.h"
-#include "models/rank.h"
 #include "text/report.h"
 
 enum { CLOSING_RANKS = 8 };
 
-static bool has_shape(const struct shape_options *shape) {
-  return shape->n || shape->k || shape->rows_per_expert || shape->experts != NOT_GIVEN ||
-         shape->rows != NOT_GIVEN;
-}
-
 bool uses_builtin_cases(const struct options *options) {
-  return !options->case_file && !has_shape(&options->shape);
+  return !options->case_file && !options->has_shape;
 }
 
 static bool set_rows(const struct options *options, struct gemm_case *gemm,
@@ -51,48 +45,16 @@ static bool add_shape(const struct options *options, struct case_list *list,
 /* --only looks among the GEMMs, unless it begins by naming layers alone. */
 static bool add_builtin(const struct options *options, struct case_list *list,
                         struct failure *failure) {
-  if (!read_builtin_cases(options->layer.builtin ? LAYER_CASES : GEMM_CASES, list, failure))
-    return false;
-  if (options->only.count == 0 || starts_with_match(list, options->only.texts[0]))
-    return true;
+  const char *only = options->only.count > 0 ? options->only.texts[0] : NULL;
   struct case_list layers = {0};
-  const bool read = read_builtin_cases(LAYER_CASES, &layers, failure);
-  if (read && starts_with_match(&layers, options->only.texts[0])) {
-    free_cases(list);
+  const bool read = read_builtin_cases(GEMM_CASES, list, failure) &&
+                    read_builtin_cases(LAYER_CASES, &layers, failure);
+  const bool wants_layers = options->layer.builtin || (only && !starts_with_match(list, only) &&
+                                                       starts_with_match(&layers, only));
+  free_cases(wants_layers ? list : &layers);
+  if (wants_layers)
     *list = layers;
-  } else {
-    free_cases(&layers);
-  }
   return read;
-}
-
-struct given_option {
-  const char *name;
-  bool given;
-};
-
-/* The index of the first that was given, from `start` on, or `count`. */
-static int find_given(const struct given_option *options, int count, int start) {
-  while (start < count && !options[start].given)
-    start++;
-  return start;
-}
-
-static bool check_one_source(const struct options *options, struct failure *failure) {
-  const struct layer_options *layer = &options->layer;
-  const struct given_option sources[] = {{"--cases", options->case_file != NULL},
-                                         {"--layers", layer->builtin},
-                                         {"--model", layer->model != NULL},
-                                         {"a shape", has_shape(&options->shape)}};
-  const int first = find_given(sources, LENGTH_OF(sources), 0);
-  const int second = find_given(sources, LENGTH_OF(sources), first + 1);
-  if (second < LENGTH_OF(sources))
-    return FAIL(failure, "give either %s or %s, not both", sources[first].name,
-                sources[second].name);
-  if (!layer->model &&
-      (layer->tokens || layer->expert_parallel != NOT_GIVEN || layer->tensor_parallel != NOT_GIVEN))
-    return FAIL(failure, "--tokens, --ep and --tp need a --model");
-  return true;
 }
 
 static bool read_source(struct options *options, struct case_list *list, struct failure *failure) {
@@ -100,7 +62,7 @@ static bool read_source(struct options *options, struct case_list *list, struct 
     return add_model_cases(options, list, failure);
   if (!complete_format(&options->operands, options->input_group, options->weight_block, failure))
     return false;
-  if (has_shape(&options->shape))
+  if (options->has_shape)
     return add_shape(options, list, failure);
   if (options->case_file)
     return read_case_file(options->case_file, list, failure);
@@ -109,17 +71,11 @@ static bool read_source(struct options *options, struct case_list *list, struct 
 
 static bool adapt_gemms(const struct options *options, struct case_list *list,
                         struct failure *failure) {
-  const struct layer_options *layer = &options->layer;
-  const struct given_option misplaced[] = {{"--like", layer->like != NULL},
-                                           {"--form", layer->form != NOT_GIVEN},
-                                           {"--input", layer->input_type != NOT_GIVEN},
-                                           {"--no-stages", layer->no_stages}};
-  const int first = find_given(misplaced, LENGTH_OF(misplaced), 0);
-  if (first < LENGTH_OF(misplaced))
+  if (options->of_layers)
     return FAIL(failure,
-                "%s applies to layers, and these cases are GEMMs; see --layers and --model",
-                misplaced[first].name);
-  if (options->routing != NOT_GIVEN && !has_shape(&options->shape))
+                "--%s applies to layers, and these cases are GEMMs; see --layers and --model",
+                options->of_layers);
+  if (options->routing != NOT_GIVEN && !options->has_shape)
     return FAIL(failure, "--routing needs layers or a shape; these GEMM cases have their own rows");
   for (int i = 0; i < list->count && options->layout != NOT_GIVEN; i++)
     list->cases[i].gemm.layout = options->layout;
@@ -129,11 +85,12 @@ static bool adapt_gemms(const struct options *options, struct case_list *list,
 static bool check_layer_input(const struct options *options, struct failure *failure) {
   const struct operand_format *format = &options->operands;
   const moegemm_type quantized = input_type_for(format->weight_type);
-  if (has_quantized_input(options) && options->layer.input_type != quantized)
+  const bool is_quantized = options->layer.input_type != MOEGEMM_TYPE_BF16;
+  if (is_quantized && options->layer.input_type != quantized)
     return FAIL(failure, "--input is %s; with --weights %s it must be bf16 or %s",
                 word_for(INPUT_TYPES, options->layer.input_type),
                 word_for(WEIGHT_TYPES, format->weight_type), word_for(INPUT_TYPES, quantized));
-  if (!has_quantized_input(options) && format->input_scale_type != MOEGEMM_TYPE_FP32)
+  if (!is_quantized && format->input_scale_type != MOEGEMM_TYPE_FP32)
     return FAIL(failure, "--input-scales %s needs --input %s, since a layer's own scales are fp32",
                 word_for(SCALE_TYPES, format->input_scale_type), word_for(INPUT_TYPES, quantized));
   return true;
@@ -144,12 +101,10 @@ static bool adapt_layers(const struct options *options, struct case_list *list,
   if (options->command == TUNE)
     return FAIL(failure, "tune takes GEMMs, and these cases are layers; to compare a layer's "
                          "plans, give bench several --config");
-  if (options->layout != NOT_GIVEN)
-    return FAIL(failure, "--layout applies to GEMMs, and these cases are layers; see --form");
-  if (options->alignment != NOT_GIVEN)
-    return FAIL(failure, "--alignment applies to GEMMs, and these cases are layers");
-  if (options->all)
-    return FAIL(failure, "--all applies to GEMMs, and these cases are layers; see --config");
+  if (options->of_gemms)
+    return FAIL(failure,
+                "--%s applies to GEMMs, and these cases are layers; see --form and --config",
+                options->of_gemms);
   for (int i = 0; i < options->configs.count; i++) {
     struct pins pins;
     if (!parse_pins(options->configs.texts[i], &pins, failure))
@@ -164,7 +119,7 @@ static bool adapt_layers(const struct options *options, struct case_list *list,
 }
 
 bool load_cases(struct options *options, struct case_list *list, struct failure *failure) {
-  return check_one_source(options, failure) && read_source(options, list, failure) &&
+  return read_source(options, list, failure) &&
          (list->kind == LAYER_CASES ? adapt_layers : adapt_gemms)(options, list, failure) &&
          select_cases(list, options->only.texts, options->only.count, failure);
 }
@@ -173,8 +128,7 @@ bool load_cases(struct options *options, struct case_list *list, struct failure 
  * takes fewer input groups and scale types. */
 bool load_closing_cases(const struct options *options, struct case_list *list,
                         struct failure *failure) {
-  const bool names_no_cases = uses_builtin_cases(options) && options->only.count == 0 &&
-                              !options->layer.builtin && !options->layer.model;
+  const bool names_no_cases = !options->source && options->only.count == 0;
   if (options->command != BENCH || options->format != FORMAT_TABLE || !names_no_cases ||
       !pins_nothing(options) || options->layout != NOT_GIVEN || options->input_group ||
       options->operands.input_scale_type != MOEGEMM_TYPE_FP32)

@@ -22,45 +22,33 @@ static bool run_command(const struct host *host, struct case_list *list) {
   return options->command == VALIDATE ? run_validate(host, list) : run_tune(host, list);
 }
 
-static bool run_closing_cases(const struct host *host) {
-  struct case_list list = {0};
+static bool run_closing_cases(const struct host *host, struct case_list *list) {
   struct failure failure;
-  if (!load_closing_cases(host->options, &list, &failure))
+  free_cases(list);
+  if (!load_closing_cases(host->options, list, &failure))
     die("%s", failure.text);
-  bool succeeded = true;
-  if (list.count > 0) {
-    putchar('\n');
-    succeeded = run_command(host, &list);
-  }
-  free_cases(&list);
-  return succeeded;
-}
-
-static int run_on_host(const struct options *options, struct case_list *list) {
-  struct host host;
-  struct failure failure;
-  bool succeeded = open_host(&host, options, &failure);
-  if (succeeded) {
-    succeeded = run_command(&host, list);
-    succeeded &= run_closing_cases(&host);
-  } else {
-    note("%s", failure.text);
-  }
-  close_host(&host);
-  return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (list->count == 0)
+    return true;
+  putchar('\n');
+  return run_command(host, list);
 }
 
 /* Cases are read first, so that a bad file is reported without waiting for a GPU to start. */
 static int run_on_cases(struct options *options) {
   struct case_list list = {0};
+  struct host host = {0};
   struct failure failure;
-  int status = EXIT_BAD_INPUT;
-  if (load_cases(options, &list, &failure))
-    status = run_on_host(options, &list);
-  else
+  const bool loaded = load_cases(options, &list, &failure);
+  bool succeeded = loaded && open_host(&host, options, &failure);
+  if (succeeded) {
+    succeeded = run_command(&host, &list);
+    succeeded &= run_closing_cases(&host, &list);
+  } else {
     note("%s", failure.text);
+  }
+  close_host(&host);
   free_cases(&list);
-  return status;
+  return !loaded ? EXIT_BAD_INPUT : succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv) {

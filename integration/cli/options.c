@@ -9,11 +9,15 @@
 
 enum { DEFAULT_ALIGNMENT = 128, MAX_ALIGNMENT = 65536 };
 
-/* Sets of commands. */
+/* What an option applies to: a set of commands, and perhaps only one kind of case. */
 enum {
-  RUNNING = 1 << BENCH | 1 << VALIDATE | 1 << TUNE,
-  WITH_CASES = RUNNING | 1 << EXPLAIN,
-  EVERY = WITH_CASES | 1 << INFO
+  ANY = 1 << BENCH | 1 << VALIDATE | 1 << TUNE | 1 << EXPLAIN,
+  EVERY = ANY | 1 << INFO,
+  OF_GEMMS = 1 << 8,
+  OF_LAYERS = 1 << 9,
+  OF_MODELS = 1 << 10,
+  OF_SHAPES = 1 << 11,
+  SOURCE = 1 << 12 /* It gives the cases. */
 };
 
 static const struct choice COMMANDS[] = {
@@ -36,7 +40,7 @@ const struct choice INPUT_TYPES[] = {{"bf16", MOEGEMM_TYPE_BF16},
 /* An option, or else only the help of a heading. */
 struct row {
   const char *name, *value, *help;
-  int commands;
+  int scope;
   enum { IS_FLAG, IS_TEXT, IS_LIST, IS_CHOICE, IS_INTEGER } kind;
   size_t field; /* In struct options. */
   const struct choice *choices;
@@ -54,63 +58,61 @@ static const struct row ROWS[] = {
     {"cases", "FILE",
      "TSV or CSV with name, layout, n, k and rows_per_expert, or for layers name, hidden, "
      "intermediate, experts, top_k and tokens.",
-     WITH_CASES, TEXT(case_file)},
-    {"layers", NULL, "The built-in layers.", WITH_CASES, FLAG(layer.builtin)},
-    {"only", "NAMES", "Names or patterns, with commas between. May repeat.", WITH_CASES,
-     LIST(only)},
+     ANY | SOURCE, TEXT(case_file)},
+    {"layers", NULL, "The built-in layers.", ANY | SOURCE, FLAG(layer.builtin)},
+    {"only", "NAMES", "Names or patterns, with commas between. May repeat.", ANY, LIST(only)},
     {.help = "One rank's layer of a model:"},
-    {"model", "MODEL", "A config.json, its folder, or a preset.", WITH_CASES, TEXT(layer.model)},
-    {"tokens", "LIST", "Default: " DEFAULT_TOKENS ".", WITH_CASES, TEXT(layer.tokens)},
-    {"ep", "RANKS", "They divide the experts.", WITH_CASES,
+    {"model", "MODEL", "A config.json, its folder, or a preset.", ANY | SOURCE, TEXT(layer.model)},
+    {"tokens", "LIST", "Default: " DEFAULT_TOKENS ".", ANY | OF_MODELS, TEXT(layer.tokens)},
+    {"ep", "RANKS", "They divide the experts.", ANY | OF_MODELS,
      INTEGER(layer.expert_parallel, 1, MOEGEMM_MAX_LAYER_EXPERTS)},
-    {"tp", "RANKS", "They divide the intermediate size.", WITH_CASES,
+    {"tp", "RANKS", "They divide the intermediate size.", ANY | OF_MODELS,
      INTEGER(layer.tensor_parallel, 1, MOEGEMM_MAX_LAYER_EXPERTS)},
     {.help = "One GEMM:"},
-    {"n", "N", "Output columns.", WITH_CASES, TEXT(shape.n)},
-    {"k", "K", "Input columns.", WITH_CASES, TEXT(shape.k)},
-    {"m", "ROWS", "Of all experts.", WITH_CASES, INTEGER(shape.rows, 0, MOEGEMM_MAX_ROWS)},
-    {"experts", "E", "They share those rows.", WITH_CASES,
+    {"n", "N", "Output columns.", ANY | OF_SHAPES, TEXT(shape.n)},
+    {"k", "K", "Input columns.", ANY | OF_SHAPES, TEXT(shape.k)},
+    {"m", "ROWS", "Of all experts.", ANY | OF_SHAPES, INTEGER(shape.rows, 0, MOEGEMM_MAX_ROWS)},
+    {"experts", "E", "They share those rows.", ANY | OF_SHAPES,
      INTEGER(shape.experts, 1, MOEGEMM_MAX_EXPERTS)},
-    {"rows-per-expert", "12,0,7", "For --m and --experts.", WITH_CASES,
+    {"rows-per-expert", "12,0,7", "For --m and --experts.", ANY | OF_SHAPES,
      TEXT(shape.rows_per_expert)},
     {.help = "Their format (default: the model's, or FP8 per 128 and 128x128):"},
-    {"weights", "fp8|mxfp4|int8", "Inputs are INT8 with int8, and otherwise E4M3.", WITH_CASES,
+    {"weights", "fp8|mxfp4|int8", "Inputs are E4M3, or INT8 with int8.", ANY,
      CHOICE(operands.weight_type, WEIGHT_TYPES)},
-    {"input-group", "N|token|tensor", "The inputs that share a scale.", WITH_CASES,
-     TEXT(input_group)},
-    {"weight-block", "ROWSxCOLS|channel|expert", "The weights that share a scale.", WITH_CASES,
+    {"input-group", "N|token|tensor", "The inputs that share a scale.", ANY, TEXT(input_group)},
+    {"weight-block", "ROWSxCOLS|channel|expert", "The weights that share a scale.", ANY,
      TEXT(weight_block)},
-    {"input-scales", "fp32|bf16|e8m0", "Default: fp32.", WITH_CASES,
+    {"input-scales", "fp32|bf16|e8m0", "Default: fp32.", ANY,
      CHOICE(operands.input_scale_type, INPUT_SCALE_TYPES)},
-    {"weight-scales", "fp32|bf16|fp16|e8m0", "Default: fp32, or e8m0 for MXFP4.", WITH_CASES,
+    {"weight-scales", "fp32|bf16|fp16|e8m0", "Default: fp32, or e8m0 for MXFP4.", ANY,
      CHOICE(operands.weight_scale_type, SCALE_TYPES)},
-    {"outliers", "N", "Every Nth group of MXFP4 takes the slow exact path.", WITH_CASES,
+    {"outliers", "N", "Every Nth group of MXFP4 takes the slow exact path.", ANY,
      INTEGER(operands.outlier_period, 2, MOEGEMM_MAX_DIMENSION)},
     {.help = "How they run:"},
-    {"routing", "even|random|skewed", "Default: random.", WITH_CASES, CHOICE(routing, ROUTINGS)},
-    {"layout", "offsets|row-ids|prefix-sums|masked", "Of every GEMM.", WITH_CASES,
+    {"routing", "even|random|skewed", "Default: random.", ANY, CHOICE(routing, ROUTINGS)},
+    {"layout", "offsets|row-ids|prefix-sums|masked", "Of every GEMM.", ANY | OF_GEMMS,
      CHOICE(layout, LAYOUTS)},
-    {"alignment", "ROWS", "Of row-ids and prefix-sums. Default: 128.", WITH_CASES,
+    {"alignment", "ROWS", "Of row-ids and prefix-sums. Default: 128.", ANY | OF_GEMMS,
      INTEGER(alignment, 1, MAX_ALIGNMENT)},
-    {"output", "bf16|fp16", "Default: bf16.", WITH_CASES, CHOICE(output_type, OUTPUT_TYPES)},
-    {"batch-invariant", NULL, "A row gets the same bits in any batch.", WITH_CASES,
-     FLAG(batch_invariant)},
+    {"output", "bf16|fp16", "Default: bf16.", ANY, CHOICE(output_type, OUTPUT_TYPES)},
+    {"batch-invariant", NULL, "A row gets the same bits in any batch.", ANY, FLAG(batch_invariant)},
     {"config", "KEY=VALUE,...",
-     "Pins choices; \"" DEFAULT_CONFIG
-     "\" pins none. Repeat it to compare. A layer's keys are fuse, gather, w13.KEY and w2.KEY.",
-     WITH_CASES, LIST(configs)},
+     "Pins choices, or is " DEFAULT_CONFIG
+     ". May repeat. Layers take fuse, gather, w13.KEY, w2.KEY.",
+     ANY, LIST(configs)},
     {"cache", "FILE",
-     "The tuning cache to follow, or for tune to write in place of " DEFAULT_CACHE ".", WITH_CASES,
+     "The tuning cache to follow, or for tune to write in place of " DEFAULT_CACHE ".", ANY,
      TEXT(cache)},
-    {"seed", "N", "Of the data and the routing.", WITH_CASES, INTEGER(seed, 0, INT64_MAX)},
+    {"seed", "N", "Of the data and the routing.", ANY, INTEGER(seed, 0, INT64_MAX)},
     {.help = "How layers run:"},
     {"like", "MODEL", "Takes its activation, gate order, biases, weighting and scale rounding.",
-     WITH_CASES, TEXT(layer.like)},
-    {"form", "routed|masked", "Tokens and top-k ids (default), or DeepEP's slabs.", WITH_CASES,
+     ANY | OF_LAYERS, TEXT(layer.like)},
+    {"form", "routed|masked", "Top-k ids (default), or DeepEP's slabs.", ANY | OF_LAYERS,
      CHOICE(layer.form, LAYER_FORMS)},
-    {"input", "bf16|e4m3|int8", "Default: bf16.", WITH_CASES,
+    {"input", "bf16|e4m3|int8", "Default: bf16.", ANY | OF_LAYERS,
      CHOICE(layer.input_type, INPUT_TYPES)},
-    {"no-stages", NULL, "bench: times only the whole layer.", 1 << BENCH, FLAG(layer.no_stages)},
+    {"no-stages", NULL, "bench: times only the whole layer.", 1 << BENCH | OF_LAYERS,
+     FLAG(layer.no_stages)},
     {.help = "Where they run:"},
     {"backend", "cuda|cpu", "Default: cuda, or cpu if no GPU is usable.", EVERY,
      CHOICE(backend, BACKENDS)},
@@ -121,7 +123,8 @@ static const struct row ROWS[] = {
     {"format", "table|tsv|json", "TSV and JSON have more columns.", EVERY, CHOICE(format, FORMATS)},
     {"no-cublaslt", NULL, "bench, validate: leaves cuBLASLt out.", 1 << BENCH | 1 << VALIDATE,
      FLAG(no_cublaslt)},
-    {"all", NULL, "explain, tune: a row for every candidate.", 1 << EXPLAIN | 1 << TUNE, FLAG(all)},
+    {"all", NULL, "explain, tune: a row for every candidate.", 1 << EXPLAIN | 1 << TUNE | OF_GEMMS,
+     FLAG(all)},
 };
 
 static const char OVERVIEW[] =
@@ -140,12 +143,27 @@ static const char OVERVIEW[] =
     "  moegemm tune --cache h100.txt && moegemm bench --cache h100.txt\n\n"
     "Exit status: 1 if a case was wrong or could not run, and 2 for bad input.";
 
+static bool note_scope(const struct row *row, struct options *options, struct failure *failure) {
+  if (!(row->scope & 1 << options->command))
+    return FAIL(failure, "--%s does not apply to %s", row->name,
+                word_for(COMMANDS, options->command));
+  const char *source = options->source;
+  const bool continues =
+      source && (source == row->name || (options->has_shape && row->scope & OF_SHAPES));
+  if (row->scope & (SOURCE | OF_SHAPES) && source && !continues)
+    return FAIL(failure, "give either --%s or --%s, not both", source, row->name);
+  options->source = row->scope & (SOURCE | OF_SHAPES) ? row->name : source;
+  options->has_shape |= (row->scope & OF_SHAPES) != 0;
+  options->needs_model |= (row->scope & OF_MODELS) != 0;
+  options->of_gemms = row->scope & OF_GEMMS ? row->name : options->of_gemms;
+  options->of_layers = row->scope & OF_LAYERS ? row->name : options->of_layers;
+  return true;
+}
+
 static bool set_option(const struct row *row, const char *value, struct options *options,
                        struct failure *failure) {
   char name[32];
   snprintf(name, sizeof name, "--%s", row->name);
-  if (!(row->commands & 1 << options->command))
-    return FAIL(failure, "%s does not apply to %s", name, word_for(COMMANDS, options->command));
   void *field = (char *)options + row->field;
   const char **text = field;
   struct text_list *list = field;
@@ -187,7 +205,8 @@ static error_t take_option(int key, char *value, struct argp_state *state) {
     return ARGP_ERR_UNKNOWN;
   else if (value && value == state->argv[state->next - 1] && strncmp(value, "--", 2) == 0)
     describe_failure(reading->failure, "--%s needs a value", row->name);
-  else if (set_option(row, value, reading->options, reading->failure))
+  else if (note_scope(row, reading->options, reading->failure) &&
+           set_option(row, value, reading->options, reading->failure))
     return 0;
   return EINVAL;
 }
@@ -223,27 +242,22 @@ void print_help(FILE *file) {
   fprintf(file, "\nPresets: %s.\n", preset_names());
 }
 
-static bool contains(const char *const *arguments, const char *word) {
-  for (; *arguments; arguments++)
-    if (strcmp(*arguments, word) == 0)
-      return true;
-  return false;
-}
-
-static bool read_command(const char *const *arguments, struct options *options,
-                         struct failure *failure) {
-  if (!*arguments || contains(arguments, "--help") || contains(arguments, "-h"))
-    options->command = HELP;
-  else if (contains(arguments, "--version"))
-    options->command = VERSION;
-  else
-    return parse_choice("the command", *arguments, COMMANDS, &options->command, failure);
-  return true;
+/* The first word, unless help or the version is asked for anywhere. */
+static const char *command_in(const char *const *arguments) {
+  const char *command = *arguments ? *arguments : "help";
+  for (; *arguments; arguments++) {
+    if (strcmp(*arguments, "--help") == 0 || strcmp(*arguments, "-h") == 0)
+      return "help";
+    command = strcmp(*arguments, "--version") == 0 ? "version" : command;
+  }
+  return command;
 }
 
 static bool check_combination(const struct options *options, struct failure *failure) {
   if (modelled_device(options) && options->backend == MOEGEMM_BACKEND_CPU)
     return FAIL(failure, "--device describes a GPU, so it cannot go with --backend cpu");
+  if (options->needs_model && !options->layer.model)
+    return FAIL(failure, "--tokens, --ep and --tp need a --model");
   if (options->command == TUNE && options->configs.count > 1)
     return FAIL(failure, "tune takes one --config, which narrows its candidates");
   return true;
@@ -251,19 +265,15 @@ static bool check_combination(const struct options *options, struct failure *fai
 
 bool parse_options(const char *const *arguments, struct options *options, struct failure *failure) {
   *options = (struct options){
-      .format = FORMAT_TABLE,
       .backend = NOT_GIVEN,
       .shape = {.experts = NOT_GIVEN, .rows = NOT_GIVEN},
-      .layer = {.expert_parallel = NOT_GIVEN,
-                .tensor_parallel = NOT_GIVEN,
-                .form = NOT_GIVEN,
-                .input_type = NOT_GIVEN},
+      .layer = {.expert_parallel = 1, .tensor_parallel = 1, .input_type = MOEGEMM_TYPE_BF16},
       .routing = NOT_GIVEN,
       .layout = NOT_GIVEN,
-      .alignment = NOT_GIVEN,
+      .alignment = DEFAULT_ALIGNMENT,
       .output_type = MOEGEMM_TYPE_BF16,
   };
-  if (!read_command(arguments, options, failure))
+  if (!parse_choice("the command", command_in(arguments), COMMANDS, &options->command, failure))
     return false;
   if (options->command == HELP || options->command == VERSION)
     return true;
@@ -278,16 +288,8 @@ bool pins_nothing(const struct options *options) {
   return options->configs.count == 1 && same_word(options->configs.texts[0], DEFAULT_CONFIG);
 }
 
-bool has_quantized_input(const struct options *options) {
-  return options->layer.input_type != NOT_GIVEN && options->layer.input_type != MOEGEMM_TYPE_BF16;
-}
-
 const char *modelled_device(const struct options *options) {
   return options->card ? word_for(CARDS, options->card) : NULL;
-}
-
-int64_t alignment_of(const struct options *options) {
-  return options->alignment == NOT_GIVEN ? DEFAULT_ALIGNMENT : options->alignment;
 }
 
 enum routing routing_of(const struct options *options) {

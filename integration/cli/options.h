@@ -27,7 +27,7 @@ struct shape_options {
   int64_t experts, rows;
 };
 
-/* What applies to layers alone. Numbers and choices may be NOT_GIVEN. */
+/* What applies to layers alone. */
 struct layer_options {
   bool builtin;
   const char *model, *tokens;
@@ -47,6 +47,8 @@ struct options {
   int64_t sm_limit;
   const char *cache;
 
+  const char *source, *of_gemms, *of_layers; /* An option of each kind that was given, or NULL. */
+  bool has_shape, needs_model;
   const char *case_file;
   struct text_list only;
   struct shape_options shape;
@@ -56,8 +58,8 @@ struct options {
   const char *input_group, *weight_block; /* As given, or NULL. `operands` has their values. */
   struct operand_format operands;
 
-  int32_t layout;    /* NOT_GIVEN leaves each case its own. */
-  int64_t alignment; /* May be NOT_GIVEN. */
+  int32_t layout; /* NOT_GIVEN leaves each case its own. */
+  int64_t alignment;
   int32_t output_type;
   bool batch_invariant;
   int64_t seed;
@@ -85,9 +87,7 @@ bool load_closing_cases(const struct options *options, struct case_list *list,
                         struct failure *failure);
 
 bool pins_nothing(const struct options *options);
-bool has_quantized_input(const struct options *options);    /* Of layers. */
 const char *modelled_device(const struct options *options); /* NULL for the card that is present. */
-int64_t alignment_of(const struct options *options);
 enum routing routing_of(const struct options *options);
 
 void print_help(FILE *file);

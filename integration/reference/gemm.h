@@ -3,7 +3,6 @@
 #ifndef REFERENCE_GEMM_H
 #define REFERENCE_GEMM_H
 
-#include "reference/segment.h"
 #include "reference/tensor.h"
 
 /* An item is a patch of the output, so that each decoded value serves several sums. */

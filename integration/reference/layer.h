@@ -4,7 +4,6 @@
 
 #include "reference/activation.h"
 #include "reference/quantize.h"
-#include "reference/segment.h"
 #include "reference/tensor.h"
 
 enum { NO_SOURCE = -1 }; /* Of the slots that pad an expert's run. */

@@ -18,6 +18,13 @@ struct tensor {
   int64_t block_rows, block_cols; /* Those that share a scale. */
 };
 
+/* Where an expert's rows are. They have a place in the layout under test, and a place in the
+ * references, which hold the owned rows alone. A row of a reference is called a slot. */
+struct segment {
+  int64_t expert, rows, first_row, first_slot;
+};
+enum { NO_SLOT = -1 }; /* Of a row that no expert owns. */
+
 /* Values that are not quantized: a product, or what is about to be quantized. */
 struct result {
   const void *values;

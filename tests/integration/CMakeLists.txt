@@ -2,8 +2,8 @@ add_executable(test_command
   cli/support.c
   cli/test_case_file.c cli/test_check.c cli/test_command.c cli/test_cublaslt.c cli/test_faults.c
   cli/test_formats.c cli/test_layer_cases.c cli/test_layer_command.c cli/test_layer_faults.c
-  cli/test_layer_reference.c cli/test_numbers.c cli/test_operands.c cli/test_options.c
-  cli/test_problem.c cli/test_report.c)
+  cli/test_layer_reference.c cli/test_models.c cli/test_numbers.c cli/test_operands.c
+  cli/test_options.c cli/test_problem.c cli/test_report.c)
 target_link_libraries(test_command PRIVATE moegemm_cli moegemm_warnings PkgConfig::criterion)
 target_include_directories(test_command PRIVATE ${PROJECT_SOURCE_DIR}) # For tests/support.
 add_dependencies(test_command moegemm_command)

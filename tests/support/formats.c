@@ -55,7 +55,3 @@ float quantize_values(double *values, int64_t count, moegemm_type type, bool pow
 int64_t group_size(int32_t size, int64_t extent) {
   return size < 0 ? extent : size ? size : GROUP;
 }
-
-int64_t group_length(int64_t size, int64_t first, int64_t extent) {
-  return extent - first < size ? extent - first : size;
-}

@@ -33,7 +33,4 @@ float quantize_values(double *values, int64_t count, moegemm_type type, bool pow
 /* The elements that a group or block size of the header stands for, on an axis of `extent`. */
 int64_t group_size(int32_t size, int64_t extent);
 
-/* Of the group that starts at `first`. The last one may be short. */
-int64_t group_length(int64_t size, int64_t first, int64_t extent);
-
 #endif

@@ -99,7 +99,7 @@ static void read_input(const reference *r, int32_t row) {
         (quantized ? get_number(layer_input_scale(f, row, col / group), desc->input_scale_type, 0)
                    : 1);
   for (int64_t first = 0; !quantized && first < desc->hidden; first += group)
-    quantize_input(f, r->input + first, group_length(group, first, desc->hidden));
+    quantize_input(f, r->input + first, smaller(group, desc->hidden - first));
 }
 
 /* All experts' weights, with their scales. The caller frees them. */
@@ -119,7 +119,7 @@ static double *dequantize(const layer_fixture *f, int which, int64_t n, int64_t 
         read_bytes((uint8_t *)f->buffers[which].host + row * k + i, operand_type(desc->weight_type),
                    number(f, which + 1, scale_type(desc->weight_scale_type),
                           first_scale + i / block_k * strides.col),
-                   group_length(block_k, i, k), values + row * k + i);
+                   smaller(block_k, k - i), values + row * k + i);
   }
   return values;
 }
@@ -183,7 +183,7 @@ static void add_expert(const reference *r, int32_t expert, double weight) {
   for (int64_t col = 0; col < width; col++)
     r->activations[col] = estimate_activation(r, col, before ? weight : 1);
   for (int64_t first = 0; first < width; first += group)
-    quantize_activations(f, r->activations + first, group_length(group, first, width));
+    quantize_activations(f, r->activations + first, smaller(group, width - first));
   for (int64_t col = 0, row = expert * desc->hidden; col < desc->hidden; col++, row++) {
     const expected_sum product = multiply_by_w2(r, r->w2 + row * width);
     const double bias = weight * number(f, W2_BIAS, desc->bias_type, row);

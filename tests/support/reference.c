@@ -28,7 +28,7 @@ static void read_weights(const fixture *f, operands *of, int32_t expert) {
                  operand_type(spec->format.weight_type),
                  get_number(fixture_weight_scale(f, expert, col / block_n, i / block_k),
                             scale_type(spec->format.weight_scale_type), 0),
-                 group_length(block_k, i, spec->k), to + i);
+                 smaller(block_k, spec->k - i), to + i);
   }
   of->expert = expert;
 }
@@ -40,7 +40,7 @@ static void read_operands(const fixture *f, operands *of, int32_t row) {
     read_bytes(fixture_input(f, row) + i, operand_type(spec->format.weight_type),
                get_number(fixture_input_scale(f, row, i / group),
                           scale_type(spec->format.input_scale_type), 0),
-               group_length(group, i, spec->k), of->input + i);
+               smaller(group, spec->k - i), of->input + i);
   if (of->expert != f->owners[row])
     read_weights(f, of, f->owners[row]);
 }

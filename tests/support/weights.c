@@ -2,8 +2,6 @@
 
 #include "tests/support/random.h"
 
-enum { MX_GROUP = 32 };
-
 const format families[FAMILIES] = {
     {MOEGEMM_TYPE_E4M3, .input_group = GROUP},
     {MOEGEMM_TYPE_INT8, .input_group = GROUP},
@@ -14,7 +12,7 @@ const format families[FAMILIES] = {
     {MOEGEMM_TYPE_E4M3, .input_group = 32, .weight_block_n = 24}};
 
 int32_t k_step(moegemm_type weight_type, int32_t step) {
-  return weight_type == MOEGEMM_TYPE_MXFP4 ? MX_GROUP : step;
+  return weight_type == MOEGEMM_TYPE_MXFP4 ? MXFP4_GROUP : step;
 }
 
 moegemm_type operand_type(moegemm_type weight_type) {
@@ -61,8 +59,8 @@ format draw_format(uint64_t *state) {
 
 checkpoint checkpoint_create(moegemm_backend backend, int64_t experts, int64_t n, int64_t k,
                              int least, int spread, uint64_t *state) {
-  const int64_t groups = experts * n * k / MX_GROUP;
-  const checkpoint c = {experts, n, k, buffer_create(backend, groups, MX_GROUP / 2),
+  const int64_t groups = experts * n * k / MXFP4_GROUP;
+  const checkpoint c = {experts, n, k, buffer_create(backend, groups, MXFP4_GROUP / 2),
                         buffer_create(backend, groups, 1)};
   for (int64_t group = 0; group < groups; group++) {
     const bool zeros = random_bits(state) % 16 == 0;
@@ -81,9 +79,9 @@ void checkpoint_destroy(checkpoint *c) {
 }
 
 void checkpoint_read_row(const checkpoint *c, int64_t row, double *values) {
-  for (int64_t first = row * c->k; first < (row + 1) * c->k; first += MX_GROUP) {
-    const double scale = get_number(c->scales.host, MOEGEMM_TYPE_E8M0, first / MX_GROUP);
-    for (int64_t i = first; i < first + MX_GROUP; i++)
+  for (int64_t first = row * c->k; first < (row + 1) * c->k; first += MXFP4_GROUP) {
+    const double scale = get_number(c->scales.host, MOEGEMM_TYPE_E8M0, first / MXFP4_GROUP);
+    for (int64_t i = first; i < first + MXFP4_GROUP; i++)
       *values++ =
           scale * e2m1_value((unsigned)((uint8_t *)c->values.host)[i / 2] >> i % 2 * 4 & 15U);
   }

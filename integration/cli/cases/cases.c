@@ -20,14 +20,11 @@ const struct choice LAYOUTS[] = {
 };
 
 struct named_case *add_case(struct case_list *list) {
-  const size_t count = (size_t)list->count;
-  if ((count & (count - 1)) == 0) { /* The array doubles at each power of two. */
-    struct named_case *cases = realloc(list->cases, (count ? 2 * count : 1) * sizeof *cases);
-    if (!cases)
-      die("out of host memory: %d cases", list->count);
-    list->cases = cases;
-  }
-  list->cases[count] = (struct named_case){0};
+  struct named_case *cases = reallocarray(list->cases, (size_t)list->count + 1, sizeof *cases);
+  if (!cases)
+    die("out of host memory: %d cases", list->count);
+  list->cases = cases;
+  cases[list->count] = (struct named_case){0};
   return &list->cases[list->count++];
 }
 
@@ -89,25 +86,20 @@ static bool mark_filter(const struct case_list *list, const char *filter, bool *
   return true;
 }
 
-static void keep_wanted(struct case_list *list, const bool *wanted) {
-  int kept = 0;
-  for (int i = 0; i < list->count; i++) {
-    if (wanted[i])
-      list->cases[kept++] = list->cases[i];
-    else
-      free(list->cases[i].gemm.rows_per_expert);
-  }
-  list->count = kept;
-}
-
 bool select_cases(struct case_list *list, const char *const *filters, int filter_count,
                   struct failure *failure) {
   bool *wanted = allocate_array(list->count, sizeof *wanted);
   bool matched = true;
   for (int i = 0; i < filter_count && matched; i++)
     matched = mark_filter(list, filters[i], wanted, failure);
-  if (matched && filter_count > 0)
-    keep_wanted(list, wanted);
+  int kept = 0;
+  for (int i = 0; i < list->count; i++) {
+    if (wanted[i] || filter_count == 0)
+      list->cases[kept++] = list->cases[i];
+    else
+      free(list->cases[i].gemm.rows_per_expert);
+  }
+  list->count = kept;
   free(wanted);
   return matched;
 }

@@ -80,8 +80,7 @@ void scale_down(struct case_list *list, int64_t k_step);
 
 #define COUNT_SEPARATORS ",; \t\n"
 
-/* These two take a whole number in any form that a spreadsheet gives it. */
-bool parse_dimension(const char *what, const char *text, int64_t *value, struct failure *failure);
+/* A whole number, in any form that a spreadsheet gives it. */
 bool parse_quantity(const char *what, const char *text, int64_t most, int64_t *value,
                     struct failure *failure);
 /* Whether two neighbouring cells, such as "4" and "096", look like the parts of one number. */

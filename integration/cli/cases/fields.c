@@ -54,16 +54,6 @@ static void drop_exponent(char *number) {
   number[1 + places] = '\0';
 }
 
-static bool read_whole_number(const char *text, struct range range, int64_t *value) {
-  char number[LONGEST_NUMBER + 1];
-  struct failure ignored;
-  const bool fits = snprintf(number, sizeof number, "%s", text) <= LONGEST_NUMBER;
-  drop_exponent(number);
-  drop_zero_decimals(number);
-  drop_thousands_marks(number);
-  return fits && parse_integer("", number, range, value, &ignored);
-}
-
 bool may_be_split_number(const char *head, const char *tail) {
   const size_t digits = strspn(head, DIGITS);
   if (digits == 0 || digits > 3 || head[digits] || strspn(tail, DIGITS) != 3 || tail[3])
@@ -71,18 +61,14 @@ bool may_be_split_number(const char *head, const char *tail) {
   return *tail == '0' || strtol(head, NULL, 10) < LEAST_USUAL_SIZE;
 }
 
-bool parse_dimension(const char *what, const char *text, int64_t *value, struct failure *failure) {
-  const struct range range = {DIMENSION_STEP, MOEGEMM_MAX_DIMENSION};
-  if (read_whole_number(text, range, value) && *value % DIMENSION_STEP == 0)
-    return true;
-  return FAIL(failure,
-              "%s is \"%.40s\"; it must be a multiple of %d from %d to %d, in plain digits", what,
-              text, DIMENSION_STEP, DIMENSION_STEP, MOEGEMM_MAX_DIMENSION);
-}
-
 bool parse_quantity(const char *what, const char *text, int64_t most, int64_t *value,
                     struct failure *failure) {
-  return read_whole_number(text, (struct range){1, most}, value) ||
+  char number[LONGEST_NUMBER + 1];
+  const bool fits = snprintf(number, sizeof number, "%s", text) <= LONGEST_NUMBER;
+  drop_exponent(number);
+  drop_zero_decimals(number);
+  drop_thousands_marks(number);
+  return (fits && parse_integer(what, number, (struct range){1, most}, value, failure)) ||
          FAIL(failure,
               "%s is \"%.40s\"; it must be a whole number from 1 to %" PRId64 ", in plain digits",
               what, text, most);

@@ -95,28 +95,6 @@ bool complete_format(struct operand_format *format, const char *input_group,
   return check_format(format, failure);
 }
 
-void describe_gemm_format(const struct operand_format *format, moegemm_gemm_desc *desc) {
-  const bool packed = format->weight_type == MOEGEMM_TYPE_MXFP4;
-  desc->input_type = input_type_for(format->weight_type);
-  desc->input_scale_type = format->input_scale_type;
-  desc->input_group = format->input_group;
-  desc->weight_type = format->weight_type;
-  desc->weight_scale_type = packed ? 0 : format->weight_scale_type;
-  desc->weight_block_n = packed ? 0 : format->weight_block_n;
-  desc->weight_block_k = packed ? 0 : format->weight_block_k;
-}
-
-void describe_layer_format(const struct operand_format *format, moegemm_layer_desc *desc) {
-  moegemm_gemm_desc gemm;
-  describe_gemm_format(format, &gemm);
-  desc->input_scale_type = gemm.input_scale_type;
-  desc->input_group = gemm.input_group;
-  desc->weight_type = gemm.weight_type;
-  desc->weight_scale_type = gemm.weight_scale_type;
-  desc->weight_block_n = gemm.weight_block_n;
-  desc->weight_block_k = gemm.weight_block_k;
-}
-
 struct size_text spell_input_group(const struct operand_format *format) {
   struct size_text size;
   if (format->input_group > 0)

@@ -28,9 +28,17 @@ static inline moegemm_type input_type_for(moegemm_type weight_type) {
   return weight_type == MOEGEMM_TYPE_INT8 ? MOEGEMM_TYPE_INT8 : MOEGEMM_TYPE_E4M3;
 }
 
-/* These tell the library of a format. */
-void describe_gemm_format(const struct operand_format *format, moegemm_gemm_desc *desc);
-void describe_layer_format(const struct operand_format *format, moegemm_layer_desc *desc);
+/* Tells the library of a format, in a moegemm_gemm_desc or a moegemm_layer_desc. */
+#define DESCRIBE_FORMAT(format, desc)                                                              \
+  do {                                                                                             \
+    const bool packed = (format)->weight_type == MOEGEMM_TYPE_MXFP4;                               \
+    (desc)->input_scale_type = (format)->input_scale_type;                                         \
+    (desc)->input_group = (format)->input_group;                                                   \
+    (desc)->weight_type = (format)->weight_type;                                                   \
+    (desc)->weight_scale_type = packed ? 0 : (format)->weight_scale_type;                          \
+    (desc)->weight_block_n = packed ? 0 : (format)->weight_block_n;                                \
+    (desc)->weight_block_k = packed ? 0 : (format)->weight_block_k;                                \
+  } while (false)
 
 /* As the options take them. */
 struct size_text {

@@ -19,6 +19,14 @@ enum { HIDDEN = NAME_FIELD + 1, INTERMEDIATE, EXPERTS, TOP_K, TOKENS };
 static const char *const LAYER_FIELDS[MAX_FIELDS] = {"name",    "hidden", "intermediate",
                                                      "experts", "top_k",  "tokens"};
 
+static bool parse_dimension(const char *what, const char *text, int64_t *value,
+                            struct failure *failure) {
+  return (parse_quantity(what, text, MOEGEMM_MAX_DIMENSION, value, failure) &&
+          *value % DIMENSION_STEP == 0) ||
+         FAIL(failure, "%s is \"%.40s\"; it must be a multiple of %d up to %d, in plain digits",
+              what, text, DIMENSION_STEP, MOEGEMM_MAX_DIMENSION);
+}
+
 static bool parse_layer_shape(const char *const *texts, struct layer_case *layer,
                               struct failure *failure) {
   const char *const *names = LAYER_FIELDS;

@@ -1,5 +1,5 @@
+#include "commands/case_report.h"
 #include "commands/commands.h"
-#include "commands/layer_cells.h"
 #include "trial/peer.h"
 
 struct bench {
@@ -56,72 +56,67 @@ static double time_trial(struct trial *trial, const struct peer *peer) {
   return peer->gemm ? *next : NAN;
 }
 
-static void add_gemm_columns(struct column_list *own, const struct options *options) {
-  ADD_COLUMNS(own, {"cublaslt_us", CELL_FIGURE, 0, false}, {"host_us", CELL_FIGURE, 0, false},
-              {"error", CELL_ERROR, 8, false}, {"status", CELL_TEXT, 7, false}, PORTABLE_COLUMN,
-              {"kernel", CELL_TEXT, KERNEL_WIDTH, false}, config_column(options),
-              {"predicted_us", CELL_FIGURE, 0, true}, {"full_config", CELL_TEXT, 0, true});
+/* What the stage adds to the run that stops before it. Noise can put the end of a prefix before
+ * that of a shorter one, or after the whole run's, and it is held between the two. NaN if the plan
+ * has no such stage, or it was not timed. */
+static double stage_us(const struct contender *contender, const char *name) {
+  const moegemm_layer_info *info = &contender->layer_info;
+  const double whole = time_of(contender);
+  double start = 0;
+  for (int stage = 0; stage < info->stage_count && prefixes_to_time(contender) > 1; stage++) {
+    const double measured =
+        stage + 1 < info->stage_count ? contender->prefixes[stage + 1].us : whole;
+    const double end = fmax(start, fmin(measured, whole));
+    if (strcmp(info->stages[stage], name) == 0)
+      return end - start;
+    start = end;
+  }
+  return NAN;
 }
 
-static void add_layer_columns(struct column_list *own, const struct options *options) {
-  ADD_COLUMNS(own, {"megabytes", CELL_FIGURE, 0, false});
-  add_stage_columns(own, options);
-  ADD_COLUMNS(own, {"host_us", CELL_FIGURE, 0, true}, {"error", CELL_ERROR, 8, false},
-              {"status", CELL_TEXT, 7, false});
-  add_plan_columns(own);
-  ADD_COLUMNS(own, config_column(options));
-  add_plan_details(own, false);
-}
-
-static void begin_bench_report(struct bench *bench, const struct case_list *list) {
-  const bool layers = list->kind == LAYER_CASES;
-  struct column_list own = {.count = 0};
-  ADD_COLUMNS(&own, {"us", CELL_FIGURE, 8, false}, {"tflops", CELL_FIGURE, 7, false},
-              {"gbps", CELL_FIGURE, 6, false}, {"floor_us", CELL_FIGURE, 0, false});
-  (layers ? add_layer_columns : add_gemm_columns)(&own, bench->host->options);
-  begin_case_report(&bench->report, bench->host, list, layers ? WITHOUT_SHAPE : WITH_SHAPE,
-                    own.columns, own.count);
-}
-
-static void report_gemm_choice(struct report *row, const struct contender *contender) {
-  const bool planned = contender->standing != REFUSED;
-  report_portable(row, contender);
-  report_text(row, kernel_of(contender));
-  report_text(row, contender->config);
-  report_number(row,
-                planned && on_gpu(contender->trial->host) ? contender->choice.predicted_us : NAN);
-  report_text(row, planned ? contender->choice.config : NULL);
-}
-
-static void report_layer_choice(struct report *row, const struct contender *contender) {
-  report_plan(row, contender);
-  report_text(row, contender->config);
-  report_plan_details(row, contender);
+static void put_stage_times(struct report *row, const struct contender *contender) {
+  const int width = contender->trial->host->options->layer.no_stages ? DETAIL : 7;
+  put_figure(row, "dispatch_us", width, stage_us(contender, "dispatch"));
+  put_figure(row, "w13_us", width, stage_us(contender, "w13"));
+  put_figure(row, "activation_us", width, stage_us(contender, "activation"));
+  put_figure(row, "w2_us", width, stage_us(contender, "w2"));
+  put_figure(row, "combine_us", width, stage_us(contender, "combine"));
 }
 
 static void report_contender(struct bench *bench, const struct contender *contender,
                              double cublaslt_us) {
   const struct trial *trial = contender->trial;
-  const double us = time_of(contender), launch_us = host_us(contender);
+  const double us = time_of(contender);
+  const bool layer = is_layer(trial), planned = contender->standing != REFUSED;
   struct report *row = begin_case_row(&bench->report, trial);
-  report_number(row, us);
-  report_number(row, 2 * trial->work.multiply_adds / us / 1e6);
-  report_number(row, trial->work.essential_bytes / us / 1e3);
-  report_number(row, floor_us(trial));
-  if (is_layer(trial)) {
-    report_number(row, trial->work.essential_bytes / BYTES_PER_MB);
-    report_stage_times(row, contender);
+  put_figure(row, "us", 8, us);
+  put_figure(row, "tflops", 7, 2 * trial->work.multiply_adds / us / 1e6);
+  put_figure(row, "gbps", 6, trial->work.essential_bytes / us / 1e3);
+  put_figure(row, "floor_us", 0, floor_us(trial));
+  if (layer) {
+    put_figure(row, "megabytes", 0, trial->work.essential_bytes / BYTES_PER_MB);
+    put_stage_times(row, contender);
   } else {
-    report_number(row, cublaslt_us);
+    put_figure(row, "cublaslt_us", 0, cublaslt_us);
   }
-  report_number(row, launch_us);
-  report_number(row, contender->errors.overall);
-  report_text(row, status_of(contender));
-  (is_layer(trial) ? report_layer_choice : report_gemm_choice)(row, contender);
+  put_figure(row, "host_us", layer ? DETAIL : 0, host_us(contender));
+  put_error(row, "error", contender->errors.overall);
+  put_text(row, "status", 7, status_of(contender));
+  put_choice(row, contender);
+  put_config(row, contender);
+  if (layer) {
+    put_plan_details(row, contender, false);
+  } else {
+    put_figure(row, "predicted_us", DETAIL,
+               planned && on_gpu(trial->host) ? contender->choice.predicted_us : NAN);
+    put_text(row, "full_config", DETAIL, planned ? contender->choice.config : NULL);
+  }
+  end_row(row);
 }
 
 static bool bench_case(struct bench *bench, const struct case_list *list, int index) {
   const struct text_list *configs = &bench->host->options->configs;
+  announce_case(list, index);
   struct trial trial;
   struct peer peer = {.library = bench->cublaslt};
   double cublaslt_us = NAN;
@@ -161,15 +156,12 @@ static void summarize(const struct bench *bench) {
 }
 
 bool run_bench(const struct host *host, const struct case_list *list) {
-  struct bench bench = {.host = host};
-  if (list->kind == GEMM_CASES)
-    bench.cublaslt = find_peer_library(host);
+  const bool gemms = list->kind == GEMM_CASES;
+  struct bench bench = {host, .cublaslt = gemms ? find_peer_library(host) : NULL};
+  bench.report = begin_case_report(host, list, gemms);
   bool succeeded = true;
-  begin_bench_report(&bench, list);
-  for (int i = 0; i < list->count; i++) {
-    announce_case(list, i);
+  for (int i = 0; i < list->count; i++)
     succeeded &= bench_case(&bench, list, i);
-  }
   end_report(&bench.report.report);
   summarize(&bench);
   return succeeded;

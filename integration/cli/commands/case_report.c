@@ -1,76 +1,76 @@
 #include "commands/case_report.h"
 
-#include "commands/format_cells.h"
+#include "layer/pins.h"
 
-static int longest_name(const struct case_list *list) {
-  int64_t longest = 0;
-  for (int i = 0; i < list->count; i++)
-    longest = larger(longest, (int64_t)strlen(list->cases[i].name));
-  return (int)longest;
+enum { STAGE_LIST_WIDTH = sizeof "dispatch,w13,activation,w2,combine" - 1 };
+
+static int widened(int width, const char *text) {
+  return (int)larger(width, (int64_t)strlen(text));
 }
 
-static int longest_layout(const struct case_list *list) {
-  int64_t longest = 0;
-  for (int i = 0; i < list->count; i++)
-    longest = larger(longest, (int64_t)strlen(word_for(LAYOUTS, list->cases[i].gemm.layout)));
-  return (int)longest;
+static int width_if(bool in_tables, int width) {
+  return in_tables ? width : DETAIL;
 }
 
-void add_columns(struct column_list *list, const struct column *columns, int count) {
-  memcpy(list->columns + list->count, columns, (size_t)count * sizeof *columns);
-  list->count += count;
-}
-
-void begin_case_report(struct case_report *report, const struct host *host,
-                       const struct case_list *list, enum shape_columns shape,
-                       const struct column *columns, int column_count) {
-  const bool shape_is_detail = shape == WITHOUT_SHAPE;
-  struct column_list *all = &report->all;
-  all->count = 0;
-  ADD_COLUMNS(all, {"name", CELL_TEXT, longest_name(list), false},
-              {"size", CELL_TEXT, 11, !list->scaled_down});
-  if (list->kind == LAYER_CASES)
-    ADD_COLUMNS(all, {"form", CELL_TEXT, 0, true}, {"hidden", CELL_INTEGER, 0, shape_is_detail},
-                {"intermediate", CELL_INTEGER, 0, shape_is_detail},
-                {"experts", CELL_INTEGER, 0, shape_is_detail},
-                {"top_k", CELL_INTEGER, 0, shape_is_detail}, {"tokens", CELL_INTEGER, 0, false},
-                {"rows", CELL_INTEGER, 6, false});
-  else
-    ADD_COLUMNS(all, {"layout", CELL_TEXT, longest_layout(list), shape_is_detail},
-                {"experts", CELL_INTEGER, 0, shape_is_detail},
-                {"m", CELL_INTEGER, 6, shape_is_detail}, {"n", CELL_INTEGER, 5, shape_is_detail},
-                {"k", CELL_INTEGER, 5, shape_is_detail});
-  add_format_columns(all, host->options);
-  add_columns(all, columns, column_count);
-  report->list = list;
-  report->format = &host->options->operands;
-  report->report = (struct report){
-      .file = stdout,
-      .format = (enum report_format)host->options->format,
-      .columns = all->columns,
-      .column_count = all->count,
-  };
+struct case_report begin_case_report(const struct host *host, const struct case_list *list,
+                                     bool with_shape) {
+  struct case_report report = {{stdout, .format = (enum report_format)host->options->format},
+                               host->options,
+                               list,
+                               .with_shape = with_shape};
+  for (int i = 0; i < list->count; i++) {
+    report.name_width = widened(report.name_width, list->cases[i].name);
+    report.layout_width =
+        widened(report.layout_width, word_for(LAYOUTS, list->cases[i].gemm.layout));
+  }
   note("device: %s", host->info.device_name);
-  begin_report(&report->report);
+  return report;
+}
+
+void announce_case(const struct case_list *list, int index) {
+  show_progress("[%d/%d] %s", index + 1, list->count, list->cases[index].name);
 }
 
 static struct report *begin_named_row(struct case_report *report,
                                       const struct named_case *subject) {
-  struct report *row = &report->report;
-  report_text(row, subject->name);
-  report_text(row, report->list->scaled_down ? "scaled-down" : "full");
-  return row;
+  const bool scaled_down = report->list->scaled_down;
+  put_text(&report->report, "name", report->name_width, subject->name);
+  put_text(&report->report, "size", width_if(scaled_down, 11),
+           scaled_down ? "scaled-down" : "full");
+  return &report->report;
+}
+
+/* A table has the weights' type, and of the rest only what an option or a model changed. */
+static void put_format(struct report *row, const struct options *options) {
+  const struct operand_format *format = &options->operands;
+  const bool mxfp4 = format->weight_type == MOEGEMM_TYPE_MXFP4, outliers = format->outlier_period;
+  const bool usual_block =
+      mxfp4 || (format->weight_block_n == USUAL_GROUP && format->weight_block_k == USUAL_GROUP);
+  put_text(row, "weights", 0, word_for(WEIGHT_TYPES, format->weight_type));
+  put_text(row, "input_group",
+           width_if(options->input_group || format->input_group != USUAL_GROUP, 0),
+           spell_input_group(format).text);
+  put_text(row, "weight_block", width_if(options->weight_block || !usual_block, 0),
+           spell_weight_block(format).text);
+  put_text(row, "input_scales", width_if(format->input_scale_type != MOEGEMM_TYPE_FP32, 0),
+           word_for(SCALE_TYPES, format->input_scale_type));
+  put_text(row, "weight_scales",
+           width_if(format->weight_scale_type != MOEGEMM_TYPE_FP32 && !mxfp4, 0),
+           word_for(SCALE_TYPES, format->weight_scale_type));
+  put_formatted(row, "outliers", width_if(outliers, 0), "%.0f",
+                outliers ? (double)format->outlier_period : NAN);
 }
 
 struct report *begin_gemm_row(struct case_report *report, const struct named_case *subject) {
   const struct gemm_case *gemm = &subject->gemm;
+  const bool shape = report->with_shape;
   struct report *row = begin_named_row(report, subject);
-  report_text(row, word_for(LAYOUTS, gemm->layout));
-  report_number(row, (double)gemm->experts);
-  report_number(row, (double)total_rows(gemm));
-  report_number(row, (double)gemm->n);
-  report_number(row, (double)gemm->k);
-  report_format(row, report->format);
+  put_text(row, "layout", width_if(shape, report->layout_width), word_for(LAYOUTS, gemm->layout));
+  put_integer(row, "experts", width_if(shape, 0), gemm->experts);
+  put_integer(row, "m", width_if(shape, 6), total_rows(gemm));
+  put_integer(row, "n", width_if(shape, 5), gemm->n);
+  put_integer(row, "k", width_if(shape, 5), gemm->k);
+  put_format(row, report->options);
   return row;
 }
 
@@ -78,33 +78,59 @@ struct report *begin_case_row(struct case_report *report, const struct trial *tr
   if (!is_layer(trial))
     return begin_gemm_row(report, trial->subject);
   const struct layer_case *layer = &trial->subject->layer;
-  const int64_t sizes[] = {layer->hidden, layer->intermediate, layer->experts,
-                           layer->top_k,  layer->tokens,       trial->draw.w13.owned_rows};
+  const int shape = width_if(report->with_shape, 0);
   struct report *row = begin_named_row(report, trial->subject);
-  report_text(row, word_for(LAYER_FORMS, trial->draw.desc.form));
-  for (int i = 0; i < LENGTH_OF(sizes); i++)
-    report_number(row, (double)sizes[i]);
-  report_format(row, report->format);
+  put_text(row, "form", DETAIL, word_for(LAYER_FORMS, trial->draw.desc.form));
+  put_integer(row, "hidden", shape, layer->hidden);
+  put_integer(row, "intermediate", shape, layer->intermediate);
+  put_integer(row, "experts", shape, layer->experts);
+  put_integer(row, "top_k", shape, layer->top_k);
+  put_integer(row, "tokens", 0, layer->tokens);
+  put_integer(row, "rows", 6, trial->draw.w13.owned_rows);
+  put_format(row, report->options);
   return row;
 }
 
-void announce_case(const struct case_list *list, int index) {
-  show_progress("[%d/%d] %s", index + 1, list->count, list->cases[index].name);
+void put_error(struct report *row, const char *name, double error) {
+  put_formatted(row, name, 8, "%.2e", error);
 }
 
-struct column config_column(const struct options *options) {
-  int64_t longest = 0;
+static void put_kernel(struct report *row, const char *name, const char *kernel) {
+  put_text(row, name, KERNEL_WIDTH, *kernel ? kernel : NULL);
+}
+
+void put_choice(struct report *row, const struct contender *contender) {
+  const moegemm_layer_info *info = &contender->layer_info;
+  const bool planned = contender->standing != REFUSED;
+  put_formatted(row, "portable", 0, "%.0f", planned ? (double)contender->portable : NAN);
+  if (!is_layer(contender->trial)) {
+    put_kernel(row, "kernel", planned ? contender->choice.kernel : "");
+    return;
+  }
+  put_formatted(row, "fuse", 0, "%.0f", planned ? (double)info->fuse : NAN);
+  put_formatted(row, "gather", 0, "%.0f", planned ? (double)info->gather : NAN);
+  put_kernel(row, "w13_kernel", kernel_in(info->w13_config).text);
+  put_kernel(row, "w2_kernel", kernel_in(info->w2_config).text);
+}
+
+void put_config(struct report *row, const struct contender *contender) {
+  const struct options *options = contender->trial->host->options;
+  int width = 0;
   for (int i = 0; i < options->configs.count; i++)
-    longest = larger(longest, (int64_t)strlen(options->configs.texts[i]));
-  return (struct column){"config", CELL_TEXT, (int)longest, pins_nothing(options)};
+    width = widened(width, options->configs.texts[i]);
+  put_text(row, "config", width_if(!pins_nothing(options), width), contender->config);
 }
 
-void report_portable(struct report *row, const struct contender *contender) {
-  report_number(row, contender->standing == REFUSED ? NAN : (double)contender->portable);
-}
-
-const char *kernel_of(const struct contender *contender) {
-  return contender->standing == REFUSED ? NULL : contender->choice.kernel;
+void put_plan_details(struct report *row, const struct contender *contender, bool in_tables) {
+  const moegemm_layer_info *info = &contender->layer_info;
+  const bool planned = contender->standing != REFUSED;
+  char stages[sizeof info->stages] = "";
+  for (int i = 0; i < info->stage_count; i++)
+    append_item(stages, sizeof stages, ",", "%s", info->stages[i]);
+  put_text(row, "stages", width_if(in_tables, STAGE_LIST_WIDTH), planned ? stages : NULL);
+  put_figure(row, "workspace_mb", width_if(in_tables, 0),
+             planned ? (double)info->workspace_bytes / BYTES_PER_MB : NAN);
+  put_text(row, "full_config", width_if(in_tables, 0), planned ? spell_plan(info).text : NULL);
 }
 
 const char *status_of(const struct contender *contender) {

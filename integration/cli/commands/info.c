@@ -4,11 +4,6 @@
 #include "cublaslt/cublaslt.h"
 #include "text/report.h"
 
-static const struct column COLUMNS[] = {
-    {"property", CELL_TEXT, 19, false},
-    {"value", CELL_TEXT, 0, false},
-};
-
 static const struct choice TYPES[] = {{"e4m3", MOEGEMM_TYPE_E4M3},   {"int8", MOEGEMM_TYPE_INT8},
                                       {"mxfp4", MOEGEMM_TYPE_MXFP4}, {"fp32", MOEGEMM_TYPE_FP32},
                                       {"bf16", MOEGEMM_TYPE_BF16},   {"fp16", MOEGEMM_TYPE_FP16},
@@ -49,8 +44,9 @@ static void report_property(struct report *report, const char *name, const char 
   va_start(arguments, format);
   vsnprintf(value, sizeof value, format, arguments);
   va_end(arguments);
-  report_text(report, name);
-  report_text(report, value);
+  put_text(report, "property", 19, name);
+  put_text(report, "value", 0, value);
+  end_row(report);
 }
 
 static void report_library(struct report *report, const moegemm_api *api) {
@@ -100,29 +96,20 @@ struct question {
   moegemm_type weight_type;
 };
 
-static struct probes fresh_probes(moegemm_type weight_type) {
-  moegemm_gemm_desc gemm = probe_problem();
-  gemm.weight_type = weight_type;
-  return (struct probes){gemm,
-                         {.struct_size = sizeof(moegemm_layer_desc),
-                          .experts = gemm.experts,
-                          .hidden = gemm.k,
-                          .intermediate = gemm.n,
-                          .max_tokens = gemm.max_rows,
-                          .weight_type = weight_type}};
-}
-
 static void set_weight_block(moegemm_gemm_desc *desc, const char *block) {
   struct operand_format format = {.weight_type = desc->weight_type};
   struct failure failure;
   if (!complete_format(&format, NULL, block, &failure))
     die("%s", failure.text);
-  describe_gemm_format(&format, desc);
+  DESCRIBE_FORMAT(&format, desc);
 }
 
 static enum support ask(const struct host *host, const struct question *question,
                         const struct choice *choice, struct probes *probes) {
-  *probes = fresh_probes(question->weight_type);
+  const moegemm_gemm_desc gemm = probe_problem();
+  *probes = (struct probes){
+      gemm, {sizeof probes->layer, gemm.experts, gemm.k, gemm.n, .max_tokens = gemm.max_rows}};
+  probes->gemm.weight_type = probes->layer.weight_type = question->weight_type;
   if (question->field)
     *question->field = choice->value;
   else
@@ -177,11 +164,7 @@ static void report_support(struct report *report, const struct host *host) {
 }
 
 bool run_info(const struct host *host) {
-  struct report report = {.file = stdout,
-                          .format = (enum report_format)host->options->format,
-                          .columns = COLUMNS,
-                          .column_count = LENGTH_OF(COLUMNS)};
-  begin_report(&report);
+  struct report report = {stdout, .format = (enum report_format)host->options->format};
   report_library(&report, host->api);
   report_device(&report, &host->info);
   if (on_gpu(host) && host->device)

@@ -2,7 +2,6 @@
 
 #include "commands/case_report.h"
 #include "commands/commands.h"
-#include "trial/ranking.h"
 
 enum { FINALISTS = 4 }; /* Besides the heuristics' choice, if that is not among them. */
 
@@ -51,13 +50,6 @@ static void admit_to_final(struct race *race, struct contender *contender) {
   }
 }
 
-static bool is_finalist(const struct race *race, const struct contender *contender) {
-  for (int i = 0; i < race->finalists; i++)
-    if (race->runners[i] == contender)
-      return true;
-  return false;
-}
-
 static struct race run_race(struct trial *trial) {
   const struct device *device = trial->host->device;
   struct race race = {.runners =
@@ -73,44 +65,23 @@ static struct race run_race(struct trial *trial) {
   return race;
 }
 
-static const struct column WINNER_COLUMNS[] = {
-    {"candidates", CELL_INTEGER, 0, false},
-    {"heuristic_us", CELL_FIGURE, 0, false},
-    {"tuned_us", CELL_FIGURE, 0, false},
-    {"ratio", CELL_RATIO, 0, false},
-    PORTABLE_COLUMN,
-    {"kernel", CELL_TEXT, KERNEL_WIDTH, false},
-    {"config", CELL_TEXT, 0, false},
-};
-
 static void report_winner(struct tuner *tuner, const struct trial *trial, const struct race *race) {
   const struct contender *heuristic = &trial->contenders[0], *winner = race->runners[0];
   struct report *row = begin_case_row(&tuner->report, trial);
-  report_number(row, race->count);
-  report_number(row, time_of(heuristic));
-  report_number(row, time_of(winner));
-  report_number(row, time_of(heuristic) / time_of(winner));
-  report_portable(row, winner);
-  report_text(row, kernel_of(winner));
-  report_text(row, winner->config);
+  put_integer(row, "candidates", 0, race->count);
+  put_figure(row, "heuristic_us", 0, time_of(heuristic));
+  put_figure(row, "tuned_us", 0, time_of(winner));
+  put_formatted(row, "ratio", 0, "%.3f", time_of(heuristic) / time_of(winner));
+  put_choice(row, winner);
+  put_text(row, "config", 0, winner->config);
+  end_row(row);
 }
 
-static const struct column CANDIDATE_COLUMNS[] = {
-    {"rank", CELL_INTEGER, 0, false},
-    {"predicted_us", CELL_FIGURE, 0, false},
-    {"us", CELL_FIGURE, 8, false},
-    {"status", CELL_TEXT, 8, false},
-    PORTABLE_COLUMN,
-    {"kernel", CELL_TEXT, KERNEL_WIDTH, false},
-    {"config", CELL_TEXT, 0, false},
-};
-
 static const char *outcome_of(const struct race *race, const struct contender *contender) {
-  if (contender->standing != CORRECT)
-    return status_of(contender);
-  if (contender == race->runners[0])
-    return "winner";
-  return is_finalist(race, contender) ? "finalist" : "screened";
+  for (int i = 0; i < race->finalists; i++)
+    if (race->runners[i] == contender)
+      return i == 0 ? "winner" : "finalist";
+  return contender->standing == CORRECT ? "screened" : status_of(contender);
 }
 
 static void report_candidates(struct tuner *tuner, const struct trial *trial,
@@ -118,13 +89,13 @@ static void report_candidates(struct tuner *tuner, const struct trial *trial,
   for (int rank = 0; rank < trial->contender_count; rank++) {
     const struct contender *contender = &trial->contenders[rank];
     struct report *row = begin_case_row(&tuner->report, trial);
-    report_number(row, rank);
-    report_number(row, ranking->configs[rank].predicted_us);
-    report_number(row, time_of(contender));
-    report_text(row, outcome_of(race, contender));
-    report_portable(row, contender);
-    report_text(row, ranking->configs[rank].kernel);
-    report_text(row, contender->config);
+    put_integer(row, "rank", 0, rank);
+    put_figure(row, "predicted_us", 0, ranking->configs[rank].predicted_us);
+    put_figure(row, "us", 8, time_of(contender));
+    put_text(row, "status", 8, outcome_of(race, contender));
+    put_choice(row, contender);
+    put_text(row, "config", 0, contender->config);
+    end_row(row);
   }
 }
 
@@ -157,6 +128,7 @@ static bool tune_trial(struct tuner *tuner, struct trial *trial, const struct ra
 static bool tune_case(struct tuner *tuner, const struct case_list *list, int index) {
   const struct named_case *gemm = &list->cases[index];
   const struct host *host = tuner->host;
+  announce_case(list, index);
   const struct ranking ranking = rank_case(host, gemm, host->options->configs.texts[0]);
   if (ranking.count > 0 && ranking.legal == 0)
     note("%s has no legal candidate; `moegemm explain` says why", gemm->name);
@@ -176,18 +148,10 @@ static bool tune_case(struct tuner *tuner, const struct case_list *list, int ind
 bool run_tune(const struct host *host, const struct case_list *list) {
   const struct options *options = host->options;
   struct tuner tuner = {.host = host, .cache = options->cache ? options->cache : DEFAULT_CACHE};
-  if (options->all)
-    begin_case_report(&tuner.report, host, list, WITHOUT_SHAPE, CANDIDATE_COLUMNS,
-                      LENGTH_OF(CANDIDATE_COLUMNS));
-  else
-    begin_case_report(&tuner.report, host, list, WITHOUT_SHAPE, WINNER_COLUMNS,
-                      LENGTH_OF(WINNER_COLUMNS));
-
+  tuner.report = begin_case_report(host, list, false);
   bool succeeded = true;
-  for (int i = 0; i < list->count && !tuner.cache_failed; i++) {
-    announce_case(list, i);
+  for (int i = 0; i < list->count && !tuner.cache_failed; i++)
     succeeded &= tune_case(&tuner, list, i);
-  }
   end_report(&tuner.report.report);
   if (tuner.speedup.count > 0 && !tuner.cache_failed)
     report_summary(&tuner.report.report,

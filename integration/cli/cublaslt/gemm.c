@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
 #include "cublaslt/cublaslt.h"
-#include "cublaslt/groups.h"
 #include "cublaslt/loader.h"
+#include "cublaslt/operands.h"
 
 /* One expert's product. operands.h says why the weights are A and the input B. */
 struct matmul {

@@ -1,6 +1,4 @@
-#include "cublaslt/groups.h"
-
-#include "jobs/groups.h"
+#include "cublaslt/operands.h"
 
 /* The widest that never spans two scales of either operand. */
 static int64_t group_width(const struct problem *problem) {

@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define TEXT_OF(token) #token
 #define LIBRARY_NAME_OF(major) "libcublasLt.so." TEXT_OF(major)
@@ -27,21 +27,11 @@ static void *find_library(void) {
 }
 
 static bool find_functions(void *library, struct lt_library *lt, struct failure *failure) {
-  const struct {
-    const char *name;
-    void *pointer;
-  } functions[] = {
-#define LIST_FUNCTION(name) {"cublasLt" #name, &lt->name},
-      FOR_EACH_LT_FUNCTION(LIST_FUNCTION)
-#undef LIST_FUNCTION
-  };
-  for (int i = 0; i < LENGTH_OF(functions); i++) {
-    void *address = dlsym(library, functions[i].name);
-    if (!address)
-      return FAIL(failure, LIBRARY_NAME " has no %s", functions[i].name);
-    /* ISO C has no cast from an object pointer to a function pointer. */
-    memcpy(functions[i].pointer, &address, sizeof address);
-  }
+#define FIND_FUNCTION(name)                                                                        \
+  lt->name = (__typeof__(lt->name))dlsym(library, "cublasLt" #name);                               \
+  if (!lt->name)                                                                                   \
+    return FAIL(failure, LIBRARY_NAME " has no cublasLt" #name);
+  FOR_EACH_LT_FUNCTION(FIND_FUNCTION)
   return true;
 }
 

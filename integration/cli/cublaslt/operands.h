@@ -28,4 +28,23 @@ const float *dequantize_input(const struct problem *problem, struct pool *pool);
 /* Fills `values`, which is [n, k]. */
 void dequantize_expert(const struct problem *problem, int64_t expert, float *values);
 
+/* ---- INT8 (groups.c): an integer GEMM for each expert and scale group, scaled and added in FP32.
+ * Each group is copied out and padded, so its operands are dense and aligned in any shape. ---- */
+
+struct group_operands {
+  int64_t n, k;      /* Of each GEMM: multiples of 16. Its rows are its segment's slots. */
+  uint64_t *weights; /* INT8 [n, k]. */
+  uint64_t *input;   /* INT8 [rows, k]. */
+  int32_t *sums;     /* [rows, n]. */
+  float *output;     /* Of the whole problem, by slot. It starts at zero. */
+};
+
+struct group_operands allocate_group_operands(const struct problem *problem, struct pool *pool);
+
+/* Groups start at the multiples of operands->k. These go before and after each one's GEMM. */
+void load_group(const struct problem *problem, const struct group_operands *operands,
+                const struct segment *segment, int64_t first_col);
+void add_group(const struct problem *problem, const struct group_operands *operands,
+               const struct segment *segment, int64_t first_col);
+
 #endif

@@ -3,12 +3,6 @@
 #include <unistd.h>
 
 #include "device/device.h"
-#include "jobs/compare.h"
-#include "jobs/generate.h"
-#include "jobs/groups.h"
-#include "reference/gemm.h"
-#include "reference/layer.h"
-#include "text/console.h"
 
 enum { ALIGNMENT_BYTES = 256 }; /* As cudaMalloc gives. */
 
@@ -42,19 +36,7 @@ static void finish(const char *activity) {
     for (int64_t item = 0; item < items; item++)                                                   \
       do_item(job, item);                                                                          \
   }
-
-DEFINE_LOOP(find_maxima, generate_job, find_maximum_item)
-DEFINE_LOOP(find_scales, generate_job, find_scale_item)
-DEFINE_LOOP(quantize, generate_job, quantize_item)
-DEFINE_LOOP(dequantize, dequantize_job, dequantize_item)
-DEFINE_LOOP(multiply_fp64, fp64_job, fp64_item)
-DEFINE_LOOP(compare, compare_job, compare_item)
-DEFINE_LOOP(draw_bf16, bf16_job, draw_bf16_item)
-DEFINE_LOOP(encode, encode_job, encode_item)
-DEFINE_LOOP(activate, activate_job, activate_item)
-DEFINE_LOOP(combine, combine_job, combine_item)
-DEFINE_LOOP(slice, slice_job, slice_item)
-DEFINE_LOOP(accumulate, accumulate_job, accumulate_item)
+FOR_EACH_JOB(DEFINE_LOOP)
 
 double wall_time_us(const struct call *call) {
   struct timespec start, end;
@@ -73,26 +55,14 @@ static void time_rounds(const struct call *calls, int count, struct timing_metho
 }
 
 const struct device *open_cpu_device(void) {
-  static const struct device device = {
-      .available_bytes = available_bytes,
-      .allocate = allocate,
-      .release = free,
-      .fill = fill,
-      .copy = copy,
-      .finish = finish,
-      .find_maxima = find_maxima,
-      .find_scales = find_scales,
-      .quantize = quantize,
-      .dequantize = dequantize,
-      .multiply_fp64 = multiply_fp64,
-      .compare = compare,
-      .draw_bf16 = draw_bf16,
-      .encode = encode,
-      .activate = activate,
-      .combine = combine,
-      .slice = slice,
-      .accumulate = accumulate,
-      .time_rounds = time_rounds,
-  };
+#define SET_JOB(name, job_type, do_item) .name = (name),
+  static const struct device device = {.available_bytes = available_bytes,
+                                       .allocate = allocate,
+                                       .release = free,
+                                       .fill = fill,
+                                       .copy = copy,
+                                       .finish = finish,
+                                       .time_rounds = time_rounds,
+                                       FOR_EACH_JOB(SET_JOB)};
   return &device;
 }

@@ -1,9 +1,4 @@
 #include "device/cuda_timing.cuh"
-#include "jobs/compare.h"
-#include "jobs/generate.h"
-#include "jobs/groups.h"
-#include "reference/gemm.h"
-#include "reference/layer.h"
 
 enum { JOB_THREADS = 128 };
 
@@ -63,25 +58,10 @@ const device *open_cuda_device(void) {
   if (stream)
     return &gpu;
   REQUIRE_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  gpu.stream = stream;
-  gpu.available_bytes = available_bytes;
-  gpu.allocate = allocate;
-  gpu.release = release;
-  gpu.fill = fill;
-  gpu.copy = copy;
-  gpu.finish = finish;
-  gpu.find_maxima = launch_job<generate_job, find_maximum_item>;
-  gpu.find_scales = launch_job<generate_job, find_scale_item>;
-  gpu.quantize = launch_job<generate_job, quantize_item>;
-  gpu.dequantize = launch_job<dequantize_job, dequantize_item>;
-  gpu.multiply_fp64 = launch_job<fp64_job, fp64_item>;
-  gpu.compare = launch_job<compare_job, compare_item>;
-  gpu.draw_bf16 = launch_job<bf16_job, draw_bf16_item>;
-  gpu.encode = launch_job<encode_job, encode_item>;
-  gpu.activate = launch_job<activate_job, activate_item>;
-  gpu.combine = launch_job<combine_job, combine_item>;
-  gpu.slice = launch_job<slice_job, slice_item>;
-  gpu.accumulate = launch_job<accumulate_job, accumulate_item>;
-  gpu.time_rounds = time_rounds;
+#define LAUNCH(name, job_type, do_item) , launch_job<job_type, do_item>
+  gpu = {stream,   available_bytes,
+         allocate, release,
+         fill,     copy,
+         finish,   time_rounds FOR_EACH_JOB(LAUNCH)};
   return &gpu;
 }

@@ -4,7 +4,6 @@
 #include <cuda_runtime.h>
 
 #include "device/device.h"
-#include "text/console.h"
 
 static inline void require_cuda(cudaError_t status, const char *activity) {
   if (status != cudaSuccess)

@@ -3,23 +3,29 @@
 #ifndef CLI_DEVICE_DEVICE_H
 #define CLI_DEVICE_DEVICE_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "jobs/compare.h"
+#include "jobs/generate.h"
+#include "jobs/groups.h"
+#include "reference/gemm.h"
+#include "reference/layer.h"
+#include "text/console.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+__BEGIN_DECLS
 
-struct generate_job;
-struct dequantize_job;
-struct fp64_job;
-struct compare_job;
-struct bf16_job;
-struct encode_job;
-struct activate_job;
-struct combine_job;
-struct slice_job;
-struct accumulate_job;
+/* Each has a name, a struct, and a function that does one item. */
+#define FOR_EACH_JOB(X)                                                                            \
+  X(find_maxima, generate_job, find_maximum_item)                                                  \
+  X(find_scales, generate_job, find_scale_item)                                                    \
+  X(quantize, generate_job, quantize_item)                                                         \
+  X(dequantize, dequantize_job, dequantize_item)                                                   \
+  X(multiply_fp64, fp64_job, fp64_item)                                                            \
+  X(compare, compare_job, compare_item)                                                            \
+  X(draw_bf16, bf16_job, draw_bf16_item)                                                           \
+  X(encode, encode_job, encode_item)                                                               \
+  X(activate, activate_job, activate_item)                                                         \
+  X(combine, combine_job, combine_item)                                                            \
+  X(slice, slice_job, slice_item)                                                                  \
+  X(accumulate, accumulate_job, accumulate_item)
 
 /* Something to time. It launches its work on the device's stream. */
 struct call {
@@ -43,22 +49,11 @@ struct device {
   void (*copy)(void *to, const void *from, size_t bytes);
   /* Waits for all work, and blames a fault on `activity`. */
   void (*finish)(const char *activity);
-
-  void (*find_maxima)(const struct generate_job *job, int64_t items);
-  void (*find_scales)(const struct generate_job *job, int64_t items);
-  void (*quantize)(const struct generate_job *job, int64_t items);
-  void (*dequantize)(const struct dequantize_job *job, int64_t items);
-  void (*multiply_fp64)(const struct fp64_job *job, int64_t items);
-  void (*compare)(const struct compare_job *job, int64_t items);
-  void (*draw_bf16)(const struct bf16_job *job, int64_t items);
-  void (*encode)(const struct encode_job *job, int64_t items);
-  void (*activate)(const struct activate_job *job, int64_t items);
-  void (*combine)(const struct combine_job *job, int64_t items);
-  void (*slice)(const struct slice_job *job, int64_t items);
-  void (*accumulate)(const struct accumulate_job *job, int64_t items);
-
   /* Lets the calls take turns, and sets us[call * method.rounds + round]. */
   void (*time_rounds)(const struct call *calls, int count, struct timing_method method, double *us);
+
+#define DECLARE_JOB(name, type, do_item) void (*(name))(const struct type *job, int64_t items);
+  FOR_EACH_JOB(DECLARE_JOB)
 };
 
 const struct device *open_cpu_device(void);
@@ -68,8 +63,20 @@ const struct device *open_cuda_device(void);
 /* The time that one call keeps the host busy. */
 double wall_time_us(const struct call *call);
 
-#ifdef __cplusplus
-}
-#endif
+/* ---- Medians of those times (timing.c) ---- */
+
+/* The method of every published figure. */
+extern const struct timing_method FULL_TIMING;
+/* A seventh of the work: enough to tell the fast from the slow. */
+extern const struct timing_method QUICK_TIMING;
+
+/* Lets the calls take turns, and sets us[call] to the median of its rounds. */
+void time_calls(const struct device *device, const struct call *calls, int count,
+                struct timing_method method, double *us);
+
+/* What it costs the host to launch a call, outside any graph. */
+double time_launch(const struct device *device, const struct call *call);
+
+__END_DECLS
 
 #endif

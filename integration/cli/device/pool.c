@@ -1,7 +1,5 @@
 #include "device/pool.h"
 
-#include "text/console.h"
-
 void *pool_allocate(struct pool *pool, int64_t count, size_t size) {
   if (pool->count == POOL_CAPACITY)
     die("a pool holds at most %d buffers", POOL_CAPACITY);

@@ -1,8 +1,6 @@
-#include "device/timing.h"
+#include "device/device.h"
 
 #include <stdlib.h>
-
-#include "text/console.h"
 
 enum { LAUNCH_SAMPLES = 9 };
 

@@ -2,7 +2,6 @@
 #ifndef CLI_JOBS_COMPARE_H
 #define CLI_JOBS_COMPARE_H
 
-#include "reference/segment.h"
 #include "reference/tensor.h"
 
 enum {

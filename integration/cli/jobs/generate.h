@@ -6,7 +6,6 @@
 #include "jobs/outliers.h"
 #include "jobs/random.h"
 #include "reference/quantize.h"
-#include "reference/segment.h"
 #include "reference/tensor.h"
 
 #define NO_MAXIMUM (-1.0f) /* Of a row without a slot. */
@@ -29,7 +28,7 @@ PORTABLE int64_t slot_of_row(const struct generate_job *job, int64_t row) {
 }
 
 /* The values at `col`, which is even, and after it. Past the row's end that is zero. */
-PORTABLE struct gaussian_pair draw(const struct generate_job *job, int64_t slot, int64_t col) {
+PORTABLE struct gaussian_pair draw_pair(const struct generate_job *job, int64_t slot, int64_t col) {
   const int64_t cols = job->tensor.cols;
   const float deviation = job->deviation * outlier_gain(job->outliers, slot, col);
   struct gaussian_pair pair = random_gaussians(job->key, slot * divide_up(cols, 2) + col / 2);
@@ -46,7 +45,7 @@ PORTABLE void find_maximum_item(const struct generate_job *job, int64_t item) {
   const int64_t end_col = smaller(first_col + tensor->block_cols, tensor->cols);
   float maximum = NO_MAXIMUM;
   for (int64_t col = first_col; col < end_col && slot != NO_SLOT; col += 2) {
-    const struct gaussian_pair pair = draw(job, slot, col);
+    const struct gaussian_pair pair = draw_pair(job, slot, col);
     maximum = fmaxf(maximum, fmaxf(fabsf(pair.first), fabsf(pair.second)));
   }
   job->maxima[item] = maximum;
@@ -78,7 +77,7 @@ PORTABLE void quantize_item(const struct generate_job *job, int64_t item) {
   const float inverse_scale = 1 / scale_at(tensor, row, first_col);
   uint64_t word = 0;
   for (int i = 0; i < WORD_CODES; i += 2) {
-    const struct gaussian_pair pair = draw(job, slot, first_col + i);
+    const struct gaussian_pair pair = draw_pair(job, slot, first_col + i);
     word |= word_with(tensor->type, pair.first * inverse_scale, i);
     word |= word_with(tensor->type, pair.second * inverse_scale, i + 1);
   }

@@ -2,7 +2,6 @@
 #ifndef CLI_JOBS_GROUPS_H
 #define CLI_JOBS_GROUPS_H
 
-#include "reference/segment.h"
 #include "reference/tensor.h"
 
 /* Copies a rectangle of 8-bit codes, and pads it with zeros. An item is one word of the copy. */

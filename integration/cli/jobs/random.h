@@ -17,7 +17,7 @@ enum random_use {
 };
 
 /* Output number `counter` of the SplitMix64 generator that starts at `key`. */
-PORTABLE uint64_t random_bits(uint64_t key, int64_t counter) {
+PORTABLE uint64_t bits_at(uint64_t key, int64_t counter) {
   uint64_t bits = key + (uint64_t)(counter + 1) * 0x9e3779b97f4a7c15u;
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
@@ -25,12 +25,12 @@ PORTABLE uint64_t random_bits(uint64_t key, int64_t counter) {
 }
 
 PORTABLE uint64_t random_key(int64_t seed, enum random_use use) {
-  return random_bits((uint64_t)seed, use);
+  return bits_at((uint64_t)seed, use);
 }
 
 /* In [0, 1). */
 PORTABLE double random_fraction(uint64_t key, int64_t counter) {
-  return (double)(random_bits(key, counter) >> 11) * 0x1p-53;
+  return (double)(bits_at(key, counter) >> 11) * 0x1p-53;
 }
 
 struct gaussian_pair {
@@ -40,7 +40,7 @@ struct gaussian_pair {
 /* Two independent standard normal values, by the Box-Muller transform. */
 PORTABLE struct gaussian_pair random_gaussians(uint64_t key, int64_t counter) {
   const float full_turn = 6.28318531f;
-  const uint64_t bits = random_bits(key, counter);
+  const uint64_t bits = bits_at(key, counter);
   const float above_zero = (float)((uint32_t)(bits >> 40) + 1) * 0x1p-24f;
   const float angle = (float)((uint32_t)bits >> 8) * 0x1p-24f * full_turn;
   const float radius = sqrtf(-2 * logf(above_zero));

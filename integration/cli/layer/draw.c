@@ -6,13 +6,11 @@
 
 /* Sets first_expert, and returns the rows of each of that rank's experts. The caller frees them. */
 static int64_t *count_busiest_rank(struct draw *draw, const struct layer_case *layer) {
-  int64_t *rank_rows = allocate_array(layer->ranks, sizeof *rank_rows);
+  int64_t *rank_rows = allocate_array(layer->ranks, sizeof *rank_rows), busiest = 0;
   for (int64_t i = 0; i < draw->top_k_length; i++)
     rank_rows[draw->ids[i] / layer->experts]++;
-  int64_t busiest = 0;
   for (int64_t rank = 1; rank < layer->ranks; rank++)
-    if (rank_rows[rank] > rank_rows[busiest])
-      busiest = rank;
+    busiest = rank_rows[rank] > rank_rows[busiest] ? rank : busiest;
   free(rank_rows);
 
   draw->first_expert = busiest * layer->experts;
@@ -102,7 +100,7 @@ static moegemm_layer_desc describe(const struct layer_case *layer, const struct 
       .intermediate = layer->intermediate,
       .top_k = masked ? 0 : layer->top_k,
       .expected_rows = divide_up(layer->tokens * layer->top_k, layer->ranks),
-      .form = masked ? MOEGEMM_LAYER_MASKED : MOEGEMM_LAYER_ROUTED,
+      .form = options->layer.form,
       .activation = layer->recipe.activation,
       .activation_limit = layer->recipe.limit,
       .activation_alpha = layer->recipe.alpha,
@@ -111,12 +109,12 @@ static moegemm_layer_desc describe(const struct layer_case *layer, const struct 
       .gate_order = layer->recipe.gate_order,
       .weighting = masked ? MOEGEMM_WEIGHT_AFTER_W2 : layer->recipe.weighting,
       .scale_rounding = static_scales ? MOEGEMM_SCALES_EXACT : layer->recipe.scale_rounding,
-      .input_type = has_quantized_input(options) ? options->layer.input_type : MOEGEMM_TYPE_BF16,
+      .input_type = options->layer.input_type,
       .output_type = options->output_type,
       .bias_type = MOEGEMM_TYPE_BF16,
       .batch_invariant = options->batch_invariant,
   };
-  describe_layer_format(&options->operands, &desc);
+  DESCRIBE_FORMAT(&options->operands, &desc);
   return desc;
 }
 

@@ -1,7 +1,5 @@
 #include "layer/layer.h"
 
-#include "jobs/generate.h"
-
 static const float BIAS_SHARE = 0.25f; /* A bias's deviation over that of what it is added to. */
 /* Where a scale per tensor saturates, which a few values reach: in deviations of the input, and in
  * squared deviations of the gates. */

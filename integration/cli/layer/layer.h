@@ -24,4 +24,14 @@ struct tensor quantize_rows(const struct draw *draw, const struct placement *gem
                             struct result values, int64_t rows, const struct route *routes,
                             struct pool *pool);
 
+/* ---- The layer as plain steps: each reference is this around its own GEMM (unfused.c) ---- */
+
+/* From the product of layer->w13: activates and quantizes, and returns the second GEMM. */
+struct problem activate(const struct layer *layer, struct result gate_up, struct pool *pool);
+/* From the product of that: the layer's output. */
+struct result combine(const struct layer *layer, struct result products, struct pool *pool);
+
+/* Only the result stays in `pool`. */
+struct result layer_in_fp64(const struct layer *layer, struct pool *pool);
+
 #endif

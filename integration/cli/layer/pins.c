@@ -7,7 +7,6 @@
 #define SEPARATORS ", "
 #define W13_PREFIX "w13."
 #define W2_PREFIX "w2."
-#define KERNEL_KEY "kernel="
 
 static const struct choice SWITCHES[] = {{"1", MOEGEMM_ON},      {"0", MOEGEMM_OFF},
                                          {"on", MOEGEMM_ON},     {"off", MOEGEMM_OFF},
@@ -83,10 +82,8 @@ struct config_text spell_plan(const moegemm_layer_info *info) {
 
 struct config_text kernel_in(const char *config) {
   struct config_text kernel = {""};
-  for (struct config_text pair; take_pair(&config, &pair);) {
-    const char *name = after(KERNEL_KEY, pair.text);
-    if (name)
-      snprintf(kernel.text, sizeof kernel.text, "%s", name);
-  }
+  const char *pair = strstr(config, "kernel=");
+  if (pair)
+    take_pair(&(const char *){strchr(pair, '=') + 1}, &kernel);
   return kernel;
 }

@@ -1,4 +1,4 @@
-#include "layer/unfused.h"
+#include "layer/layer.h"
 
 struct problem activate(const struct layer *layer, struct result gate_up, struct pool *pool) {
   const struct draw *draw = layer->draw;

@@ -2,8 +2,7 @@
 #ifndef CLI_MODELS_MODEL_H
 #define CLI_MODELS_MODEL_H
 
-#include "cases/cases.h"
-#include "cases/operand_format.h"
+#include "options.h"
 #include "text/json.h"
 
 struct model {
@@ -28,5 +27,11 @@ bool read_model_config(const char *path, struct model *model, struct failure *fa
 /* `expert_dtype` is the model's own, or empty. */
 bool read_quantization(const struct json *config, const char *expert_dtype, struct model *model,
                        struct failure *failure);
+
+/* ---- What one rank runs of it (rank.c) ---- */
+
+/* Fills an empty list with the layer of --model at each count of --tokens, and completes the
+ * options' format from the model's. */
+bool add_model_cases(struct options *options, struct case_list *list, struct failure *failure);
 
 #endif

@@ -1,4 +1,3 @@
-#include "models/rank.h"
 
 #include <inttypes.h>
 
@@ -70,7 +69,7 @@ static bool share_out(struct model *model, int64_t ep, int64_t tp, bool mxfp4,
 
 bool add_model_cases(struct options *options, struct case_list *list, struct failure *failure) {
   const struct layer_options *asked = &options->layer;
-  const int64_t ep = larger(asked->expert_parallel, 1), tp = larger(asked->tensor_parallel, 1);
+  const int64_t ep = asked->expert_parallel, tp = asked->tensor_parallel;
   struct model model;
   list->kind = LAYER_CASES;
   if (!find_model("--model", asked->model, &model, failure) ||

@@ -1,5 +1,6 @@
 #include "text/console.h"
 
+#include <err.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,17 +22,11 @@ void clear_progress(void) {
   progress_is_showing = false;
 }
 
-static void print_message(const char *format, va_list arguments) {
-  clear_progress();
-  fputs("moegemm: ", stderr);
-  vfprintf(stderr, format, arguments);
-  fputc('\n', stderr);
-}
-
 void note(const char *format, ...) {
+  clear_progress();
   va_list arguments;
   va_start(arguments, format);
-  print_message(format, arguments);
+  vwarnx(format, arguments);
   va_end(arguments);
 }
 
@@ -47,11 +42,10 @@ void show_progress(const char *format, ...) {
 }
 
 void die(const char *format, ...) {
+  clear_progress();
   va_list arguments;
   va_start(arguments, format);
-  print_message(format, arguments);
-  va_end(arguments);
-  exit(EXIT_FAILURE);
+  verrx(EXIT_FAILURE, format, arguments);
 }
 
 void *allocate_array(int64_t count, size_t size) {

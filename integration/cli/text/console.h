@@ -5,10 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/cdefs.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+__BEGIN_DECLS
 
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 #define LENGTH_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -33,8 +32,6 @@ PRINTF_LIKE(1) __attribute__((noreturn)) void die(const char *format, ...);
 /* Zeroed host memory, to be freed with free(). Dies rather than return NULL. */
 __attribute__((returns_nonnull)) void *allocate_array(int64_t count, size_t size);
 
-#ifdef __cplusplus
-}
-#endif
+__END_DECLS
 
 #endif

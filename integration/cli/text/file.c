@@ -43,8 +43,7 @@ char *decode_text(const char *source, const unsigned char *bytes, size_t size,
   iconv_close(unicode);
   iconv_close(latin1);
   if (strlen(text) < (size_t)(out - text)) {
-    describe_failure(failure,
-                     "%s is not a text file; save the sheet as CSV or TSV, or name a config.json",
+    describe_failure(failure, "%s is not text; save the sheet as CSV, or name a config.json",
                      source);
     free(text);
     return NULL;

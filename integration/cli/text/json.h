@@ -4,9 +4,7 @@
 
 #include "text/console.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+__BEGIN_DECLS
 
 struct json;
 
@@ -23,8 +21,6 @@ double json_number(const struct json *value);      /* NaN unless it is one. Fals
 const char *spell_json(const struct json *value);
 const char *quote_json(const char *text);
 
-#ifdef __cplusplus
-}
-#endif
+__END_DECLS
 
 #endif

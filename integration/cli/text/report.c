@@ -1,23 +1,45 @@
 #include "text/report.h"
 
-#include <math.h>
 #include <stdarg.h>
-#include <string.h>
 
+#include "reference/portable.h"
 #include "text/json.h"
 
 enum { COLUMN_GAP = 2, MOST_DECIMALS = 6 };
 
-static void write_json_cell(struct report *report, const struct column *column, const char *text) {
-  if (report->next_column == 0)
-    fputs(report->rows ? ",\n  {" : "\n  {", report->file);
-  else
-    fputs(", ", report->file);
-  fprintf(report->file, "\"%s\": ", column->name);
-  if (text && column->style == CELL_TEXT)
-    fputs(quote_json(text), report->file);
-  else
-    fputs(text ? text : "null", report->file);
+void put_text(struct report *row, const char *name, int width, const char *text) {
+  struct report_cell *cell = &row->cells[row->columns++];
+  *cell = (struct report_cell){name, .width = width, .is_text = true, .is_missing = !text};
+  snprintf(cell->text, sizeof cell->text, "%s", text ? text : "-");
+}
+
+void put_formatted(struct report *row, const char *name, int width, const char *format,
+                   double number) {
+  char text[64];
+  snprintf(text, sizeof text, format, number);
+  put_text(row, name, width, isfinite(number) ? text : NULL);
+  row->cells[row->columns - 1].is_text = false;
+}
+
+void put_integer(struct report *row, const char *name, int width, int64_t number) {
+  put_formatted(row, name, width, "%.0f", (double)number);
+}
+
+void put_figure(struct report *row, const char *name, int width, double number) {
+  int decimals = 1;
+  while (number != 0 && fabs(number) * pow(10, decimals) < 100 && decimals < MOST_DECIMALS)
+    decimals++;
+  put_formatted(row, name, width, (char[]){'%', '.', (char)('0' + decimals), 'f', '\0'}, number);
+}
+
+static void write_json_row(const struct report *row) {
+  fputs(row->rows ? ",\n  {" : "[\n  {", row->file);
+  for (const struct report_cell *cell = row->cells; cell < row->cells + row->columns; cell++) {
+    const char *value = cell->is_text ? quote_json(cell->text) : cell->text;
+    fprintf(row->file, "%s\"%s\": %s", cell > row->cells ? ", " : "", cell->name,
+            cell->is_missing ? "null" : value);
+  }
+  fputc('}', row->file);
 }
 
 static bool looks_like_formula(const char *text) {
@@ -38,78 +60,47 @@ static void write_tsv_text(FILE *file, const char *text) {
   fputs(quote, file);
 }
 
-static void write_tsv_cell(struct report *report, const struct column *column, const char *text) {
-  if (report->next_column > 0)
-    fputc('\t', report->file);
-  if (text && column->style == CELL_TEXT)
-    write_tsv_text(report->file, text);
-  else
-    fputs(text ? text : "-", report->file);
+static void write_tsv_row(const struct report *row, bool names) {
+  for (const struct report_cell *cell = row->cells; cell < row->cells + row->columns; cell++) {
+    if (!names && cell->is_text && !cell->is_missing)
+      write_tsv_text(row->file, cell->text);
+    else
+      fputs(names ? cell->name : cell->text, row->file);
+    fputc(cell + 1 < row->cells + row->columns ? '\t' : '\n', row->file);
+  }
 }
 
-static void write_table_cell(struct report *report, const struct column *column, const char *text) {
-  const int name_width = (int)strlen(column->name);
-  const int width = column->width > name_width ? column->width : name_width;
-  const int length = (int)strlen(text);
-  const int padding = width > length ? width - length : 0;
-  const int before = column->style == CELL_TEXT ? 0 : padding;
-  fprintf(report->file, "%*s%s", report->owed_spaces + before, "", text);
-  report->owed_spaces = padding - before + COLUMN_GAP;
+static void write_table_row(const struct report *row, bool names) {
+  int owed_spaces = 0; /* Written only if another cell follows, so that no line ends in spaces. */
+  for (const struct report_cell *cell = row->cells; cell < row->cells + row->columns; cell++) {
+    if (cell->width == DETAIL)
+      continue;
+    const char *text = names ? cell->name : cell->text;
+    const int64_t width = larger(cell->width, (int64_t)strlen(cell->name));
+    const int padding = (int)larger(width - (int64_t)strlen(text), 0);
+    const int before = cell->is_text ? 0 : padding;
+    fprintf(row->file, "%*s%s", owed_spaces + before, "", text);
+    owed_spaces = padding - before + COLUMN_GAP;
+  }
+  fputc('\n', row->file);
 }
 
-static void end_row(struct report *report) {
-  fputc(report->format == FORMAT_JSON ? '}' : '\n', report->file);
-  fflush(report->file);
-  report->next_column = 0;
-  report->owed_spaces = 0;
-  report->rows++;
-}
-
-void report_text(struct report *report, const char *text) {
-  const struct column *column = &report->columns[report->next_column];
+void end_row(struct report *report) {
   clear_progress();
   if (report->format == FORMAT_JSON)
-    write_json_cell(report, column, text);
-  else if (report->format == FORMAT_TSV)
-    write_tsv_cell(report, column, text);
-  else if (!column->detail)
-    write_table_cell(report, column, text ? text : "-");
-  if (++report->next_column == report->column_count)
-    end_row(report);
-}
-
-static int decimals_of(enum cell_style style, double number) {
-  if (style != CELL_FIGURE)
-    return style == CELL_RATIO ? 3 : 0;
-  int decimals = 1;
-  while (number != 0 && fabs(number) * pow(10, decimals) < 100 && decimals < MOST_DECIMALS)
-    decimals++;
-  return decimals;
-}
-
-void report_number(struct report *report, double number) {
-  const enum cell_style style = report->columns[report->next_column].style;
-  char text[64];
-  if (style == CELL_ERROR)
-    snprintf(text, sizeof text, "%.2e", number);
+    write_json_row(report);
   else
-    snprintf(text, sizeof text, "%.*f", decimals_of(style, number), number);
-  report_text(report, isfinite(number) ? text : NULL);
-}
-
-void begin_report(struct report *report) {
-  if (report->format == FORMAT_JSON) {
-    fputc('[', report->file);
-    return;
-  }
-  for (int i = 0; i < report->column_count; i++)
-    report_text(report, report->columns[i].name);
+    for (int names = report->rows == 0; names >= 0; names--)
+      (report->format == FORMAT_TSV ? write_tsv_row : write_table_row)(report, names);
+  fflush(report->file);
+  report->columns = 0;
+  report->rows++;
 }
 
 void end_report(struct report *report) {
   clear_progress();
   if (report->format == FORMAT_JSON)
-    fputs("\n]\n", report->file);
+    fputs(report->rows ? "\n]\n" : "[\n]\n", report->file);
   fflush(report->file);
 }
 

@@ -1,4 +1,3 @@
-#include "trial/packing.h"
 #include "trial/trial.h"
 
 static struct work lay_out(struct trial *trial) {

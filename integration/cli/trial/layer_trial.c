@@ -1,6 +1,4 @@
 #include "layer/pins.h"
-#include "layer/unfused.h"
-#include "trial/packing.h"
 #include "trial/trial.h"
 
 /* Each row of the ends is an input, a quantized input and an output, and each slot is in two

@@ -1,6 +1,4 @@
-#include "trial/packing.h"
-
-#include "trial/buffers.h"
+#include "trial/trial.h"
 
 bool hand_over_weights(const struct host *host, const struct tensor *weights,
                        moegemm_weight_layout layout, int64_t expert_bytes, struct pool *pool,

@@ -1,7 +1,6 @@
 #include "trial/peer.h"
 
 #include "cublaslt/operands.h"
-#include "layer/unfused.h"
 
 const struct cublaslt *find_peer_library(const struct host *host) {
   const struct cublaslt *library = NULL;

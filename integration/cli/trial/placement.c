@@ -48,15 +48,16 @@ struct placement place_rows(const struct gemm_case *gemm, int64_t alignment,
       .expected_rows = placement.owned_rows,
       .layout = gemm->layout,
       .alignment = is_aligned(gemm->layout) ? (int32_t)alignment : 0,
+      .input_type = input_type_for(format->weight_type),
       .output_type = output_type,
   };
-  describe_gemm_format(format, &placement.desc);
+  DESCRIBE_FORMAT(format, &placement.desc);
   return placement;
 }
 
 struct placement place_case(const struct gemm_case *gemm, const struct options *options) {
   struct placement placement =
-      place_rows(gemm, alignment_of(options), &options->operands, options->output_type);
+      place_rows(gemm, options->alignment, &options->operands, options->output_type);
   placement.desc.batch_invariant = options->batch_invariant;
   return placement;
 }
@@ -79,46 +80,23 @@ int32_t *filled_array(int64_t length, int32_t value) {
   return array;
 }
 
-static int32_t *make_row_ids(const struct placement *placement) {
-  int32_t *ids = filled_array(placement->desc.max_rows, NO_EXPERT);
-  for (int64_t i = 0; i < placement->segment_count; i++) {
-    const struct segment *segment = &placement->segments[i];
-    for (int64_t row = 0; row < segment->rows; row++)
-      ids[segment->first_row + row] = (int32_t)segment->expert;
-  }
-  return ids;
-}
-
-/* Each expert's rows, after `leading_zeros` entries. */
-static int32_t *make_counts(const struct placement *placement, int64_t leading_zeros) {
-  int32_t *counts = filled_array(leading_zeros + placement->desc.experts, 0);
-  for (int64_t i = 0; i < placement->segment_count; i++)
-    counts[leading_zeros + placement->segments[i].expert] = (int32_t)placement->segments[i].rows;
-  return counts;
-}
-
-static int32_t *counts_to_ends(int32_t *counts, int64_t length, int64_t alignment) {
-  for (int64_t i = 1; i < length; i++)
-    counts[i] += (int32_t)round_up(counts[i - 1], alignment);
-  return counts;
-}
-
 int32_t *make_expert_index(const struct placement *placement, int64_t *length) {
   const moegemm_gemm_desc *desc = &placement->desc;
-  switch (desc->layout) {
-  case MOEGEMM_LAYOUT_OFFSETS:
-    *length = desc->experts + 1;
-    return counts_to_ends(make_counts(placement, 1), *length, 1);
-  case MOEGEMM_LAYOUT_ROW_IDS:
-    *length = desc->max_rows;
-    return make_row_ids(placement);
-  case MOEGEMM_LAYOUT_PREFIX_SUMS:
-    *length = desc->experts;
-    return counts_to_ends(make_counts(placement, 0), *length, desc->alignment);
-  default:
-    *length = desc->experts;
-    return make_counts(placement, 0);
+  const bool row_ids = desc->layout == MOEGEMM_LAYOUT_ROW_IDS;
+  const bool offsets = desc->layout == MOEGEMM_LAYOUT_OFFSETS; /* They begin with a zero. */
+  *length = row_ids ? desc->max_rows : offsets + desc->experts;
+  int32_t *index = filled_array(*length, row_ids ? NO_EXPERT : 0);
+  for (int64_t i = 0; i < placement->segment_count; i++) {
+    const struct segment *segment = &placement->segments[i];
+    for (int64_t row = 0; row_ids && row < segment->rows; row++)
+      index[segment->first_row + row] = (int32_t)segment->expert;
+    if (!row_ids)
+      index[offsets + segment->expert] = (int32_t)segment->rows;
   }
+  if (offsets || desc->layout == MOEGEMM_LAYOUT_PREFIX_SUMS) /* From counts to ends. */
+    for (int64_t i = 1; i < *length; i++)
+      index[i] += (int32_t)round_up(index[i - 1], offsets ? 1 : desc->alignment);
+  return index;
 }
 
 int32_t *make_slots(const struct placement *placement) {

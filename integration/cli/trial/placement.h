@@ -3,7 +3,7 @@
 #define CLI_TRIAL_PLACEMENT_H
 
 #include "options.h"
-#include "reference/segment.h"
+#include "reference/tensor.h"
 
 enum {
   /* Each expert's slots start at a multiple of this, which keeps cuBLASLt's operands aligned. */

@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-#include "jobs/generate.h"
-#include "reference/gemm.h"
-
 /* Of a group or block along an axis. A negative size stands for all of it. */
 static int64_t extent_of(int32_t size, int64_t axis) {
   return larger(size < 0 ? axis : smaller(size, axis), 1);

@@ -15,10 +15,8 @@ struct label {
 static struct label label_of(const struct contender *contender) {
   struct label label;
   const char *name = contender->trial->subject->name;
-  if (same_word(contender->config, DEFAULT_CONFIG))
-    snprintf(label.text, sizeof label.text, "%s", name);
-  else
-    snprintf(label.text, sizeof label.text, "%s with %s", name, contender->config);
+  const bool pinned = !same_word(contender->config, DEFAULT_CONFIG);
+  snprintf(label.text, sizeof label.text, pinned ? "%s with %s" : "%s", name, contender->config);
   return label;
 }
 
@@ -108,22 +106,18 @@ static bool run_once(const struct prefix *prefix, struct failure *failure) {
          FAIL(failure, "the run failed: %s", error.message);
 }
 
-static bool check_device_status(const struct buffers *buffers, struct failure *failure) {
-  uint32_t status;
-  buffers->device->copy(&status, buffers->device_status, sizeof status);
-  return status == 0 || FAIL(failure, "the device status is %u on valid routing", status);
-}
-
 void check_contender(struct contender *contender) {
   const struct buffers *buffers = &contender->trial->buffers;
   struct failure failure;
   reset_outputs(buffers);
   const bool ran = run_once(&contender->prefixes[0], &failure);
   buffers->device->finish(label_of(contender).text);
+  uint32_t status;
+  buffers->device->copy(&status, buffers->device_status, sizeof status);
   if (ran &&
       check_result(buffers, output_of(buffers), fp64_reference(buffers), &contender->errors,
                    &failure) &&
-      check_device_status(buffers, &failure))
+      (status == 0 || FAIL(&failure, "the device status is %u on valid routing", status)))
     contender->standing = CORRECT;
   else
     mark_wrong(contender, failure.text);

@@ -2,7 +2,6 @@
 #ifndef CLI_TRIAL_TRIAL_H
 #define CLI_TRIAL_TRIAL_H
 
-#include "device/timing.h"
 #include "host.h"
 #include "layer/layer.h"
 #include "trial/check.h"
@@ -99,5 +98,26 @@ struct call prefix_call(const struct prefix *prefix);
 static inline double time_of(const struct contender *contender) {
   return contender->prefixes[0].us;
 }
+
+/* ---- Weights as the library asks for them, which the references never see (packing.c) ---- */
+
+/* Sets the data and the scales of `given`: to those of `weights`, or to a packed copy. `layout`
+ * and `expert_bytes` are what a query gave. */
+bool hand_over_weights(const struct host *host, const struct tensor *weights,
+                       moegemm_weight_layout layout, int64_t expert_bytes, struct pool *pool,
+                       moegemm_expert_weights *given, struct failure *failure);
+
+/* ---- The library's ways to run a GEMM, best first (ranking.c) ---- */
+
+struct ranking {
+  moegemm_gemm_desc desc;
+  moegemm_config_info *configs; /* The caller frees it. */
+  int count;
+  int legal; /* These come first. */
+};
+
+/* Tells the user, and returns an empty ranking, if the library refuses the case. */
+struct ranking rank_case(const struct host *host, const struct named_case *subject,
+                         const char *config);
 
 #endif

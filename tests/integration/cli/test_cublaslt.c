@@ -1,4 +1,4 @@
-#include "cublaslt/groups.h"
+#include "cublaslt/operands.h"
 #include "support.h"
 #include "trial/peer.h"
 

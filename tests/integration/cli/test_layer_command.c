@@ -1,4 +1,5 @@
 /* The command on layers, run as a user runs it. */
+#include "commands/commands.h"
 #include "models/model.h"
 #include "support.h"
 
@@ -58,6 +59,32 @@ Test(layer_command, the_stages_add_up_to_the_layer) {
   outcome = run_to_status(0, WORDS("bench", "--format=tsv", "--only=qwen30b-1", "--no-stages"));
   EXPECT_CELL(outcome.out, 0, "w2_us", "-");
   cr_expect(isfinite(number(0, "us")));
+}
+
+/* The whole run, and then each prefix: one is negative, one too short, and one too long. */
+static void time_noisily(const struct call *calls, int count, struct timing_method method,
+                         double *us) {
+  static const double times[] = {100, -2, 60, 55, 104};
+  cr_assert(calls && count == LENGTH_OF(times));
+  for (int i = 0; i < count * method.rounds; i++)
+    us[i] = times[i / method.rounds];
+}
+
+Test(layer_command, noise_makes_no_stage_time_negative) {
+  struct fixture fixture;
+  const struct temporary file = layer_file("32,32,2,1,3");
+  open_fixture(&fixture, WORDS("bench", "--backend=cpu", "--format=tsv", "--cases", file.path));
+  remove(file.path);
+  struct device noisy = *fixture.host.device;
+  noisy.time_rounds = time_noisily;
+  fixture.host.device = &noisy;
+  outcome = run_in_process(&fixture, run_bench);
+  close_fixture(&fixture);
+  EXPECT_CELL(outcome.out, 0, "dispatch_us", "0.0");
+  EXPECT_CELL(outcome.out, 0, "w13_us", "60.0");
+  EXPECT_CELL(outcome.out, 0, "activation_us", "0.0");
+  EXPECT_CELL(outcome.out, 0, "w2_us", "40.0");
+  EXPECT_CELL(outcome.out, 0, "combine_us", "0.0");
 }
 
 Test(layer_command, a_refused_variant_does_not_stop_the_others) {

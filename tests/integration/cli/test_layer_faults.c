@@ -110,6 +110,29 @@ Test(layer_faults, a_missing_clamp_fails) {
   spoil_desc = lift_the_clamp;
   expect_failure("v4pro", "mismatch with FP64 at token");
   expect_failure("gptoss", "mismatch with FP64 at token");
+  expect_failure("k3", "mismatch with FP64 at token");
+}
+
+static void take_silu(moegemm_layer_desc *desc) {
+  desc->activation = MOEGEMM_ACTIVATION_SILU;
+  desc->activation_limit = desc->activation_up_limit = 0;
+}
+
+Test(layer_faults, another_activation_fails) {
+  spoil_desc = take_silu;
+  expect_failure("gemma4", "mismatch with FP64 at token");
+  expect_failure("nemotron", "mismatch with FP64 at token");
+  expect_failure("k3", "mismatch with FP64 at token");
+}
+
+static void drop_up_parameters(moegemm_layer_desc *desc) {
+  desc->activation_up_limit = desc->activation_offset = 0;
+}
+
+Test(layer_faults, a_missing_limit_or_offset_of_up_fails) {
+  spoil_desc = drop_up_parameters;
+  expect_failure("k3", "mismatch with FP64 at token");
+  expect_failure("minimax-m3", "mismatch with FP64 at token");
 }
 
 /* The least that can be dropped: the lightest expert of one token. */

@@ -96,7 +96,8 @@ static void expect_noise_passes(const char *shape, const char *model, const char
 }
 
 Test(layer_reference, the_tolerance_admits_noisy_sums, .timeout = 120) {
-  static const char *const models[] = {"v3", "v4pro", "gptoss"};
+  static const char *const models[] = {"v3",     "v4pro",    "gptoss",    "k3",
+                                       "gemma4", "nemotron", "minimax-m3"};
   static const char *const shapes[] = {"16,16,4,1,2000", "128,256,8,2,400", "128,3072,6,6,8"};
   for (int i = 0; i < LENGTH_OF(models); i++) {
     for (int j = 0; j < LENGTH_OF(shapes); j++)
@@ -114,6 +115,10 @@ Test(layer_reference, the_tolerance_admits_noisy_sums_in_every_format, .timeout 
     expect_noise_passes("128,256,8,2,100", "v4pro", "routed");
     if (strcmp(format->input_group, "token") == 0)
       expect_noise_passes("128,14336,1,1,48", "v3", "masked");
+    if (strcmp(format->weights, "int8") == 0) /* Its noise is too small to show in these. */
+      continue;
+    expect_noise_passes("128,256,8,2,100", "k3", "routed");
+    expect_noise_passes("128,2688,2,1,48", "nemotron", "masked");
   }
 }
 

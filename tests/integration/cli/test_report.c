@@ -1,22 +1,16 @@
 #include "support.h"
 #include "text/report.h"
 
-static const struct column COLUMNS[] = {
-    {"name", CELL_TEXT, 6, false},  {"m", CELL_INTEGER, 3, false},    {"us", CELL_FIGURE, 6, false},
-    {"error", CELL_ERROR, 0, true}, {"kernel", CELL_TEXT, 20, false},
-};
-
 static const char *written(enum report_format format, int rows) {
   static char text[1024];
-  struct report report = {
-      .file = tmpfile(), .format = format, .columns = COLUMNS, .column_count = LENGTH_OF(COLUMNS)};
-  begin_report(&report);
+  struct report report = {.file = tmpfile(), .format = format};
   for (int row = 0; row < rows; row++) {
-    report_text(&report, row ? "a\"\\b" : "one");
-    report_number(&report, row ? 7 : 128);
-    report_number(&report, row ? 0.01234 : 1020.04);
-    report_number(&report, row ? NAN : 0.00166);
-    report_text(&report, row ? NULL : "fast");
+    put_text(&report, "name", 6, row ? "a\"\\b" : "one");
+    put_integer(&report, "m", 3, row ? 7 : 128);
+    put_figure(&report, "us", 6, row ? 0.01234 : 1020.04);
+    put_formatted(&report, "error", DETAIL, "%.2e", row ? NAN : 0.00166);
+    put_text(&report, "kernel", 20, row ? NULL : "fast");
+    end_row(&report);
   }
   end_report(&report);
   read_back(report.file, text, sizeof text);
@@ -38,15 +32,15 @@ Test(report, tsv_has_every_column) {
 Test(report, tsv_keeps_text_from_becoming_a_formula_or_swallowing_rows) {
   static const char *const names[] = {"=1+1", "@SUM(A1)", "+1",     "-",
                                       "\t=1", "\"x",      "=\"a\"", "a=b"};
-  struct report report = {
-      .file = tmpfile(), .format = FORMAT_TSV, .columns = COLUMNS, .column_count = 2};
+  struct report report = {.file = tmpfile(), .format = FORMAT_TSV};
   for (int i = 0; i < LENGTH_OF(names); i++) {
-    report_text(&report, names[i]);
-    report_number(&report, -1);
+    put_text(&report, "name", 0, names[i]);
+    put_integer(&report, "m", 0, -1);
+    end_row(&report);
   }
   char text[1024];
   read_back(report.file, text, sizeof text);
-  cr_expect_str_eq(text, "'=1+1\t-1\n'@SUM(A1)\t-1\n'+1\t-1\n'-\t-1\n' =1\t-1\n"
+  cr_expect_str_eq(text, "name\tm\n'=1+1\t-1\n'@SUM(A1)\t-1\n'+1\t-1\n'-\t-1\n' =1\t-1\n"
                          "\"\"\"x\"\t-1\n\"'=\"\"a\"\"\"\t-1\na=b\t-1\n");
 }
 
