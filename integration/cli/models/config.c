@@ -46,8 +46,11 @@ static bool read_count(const struct json *config, const char *what, const char *
       append_item(all, sizeof all, keys[1] ? ", " : " or ", "%s", *keys);
     return FAIL(failure, "it has no %s: there is no key %s", what, all);
   }
-  if (!parse_integer(key, spell_json(setting(config, key)), (struct range){1, most}, count,
-                     failure))
+  const struct json *value = setting(config, key);
+  char text[64];
+  snprintf(text, sizeof text, "%.15g", json_number(value)); /* 128.0 is 128. */
+  if (!parse_integer(key, isnan(json_number(value)) ? spell_json(value) : text,
+                     (struct range){1, most}, count, failure))
     return false;
   return *count % step == 0 ||
          FAIL(failure, "%s is %" PRId64 "; it must be a multiple of %" PRId64, key, *count, step);

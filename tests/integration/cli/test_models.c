@@ -75,7 +75,7 @@ Test(models, a_config_gives_the_layer_of_its_preset) {
        "'hidden_size': 1152, 'text_config': {" SIZES(4096, 1024, 512, 10) "}" QUANTIZED(BLOCKS)},
       {"qwen-next", "'text_config': {" SIZES(2560, 640, 512, 10) QUANTIZED(BLOCKS) "}"},
       {"glm53flash", SIZES(4096, 2048, 288, 8) ", 'swiglu_limit': 10.0" QUANTIZED(BLOCKS)},
-      {"glm52", SIZES(6144, 2048, 256, 8) ", 'swiglu_limit': 0.0" QUANTIZED(BLOCKS)},
+      {"glm52", SIZES(6144.0, 2.048e3, 256, 8) ", 'swiglu_limit': 0.0" QUANTIZED(BLOCKS)},
       {"v41flash",
        "'model_type': 'deepseek_v41', 'text_config': {'swiglu_limit': 10, " SIZES(
            5120, 2304, 384,
@@ -84,8 +84,8 @@ Test(models, a_config_gives_the_layer_of_its_preset) {
        SIZES(
            7168, 3072, 896,
            16) ", 'routed_expert_hidden_size': 3584, 'hidden_act': 'situ', 'activation_situ_beta': "
-               "4.0, 'activation_situ_linear_beta': 25.0" QUANTIZED(COMPRESSED(FLOAT4(32),
-                                                                               "null"))},
+               "4.0, 'activation_situ_linear_beta': 25.0" QUANTIZED(
+                   COMPRESSED(FLOAT4(32), "null"))},
       {"minimax-m3",
        SIZES(6144, 3072, 128, 4) ", 'swiglu_alpha': 1.702, 'swiglu_limit': 7" QUANTIZED(BLOCKS)},
       {"gptoss20b",
