@@ -43,7 +43,7 @@ static bool read_count(const struct json *config, const char *what, const char *
   if (!key) {
     char all[256] = "";
     for (; *keys; keys++)
-      append_item(all, sizeof all, keys[1] ? ", " : " or ", "%s", *keys);
+      append_item(all, sizeof all, " or ", "%s", *keys);
     return FAIL(failure, "it has no %s: there is no key %s", what, all);
   }
   const struct json *value = setting(config, key);

@@ -47,7 +47,7 @@ static bool read_weights(const struct json *scheme, struct operand_format *forma
   format->weight_type = !floats     ? MOEGEMM_TYPE_INT8
                         : bits == 4 ? MOEGEMM_TYPE_MXFP4
                                     : MOEGEMM_TYPE_E4M3;
-  if (format->weight_type == MOEGEMM_TYPE_MXFP4 && group == MXFP4_GROUP)
+  if (format->weight_type == MOEGEMM_TYPE_MXFP4 && group == (double)MXFP4_GROUP)
     return true;
   if (bits != 8 || group > 0 || number_at(weights, "symmetric") == 0)
     return lack(scheme, "weights", failure);
