@@ -1,7 +1,6 @@
 #include "text/json.h"
 
 #include <nlohmann/json.hpp>
-#include <regex>
 
 using tree = nlohmann::json;
 
@@ -15,7 +14,10 @@ static const json *wrap(const tree &value) {
 }
 
 json *parse_json(const char *text, failure *failure) try {
-  const std::string strict = std::regex_replace(text, std::regex("-?Infinity|NaN"), "null");
+  std::string strict = text;
+  for (const char *word : {"-Infinity", "Infinity", "NaN"})
+    for (size_t at = 0; (at = strict.find(word, at)) != std::string::npos;)
+      strict.replace(at, std::strlen(word), "null");
   return reinterpret_cast<json *>(new tree(tree::parse(strict, nullptr, true, true)));
 } catch (const tree::exception &error) {
   describe_failure(failure, "%s", std::strchr(error.what(), ' ') + 1); // Past its [id].
