@@ -14,8 +14,11 @@ double round_to(double value, moegemm_type type) {
 }
 
 void read_bytes(const uint8_t *bytes, moegemm_type type, double scale, int64_t count, double *to) {
+  static double e4m3_values[256];
+  for (int bits = 255; bits > 0 && e4m3_values[1] == 0; bits--)
+    e4m3_values[bits] = e4m3_value((uint8_t)bits);
   for (int64_t i = 0; i < count; i++)
-    to[i] = scale * (type == MOEGEMM_TYPE_INT8 ? (int8_t)bytes[i] : e4m3_value(bytes[i]));
+    to[i] = scale * (type == MOEGEMM_TYPE_INT8 ? (int8_t)bytes[i] : e4m3_values[bytes[i]]);
 }
 
 exact_sum dot_product(const double *a, const double *b, int64_t count) {

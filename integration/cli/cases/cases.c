@@ -20,11 +20,14 @@ const struct choice LAYOUTS[] = {
 };
 
 struct named_case *add_case(struct case_list *list) {
-  struct named_case *cases = reallocarray(list->cases, (size_t)list->count + 1, sizeof *cases);
-  if (!cases)
-    die("out of host memory: %d cases", list->count);
-  list->cases = cases;
-  cases[list->count] = (struct named_case){0};
+  const size_t count = (size_t)list->count;
+  if ((count & (count - 1)) == 0) { /* The array doubles at each power of two. */
+    struct named_case *cases = realloc(list->cases, (count ? 2 * count : 1) * sizeof *cases);
+    if (!cases)
+      die("out of host memory: %d cases", list->count);
+    list->cases = cases;
+  }
+  list->cases[count] = (struct named_case){0};
   return &list->cases[list->count++];
 }
 
