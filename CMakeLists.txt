@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(moegemm VERSION 0.1.0 LANGUAGES C CXX
+project(moegemm VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Grouped GEMM for quantized mixture-of-experts layers")
 
 option(MOEGEMM_CUDA "Build the CUDA backend, if nvcc is found" ON)
@@ -11,7 +11,6 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 set(CMAKE_C_STANDARD 11)
-set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
@@ -69,7 +68,15 @@ target_link_options(moegemm PRIVATE LINKER:--as-needed
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/plugin/exports.map)
 include(cmake/install.cmake)
 
-add_subdirectory(integration/cli)
+include(cmake/yyjson.cmake)
+if(TARGET yyjson::yyjson)
+  add_subdirectory(integration/cli)
+elseif(SKBUILD OR MOEGEMM_TESTS)
+  message(FATAL_ERROR "yyjson was not found. Install it, or run ./dev build.")
+else()
+  message(WARNING "yyjson was not found, so the library is built without the moegemm command. "
+                  "Install it, or run ./dev build.")
+endif()
 
 if(MOEGEMM_TESTS)
   enable_testing()

@@ -9,6 +9,7 @@
 
 #define DEFAULT_CACHE "moegemm-tuning.txt" /* Where `tune` writes. Nothing reads it unasked. */
 #define DEFAULT_CONFIG "default"           /* As a --config: leave every choice to the library. */
+#define DEFAULT_TOKENS "1,128,2048"
 
 enum { MAX_REPEATS = 256, NOT_GIVEN = -1 };
 
@@ -26,13 +27,12 @@ struct shape_options {
   int64_t experts, rows;
 };
 
-/* What applies to layers alone. Numbers and choices may be NOT_GIVEN. */
+/* What applies to layers alone. */
 struct layer_options {
   bool builtin;
-  int32_t model;
-  const char *tokens;
+  const char *model, *tokens;
   int64_t expert_parallel, tensor_parallel;
-  int32_t like; /* The model whose recipe every case follows. */
+  const char *like; /* The model whose recipe every case follows. */
   int32_t form, input_type;
   bool no_stages;
 };
@@ -47,6 +47,8 @@ struct options {
   int64_t sm_limit;
   const char *cache;
 
+  const char *source, *of_gemms, *of_layers; /* An option of each kind that was given, or NULL. */
+  bool has_shape, needs_model;
   const char *case_file;
   struct text_list only;
   struct shape_options shape;
@@ -56,8 +58,8 @@ struct options {
   const char *input_group, *weight_block; /* As given, or NULL. `operands` has their values. */
   struct operand_format operands;
 
-  int32_t layout;    /* NOT_GIVEN leaves each case its own. */
-  int64_t alignment; /* May be NOT_GIVEN. */
+  int32_t layout; /* NOT_GIVEN leaves each case its own. */
+  int64_t alignment;
   int32_t output_type;
   bool batch_invariant;
   int64_t seed;
@@ -75,8 +77,9 @@ extern const struct choice LAYER_FORMS[];
 /* `arguments` is what follows the program's name, and ends with NULL. */
 bool parse_options(const char *const *arguments, struct options *options, struct failure *failure);
 
-/* The cases that the options name. `list` is to be freed even if this fails. */
-bool load_cases(const struct options *options, struct case_list *list, struct failure *failure);
+/* The cases that the options name. It also completes their format, which a model may decide.
+ * `list` is to be freed even if this fails. */
+bool load_cases(struct options *options, struct case_list *list, struct failure *failure);
 /* The models count as built in. */
 bool uses_builtin_cases(const struct options *options);
 /* The layers that end the table of a `bench` that names no cases. Otherwise none. */
@@ -84,9 +87,7 @@ bool load_closing_cases(const struct options *options, struct case_list *list,
                         struct failure *failure);
 
 bool pins_nothing(const struct options *options);
-bool has_quantized_input(const struct options *options);    /* Of layers. */
 const char *modelled_device(const struct options *options); /* NULL for the card that is present. */
-int64_t alignment_of(const struct options *options);
 enum routing routing_of(const struct options *options);
 
 void print_help(FILE *file);

@@ -90,8 +90,8 @@ int main(void) {
       .tokens = TOKENS,
       .input = tokens,
       .output = tokens, /* A routed layer may run in place. */
-      .w13 = make_weights(&info, info.w13, 1.0F / HIDDEN, 0),
-      .w2 = make_weights(&info, info.w2, 1.0F / INTERMEDIATE, 1.0F / INTERMEDIATE),
+      .w13 = make_weights(&info, info.w13, 1 / (float)HIDDEN, 0),
+      .w2 = make_weights(&info, info.w2, 1 / (float)INTERMEDIATE, 1 / (float)INTERMEDIATE),
       .topk_ids = topk_ids,
       .topk_weights = topk_weights,
       .workspace = allocate(&info, info.workspace_bytes),

@@ -173,7 +173,7 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
   tile->between_us = mg_cycles_to_us(profile, between);
   tile->compute_us *= (config->cluster > 2 ? 1 + lockstep : 1) *
                       (kernel->weights == MG_INT8 ? int8_stretch : 1) *
-                      (1 + part_stretch * (MG_GROUP_K / (double)kernel->group - 1));
+                      (1 + part_stretch * ((double)MG_GROUP_K / kernel->group - 1));
 }
 
 static tile_model model_tiles(const mg_problem *problem, const mg_profile *profile,

@@ -107,8 +107,8 @@ BACKEND_TEST(smoke, every_kernel) {
     reach_gemm(backend, kernel, format_of_kernel(kernel));
     reach_gather_and_fused_activation(backend, kernel);
   }
-  for (int family = 0; family < 3; family++) /* Each type of weights. */
-    reach_gemm(backend, MG_KERNEL_SIMT, families[family]);
+  for (int sample = 0; sample < 3; sample++) /* Each type of weights. */
+    reach_gemm(backend, MG_KERNEL_SIMT, sample_formats[sample]);
   reach_stages(backend);
   for (moegemm_type type = MOEGEMM_TYPE_BF16; type <= MOEGEMM_TYPE_FP32; type++)
     reach_quantizer(backend, type);

@@ -45,35 +45,31 @@ static void soak(subject s, const char *config) {
   subject_destroy(&s);
 }
 
-static int knob(const char *name, int usual) {
-  return getenv(name) ? atoi(getenv(name)) : usual;
-}
-
 static pins pin_schedule(int kernel, int32_t ctas, int32_t cluster) {
   char choices[64];
   (void)snprintf(choices, sizeof choices, "ctas=%d,cluster=%d,split=1,queue=%d", ctas, cluster,
-                 knob("Q", (kernel + ctas) % 2));
+                 (kernel + ctas) % 2);
   return pin_kernel(kernel, choices);
 }
 
 static void soak_gemm(int kernel, int32_t ctas, int32_t cluster) {
   static const int32_t counts[EXPERTS] = {0};
-  const int32_t rows = mg_kernels[kernel].tile_rows * knob("R", 2);
+  const int32_t rows = mg_kernels[kernel].tile_rows * 2;
   const pins config = pin_schedule(kernel, ctas, cluster);
   fixture *f = fixture_create((fixture_spec){
-      MOEGEMM_BACKEND_CUDA, MOEGEMM_LAYOUT_OFFSETS, EXPERTS, knob("N", 4160), knob("K", 160),
-      counts, .rows = EXPERTS * rows, .format = format_of_kernel(kernel), .config = config.text});
+      MOEGEMM_BACKEND_CUDA, MOEGEMM_LAYOUT_OFFSETS, EXPERTS, 4160, 160, counts,
+      .rows = EXPERTS * rows, .format = format_of_kernel(kernel), .config = config.text});
   soak(subject_of_gemm(f, rows), config.text);
 }
 
 static void soak_fused_layer(int kernel, int32_t ctas) {
   const pins config = pin_schedule(kernel, ctas, 256 / mg_kernels[kernel].tile_n);
   layer_spec spec = {MOEGEMM_BACKEND_CUDA,
-                     {.experts = 2 * EXPERTS,
-                      .hidden = knob("K", 160),
+                     {.experts = (int64_t)2 * EXPERTS,
+                      .hidden = 160,
                       .intermediate = 1824,
                       .top_k = 4,
-                      .max_tokens = 2 * mg_kernels[kernel].tile_rows * knob("R", 2),
+                      .max_tokens = (int64_t)4 * mg_kernels[kernel].tile_rows,
                       .gate_order = MOEGEMM_GATE_ALTERNATING,
                       .fuse = MOEGEMM_ON,
                       .w13_config = config.text}};
@@ -90,9 +86,8 @@ TestSuite(gpu_soak, .init = need_hopper);
 
 static void soak_kernel(int kernel) {
   const int32_t most_ctas = mg_kernels[kernel].ctas_per_sm;
-  if (!knob("SKIP_LAYER", 0))
-    soak_fused_layer(kernel, most_ctas);
-  for (int32_t ctas = most_ctas; ctas > 0 && !knob("SKIP_GEMM", 0); ctas--)
+  soak_fused_layer(kernel, most_ctas);
+  for (int32_t ctas = most_ctas; ctas > 0; ctas--)
     for (int32_t cluster = 4; cluster > 0; cluster /= 2)
       soak_gemm(kernel, ctas, cluster);
 }

@@ -215,7 +215,9 @@ Test(tuning, storing_leaves_the_files_beside_the_cache_alone) {
   for (int i = 0; i < 3; i++) {
     char text[8] = "";
     FILE *file = fopen(names[i], "r");
-    cr_assert(file && fgets(text, sizeof text, file) && fclose(file) == 0);
+    cr_assert_not_null(file);
+    const bool read = fgets(text, sizeof text, file);
+    cr_assert(fclose(file) == 0 && read);
     cr_assert_str_eq(text, "mine");
   }
 }

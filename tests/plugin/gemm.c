@@ -1,4 +1,4 @@
-/* What a GEMM computes, on both backends, in every layout and family of kernels. */
+/* What a GEMM computes, on both backends, in every layout and sample format. */
 #include "kernels/sm90/workspace.h"
 #include "tests/support/fixture.h"
 #include "tests/support/pins.h"
@@ -6,37 +6,35 @@
 
 #include <math.h>
 
-enum { E4M3_NAN = 0x7F };
-
 /* The body sees the number of its case as `at`. */
-#define FOR_EACH_FAMILY_AND_LAYOUT(spec) for (int at = 0; take_family_and_layout(&(spec), at); at++)
+#define FOR_EACH_SAMPLE_AND_LAYOUT(spec) for (int at = 0; take_sample_and_layout(&(spec), at); at++)
 
-static bool take_family_and_layout(fixture_spec *spec, int at) {
-  spec->format = families[at % FAMILIES];
-  spec->layout = at / FAMILIES;
+static bool take_sample_and_layout(fixture_spec *spec, int at) {
+  spec->format = sample_formats[at % SAMPLE_FORMATS];
+  spec->layout = at / SAMPLE_FORMATS;
   return spec->layout <= MOEGEMM_LAYOUT_MASKED;
 }
 
 BACKEND_TEST(gemm, any_boundary_between_experts) {
   static const int32_t alignments[] = {1, 7, 128};
   fixture_spec spec = {backend, COUNTS(0, 1, 131, 0, 0, 9, 300, 0), .n = 48, .k = 160};
-  FOR_EACH_FAMILY_AND_LAYOUT (spec)
-    for (int i = 0; i < 3; i++) {
-      spec.alignment = alignments[i];
-      spec.output_type = i == 1 ? MOEGEMM_TYPE_FP16 : MOEGEMM_TYPE_BF16;
-      check_gemm(spec);
-    }
+  FOR_EACH_SAMPLE_AND_LAYOUT(spec)
+  for (int i = 0; i < 3; i++) {
+    spec.alignment = alignments[i];
+    spec.output_type = i == 1 ? MOEGEMM_TYPE_FP16 : MOEGEMM_TYPE_BF16;
+    check_gemm(spec);
+  }
 }
 
 BACKEND_TEST(gemm, sharded_shapes) {
   static const int32_t sizes[] = {64, 192, 320, 576, 2880};
   fixture_spec spec = {backend, COUNTS(2, 5)};
-  FOR_EACH_FAMILY_AND_LAYOUT (spec)
-    for (int i = 0; i < 5; i++) {
-      spec.n = sizes[i];
-      spec.k = sizes[(i + 1 + spec.layout) % 5];
-      check_gemm(spec);
-    }
+  FOR_EACH_SAMPLE_AND_LAYOUT(spec)
+  for (int i = 0; i < 5; i++) {
+    spec.n = sizes[i];
+    spec.k = sizes[(i + 1 + spec.layout) % 5];
+    check_gemm(spec);
+  }
   check_gemm((fixture_spec){backend, COUNTS(2, 5), .n = 2880, .k = 2880});
 }
 
@@ -44,9 +42,9 @@ BACKEND_TEST(gemm, scales_in_any_strides_and_of_any_size) {
   fixture_spec spec = {
       backend,           COUNTS(5, 60, 17),    .n = 144, .k = 416, .scale_spread = 40,
       .row_padding = 48, .exponent_spread = 40};
-  FOR_EACH_FAMILY_AND_LAYOUT (spec)
-    for (spec.scales = 0; spec.scales < SCALE_ORDERS; spec.scales++)
-      check_gemm(spec);
+  FOR_EACH_SAMPLE_AND_LAYOUT(spec)
+  for (spec.scales = 0; spec.scales < SCALE_ORDERS; spec.scales++)
+    check_gemm(spec);
 }
 
 BACKEND_TEST(gemm, zero_strides_mean_dense_row_major) {
@@ -66,7 +64,7 @@ BACKEND_TEST(gemm, zero_strides_mean_dense_row_major) {
 
 BACKEND_TEST(gemm, empty_work_writes_nothing) {
   fixture_spec spec = {backend, COUNTS(0, 0, 0), .n = 64, .k = 64, .rows = 200};
-  FOR_EACH_FAMILY_AND_LAYOUT (spec) {
+  FOR_EACH_SAMPLE_AND_LAYOUT(spec) {
     check_gemm(spec);
     fixture *f = fixture_create(spec);
     const moegemm_gemm_args no_rows = {.struct_size = sizeof no_rows};
@@ -75,10 +73,10 @@ BACKEND_TEST(gemm, empty_work_writes_nothing) {
   }
 }
 
-static void check_foreign_ids(moegemm_backend backend, format family) {
+static void check_foreign_ids(moegemm_backend backend, format sample) {
   static const int32_t ids[] = {-1, 2, 0, 3, -1, 2, 1, INT32_MIN, INT32_MAX, 0, 0, -7};
   fixture *f = fixture_create((fixture_spec){backend, MOEGEMM_LAYOUT_ROW_IDS, COUNTS(0, 0, 0),
-                                             .n = 48, .k = 160, .rows = 1500, .format = family});
+                                             .n = 48, .k = 160, .rows = 1500, .format = sample});
   for (int32_t run_rows = 1; run_rows <= 128; run_rows = run_rows * 3 + 2) {
     for (int32_t row = 0; row < f->total_rows; row++) {
       const int32_t id = ((int32_t *)f->index.host)[row] = ids[row / run_rows % 12];
@@ -91,8 +89,8 @@ static void check_foreign_ids(moegemm_backend backend, format family) {
 }
 
 BACKEND_TEST(gemm, row_ids_in_any_order_with_foreign_ids) {
-  FOR_EACH_FAMILY (family)
-    check_foreign_ids(backend, *family);
+  FOR_EACH_SAMPLE(sample)
+  check_foreign_ids(backend, *sample);
 }
 
 BACKEND_TEST(gemm, row_ids_past_one_window) {
@@ -133,7 +131,7 @@ static void kill_expert(fixture *f, int32_t expert) {
 
 BACKEND_TEST(gemm, dead_rows_and_experts_are_finite) {
   fixture_spec spec = {backend, COUNTS(4, 140, 6), .n = 64, .k = 256};
-  FOR_EACH_FAMILY_AND_LAYOUT (spec) {
+  FOR_EACH_SAMPLE_AND_LAYOUT(spec) {
     fixture *f = fixture_create(spec);
     memset(fixture_input(f, 1), 0, 256);
     for (int32_t group = 0; group < f->groups; group++) {
@@ -149,7 +147,7 @@ BACKEND_TEST(gemm, dead_rows_and_experts_are_finite) {
 
 BACKEND_TEST(gemm, a_nan_stays_in_its_token) {
   fixture_spec spec = {backend, COUNTS(20, 140), .n = 64, .k = 256};
-  FOR_EACH_FAMILY_AND_LAYOUT (spec) {
+  FOR_EACH_SAMPLE_AND_LAYOUT(spec) {
     fixture *f = fixture_create(spec);
     const int32_t rows[] = {3, 19, first_row_of(f, 1) + 57, first_row_of(f, 1) + 135};
     for (int i = 0; i < 4; i++)
@@ -172,8 +170,8 @@ BACKEND_TEST(gemm, a_nan_stays_in_its_token) {
 
 BACKEND_TEST(gemm, long_sums_of_one_sign_stay_accurate) {
   fixture_spec spec = {backend, COUNTS(3, 100), .n = 16, .k = 14336, .one_sign = true};
-  FOR_EACH_FAMILY_AND_LAYOUT (spec)
-    check_gemm(spec);
+  FOR_EACH_SAMPLE_AND_LAYOUT(spec)
+  check_gemm(spec);
 }
 
 BACKEND_TEST(gemm, prefix_sums_are_pytorchs_by_default) {
@@ -206,7 +204,7 @@ BACKEND_TEST(gemm, corrupt_indices_are_clamped_and_reported) {
                                        {INT32_MAX, INT32_MIN, INT32_MAX, INT32_MIN},
                                        {400, -1, 400, 0}};
   fixture_spec spec = {backend, COUNTS(0, 0, 0), .n = 64, .k = 64, .rows = 400};
-  FOR_EACH_FAMILY_AND_LAYOUT (spec) {
+  FOR_EACH_SAMPLE_AND_LAYOUT(spec) {
     if (spec.layout == MOEGEMM_LAYOUT_ROW_IDS)
       continue; /* Any id is valid. */
     fixture *f = fixture_create(spec);
@@ -220,15 +218,15 @@ BACKEND_TEST(gemm, corrupt_indices_are_clamped_and_reported) {
 }
 
 /* Row 0 keeps its expert and its data, while the batch around it takes every form of tile. */
-static void check_batch_invariance(moegemm_backend backend, const format *family) {
+static void check_batch_invariance(moegemm_backend backend, const format *sample) {
   enum { N = 144, K = 544 };
   static const int32_t batches[] = {1, 40, 100, 200, 280, 700};
-  const pins tallest = pin_kernel(tallest_kernel(family), "");
+  const pins tallest = pin_kernel(tallest_kernel(sample), "");
   uint16_t alone[N];
   for (int i = 0; i < 6; i++) {
     const int32_t last = batches[i] - 1;
     fixture *f = fixture_create((fixture_spec){backend, i % 4, COUNTS(batches[i], 3), .n = N,
-                                               .k = K, .batch_invariant = true, .format = *family,
+                                               .k = K, .batch_invariant = true, .format = *sample,
                                                .config = i > 1 ? tallest.text : NULL});
     memcpy(fixture_input(f, last), fixture_input(f, 0), K);
     for (int32_t group = 0; group < f->groups; group++)
@@ -243,6 +241,6 @@ static void check_batch_invariance(moegemm_backend backend, const format *family
 }
 
 BACKEND_TEST(gemm, batch_invariant_rows_keep_their_bits) {
-  FOR_EACH_FAMILY (family)
-    check_batch_invariance(backend, family);
+  FOR_EACH_SAMPLE(sample)
+  check_batch_invariance(backend, sample);
 }

@@ -17,16 +17,16 @@ static layer_spec masked(moegemm_backend backend) {
   return spec;
 }
 
-/* Fused or not and, if routed, gathered or not, as far as each family allows. The CPU has one way.
+/* Fused or not and, if routed, gathered or not, as far as each format allows. The CPU has one way.
  * The body sees the number of its case as `at`. */
-#define FOR_EACH_FAMILY_AND_WAY(spec) for (int at = 0; take_family_and_way(&(spec), at); at++)
+#define FOR_EACH_SAMPLE_AND_WAY(spec) for (int at = 0; take_sample_and_way(&(spec), at); at++)
 
-static bool take_family_and_way(layer_spec *spec, int at) {
-  const int way = at / FAMILIES;
+static bool take_sample_and_way(layer_spec *spec, int at) {
+  const int way = at / SAMPLE_FORMATS;
   const int gpu_ways = spec->desc.form == MOEGEMM_LAYER_MASKED ? 2 : 4;
   if (way == (spec->backend == MOEGEMM_BACKEND_CPU ? 1 : gpu_ways))
     return false;
-  SET_FORMAT(spec->desc, families[at % FAMILIES]);
+  SET_FORMAT(spec->desc, sample_formats[at % SAMPLE_FORMATS]);
   spec->desc.fuse = way & 1 ? MOEGEMM_OFF : MOEGEMM_ON;
   spec->desc.gather = way & 2 ? MOEGEMM_ON : MOEGEMM_OFF;
   layer_fit_pins(spec);
@@ -51,22 +51,22 @@ BACKEND_TEST(layer, sharded_shapes) {
     spec.desc.max_tokens = 7;
     spec.desc.hidden = sizes[i];
     spec.desc.intermediate = sizes[4 - i];
-    FOR_EACH_FAMILY_AND_WAY (spec)
-      check_layer(spec);
+    FOR_EACH_SAMPLE_AND_WAY(spec)
+    check_layer(spec);
   }
 }
 
 BACKEND_TEST(layer, every_activation_in_every_gate_order) {
-  for (uint64_t kind = 0; kind < 3 * (MOEGEMM_ACTIVATION_SITU + 1); kind++) {
+  for (int32_t kind = 0; kind < 3 * (MOEGEMM_ACTIVATION_SITU + 1); kind++) {
     layer_spec spec = in_form(backend, kind % 2);
-    uint64_t state = kind;
+    uint64_t state = (uint64_t)kind;
     spec.desc.max_tokens = 9;
     spec.desc.activation = (moegemm_activation)(kind / 3);
     spec.desc.gate_order = (moegemm_gate_order)(kind % 3);
     spec.biases = kind / 2 % 2;
     draw_activation(&spec.desc, &state);
-    FOR_EACH_FAMILY_AND_WAY (spec)
-      check_layer(spec);
+    FOR_EACH_SAMPLE_AND_WAY(spec)
+    check_layer(spec);
   }
 }
 
@@ -75,8 +75,8 @@ BACKEND_TEST(layer, the_check_notices_one_value_of_a_lone_token_that_is_5_percen
   layer_spec spec = routed(backend);
   spec.desc.max_tokens = 1;
   spec.desc.hidden = 64;
-  FOR_EACH_FAMILY (family) {
-    SET_FORMAT(spec.desc, *family);
+  FOR_EACH_SAMPLE(sample) {
+    SET_FORMAT(spec.desc, *sample);
     layer_fixture *f = layer_create(spec);
     layer_run(f);
     layer_check(f);
@@ -87,8 +87,8 @@ BACKEND_TEST(layer, the_check_notices_one_value_of_a_lone_token_that_is_5_percen
     for (int32_t col = 0; col < 64; col++) {
       const double right = output_value(output[col], MOEGEMM_TYPE_BF16);
       put_number(output, MOEGEMM_TYPE_BF16, col, right * (col % 2 ? 1.05 : 0.95));
-      cr_assert(fabs(right) < mean || !layer_row_is_right(f, 0), "family %d, column %d",
-                (int)(family - families), col);
+      cr_assert(fabs(right) < mean || !layer_row_is_right(f, 0), "sample %d, column %d",
+                (int)(sample - sample_formats), col);
       put_number(output, MOEGEMM_TYPE_BF16, col, right);
     }
     layer_destroy(f);
@@ -100,7 +100,7 @@ BACKEND_TEST(layer, scales_in_either_order_and_of_any_size) {
     layer_spec spec = in_form(backend, kind % 2);
     spec.scale_spread = 12;
     spec.column_major_scales = kind / 2;
-    FOR_EACH_FAMILY_AND_WAY (spec) {
+    FOR_EACH_SAMPLE_AND_WAY(spec) {
       layer_spec typed = spec;
       typed.desc.input_type = spec.column_major_scales ? operand_type(spec.desc.weight_type) : 0;
       check_layer(typed);
@@ -116,7 +116,7 @@ BACKEND_TEST(layer, long_sums_of_one_sign_stay_accurate) {
                         .intermediate = long_w2 ? 14336 : 64,
                         .top_k = 1,
                         .max_tokens = 8}};
-    FOR_EACH_FAMILY_AND_WAY (spec) {
+    FOR_EACH_SAMPLE_AND_WAY(spec) {
       layer_fixture *f = layer_create(spec);
       drop_signs(&f->buffers[INPUT], MOEGEMM_TYPE_BF16);
       drop_weight_signs(&f->buffers[W13], spec.desc.weight_type, &f->mxfp4[0]);
@@ -149,7 +149,7 @@ BACKEND_TEST(layer, tokens_without_a_local_expert_get_zeros) {
   layer_spec spec = routed(backend);
   spec.desc.id_type = MOEGEMM_TYPE_INT64;
   spec.biases = true;
-  FOR_EACH_FAMILY_AND_WAY (spec) {
+  FOR_EACH_SAMPLE_AND_WAY(spec) {
     layer_fixture *f = layer_create(spec);
     for (int32_t slot = 0; slot < f->rows * f->slots; slot++)
       layer_set_id(f, slot, foreign[slot % 5], -1);
@@ -168,7 +168,7 @@ BACKEND_TEST(layer, blocks_of_skipped_tokens_may_lie_anywhere) {
   layer_spec spec = routed(backend);
   spec.desc.max_tokens = 65;
   spec.share = BY_MAP;
-  FOR_EACH_FAMILY_AND_WAY (spec) {
+  FOR_EACH_SAMPLE_AND_WAY(spec) {
     layer_fixture *f = layer_create(spec);
     for (int32_t slot = 0; slot < f->rows * f->slots; slot++)
       if (slot / f->slots / 13 % 2 == 0)
@@ -180,7 +180,7 @@ BACKEND_TEST(layer, blocks_of_skipped_tokens_may_lie_anywhere) {
 
 BACKEND_TEST(layer, every_slot_may_name_the_same_expert) {
   layer_spec spec = routed(backend);
-  FOR_EACH_FAMILY_AND_WAY (spec) {
+  FOR_EACH_SAMPLE_AND_WAY(spec) {
     layer_fixture *f = layer_create(spec);
     for (int32_t slot = 0; slot < f->rows * f->slots; slot++)
       layer_set_id(f, slot, 4, 4);
@@ -193,8 +193,8 @@ BACKEND_TEST(layer, empty_slabs_are_not_written) {
   layer_spec spec = masked(backend);
   spec.counts = counts;
   spec.biases = true;
-  FOR_EACH_FAMILY_AND_WAY (spec)
-    check_layer(spec);
+  FOR_EACH_SAMPLE_AND_WAY(spec)
+  check_layer(spec);
 }
 
 /* Every expert has rows, and the first has 12. */
@@ -208,7 +208,7 @@ static layer_spec busy(moegemm_backend backend, moegemm_layer_form form) {
 BACKEND_TEST(layer, zero_rows_and_dead_experts_stay_finite) {
   for (moegemm_layer_form form = 0; form <= MOEGEMM_LAYER_MASKED; form++) {
     layer_spec spec = busy(backend, form);
-    FOR_EACH_FAMILY_AND_WAY (spec) {
+    FOR_EACH_SAMPLE_AND_WAY(spec) {
       layer_fixture *f = layer_create(spec);
       const buffer *dead = f->mxfp4->experts ? &f->mxfp4->values : &f->buffers[W13_SCALES];
       memset(f->buffers[INPUT].host, 0, 2 * (size_t)spec.desc.hidden * sizeof(uint16_t));
@@ -240,8 +240,8 @@ static void check_nan_token(layer_spec spec, int at) {
 BACKEND_TEST(layer, a_nan_fills_its_own_token_and_no_other) {
   for (moegemm_layer_form form = 0; form <= MOEGEMM_LAYER_MASKED; form++) {
     layer_spec spec = busy(backend, form);
-    FOR_EACH_FAMILY_AND_WAY (spec) { /* No clamp may hide it. */
-      spec.desc.activation = 1 + (at + at / FAMILIES) % MOEGEMM_ACTIVATION_SITU;
+    FOR_EACH_SAMPLE_AND_WAY(spec) { /* No clamp may hide it. */
+      spec.desc.activation = 1 + (at + at / SAMPLE_FORMATS) % MOEGEMM_ACTIVATION_SITU;
       check_nan_token(spec, at);
     }
   }
@@ -268,9 +268,9 @@ static void check_batch_invariance(layer_spec spec) {
 
 BACKEND_TEST(layer, a_token_has_the_same_bits_alone_and_in_a_batch) {
   for (moegemm_layer_form form = 0; form <= MOEGEMM_LAYER_MASKED; form++)
-    FOR_EACH_FAMILY (family) {
+    FOR_EACH_SAMPLE(sample) {
       layer_spec spec = in_form(backend, form);
-      SET_FORMAT(spec.desc, *family);
+      SET_FORMAT(spec.desc, *sample);
       check_batch_invariance(spec);
     }
 }
@@ -293,17 +293,17 @@ BACKEND_TEST(layer, the_output_may_be_the_input_or_the_addend) {
 
 static void check_clamped(layer_spec spec, const int32_t given[5], const int32_t kept[5]) {
   spec.counts = kept;
-  FOR_EACH_FAMILY_AND_WAY (spec)
-    for (int quantized = 0; quantized < 2; quantized++) {
-      layer_spec typed = spec;
-      typed.desc.input_type = quantized ? operand_type(spec.desc.weight_type) : 0;
-      layer_fixture *f = layer_create(typed);
-      memcpy(f->buffers[COUNTS].host, given, f->buffers[COUNTS].bytes);
-      layer_run(f);
-      layer_check(f);
-      cr_assert_eq(*(uint32_t *)f->buffers[STATUS].host, MOEGEMM_DEVICE_CLAMPED);
-      layer_destroy(f);
-    }
+  FOR_EACH_SAMPLE_AND_WAY(spec)
+  for (int quantized = 0; quantized < 2; quantized++) {
+    layer_spec typed = spec;
+    typed.desc.input_type = quantized ? operand_type(spec.desc.weight_type) : 0;
+    layer_fixture *f = layer_create(typed);
+    memcpy(f->buffers[COUNTS].host, given, f->buffers[COUNTS].bytes);
+    layer_run(f);
+    layer_check(f);
+    cr_assert_eq(*(uint32_t *)f->buffers[STATUS].host, MOEGEMM_DEVICE_CLAMPED);
+    layer_destroy(f);
+  }
 }
 
 BACKEND_TEST(layer, corrupt_counts_are_clamped_and_reported) {
@@ -355,7 +355,7 @@ BACKEND_TEST(layer, rows_past_max_live_rows_become_nan_and_are_reported) {
     layer_spec spec = busy(backend, form);
     spec.biases = true;
     spec.share = form == MOEGEMM_LAYER_ROUTED ? BY_RANGE : ALL_LOCAL;
-    FOR_EACH_FAMILY_AND_WAY (spec) {
+    FOR_EACH_SAMPLE_AND_WAY(spec) {
       const moegemm_type inputs[] = {0, MOEGEMM_TYPE_FP16, operand_type(spec.desc.weight_type)};
       layer_spec typed = spec;
       typed.desc.input_type = inputs[at % 3];

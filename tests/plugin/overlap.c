@@ -13,7 +13,7 @@ static mg_region draw_region(char *arena, char mark, uint64_t *state) {
   const mg_region region = mg_matrix_region("region", matrix, random_int(state, 1, 12), row_bytes);
   for (int64_t row = 0; row < region.rows; row++)
     for (int32_t col = 0; col < row_bytes; col++)
-      ((char *)matrix.data)[row * matrix.stride + col] += mark;
+      ((uint8_t *)matrix.data)[row * matrix.stride + col] += (uint8_t)mark;
   return region;
 }
 

@@ -19,15 +19,16 @@ static const struct {
 enum { LAYER_WAYS = sizeof layer_ways / sizeof *layer_ways };
 
 int variant_count(moegemm_backend backend) {
-  return FAMILIES * (LAYOUTS + (backend == MOEGEMM_BACKEND_CPU ? CPU_LAYER_WAYS : LAYER_WAYS));
+  return SAMPLE_FORMATS *
+         (LAYOUTS + (backend == MOEGEMM_BACKEND_CPU ? CPU_LAYER_WAYS : LAYER_WAYS));
 }
 
 bool is_layer_variant(int variant) {
-  return variant / FAMILIES >= LAYOUTS;
+  return variant / SAMPLE_FORMATS >= LAYOUTS;
 }
 
 static const char *schedule_of(int variant) {
-  return (variant / FAMILIES + variant) % 2 ? "split=4,queue=1" : NULL;
+  return (variant / SAMPLE_FORMATS + variant) % 2 ? "split=4,queue=1" : NULL;
 }
 
 subject subject_of_gemm(fixture *f, int32_t most_rows) {
@@ -61,18 +62,18 @@ subject subject_of_layer(layer_fixture *f) {
 
 static subject make_gemm(const subject_spec *spec) {
   const int32_t counts[MOST_EXPERTS] = {spec->rows};
-  const moegemm_layout layout = spec->variant / FAMILIES;
+  const moegemm_layout layout = spec->variant / SAMPLE_FORMATS;
   fixture *f = fixture_create((fixture_spec){
       spec->backend, layout, spec->experts, spec->n, spec->k, counts,
       .rows = layout == MOEGEMM_LAYOUT_MASKED ? spec->rows : spec->experts * spec->rows,
-      .sm_limit = spec->sm_limit, .format = families[spec->variant % FAMILIES],
+      .sm_limit = spec->sm_limit, .format = sample_formats[spec->variant % SAMPLE_FORMATS],
       .config = schedule_of(spec->variant)});
   return subject_of_gemm(f, spec->rows);
 }
 
 static layer_spec describe_layer(const subject_spec *spec) {
-  const int way = spec->variant / FAMILIES - LAYOUTS;
-  const format *family = &families[spec->variant % FAMILIES];
+  const int way = spec->variant / SAMPLE_FORMATS - LAYOUTS;
+  const format *sample = &sample_formats[spec->variant % SAMPLE_FORMATS];
   layer_spec layer = {spec->backend,
                       {.experts = spec->experts,
                        .hidden = spec->k,
@@ -84,9 +85,9 @@ static layer_spec describe_layer(const subject_spec *spec) {
                        .w2_config = schedule_of(spec->variant)},
                       .biases = spec->variant % 2,
                       .sm_limit = spec->sm_limit};
-  SET_FORMAT(layer.desc, *family);
+  SET_FORMAT(layer.desc, *sample);
   if (layer_ways[way].quantized)
-    layer.desc.input_type = operand_type(family->weight_type);
+    layer.desc.input_type = operand_type(sample->weight_type);
   if (layer.desc.form == MOEGEMM_LAYER_ROUTED) {
     layer.desc.top_k = spec->experts > 1 ? 3 : 1;
     layer.share = spec->experts > 1 ? BY_RANGE : ALL_LOCAL;

@@ -5,7 +5,7 @@
 #include "tests/support/fixture.h"
 #include "tests/support/layer_fixture.h"
 
-/* A variant is a family of kernels in a way: one of a GEMM's layouts, or a layer's form, fused and
+/* A variant is a sample format in a way: one of a GEMM's layouts, or a layer's form, fused and
  * gathered or not. Half of them split tiles and take them from a queue, which uses all of the
  * workspace. The CPU has fewer, since it neither fuses nor gathers. */
 int variant_count(moegemm_backend backend);

@@ -20,12 +20,13 @@ typedef struct {
    (desc).weight_scale_type = (f).weight_scale_type, (desc).input_group = (f).input_group,         \
    (desc).weight_block_n = (f).weight_block_n, (desc).weight_block_k = (f).weight_block_k)
 
-/* One format for each family of kernels. On a GPU the last gets the SIMT kernel. */
-enum { FAMILIES = 7 };
-extern const format families[FAMILIES];
+/* One format for each kind of kernel. On a GPU the last gets the SIMT kernel. */
+enum { SAMPLE_FORMATS = 7 };
+extern const format sample_formats[SAMPLE_FORMATS];
 
-#define FOR_EACH_FAMILY(family)                                                                    \
-  for (const format *(family) = families; (family) < families + FAMILIES; (family)++)
+#define FOR_EACH_SAMPLE(sample)                                                                    \
+  for (const format *(sample) = sample_formats; (sample) < sample_formats + SAMPLE_FORMATS;        \
+       (sample)++)
 
 /* What k is a multiple of, given that it is one of `step`. */
 int32_t k_step(moegemm_type weight_type, int32_t step);

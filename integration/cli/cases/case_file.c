@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,17 +5,12 @@
 #include <strings.h>
 
 #include "cases/schema.h"
-#include "text/encoding.h"
+#include "text/file.h"
 #include "text/sheet.h"
 
 #define DELIMITERS "\t;,| "
 
-enum {
-  MAX_FILE_BYTES = 16 << 20,
-  MAX_LINES_BEFORE_HEADER = 100,
-  MAX_HEADER_BYTES = 4096,
-  ABSENT = -1
-};
+enum { MAX_LINES_BEFORE_HEADER = 100, MAX_HEADER_BYTES = 4096, ABSENT = -1 };
 
 struct header {
   const struct schema *schema;
@@ -274,11 +268,11 @@ static bool read_sheet(struct sheet *sheet, struct case_list *list, int *line,
 
 /* ---- Files ---- */
 
-bool parse_cases(const char *source, const unsigned char *bytes, size_t size,
-                 struct case_list *list, struct failure *failure) {
-  char *text = decode_text(bytes, size);
+/* Frees `text`, which is NULL after a failure. */
+static bool take_cases(const char *source, char *text, struct case_list *list,
+                       struct failure *failure) {
   if (!text)
-    return FAIL(failure, "%s is not a text file; save the sheet as CSV or TSV", source);
+    return false;
   struct sheet sheet = {.rest = text, .line = 1};
   struct failure cause;
   int line = 1;
@@ -287,31 +281,13 @@ bool parse_cases(const char *source, const unsigned char *bytes, size_t size,
   return read || FAIL(failure, "%s, line %d: %s", source, line, cause.text);
 }
 
-static bool read_stream(const char *source, FILE *file, struct case_list *list,
-                        struct failure *failure) {
-  unsigned char *bytes = allocate_array(MAX_FILE_BYTES + 1, 1);
-  const size_t size = fread(bytes, 1, MAX_FILE_BYTES + 1, file);
-  bool read;
-  if (ferror(file))
-    read = FAIL(failure, "cannot read %s: %s", source, strerror(errno));
-  else if (size > MAX_FILE_BYTES)
-    read = FAIL(failure, "%s is too large: a case file has at most %d MB", source,
-                MAX_FILE_BYTES >> 20);
-  else
-    read = parse_cases(source, bytes, size, list, failure);
-  free(bytes);
-  return read;
+bool parse_cases(const char *source, const unsigned char *bytes, size_t size,
+                 struct case_list *list, struct failure *failure) {
+  return take_cases(source, decode_text(source, bytes, size, failure), list, failure);
 }
 
 bool read_case_file(const char *path, struct case_list *list, struct failure *failure) {
-  if (strcmp(path, "-") == 0)
-    return read_stream("standard input", stdin, list, failure);
-  FILE *file = fopen(path, "rb");
-  if (!file)
-    return FAIL(failure, "cannot open %s: %s", path, strerror(errno));
-  const bool read = read_stream(path, file, list, failure);
-  fclose(file);
-  return read;
+  return take_cases(file_label(path), read_text(path, failure), list, failure);
 }
 
 /* The build writes the bytes of each .tsv file into its .inc file. */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "jobs/portable.h"
+#include "reference/portable.h"
 
 enum {
   SCALED_EXPERTS = 4,
@@ -89,25 +89,20 @@ static bool mark_filter(const struct case_list *list, const char *filter, bool *
   return true;
 }
 
-static void keep_wanted(struct case_list *list, const bool *wanted) {
-  int kept = 0;
-  for (int i = 0; i < list->count; i++) {
-    if (wanted[i])
-      list->cases[kept++] = list->cases[i];
-    else
-      free(list->cases[i].gemm.rows_per_expert);
-  }
-  list->count = kept;
-}
-
 bool select_cases(struct case_list *list, const char *const *filters, int filter_count,
                   struct failure *failure) {
   bool *wanted = allocate_array(list->count, sizeof *wanted);
   bool matched = true;
   for (int i = 0; i < filter_count && matched; i++)
     matched = mark_filter(list, filters[i], wanted, failure);
-  if (matched && filter_count > 0)
-    keep_wanted(list, wanted);
+  int kept = 0;
+  for (int i = 0; i < list->count; i++) {
+    if (wanted[i] || filter_count == 0)
+      list->cases[kept++] = list->cases[i];
+    else
+      free(list->cases[i].gemm.rows_per_expert);
+  }
+  list->count = kept;
   free(wanted);
   return matched;
 }
@@ -131,6 +126,7 @@ static void scale_down_gemm(struct gemm_case *gemm, int64_t k_step) {
 
 static void scale_down_layer(struct layer_case *layer, int64_t k_step) {
   layer->experts = smaller(layer->experts, larger(layer->top_k, SCALED_EXPERTS));
+  layer->top_groups = 0;
   layer->tokens = smaller(divide_up(layer->tokens, SCALE_DOWN_FACTOR), SCALED_TOKENS);
   layer->hidden = scaled_dimension(layer->hidden, k_step);
   layer->intermediate = larger(scaled_dimension(layer->intermediate, k_step),

@@ -23,6 +23,7 @@ struct gemm_case {
 /* How a model computes its layer. All zero is the most common way. */
 struct recipe {
   moegemm_activation activation;
+  float limit, alpha, offset, up_limit; /* As in moegemm_layer_desc. */
   moegemm_gate_order gate_order;
   moegemm_weighting weighting;
   moegemm_scale_rounding scale_rounding;
@@ -35,6 +36,7 @@ struct layer_case {
   int64_t experts; /* Of each rank. */
   int64_t ranks;
   int64_t top_k, tokens;
+  int64_t group_experts, top_groups; /* Unless 0, a token keeps to so many groups of so many. */
   struct recipe recipe;
 };
 
@@ -78,8 +80,7 @@ void scale_down(struct case_list *list, int64_t k_step);
 
 #define COUNT_SEPARATORS ",; \t\n"
 
-/* These two take a whole number in any form that a spreadsheet gives it. */
-bool parse_dimension(const char *what, const char *text, int64_t *value, struct failure *failure);
+/* A whole number, in any form that a spreadsheet gives it. */
 bool parse_quantity(const char *what, const char *text, int64_t most, int64_t *value,
                     struct failure *failure);
 /* Whether two neighbouring cells, such as "4" and "096", look like the parts of one number. */

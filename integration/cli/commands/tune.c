@@ -2,7 +2,7 @@
 
 #include "commands/case_report.h"
 #include "commands/commands.h"
-#include "trial/ranking.h"
+#include "layer/pins.h"
 
 enum { FINALISTS = 4 }; /* Besides the heuristics' choice, if that is not among them. */
 
@@ -12,6 +12,15 @@ struct tuner {
   bool cache_failed;
   struct case_report report;
   struct geometric_mean speedup;
+};
+
+/* The legal candidates of a case, with the heuristics' choice first. */
+struct field {
+  struct entrant {
+    struct config_text config;
+    double predicted_us;
+  } *entrants;
+  int count;
 };
 
 /* The correct contenders of a trial. The trial's first contender is the heuristics' choice. */
@@ -51,13 +60,6 @@ static void admit_to_final(struct race *race, struct contender *contender) {
   }
 }
 
-static bool is_finalist(const struct race *race, const struct contender *contender) {
-  for (int i = 0; i < race->finalists; i++)
-    if (race->runners[i] == contender)
-      return true;
-  return false;
-}
-
 static struct race run_race(struct trial *trial) {
   const struct device *device = trial->host->device;
   struct race race = {.runners =
@@ -73,120 +75,142 @@ static struct race run_race(struct trial *trial) {
   return race;
 }
 
-static const struct column WINNER_COLUMNS[] = {
-    {"candidates", CELL_INTEGER, 0, false},
-    {"heuristic_us", CELL_FIGURE, 0, false},
-    {"tuned_us", CELL_FIGURE, 0, false},
-    {"ratio", CELL_RATIO, 0, false},
-    PORTABLE_COLUMN,
-    {"kernel", CELL_TEXT, KERNEL_WIDTH, false},
-    {"config", CELL_TEXT, 0, false},
-};
-
 static void report_winner(struct tuner *tuner, const struct trial *trial, const struct race *race) {
   const struct contender *heuristic = &trial->contenders[0], *winner = race->runners[0];
   struct report *row = begin_case_row(&tuner->report, trial);
-  report_number(row, race->count);
-  report_number(row, time_of(heuristic));
-  report_number(row, time_of(winner));
-  report_number(row, time_of(heuristic) / time_of(winner));
-  report_portable(row, winner);
-  report_text(row, kernel_of(winner));
-  report_text(row, winner->config);
+  put_integer(row, "candidates", 0, race->count);
+  put_figure(row, "heuristic_us", 0, time_of(heuristic));
+  put_figure(row, "tuned_us", 0, time_of(winner));
+  put_formatted(row, "ratio", 0, "%.3f", time_of(heuristic) / time_of(winner));
+  put_choice(row, winner);
+  put_text(row, "config", 0, winner->config);
+  end_row(row);
 }
 
-static const struct column CANDIDATE_COLUMNS[] = {
-    {"rank", CELL_INTEGER, 0, false},
-    {"predicted_us", CELL_FIGURE, 0, false},
-    {"us", CELL_FIGURE, 8, false},
-    {"status", CELL_TEXT, 8, false},
-    PORTABLE_COLUMN,
-    {"kernel", CELL_TEXT, KERNEL_WIDTH, false},
-    {"config", CELL_TEXT, 0, false},
-};
-
 static const char *outcome_of(const struct race *race, const struct contender *contender) {
-  if (contender->standing != CORRECT)
-    return status_of(contender);
-  if (contender == race->runners[0])
-    return "winner";
-  return is_finalist(race, contender) ? "finalist" : "screened";
+  for (int i = 0; i < race->finalists; i++)
+    if (race->runners[i] == contender)
+      return i == 0 ? "winner" : "finalist";
+  return contender->standing == CORRECT ? "screened" : status_of(contender);
 }
 
 static void report_candidates(struct tuner *tuner, const struct trial *trial,
-                              const struct race *race, const struct ranking *ranking) {
+                              const struct race *race, const struct field *field) {
   for (int rank = 0; rank < trial->contender_count; rank++) {
     const struct contender *contender = &trial->contenders[rank];
     struct report *row = begin_case_row(&tuner->report, trial);
-    report_number(row, rank);
-    report_number(row, ranking->configs[rank].predicted_us);
-    report_number(row, time_of(contender));
-    report_text(row, outcome_of(race, contender));
-    report_portable(row, contender);
-    report_text(row, ranking->configs[rank].kernel);
-    report_text(row, contender->config);
+    put_integer(row, "rank", 0, rank);
+    put_figure(row, "predicted_us", 0, field->entrants[rank].predicted_us);
+    put_figure(row, "us", 8, time_of(contender));
+    put_text(row, "status", 8, outcome_of(race, contender));
+    put_choice(row, contender);
+    put_text(row, "config", 0, contender->config);
+    end_row(row);
   }
 }
 
 static void store_winner(struct tuner *tuner, const struct contender *winner) {
   const struct host *host = tuner->host;
-  const moegemm_gemm_desc desc = configured(&winner->trial->placement, winner->config);
+  const struct trial *trial = winner->trial;
+  struct pins pins = {0};
   moegemm_error error;
-  if (host->api->store_tuning(host->context, tuner->cache, &desc, time_of(winner), &error)) {
+  moegemm_status status = MOEGEMM_OK;
+  if (is_layer(trial)) {
+    parse_pins(winner->config, &pins, &(struct failure){0});
+    const moegemm_layer_desc desc = pinned(trial->draw.desc, &pins);
+    status =
+        host->api->store_layer_tuning(host->context, tuner->cache, &desc, time_of(winner), &error);
+  } else {
+    const moegemm_gemm_desc desc = configured(&trial->placement, winner->config);
+    status = host->api->store_tuning(host->context, tuner->cache, &desc, time_of(winner), &error);
+  }
+  if (status) {
     note("tuning stops, since the cache cannot be written: %s", error.message);
     tuner->cache_failed = true;
   }
 }
 
-/* Every candidate is checked first, so that none wins by skipping work. */
-static bool tune_trial(struct tuner *tuner, struct trial *trial, const struct ranking *ranking) {
-  const bool none_wrong = check_contenders(trial);
-  const struct race race = run_race(trial);
-  if (tuner->host->options->all)
-    report_candidates(tuner, trial, &race, ranking);
-  else if (race.count > 0)
-    report_winner(tuner, trial, &race);
-  if (race.count > 0) {
-    add_ratio(&tuner->speedup, time_of(trial->contenders) / time_of(race.runners[0]));
+/* Checks every candidate first, so that none wins by skipping work. Unless `heat_winner` is NULL,
+ * the race is only a heat, and that gets its winner. */
+static bool race_field(struct tuner *tuner, int index, struct field field,
+                       moegemm_layer_info *heat_winner) {
+  const struct case_list *list = tuner->report.list;
+  if (field.count == 0)
+    note("%s has no legal candidate; `moegemm explain` says why", list->cases[index].name);
+  const char **configs = allocate_array(field.count, sizeof *configs);
+  for (int i = 0; i < field.count; i++)
+    configs[i] = field.entrants[i].config.text;
+  struct trial trial;
+  const bool opened = open_trial(&trial, tuner->host, list, index, configs, field.count);
+  const bool none_wrong = opened && check_contenders(&trial);
+  const struct race race = opened ? run_race(&trial) : (struct race){0};
+  if (opened && tuner->host->options->all)
+    report_candidates(tuner, &trial, &race, &field);
+  if (race.count > 0 && heat_winner) {
+    *heat_winner = race.runners[0]->layer_info;
+  } else if (race.count > 0) {
+    if (!tuner->host->options->all)
+      report_winner(tuner, &trial, &race);
+    add_ratio(&tuner->speedup, time_of(trial.contenders) / time_of(race.runners[0]));
     store_winner(tuner, race.runners[0]);
   }
   free(race.runners);
+  close_trial(&trial);
+  free(configs);
+  free(field.entrants);
   return none_wrong;
 }
 
-static bool tune_case(struct tuner *tuner, const struct case_list *list, int index) {
-  const struct named_case *gemm = &list->cases[index];
-  const struct host *host = tuner->host;
-  const struct ranking ranking = rank_case(host, gemm, host->options->configs.texts[0]);
-  if (ranking.count > 0 && ranking.legal == 0)
-    note("%s has no legal candidate; `moegemm explain` says why", gemm->name);
-  const char **configs = allocate_array(ranking.legal, sizeof *configs);
-  for (int rank = 0; rank < ranking.legal; rank++)
-    configs[rank] = ranking.configs[rank].config;
-
-  struct trial trial;
-  const bool succeeded = open_trial(&trial, host, list, index, configs, ranking.legal) &&
-                         tune_trial(tuner, &trial, &ranking);
-  close_trial(&trial);
-  free(configs);
+static bool tune_gemm(struct tuner *tuner, int index, const char *config) {
+  const struct ranking ranking = rank_case(tuner->host, &tuner->report.list->cases[index], config);
+  const struct field field = {allocate_array(ranking.legal, sizeof *field.entrants), ranking.legal};
+  for (int i = 0; i < field.count; i++) {
+    struct entrant *entrant = &field.entrants[i];
+    snprintf(entrant->config.text, sizeof entrant->config.text, "%s", ranking.configs[i].config);
+    entrant->predicted_us = ranking.configs[i].predicted_us;
+  }
   free(ranking.configs);
-  return succeeded;
+  return race_field(tuner, index, field, NULL);
+}
+
+/* `first`, unless it is NULL, comes ahead of the layer's candidates. */
+static struct field field_of_layer(const struct tuner *tuner, int index, const char *config,
+                                   const struct entrant *first) {
+  const struct layer_ranking ranking =
+      rank_layer(tuner->host, &tuner->report.list->cases[index], config);
+  struct field field = {allocate_array(ranking.legal + 1, sizeof *field.entrants), 0};
+  if (first)
+    field.entrants[field.count++] = *first;
+  for (const moegemm_layer_config_info *info = ranking.configs;
+       info < ranking.configs + ranking.legal; info++)
+    if (!first || strcmp(spell_plan(info).text, first->config.text) != 0)
+      field.entrants[field.count++] = (struct entrant){spell_plan(info), info->predicted_us};
+  free(ranking.configs);
+  return field;
+}
+
+/* A heat finds the best way to run w13, and the final the best launch of w2 behind it. */
+static bool tune_layer(struct tuner *tuner, int index, const char *config) {
+  const struct field heat = field_of_layer(tuner, index, config, NULL);
+  const struct entrant heuristic = heat.entrants[0];
+  moegemm_layer_info best = {0};
+  if (!race_field(tuner, index, heat, &best))
+    return false;
+  struct pins pins;
+  parse_pins(config, &pins, &(struct failure){0});
+  const struct config_text rest = spell_pins(best.fuse, best.gather, best.w13_config, pins.w2);
+  return race_field(tuner, index, field_of_layer(tuner, index, rest.text, &heuristic), NULL);
 }
 
 bool run_tune(const struct host *host, const struct case_list *list) {
   const struct options *options = host->options;
   struct tuner tuner = {.host = host, .cache = options->cache ? options->cache : DEFAULT_CACHE};
-  if (options->all)
-    begin_case_report(&tuner.report, host, list, WITHOUT_SHAPE, CANDIDATE_COLUMNS,
-                      LENGTH_OF(CANDIDATE_COLUMNS));
-  else
-    begin_case_report(&tuner.report, host, list, WITHOUT_SHAPE, WINNER_COLUMNS,
-                      LENGTH_OF(WINNER_COLUMNS));
-
+  tuner.report = begin_case_report(host, list, false);
   bool succeeded = true;
   for (int i = 0; i < list->count && !tuner.cache_failed; i++) {
     announce_case(list, i);
-    succeeded &= tune_case(&tuner, list, i);
+    succeeded &=
+        (list->kind == LAYER_CASES ? tune_layer : tune_gemm)(&tuner, i, options->configs.texts[0]);
   }
   end_report(&tuner.report.report);
   if (tuner.speedup.count > 0 && !tuner.cache_failed)

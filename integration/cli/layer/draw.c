@@ -6,13 +6,11 @@
 
 /* Sets first_expert, and returns the rows of each of that rank's experts. The caller frees them. */
 static int64_t *count_busiest_rank(struct draw *draw, const struct layer_case *layer) {
-  int64_t *rank_rows = allocate_array(layer->ranks, sizeof *rank_rows);
+  int64_t *rank_rows = allocate_array(layer->ranks, sizeof *rank_rows), busiest = 0;
   for (int64_t i = 0; i < draw->top_k_length; i++)
     rank_rows[draw->ids[i] / layer->experts]++;
-  int64_t busiest = 0;
   for (int64_t rank = 1; rank < layer->ranks; rank++)
-    if (rank_rows[rank] > rank_rows[busiest])
-      busiest = rank;
+    busiest = rank_rows[rank] > rank_rows[busiest] ? rank : busiest;
   free(rank_rows);
 
   draw->first_expert = busiest * layer->experts;
@@ -37,7 +35,7 @@ static void place_gemms(struct draw *draw, const struct layer_case *layer, int64
   const int64_t hidden = layer->hidden, intermediate = layer->intermediate;
   const moegemm_layout by_slot = MOEGEMM_LAYOUT_PREFIX_SUMS;
   int64_t tokens = layer->tokens;
-  const struct gemm_case w13 = {by_slot, 2 * intermediate, hidden, layer->experts, rows};
+  const struct gemm_case w13 = {by_slot, layer_w13_rows(&draw->desc), hidden, layer->experts, rows};
   const struct gemm_case w2 = {by_slot, hidden, intermediate, layer->experts, rows};
   const struct gemm_case slabs = {MOEGEMM_LAYOUT_MASKED, hidden, hidden, layer->experts, rows};
   const struct gemm_case batch = {MOEGEMM_LAYOUT_OFFSETS, hidden, hidden, 1, &tokens};
@@ -102,17 +100,21 @@ static moegemm_layer_desc describe(const struct layer_case *layer, const struct 
       .intermediate = layer->intermediate,
       .top_k = masked ? 0 : layer->top_k,
       .expected_rows = divide_up(layer->tokens * layer->top_k, layer->ranks),
-      .form = masked ? MOEGEMM_LAYER_MASKED : MOEGEMM_LAYER_ROUTED,
+      .form = options->layer.form,
       .activation = layer->recipe.activation,
+      .activation_limit = layer->recipe.limit,
+      .activation_alpha = layer->recipe.alpha,
+      .activation_offset = layer->recipe.offset,
+      .activation_up_limit = layer->recipe.up_limit,
       .gate_order = layer->recipe.gate_order,
       .weighting = masked ? MOEGEMM_WEIGHT_AFTER_W2 : layer->recipe.weighting,
       .scale_rounding = static_scales ? MOEGEMM_SCALES_EXACT : layer->recipe.scale_rounding,
-      .input_type = has_quantized_input(options) ? options->layer.input_type : MOEGEMM_TYPE_BF16,
+      .input_type = options->layer.input_type,
       .output_type = options->output_type,
       .bias_type = MOEGEMM_TYPE_BF16,
       .batch_invariant = options->batch_invariant,
   };
-  describe_layer_format(&options->operands, &desc);
+  DESCRIBE_FORMAT(&options->operands, &desc);
   return desc;
 }
 

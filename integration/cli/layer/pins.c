@@ -7,7 +7,6 @@
 #define SEPARATORS ", "
 #define W13_PREFIX "w13."
 #define W2_PREFIX "w2."
-#define KERNEL_KEY "kernel="
 
 static const struct choice SWITCHES[] = {{"1", MOEGEMM_ON},      {"0", MOEGEMM_OFF},
                                          {"on", MOEGEMM_ON},     {"off", MOEGEMM_OFF},
@@ -73,20 +72,18 @@ static void append_gemm(struct config_text *plan, const char *prefix, const char
     append_item(plan->text, sizeof plan->text, ",", "%s%s", prefix, pair.text);
 }
 
-struct config_text spell_plan(const moegemm_layer_info *info) {
+struct config_text spell_pins(int fuse, int gather, const char *w13, const char *w2) {
   struct config_text plan;
-  snprintf(plan.text, sizeof plan.text, "fuse=%d,gather=%d", info->fuse, info->gather);
-  append_gemm(&plan, W13_PREFIX, info->w13_config);
-  append_gemm(&plan, W2_PREFIX, info->w2_config);
+  snprintf(plan.text, sizeof plan.text, "fuse=%d,gather=%d", fuse, gather);
+  append_gemm(&plan, W13_PREFIX, w13);
+  append_gemm(&plan, W2_PREFIX, w2);
   return plan;
 }
 
 struct config_text kernel_in(const char *config) {
   struct config_text kernel = {""};
-  for (struct config_text pair; take_pair(&config, &pair);) {
-    const char *name = after(KERNEL_KEY, pair.text);
-    if (name)
-      snprintf(kernel.text, sizeof kernel.text, "%s", name);
-  }
+  const char *pair = strstr(config, "kernel=");
+  if (pair)
+    take_pair(&(const char *){strchr(pair, '=') + 1}, &kernel);
   return kernel;
 }

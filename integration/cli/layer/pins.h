@@ -22,8 +22,10 @@ struct config_text {
   char text[4 * GEMM_CONFIG_BYTES];
 };
 
-/* The --config that pins exactly this plan. */
-struct config_text spell_plan(const moegemm_layer_info *info);
+struct config_text spell_pins(int fuse, int gather, const char *w13, const char *w2);
+/* The --config that pins exactly the plan of a query's or a candidate's info. */
+#define spell_plan(info)                                                                           \
+  spell_pins((info)->fuse, (info)->gather, (info)->w13_config, (info)->w2_config)
 /* The kernel that a GEMM's config names. Empty if it names none. */
 struct config_text kernel_in(const char *config);
 

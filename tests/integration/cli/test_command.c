@@ -136,7 +136,12 @@ Test(command, bad_input_has_its_own_exit_status) {
   unlink(file.path);
   EXPECT_IN(outcome.err, "line 2: n is \"0\"");
   expect_status(2, WORDS("bench", "--fast"));
+  EXPECT_IN(outcome.err, "'--fast'");
   EXPECT_IN(outcome.err, "--help");
+  expect_status(2, WORDS("bench", "--only"));
+  EXPECT_IN(outcome.err, "'--only' requires an argument");
+  expect_status(2, WORDS("bench", "--no-cublaslt=1"));
+  EXPECT_IN(outcome.err, "'--no-cublaslt' doesn't allow an argument");
 }
 
 Test(command, explain_needs_no_gpu) {
@@ -164,6 +169,19 @@ static void expect_tuning_is_followed(const char *backend) {
   unlink(cache.path);
   EXPECT_CELL(outcome.out, 0, "tuned", "1");
   EXPECT_CELL(outcome.out, 0, "config", winner.text);
+
+  const struct temporary layer =
+      temporary_file("name,hidden,intermediate,experts,top_k,tokens\nsmall,256,128,4,2,9\n");
+  expect_status(0, WORDS("tune", "--backend", backend, "--format=tsv", "--cases", layer.path,
+                         "--cache", cache.path));
+  cr_expect_geq(number(0, "ratio"), 1);
+  const struct cell plan = tsv_cell(outcome.out, 0, "config");
+  expect_status(0, WORDS("explain", "--all", "--backend", backend, "--format=tsv", "--cases",
+                         layer.path, "--cache", cache.path));
+  unlink(cache.path);
+  unlink(layer.path);
+  EXPECT_CELL(outcome.out, 0, "verdict", "chosen: the tuning cache measured it fastest");
+  EXPECT_CELL(outcome.out, 0, "config", plan.text);
 }
 
 Test(command, tuning_is_followed_on_the_cpu) {

@@ -96,7 +96,8 @@ static void expect_noise_passes(const char *shape, const char *model, const char
 }
 
 Test(layer_reference, the_tolerance_admits_noisy_sums, .timeout = 120) {
-  static const char *const models[] = {"v3", "v4pro", "gptoss"};
+  static const char *const models[] = {"v3",     "v4pro",    "gptoss",    "k3",
+                                       "gemma4", "nemotron", "minimax-m3"};
   static const char *const shapes[] = {"16,16,4,1,2000", "128,256,8,2,400", "128,3072,6,6,8"};
   for (int i = 0; i < LENGTH_OF(models); i++) {
     for (int j = 0; j < LENGTH_OF(shapes); j++)
@@ -114,6 +115,10 @@ Test(layer_reference, the_tolerance_admits_noisy_sums_in_every_format, .timeout 
     expect_noise_passes("128,256,8,2,100", "v4pro", "routed");
     if (strcmp(format->input_group, "token") == 0)
       expect_noise_passes("128,14336,1,1,48", "v3", "masked");
+    if (strcmp(format->weights, "int8") == 0) /* Its noise is too small to show in these. */
+      continue;
+    expect_noise_passes("128,256,8,2,100", "k3", "routed");
+    expect_noise_passes("128,2688,2,1,48", "nemotron", "masked");
   }
 }
 
@@ -131,11 +136,22 @@ Test(layer_reference, a_refusal_of_either_gemm_leaves_the_other_route_open) {
   close_fixture(&fixture);
 }
 
+#define ACTIVATION(kind, ...)                                                                      \
+  &(moegemm_layer_desc){.activation = MOEGEMM_ACTIVATION_##kind, __VA_ARGS__}
+
 Test(layer_reference, activations_are_those_of_the_models) {
-  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_SILU, 12, -20), -239.99853, 1e-4);
-  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_CLAMPED_SILU, 12, -20), -99.99546, 1e-4);
-  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_CLAMPED_SILU, -12, 20), -7.3730e-4, 1e-8);
-  cr_expect_float_eq(activation_of(MOEGEMM_ACTIVATION_GPT_OSS, 1, 9), 6.76637, 1e-4);
+  cr_expect_float_eq(activation_of(ACTIVATION(SILU, ), 12, -20), -239.99853, 1e-4);
+  cr_expect_float_eq(activation_of(ACTIVATION(CLAMPED_SILU, ), 12, -20), -99.99546, 1e-4);
+  cr_expect_float_eq(activation_of(ACTIVATION(CLAMPED_SILU, ), -12, 20), -7.3730e-4, 1e-8);
+  cr_expect_float_eq(activation_of(ACTIVATION(GPT_OSS, ), 1, 9), 6.76637, 1e-4);
+  cr_expect_float_eq(activation_of(ACTIVATION(CAPPED_SILU, ), 12, -20), -49, 1e-9);
+  cr_expect_float_eq(activation_of(ACTIVATION(GELU, ), 1, 20), 16.826895, 1e-5);
+  cr_expect_float_eq(activation_of(ACTIVATION(GELU_TANH, ), 1, 20), 16.823840, 1e-5);
+  cr_expect_eq(activation_of(ACTIVATION(SQUARED_RELU, .gate_order = MOEGEMM_GATE_NONE), 3, 5), 9);
+  cr_expect_eq(activation_of(ACTIVATION(SQUARED_RELU, ), -3, 5), 0);
+  cr_expect_float_eq(
+      activation_of(ACTIVATION(SITU, .activation_limit = 4, .activation_up_limit = 25), 4, 25),
+      56.959320, 1e-5);
 }
 
 /* The sign of a NaN is not specified. */

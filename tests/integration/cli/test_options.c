@@ -81,13 +81,11 @@ Test(options, mistakes_are_named) {
     const char *message;
   } mistakes[] = {
       {WORDS("bnech"), "the command is \"bnech\"; it must be info, bench"},
-      {WORDS("bench", "--fast"), "no option \"--fast\""},
-      {WORDS("bench", "--only"), "--only needs a value"},
+      {WORDS("bench", "fast"), "no option \"fast\""},
       {WORDS("bench", "--cases", "--only", "a"), "--cases needs a value"},
       {WORDS("bench", "--cases=a", "--cases=b"), "--cases is given twice"},
       {WORDS("bench", "--format", "xml"), "it must be table, tsv or json"},
       {WORDS("bench", "--sm-limit", "0"), "--sm-limit is \"0\""},
-      {WORDS("bench", "--no-cublaslt=1"), "takes no value"},
       {WORDS("bench", "--device", "h20"), "--device does not apply to bench"},
       {WORDS("explain", "--device=h20", "--backend=cpu"), "cannot go with --backend cpu"},
       {WORDS("tune", "--config=a=1", "--config=a=2"), "tune takes one --config"},
@@ -125,7 +123,6 @@ Test(options, mistakes_are_named) {
       {WORDS("bench", "--weights=mxfp4", "--outliers=4", "--input-group=tensor"), "cannot go with"},
       {WORDS("bench", "--layers", "--input=int8"), "with --weights fp8 it must be bf16 or e4m3"},
       {WORDS("bench", "--layers", "--weights=int8", "--input-scales=bf16"), "needs --input int8"},
-      {WORDS("tune", "--layers"), "tune takes GEMMs"},
   };
   for (int i = 0; i < LENGTH_OF(mistakes); i++) {
     cr_expect_not(load(mistakes[i].words), "%s", mistakes[i].message);

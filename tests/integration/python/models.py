@@ -22,7 +22,7 @@ SIZES = {
     "num_experts_per_tok": 2,
     "eos_token_id": None,
 }
-FAMILIES = {
+SAMPLE_FORMATS = {
     "mixtral": {"intermediate_size": 256, "num_local_experts": 4},
     "qwen3_moe": {"moe_intermediate_size": 256, "num_experts": 4, "norm_topk_prob": True},
     "deepseek_v3": {
@@ -58,9 +58,11 @@ def experts_of(model: nn.Module) -> dict[str, nn.Module]:
     return {name: module for name, module in model.named_modules() if name.endswith(".experts")}
 
 
-def make_model(family: str, **changes: object) -> transformers.PreTrainedModel:
+def make_model(sample: str, **changes: object) -> transformers.PreTrainedModel:
     """In BF16, with experts strong enough to decide the logits."""
-    config = transformers.AutoConfig.for_model(family, **SIZES | FAMILIES.get(family, {}) | changes)
+    config = transformers.AutoConfig.for_model(
+        sample, **SIZES | SAMPLE_FORMATS.get(sample, {}) | changes
+    )
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     for experts in experts_of(model).values():
         for weights in experts.parameters():

@@ -8,7 +8,7 @@ import pytest
 import reference
 import torch
 from models import (
-    FAMILIES,
+    SAMPLE_FORMATS,
     assert_agrees_with_stock,
     assert_generate_follows_the_logits,
     batch,
@@ -28,15 +28,15 @@ import moegemm
 from moegemm import MoegemmError, ops
 
 
-def quantized(family: str, **changes: object) -> nn.Module:
-    model = make_model(family, **changes)
+def quantized(sample: str, **changes: object) -> nn.Module:
+    model = make_model(sample, **changes)
     moegemm.quantize_experts(model)
     return model
 
 
-def fp8_experts(family: str = "mixtral", changes: dict | None = None, **settings) -> nn.Module:
+def fp8_experts(sample: str = "mixtral", changes: dict | None = None, **settings) -> nn.Module:
     """A model's last experts as transformers builds them for a checkpoint, with no values yet."""
-    model = make_model(family, **changes or {})
+    model = make_model(sample, **changes or {})
     config = model.config.quantization_config = FineGrainedFP8Config(**settings)
     replace_with_fp8_linear(model, quantization_config=config)
     moegemm.register()
@@ -44,19 +44,19 @@ def fp8_experts(family: str = "mixtral", changes: dict | None = None, **settings
     return model.model.layers[-1].mlp.experts.to_empty(device="cpu")
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_logits_agree_with_the_stock_experts(family, device):
-    original = make_model(family).to(device)
+@pytest.mark.parametrize("sample", SAMPLE_FORMATS)
+def test_logits_agree_with_the_stock_experts(sample, device):
+    original = make_model(sample).to(device)
     model = copy.deepcopy(original)
     moegemm.quantize_experts(model)
     stock = dequantized_twin(original, model)
     assert_agrees_with_stock(model, stock, device)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("sample", SAMPLE_FORMATS)
 @pytest.mark.parametrize("origin", ["config", "checkpoint"])
-def test_a_saved_model_loads_with_or_without_moegemm(family, origin, device, tmp_path):
-    make_model(family).save_pretrained(tmp_path / "bf16")
+def test_a_saved_model_loads_with_or_without_moegemm(sample, origin, device, tmp_path):
+    make_model(sample).save_pretrained(tmp_path / "bf16")
     model = load(tmp_path / "bf16", device_map=device.type)
     if origin == "config":
         model._weight_conversions = None  # What from_pretrained remembers for saving.
@@ -75,9 +75,9 @@ def test_a_saved_model_loads_with_or_without_moegemm(family, origin, device, tmp
         torch.testing.assert_close(weights, twin[name].cpu(), rtol=2**-7, atol=0)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_generate_follows_the_logits(family, device):
-    assert_generate_follows_the_logits(quantized(family).to(device))
+@pytest.mark.parametrize("sample", SAMPLE_FORMATS)
+def test_generate_follows_the_logits(sample, device):
+    assert_generate_follows_the_logits(quantized(sample).to(device))
 
 
 def test_no_second_copy_of_the_weights_is_kept():

@@ -1,7 +1,7 @@
 /* A job is a function of one item number, written once for both backends: the CPU calls it in a
  * loop, and the GPU gives each item a thread. Items never depend on each other. */
-#ifndef CLI_JOBS_PORTABLE_H
-#define CLI_JOBS_PORTABLE_H
+#ifndef REFERENCE_PORTABLE_H
+#define REFERENCE_PORTABLE_H
 
 #include <math.h>
 #include <stdbool.h>
@@ -32,6 +32,9 @@ PORTABLE int64_t divide_up(int64_t value, int64_t step) {
 }
 PORTABLE int64_t round_up(int64_t value, int64_t step) {
   return divide_up(value, step) * step;
+}
+static inline int64_t common_divisor(int64_t a, int64_t b) {
+  return b ? common_divisor(b, a % b) : a;
 }
 
 #endif
