@@ -15,10 +15,13 @@ __all__ = ["MoegemmError", "quantize_experts", "register"]
 
 
 def register() -> None:
-    """Makes `experts_implementation="moegemm"` available in transformers."""
-    from .transformers import forward
+    """Makes `experts_implementation="moegemm"` available in transformers. Call it before loading.
 
-    forward.register()
+    "moegemm_fp8_inputs" is the same, but also runs a checkpoint that asks for 16-bit inputs.
+    """
+    from . import transformers
+
+    transformers.register()
 
 
 def quantize_experts(model: "PreTrainedModel") -> None:

@@ -1,15 +1,17 @@
 """Small seeded models from transformers' config classes, and ways to load and judge them."""
 
 import copy
+import os
+from datetime import timedelta
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import torch
+import torch.distributed as dist
 import transformers
-from reference import GROUP, assert_rows_close, dequantize, random_routing, random_rows
+from reference import assert_rows_close, assert_same_bytes, dequantize, random_routing, random_rows
 from torch import nn
-from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
+from transformers.distributed import DistributedConfig
 
 import moegemm
 
@@ -47,6 +49,29 @@ FAMILIES = {
         "swiglu_limit": 1.0,  # Low enough to matter.
     },
 }
+OTHER_FAMILIES = {
+    "granitemoe": {"intermediate_size": 128, "num_local_experts": 4},
+    "gpt_oss": {"intermediate_size": 96, "num_local_experts": 4, "swiglu_limit": 1.0},
+    "nemotron_h": {
+        "layers_block_type": ["full_attention", "moe", "moe"],
+        "num_hidden_layers": 3,
+        "moe_intermediate_size": 128,
+        "moe_shared_expert_intermediate_size": 32,
+        "moe_latent_size": 256,
+        "hidden_size": 128,
+        "n_routed_experts": 4,
+    },
+    "gemma4_text": {
+        "enable_moe_block": True,
+        "intermediate_size": 32,
+        "moe_intermediate_size": 192,
+        "num_experts": 4,
+        "top_k_experts": 2,
+        "hidden_size_per_layer_input": 0,
+        "head_dim": 32,
+        "global_head_dim": 32,
+    },
+}
 TOKENS = torch.arange(1, 49).view(2, 24)
 # The stock experts do not quantize their inputs. E4M3 roundings of 2.6% each, through gate, up and
 # w2, come to about 5% of a layer's output. In these models two such layers decide the logits.
@@ -60,7 +85,8 @@ def experts_of(model: nn.Module) -> dict[str, nn.Module]:
 
 def make_model(family: str, **changes: object) -> transformers.PreTrainedModel:
     """In BF16, with experts strong enough to decide the logits."""
-    config = transformers.AutoConfig.for_model(family, **SIZES | FAMILIES.get(family, {}) | changes)
+    sizes = SIZES | (FAMILIES | OTHER_FAMILIES).get(family, {}) | changes
+    config = transformers.AutoConfig.for_model(family, **sizes)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     for experts in experts_of(model).values():
         for weights in experts.parameters():
@@ -76,10 +102,11 @@ def dequantized_twin(original: nn.Module, quantized: nn.Module) -> nn.Module:
     twin = copy.deepcopy(original)
     twin.set_experts_implementation("eager")
     for name, experts in experts_of(quantized).items():
+        block = experts.block_size
         for projection in ("gate_up_proj", "down_proj"):
             values, scales = (getattr(experts, projection + end) for end in ("", "_scale_inv"))
             target = getattr(twin.get_submodule(name), projection)
-            target.data.copy_(dequantize(values.detach(), scales.detach().float(), GROUP))
+            target.data.copy_(dequantize(values.detach(), scales.detach().float(), *block))
     return twin
 
 
@@ -93,6 +120,16 @@ def assert_logits_close(model: nn.Module, stock: nn.Module) -> None:
     actual, expected = logits(model), logits(stock)
     errors = (actual - expected).norm(dim=-1) / expected.norm(dim=-1)
     assert errors.quantile(0.85) <= LOGIT_TOLERANCE  # NaN if any is.
+
+
+def assert_same_tensors(actual: dict, expected: dict) -> None:
+    assert actual.keys() == expected.keys()
+    for name, tensor in expected.items():
+        assert_same_bytes(actual[name], tensor)
+
+
+def of_experts(tensors: dict) -> dict:
+    return {name: tensor for name, tensor in tensors.items() if ".experts." in name}
 
 
 def batch(device: torch.device | str = "cpu") -> tuple[torch.Tensor, ...]:
@@ -121,12 +158,27 @@ def load(folder: Path, **settings: object) -> nn.Module:
 
 
 def load_quantized(folder: Path, device: torch.device | None, **settings: object) -> nn.Module:
-    """transformers would dequantize a checkpoint, on any machine without a GPU that has FP8."""
     moegemm.register()
-    with mock.patch.object(FineGrainedFP8HfQuantizer, "validate_environment"):
-        return load(
-            folder, experts_implementation="moegemm", device_map=device and device.type, **settings
-        )
+    settings = {
+        "experts_implementation": "moegemm",
+        "device_map": device and device.type,
+    } | settings
+    return load(folder, **settings)
+
+
+def join_two_ranks(rank: int, folder: Path) -> DistributedConfig:
+    """Returns the config that splits the experts between them."""
+    os.environ |= {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": "2"}
+    store = dist.FileStore(str(folder / "store"), 2)
+    dist.init_process_group("gloo", None, timedelta(minutes=2), 2, rank, store)
+    newer = hasattr(DistributedConfig, "ep_size")
+    parallel = {"ep_size": 2, "tp_plan": {}} if newer else {"enable_expert_parallel": True}
+    return DistributedConfig(2, **parallel)
+
+
+def assert_ranks_agree(sharded: torch.Tensor, whole: torch.Tensor) -> None:
+    errors = (sharded - whole).norm(dim=-1) / whole.norm(dim=-1)
+    assert errors.quantile(0.85) <= LOGIT_TOLERANCE / 2
 
 
 def assert_generate_follows_the_logits(model: nn.Module) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import re
 import weakref
 
 import pytest
@@ -18,8 +19,10 @@ from models import (
     load_quantized,
     logits,
     make_model,
+    of_experts,
 )
 from reference import LAYER_TOLERANCE, assert_rows_close, assert_same_bits
+from safetensors.torch import load_file, save_file
 from torch import nn
 from transformers import FineGrainedFP8Config
 from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
@@ -134,24 +137,71 @@ def test_a_model_compiles_as_one_graph_from_its_first_call(device):
 
 
 @pytest.mark.parametrize(
-    ("changes", "settings", "message"),
+    ("changes", "message"),
     [
-        ({"hidden_act": "gelu"}, {}, "its activation"),
-        ({"moe_intermediate_size": 96}, {}, "intermediate size, 96"),
-        ({}, {"weight_block_size": (64, 64)}, r"weight_block_size is \(64, 64\)"),
-        ({}, {"activation_scheme": "static"}, "static"),
+        ({"hidden_act": "mish"}, "lacks their activation"),
+        ({"hidden_act": "prelu"}, "lacks their activation"),
+        ({"moe_intermediate_size": 48}, "intermediate size, 48"),
+        ({"moe_intermediate_size": 96}, "whether gate and up share that block"),
     ],
 )
-def test_other_fp8_experts_are_refused(changes, settings, message):
-    experts = fp8_experts("deepseek_v4", changes, **settings)
+def test_other_fp8_experts_are_refused(changes, message):
+    experts = fp8_experts("qwen3_moe", changes)
     with pytest.raises(MoegemmError, match=message):
         experts(*batch())
 
 
 def test_another_activation_is_refused_under_the_compiler_too():
-    experts = fp8_experts(changes={"hidden_act": "gelu"})
-    with pytest.raises(RuntimeError, match="its activation"):
+    experts = fp8_experts(changes={"hidden_act": "mish"})
+    with pytest.raises(MoegemmError, match="lacks their activation"):
         torch.compile(experts, backend="eager")(*batch())
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "block"),
+    [("gemma4_text", {}, 64), ("mixtral", {"intermediate_size": 96, "hidden_act": "gelu"}, 32)],
+)
+def test_sizes_that_128_does_not_divide_get_smaller_blocks(
+    family, changes, block, device, tmp_path
+):
+    original = make_model(family, **changes).to(device)
+    model = copy.deepcopy(original)
+    moegemm.quantize_experts(model)
+    assert model.config.quantization_config.weight_block_size == (block, block)
+    model.save_pretrained(tmp_path)
+    assert_same_bits(logits(load_quantized(tmp_path, device)), logits(model))
+    assert_agrees_with_stock(model, dequantized_twin(original, model), device)
+
+
+def test_quantized_experts_are_not_quantized_again():
+    model = quantized("mixtral")
+    expected, parameters = logits(model), list(model.parameters())
+    model.set_experts_implementation("eager")
+    moegemm.quantize_experts(model)
+    assert all(a is b for a, b in zip(model.parameters(), parameters, strict=True))
+    assert_same_bits(logits(model), expected)
+
+
+@pytest.mark.parametrize(
+    "renaming",
+    [
+        {},
+        {"gate_up_proj": "input_linear.weight", "down_proj": "output_linear.weight"},
+        {"gate_up_proj$": "input_linear.weight", "down_proj$": "output_linear.weight"},
+    ],
+    ids=["as saved", "all under Granite's names", "weights under Granite's names"],
+)
+def test_a_saved_granite_keeps_its_scales_or_does_not_load(renaming, device, tmp_path):
+    model = quantized("granitemoe").to(device)
+    model.save_pretrained(tmp_path)
+    tensors = load_file(tmp_path / "model.safetensors")
+    assert len(of_experts(tensors)) == 8
+    for ours, theirs in renaming.items():
+        tensors = {re.sub(f"experts.{ours}", theirs, key): t for key, t in tensors.items()}
+    save_file(tensors, tmp_path / "model.safetensors")
+    assert_same_bits(logits(load_quantized(tmp_path, device)), logits(model))
+    with pytest.raises(MoegemmError, match=r"without .*_scale_inv"):
+        load(tmp_path, quantization_config=FineGrainedFP8Config(dequantize=True))
 
 
 def test_bf16_experts_are_told_how_to_be_quantized():
@@ -160,6 +210,12 @@ def test_bf16_experts_are_told_how_to_be_quantized():
     model.set_experts_implementation("moegemm")
     with pytest.raises(MoegemmError, match=r"moegemm\.quantize_experts"):
         logits(model)
+
+
+def with_a_quantization_config() -> nn.Module:
+    model = make_model("mixtral")
+    model.config.quantization_config = FineGrainedFP8Config()
+    return model
 
 
 def with_an_infinity() -> nn.Module:
@@ -171,11 +227,12 @@ def with_an_infinity() -> nn.Module:
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: quantized("mixtral"), "already quantized"),
+        (with_a_quantization_config, "already quantized"),
         (lambda: make_model("llama", intermediate_size=128), "has no experts"),
-        (lambda: make_model("gpt_oss", intermediate_size=128, num_local_experts=4), "biases"),
-        (lambda: make_model("mixtral", hidden_size=192), "hidden size, 192"),
-        (lambda: make_model("mixtral", hidden_act="relu"), "its activation"),
+        (lambda: make_model("gpt_oss"), "biases"),
+        (lambda: make_model("mixtral", hidden_size=80), r"sizes, \[80, 256\]"),
+        (lambda: make_model("nemotron_h"), "no FP8 experts for this model"),
+        (lambda: make_model("mixtral", hidden_act="relu"), "lacks their activation"),
         (with_an_infinity, "down_proj holds a NaN or an infinity"),
     ],
 )

@@ -3,26 +3,28 @@
 import copy
 import gc
 import json
-import os
+import shutil
 import weakref
-from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 import accelerate
 import pytest
 import torch
 import torch.distributed as dist
-import transformers
 from models import (
-    LOGIT_TOLERANCE,
     assert_agrees_with_stock,
     assert_generate_follows_the_logits,
+    assert_ranks_agree,
+    assert_same_tensors,
     batch,
     experts_of,
+    join_two_ranks,
     load,
     load_quantized,
     logits,
     make_model,
+    of_experts,
 )
 from reference import (
     assert_same_bits,
@@ -32,18 +34,16 @@ from reference import (
 )
 from safetensors.torch import load_file, save_file
 from torch import nn
-from transformers.distributed import DistributedConfig
 from transformers.integrations.finegrained_fp8 import ALL_FP8_EXPERTS_FUNCTIONS
+from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
+from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
 
 from moegemm import MoegemmError
+from moegemm.checkpoints import recipe
 
 CPU = torch.device("cpu")
 FILE = "model.safetensors"
 SCALE_NAMES = ("scale", "weight_scale_inv")  # DeepSeek-V4's, and the usual one.
-
-
-def of_experts(tensors: dict) -> dict:
-    return {name: tensor for name, tensor in tensors.items() if ".experts." in name}
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
     tensors |= {name: dequantize_mxfp4(*pair)[0].bfloat16() for name, pair in fp4.items()}
     save_file(tensors, folder / "bf16" / FILE)
 
-    # Stock FP8 linears would download a kernel.
+    # On a GPU, stock FP8 linears would download a kernel.
     linears = [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]
     quantization = {"quant_method": "fp8", "scale_fmt": "ue8m0", "modules_to_not_convert": linears}
     config = json.loads((folder / "bf16/config.json").read_text())
@@ -82,10 +82,12 @@ def experts(folder: Path) -> nn.Module:
     return load_quantized(folder / "scale", CPU).model.layers[0].mlp.experts
 
 
-def assert_same_tensors(actual: dict, expected: dict) -> None:
-    assert actual.keys() == expected.keys()
-    for name, tensor in expected.items():
-        assert_same_bytes(actual[name], tensor)
+def assert_saved_as_loaded(saved: Path, original: Path) -> None:
+    assert_same_tensors(*(of_experts(load_file(each / FILE)) for each in (saved, original)))
+
+
+def counting_packs():
+    return mock.patch.object(recipe, "pack_mxfp4", wraps=recipe.pack_mxfp4)
 
 
 def test_logits_agree_with_the_stock_experts(model, folder, device):
@@ -99,21 +101,33 @@ def test_generate_follows_the_logits(model):
 
 @pytest.mark.parametrize("scale_name", SCALE_NAMES)
 def test_a_packed_model_saves_the_checkpoint_that_it_loaded(scale_name, folder, device, tmp_path):
-    # With or without moegemm, this release loses such scales as it restores their names.
-    as_loaded = not (transformers.__version__.startswith("5.17.") and scale_name == "scale")
     model = load_quantized(folder / scale_name, device)
-    unpacked, expected = model.state_dict(), logits(model)
-    model.save_pretrained(tmp_path, save_original_format=as_loaded)
+    expected = logits(model)
+    model.save_pretrained(tmp_path)
     assert_same_bits(logits(model), expected)
-    loaded = load_quantized(tmp_path, device)
-    assert_same_tensors(of_experts(loaded.state_dict()), of_experts(unpacked))
-    if not as_loaded:  # Under its own names, it loads a few small tensors as FP32.
-        state = {name: t.to(unpacked[name].dtype) for name, t in loaded.state_dict().items()}
-        loaded.load_state_dict(state, assign=True)
-    assert_same_bits(logits(loaded), expected)
-    if as_loaded:
-        saved, original = load_file(tmp_path / FILE), load_file(folder / scale_name / FILE)
-        assert_same_tensors(of_experts(saved), of_experts(original))
+    assert_same_bits(logits(load_quantized(tmp_path, device)), expected)
+    assert_saved_as_loaded(tmp_path, folder / scale_name)
+
+
+def test_experts_that_transformers_loaded_keep_their_scales_too(folder, tmp_path, monkeypatch):
+    monkeypatch.setitem(AUTO_QUANTIZER_MAPPING, "fp8", FineGrainedFP8HfQuantizer)
+    monkeypatch.setattr(FineGrainedFP8HfQuantizer, "validate_environment", lambda *_, **__: None)
+    model = load(folder / "scale")
+    expected = logits(load_quantized(folder / "scale", CPU))
+    model.set_experts_implementation("moegemm")
+    assert_same_bits(logits(model), expected)
+    model.save_pretrained(tmp_path)
+    assert_saved_as_loaded(tmp_path, folder / "scale")
+
+
+def test_blocks_of_32_and_an_expert_dtype_beside_them_change_nothing(folder, tmp_path):
+    """As DeepSeek-V4.1 has them."""
+    config = json.loads((folder / "scale/config.json").read_text())
+    moved = {"expert_dtype": config.pop("expert_dtype"), "weight_block_size": [32, 32]}
+    config["quantization_config"] |= moved
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    shutil.copy(folder / "scale" / FILE, tmp_path)
+    assert_same_bits(*(logits(load_quantized(each, CPU)) for each in (tmp_path, folder / "scale")))
 
 
 def test_no_second_copy_of_the_weights_is_kept(model):
@@ -163,7 +177,7 @@ def test_wider_scales_serve_if_they_are_powers_of_two(experts, dtype):
     expected = copy.deepcopy(experts)(*inputs)
     state = experts.to(dtype).state_dict()
     state["down_proj_scale_inv"][1, 2, 3] *= 3
-    with pytest.raises(MoegemmError, match="down_proj_scale_inv holds more than powers of two"):
+    with pytest.raises(MoegemmError, match="scales hold more than powers of two"):
         experts(*inputs)
     assert_same_tensors(experts.state_dict(), state)
     state["down_proj_scale_inv"][1, 2, 3] /= 3
@@ -171,38 +185,62 @@ def test_wider_scales_serve_if_they_are_powers_of_two(experts, dtype):
     assert_same_tensors(experts.state_dict(), state)
 
 
-def test_offloaded_experts_are_packed_for_each_call(experts):
-    inputs = batch()
+def test_offloaded_experts_are_packed_once_and_held_once(experts):
+    inputs, state = batch(), copy.deepcopy(experts.state_dict())
     expected = copy.deepcopy(experts)(*inputs)
     accelerate.cpu_offload(experts, CPU)
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="on every call"):
+    offloaded = experts._hf_hook.hooks[-1].weights_map
+    with counting_packs() as pack:
+        for _ in range(3):
             assert_same_bits(experts(*inputs), expected)
-        assert experts.down_proj.is_meta
+    assert pack.call_count == 2
+    assert not list(offloaded)
+    assert_same_tensors(experts.state_dict(), state)
+
+    experts.load_state_dict({}, strict=False)
+    assert experts.down_proj.is_meta
+    assert_same_tensors(dict(offloaded), state)
+    assert_same_bits(experts(*inputs), expected)
+
+
+@pytest.mark.filterwarnings("ignore:The following device_map keys", "ignore:Attempting to save")
+def test_experts_on_disk_are_packed_once_and_saved(folder, device, tmp_path):
+    whole = load_quantized(folder / "scale", device)
+    place = 0 if device.type == "cuda" else "cpu"
+    places = {name: place for name in whole.state_dict() if ".experts." not in name}
+    places |= dict.fromkeys(experts_of(whole), "disk")
+    settings = {"device_map": places, "offload_folder": tmp_path / "offload"}
+    model, expected = load_quantized(folder / "scale", None, **settings), logits(whole)
+    with counting_packs() as pack:
+        for _ in range(2):
+            assert_same_bits(logits(model), expected)
+    assert pack.call_count == 4
+    model.save_pretrained(tmp_path / "saved")
+    assert_same_bits(logits(load_quantized(tmp_path / "saved", device)), expected)
 
 
 def run_rank(rank: int, checkpoint: Path, results: Path) -> None:
-    os.environ |= {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": "2"}
-    store = dist.FileStore(str(results / "store"), 2)
-    dist.init_process_group("gloo", None, timedelta(minutes=2), 2, rank, store)
-    newer = hasattr(DistributedConfig, "ep_size")
-    parallel = {"ep_size": 2, "tp_plan": {}} if newer else {"enable_expert_parallel": True}
-    model = load_quantized(checkpoint, None, distributed_config=DistributedConfig(2, **parallel))
-    before = list(model.parameters())
-    with pytest.warns(UserWarning, match="on every call"):
-        torch.save(logits(model), results / f"{rank}.pt")
-    assert all(a is b for a, b in zip(model.parameters(), before, strict=True))
+    model = load_quantized(checkpoint, None, distributed_config=join_two_ranks(rank, results))
+    before = of_experts(model.state_dict())
+    with counting_packs() as pack:
+        torch.save([logits(model), logits(model)], results / f"{rank}.pt")
+    assert pack.call_count == 4
+    after = of_experts(model.state_dict())
+    for name, shard in before.items():
+        assert (after[name].placements, after[name].shape) == (shard.placements, shard.shape)
+        assert_same_bytes(after[name].to_local(), shard.to_local())
     dist.destroy_process_group()
 
 
-def test_two_ranks_agree_with_one_and_keep_their_shards(folder, tmp_path, monkeypatch):
+def test_two_ranks_agree_with_one_and_pack_their_shards_once(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     torch.multiprocessing.spawn(run_rank, (folder / "scale", tmp_path), nprocs=2)
     expected = logits(load_quantized(folder / "scale", CPU))
     for rank in range(2):
-        errors = (torch.load(tmp_path / f"{rank}.pt") - expected).norm(dim=-1)
-        assert (errors / expected.norm(dim=-1)).quantile(0.85) <= LOGIT_TOLERANCE / 2
+        first, second = torch.load(tmp_path / f"{rank}.pt")
+        assert_same_bits(second, first)
+        assert_ranks_agree(first, expected)
 
 
 def test_packed_experts_compile_as_one_graph(experts):
@@ -218,7 +256,10 @@ def test_packed_experts_compile_as_one_graph(experts):
 
 def test_a_cuda_graph_is_captured_after_the_first_call(experts, cuda):
     experts, inputs = experts.to(cuda), batch(cuda)
-    with pytest.raises(MoegemmError, match="Run it once"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+    with (
+        pytest.raises(MoegemmError, match="Run the model once"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
         experts(inputs[0] * 2, *inputs[1:])
     expected = experts(*inputs)
     graph = torch.cuda.CUDAGraph()

@@ -1,11 +1,44 @@
-"""Reads what a Hugging Face `quantization_config` says of the experts' inputs."""
+"""Reads what a Hugging Face `quantization_config` says of the experts."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..abi import PER_TENSOR, WHOLE
 from ..ops.quantizer import GROUP
-from .formats import UNQUANTIZED, Inputs
+from .formats import UNQUANTIZED, DeclinedError, Inputs
+
+
+def declared_scheme(
+    config: Mapping[str, Any], names: Sequence[str]
+) -> tuple[tuple[int, int] | None, Inputs]:
+    """The weights' block, if they have one, and the inputs of the matrix that has these `names`."""
+    if not config.get("config_groups"):
+        block = config.get("weight_block_size")
+        return (block[0], block[1]) if block else None, declared_inputs(config)
+    scheme = _matching_scheme(config["config_groups"], names)
+    weights = scheme.get("weights") or {}
+    if not weights.get("symmetric", True):
+        raise DeclinedError("their weights have zero points")
+    if weights.get("actorder") in ("group", "dynamic"):
+        raise DeclinedError("their weights' groups are reordered")
+    rows, columns = weights.get("block_structure") or (1, weights.get("group_size") or WHOLE)
+    block = None if columns == WHOLE else (rows, columns)
+    return block, scheme_inputs(scheme.get("input_activations"))
+
+
+def _matching_scheme(groups: Mapping[str, Any], names: Sequence[str]) -> Any:
+    """A target that gives the name outranks a pattern, and that outranks a module's class."""
+    schemes = {target: scheme for scheme in groups.values() for target in scheme["targets"]}
+    patterns = sorted(target for target in schemes if target.startswith("re:"))
+    matches = [
+        *(name for name in names if name in schemes),
+        *(p for p in patterns if any(re.match(p.removeprefix("re:"), name) for name in names)),
+        *(t for t in schemes if t.isidentifier() and re.search("Linear|Experts|MoE", t)),
+    ]
+    if not matches:
+        raise DeclinedError(f"no scheme of their quantization_config targets {names[0]}")
+    return schemes[matches[0]]
 
 
 def declared_inputs(config: Mapping[str, Any]) -> Inputs:

@@ -4,113 +4,142 @@ While it is packed, a projection's two parameters are None, and a buffer stands 
 """
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributed.tensor import DTensor
 
-from ..ops import Weights, pack_mxfp4, unpack_mxfp4
-from .options import NAME, PROJECTIONS, refusal
+from ..ops import unpack_mxfp4
+from ..ops.packing import MXFP4_GROUP
+from .experts import aligned, local, naming, refusal
+from .layer import Projection
+from .offload import Store, offload_store
 
-
-class _Stored(NamedTuple):
-    """How the checkpoint holds a projection."""
-
-    n: int
-    k: int
-    value_type: torch.dtype
-    scale_type: torch.dtype
+_BUFFERS = ("moegemm_w13", "moegemm_w2")
+_EAGER_ONLY = "moegemm packs FP4 weights in an eager call"
 
 
-def packed_weights(experts: nn.Module) -> tuple[Weights, Weights]:
-    """Returns w13 and w2, which it packs on first use."""
-    w13, w2 = (
-        (experts.gate_up_proj_packed, experts.down_proj_packed)
-        if _is_packed(experts)
-        else _pack_eagerly(experts)
-    )
-    return Weights(w13), Weights(w2)
+def install_hooks(experts: nn.Module) -> None:
+    experts.register_state_dict_post_hook(_save_unpacked)
+    experts.register_load_state_dict_pre_hook(restore)
+
+
+def packed_weights(experts: nn.Module, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Returns w13 and w2, within a call. Offloaded ones come to `device` for that call."""
+    if not _is_packed(experts):
+        return _pack_within_call(experts)
+    return experts.moegemm_w13.to(device), experts.moegemm_w2.to(device)
+
+
+def pack(experts: nn.Module) -> None:
+    """Between calls, when shards and offloaded weights are where their owners keep them."""
+    if not _is_packed(experts) and not _is_gathered(experts):
+        _replace_eagerly(experts)
+
+
+def restore(experts: nn.Module, *_: Any) -> None:
+    if not _is_packed(experts):
+        return
+    store = offload_store(experts)
+    with torch.inference_mode(False):
+        for name, tensor in _unpack(experts).items():
+            held = store.put_back(name, tensor) if store else tensor
+            experts.register_parameter(name, nn.Parameter(held, requires_grad=False))
+    for buffer in _BUFFERS:
+        delattr(experts, buffer)
 
 
 def _is_packed(experts: nn.Module) -> bool:
-    return experts.down_proj is None
+    return hasattr(experts, _BUFFERS[0])
 
 
-def _pack(experts: nn.Module) -> list[Tensor]:
-    if experts.down_proj.is_cuda and torch.cuda.is_current_stream_capturing():
-        raise refusal(experts, "its FP4 weights are not packed yet. Run it once before a capture")
-    with torch.inference_mode(False):  # The weights outlive the mode of this call.
-        packed = [
-            pack_mxfp4(getattr(experts, name).contiguous(), _e8m0_scales(experts, name))
-            for name in PROJECTIONS
-        ]
-    if type(experts.down_proj) is not nn.Parameter or _offloads(getattr(experts, "_hf_hook", None)):
-        # The parameters are only lent for this call, and their owner expects them back.
-        warnings.warn("moegemm packs sharded or offloaded FP4 experts on every call", stacklevel=1)
-    else:
-        _replace_parameters(experts, packed)
+def _is_gathered(experts: nn.Module) -> bool:
+    """FSDP assembles the parameters for each call, and no rank has room to keep them."""
+    return bool(getattr(experts, "_is_fsdp_managed_module", False))
+
+
+def _projections(experts: nn.Module) -> dict[str, Projection]:
+    return dict(zip(_BUFFERS, (experts.moegemm.w13, experts.moegemm.w2), strict=True))
+
+
+def _pack(experts: nn.Module, store: Store | None = None) -> list[Tensor]:
+    def fetch(name: str) -> Tensor:
+        return aligned((store.fetch(name) if store else local(getattr(experts, name))).detach())
+
+    packed = []
+    for projection in _projections(experts).values():
+        values, scales = fetch(projection.values).flatten(2), fetch(projection.scales)
+        if values.is_cuda and torch.cuda.is_current_stream_capturing():
+            raise refusal(experts, "they are not packed yet. Run the model once before a capture")
+        scales = scales.reshape(-1, projection.n, projection.k // MXFP4_GROUP)
+        with naming(experts):
+            packed.append(experts.moegemm.recipe.prepare(values, scales).data)
     return packed
 
 
-_pack_eagerly = torch.compiler.disable(_pack, reason="moegemm packs FP4 weights in an eager call")
-
-
-def _e8m0_scales(experts: nn.Module, name: str) -> Tensor:
-    scales = getattr(experts, f"{name}_scale_inv").detach().contiguous()
-    if scales.element_size() == 1:
-        return scales
-    narrow = scales.to(torch.float8_e8m0fnu)
-    if not torch.equal(narrow.to(scales.dtype), scales):
-        raise refusal(experts, f"its {name}_scale_inv holds more than powers of two")
-    return narrow
-
-
-def _offloads(hook: object) -> bool:
-    """Of one of accelerate's hooks, which may be a sequence of others."""
-    return getattr(hook, "offload", False) or any(map(_offloads, getattr(hook, "hooks", ())))
-
-
-def _replace_parameters(experts: nn.Module, packed: list[Tensor]) -> None:
-    if not hasattr(experts, "moegemm_stored"):
-        experts.moegemm_stored = {}
-        experts.register_state_dict_post_hook(_save_unpacked)
-        experts.register_load_state_dict_pre_hook(_restore_parameters)
-        experts.register_forward_pre_hook(_restore_for_others)
-    for name, weights in zip(PROJECTIONS, packed, strict=True):
-        values, scales = getattr(experts, name), getattr(experts, f"{name}_scale_inv")
-        _, n, pairs = values.shape
-        experts.moegemm_stored[name] = _Stored(n, 2 * pairs, values.dtype, scales.dtype)
-        experts.register_buffer(f"{name}_packed", weights, persistent=False)
+def _replace_parameters(experts: nn.Module) -> None:
+    store = offload_store(experts)
+    with torch.inference_mode(False):  # The weights outlive the mode of this call.
+        packed = _pack(experts, store)
+        if store:
+            packed = [store.keep(weights, experts.moegemm.w2.values) for weights in packed]
+        names = [name for projection in _projections(experts).values() for name in projection[:2]]
+        experts.moegemm_forms = {name: _Form(getattr(experts, name)) for name in names}
+    for buffer, weights in zip(_BUFFERS, packed, strict=True):
+        experts.register_buffer(buffer, weights, persistent=False)
+    for name in names:
         experts.register_parameter(name, None)
-        experts.register_parameter(f"{name}_scale_inv", None)
+        if store:
+            store.release(name)
+
+
+def _pack_unprepared(experts: nn.Module) -> tuple[Tensor, Tensor]:
+    """The call that adopts a module has missed its hook, and may have its parameters on loan."""
+    owned = type(getattr(experts, experts.moegemm.w2.values)) is nn.Parameter
+    if _is_gathered(experts):
+        warnings.warn("under FSDP, moegemm packs FP4 experts on every call", stacklevel=1)
+    elif owned and not offload_store(experts):
+        _replace_parameters(experts)
+        return experts.moegemm_w13, experts.moegemm_w2
+    w13, w2 = _pack(experts)
+    return w13, w2
+
+
+_replace_eagerly = torch.compiler.disable(_replace_parameters, reason=_EAGER_ONLY)
+_pack_within_call = torch.compiler.disable(_pack_unprepared, reason=_EAGER_ONLY)
+
+
+class _Form:
+    """All of a parameter but its data."""
+
+    def __init__(self, parameter: Tensor) -> None:
+        self.dtype, self.shape = parameter.dtype, local(parameter).shape
+        self.whole_shape, self.whole_strides = parameter.shape, parameter.stride()
+        sharded = isinstance(parameter, DTensor)
+        self.sharding = (parameter.device_mesh, parameter.placements) if sharded else None
+
+    def filled(self, data: Tensor) -> Tensor:
+        data = data.view(self.dtype) if self.dtype.itemsize == 1 else data.to(self.dtype)
+        data = data.view(self.shape)
+        if not self.sharding:
+            return data
+        return DTensor.from_local(
+            data, *self.sharding, shape=self.whole_shape, stride=self.whole_strides
+        )
 
 
 def _unpack(experts: nn.Module) -> dict[str, Tensor]:
     tensors = {}
-    for name, (n, k, value_type, scale_type) in experts.moegemm_stored.items():
-        values, scales = unpack_mxfp4(getattr(experts, f"{name}_packed"), n, k)
-        tensors[name] = values.view(value_type)
-        convert = scales.view if scale_type.itemsize == 1 else scales.to
-        tensors[f"{name}_scale_inv"] = convert(scale_type)
+    for buffer, projection in _projections(experts).items():
+        pair = unpack_mxfp4(getattr(experts, buffer), projection.n, projection.k)
+        for name, data in zip(projection[:2], pair, strict=True):
+            tensors[name] = experts.moegemm_forms[name].filled(data)
     return tensors
 
 
 def _save_unpacked(experts: nn.Module, state: dict[str, Tensor], prefix: str, _: Any) -> None:
     """To the host's memory, since a GPU seldom has room for the whole model twice."""
     if _is_packed(experts):
-        state.update({prefix + name: tensor.cpu() for name, tensor in _unpack(experts).items()})
-
-
-def _restore_parameters(experts: nn.Module, *_: Any) -> None:
-    if not _is_packed(experts):
-        return
-    with torch.inference_mode(False):
         for name, tensor in _unpack(experts).items():
-            experts.register_parameter(name, nn.Parameter(tensor, requires_grad=False))
-    for name in PROJECTIONS:
-        delattr(experts, f"{name}_packed")
-
-
-def _restore_for_others(experts: nn.Module, _: Any) -> None:
-    if experts.config._experts_implementation != NAME:
-        _restore_parameters(experts)
+            state[prefix + name] = tensor if isinstance(tensor, DTensor) else tensor.cpu()

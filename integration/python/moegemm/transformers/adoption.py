@@ -1,0 +1,82 @@
+"""Readies an experts module for moegemm, and minds it when the implementation changes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import nn
+from transformers.integrations.finegrained_fp8 import FP8Experts
+
+from . import fp4
+from .experts import FP8_INPUTS, NAME, aligned, chooses_moegemm, is_quantized, refusal
+from .layer import Layer, Origin, describe
+
+
+def adopt(experts: nn.Module, origin: Origin) -> Layer:
+    layer = experts.moegemm = describe(experts, origin)
+    for parameter in experts.parameters(recurse=False):
+        if type(parameter) is nn.Parameter:
+            parameter.data = aligned(parameter.data)
+    if layer.recipe.weights.is_packed:
+        fp4.install_hooks(experts)
+    if layer.recipe.weights.is_packed or not isinstance(experts, FP8Experts):
+        experts.register_forward_pre_hook(_follow_the_implementation)
+    return layer
+
+
+def leave_unquantized(experts: nn.Module) -> None:
+    """transformers' own implementation then runs these."""
+    experts.moegemm = None
+
+
+def check_request(experts: nn.Module, layer: Layer) -> None:
+    if layer.needs_request and experts.config._experts_implementation != FP8_INPUTS:
+        raise refusal(
+            experts,
+            "their checkpoint leaves the inputs at 16 bits, and moegemm's have 8. To ask for FP8"
+            f' inputs, pass experts_implementation="{FP8_INPUTS}"',
+        )
+
+
+def _follow_the_implementation(experts: nn.Module, _: Any) -> None:
+    if chooses_moegemm(experts):
+        if experts.moegemm.recipe.weights.is_packed:
+            fp4.pack(experts)
+    elif isinstance(experts, FP8Experts):
+        fp4.restore(experts)
+    else:
+        raise refusal(
+            experts,
+            f'the experts implementation is now "{experts.config._experts_implementation}", which'
+            " cannot read their quantized weights. Load the model again with that implementation",
+        )
+
+
+def _adopt_unseen(experts: nn.Module) -> Layer | None:
+    """For a module that was loaded before `register`, or not from a checkpoint."""
+    config = getattr(experts.config, "quantization_config", None) or {}
+    config = config if isinstance(config, Mapping) else config.to_dict()
+    if is_quantized(experts):
+        return adopt(experts, Origin({**_own_config(experts), **config}))
+    if config.get("quant_method") != "fp8":
+        raise refusal(
+            experts,
+            "their weights are not quantized. Call moegemm.quantize_experts(model), or load a"
+            f' quantized checkpoint with experts_implementation="{NAME}"',
+        )
+    leave_unquantized(experts)
+    return None
+
+
+def _own_config(experts: nn.Module) -> dict[str, Any]:
+    """A model with several configs has its quantization_config where its experts cannot see it."""
+    return {
+        "activation_scheme": experts.activation_scheme,
+        "weight_block_size": experts.block_size,
+        "scale_fmt": "ue8m0" if experts.down_proj_scale_inv.element_size() == 1 else "float",
+    }
+
+
+adopt_on_first_call = torch.compiler.disable(
+    _adopt_unseen, reason="moegemm examines experts that it did not load in an eager call"
+)

@@ -1,0 +1,164 @@
+"""Works out from a quantized module's tensors how moegemm runs it, or says why it cannot."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..abi import PER_TENSOR, WHOLE
+from ..checkpoints import (
+    BY_CHANNEL,
+    BY_TENSOR,
+    MXFP4,
+    UNQUANTIZED,
+    DeclinedError,
+    Inputs,
+    Recipe,
+    WeightFormat,
+    make_recipe,
+)
+from ..checkpoints.config import declared_scheme
+from ..ops.packing import FP4_PAIRS, MXFP4_GROUP
+from .activations import recognize
+from .experts import SCALE_SUFFIXES, VALUE_SUFFIXES, local, naming, projections
+
+_BYTE_TYPES = {torch.float8_e4m3fn: "FP8", torch.int8: "INT8"}
+
+
+class Projection(NamedTuple):
+    """w13 or w2, as a module holds it."""
+
+    values: str  # The names of its tensors.
+    scales: str
+    bias: str | None
+    n: int
+    k: int
+    scaled_parts: int = 1  # 2 where gate and up were quantized as two matrices.
+
+
+class Layer(NamedTuple):
+    """A module that moegemm has looked at keeps this as its attribute `moegemm`."""
+
+    recipe: Recipe
+    w13: Projection
+    w2: Projection
+    needs_request: bool  # The checkpoint leaves the inputs at 16 bits.
+
+
+class Origin(NamedTuple):
+    """What the module's tensors do not tell."""
+
+    config: Mapping[str, Any]  # The quantization_config.
+    names: Sequence[Sequence[str]] = (("experts",),)  # By which that may target each matrix.
+    gate_apart: bool = False  # The checkpoint is known to hold gate and up as two matrices.
+
+
+def describe(experts: nn.Module, origin: Origin) -> Layer:
+    """Reads only the types and shapes of tensors, so they may be on the meta device."""
+    with naming(experts):
+        if getattr(experts, "has_post_expert_norm", False):
+            raise DeclinedError("each expert's output is normalized")
+        activation = recognize(experts)
+        schemes = {declared_scheme(origin.config, names) for names in origin.names}
+        if len(schemes) > 1:
+            raise DeclinedError("their projections are quantized by different schemes")
+        block, inputs = schemes.pop()
+        w13, w2 = _projections(experts)
+        weights = _weight_format(experts, w13, w2, block)
+        if weights.has_blocks and experts.has_gate:
+            w13 = w13._replace(scaled_parts=_scaled_parts(experts, w13, weights, origin))
+        recipe = make_recipe(weights, _dynamic(inputs), activation, w2.k)
+    return Layer(recipe, w13, w2, needs_request=inputs == UNQUANTIZED)
+
+
+def _dynamic(inputs: Inputs) -> Inputs:
+    """Static scales differ by expert. A token's own scale is finer than any, and clips nothing."""
+    if inputs == UNQUANTIZED:
+        return Inputs("FP8")
+    return inputs._replace(group=WHOLE, static=False) if inputs.group == PER_TENSOR else inputs
+
+
+def _projections(experts: nn.Module) -> tuple[Projection, Projection]:
+    names = [
+        (
+            _held(experts, name, VALUE_SUFFIXES, "values"),
+            _held(experts, name, SCALE_SUFFIXES, "scales"),
+            _held(experts, name, ["_bias"], "bias") if experts.has_bias else None,
+        )
+        for name in projections(experts)
+    ]
+    rows, hidden = (_tensor(experts, values).shape[1] for values, _, _ in names)
+    intermediate = rows // 2 if experts.has_gate else rows
+    return Projection(*names[0], rows, hidden), Projection(*names[1], hidden, intermediate)
+
+
+def _held(experts: nn.Module, projection: str, suffixes: Sequence[str], what: str) -> str:
+    for suffix in suffixes:
+        if getattr(experts, projection + suffix, None) is not None:
+            return projection + suffix
+    raise DeclinedError(f"their {projection} has no {what}")
+
+
+def _tensor(experts: nn.Module, name: str) -> Tensor:
+    return local(getattr(experts, name))
+
+
+def _weight_format(
+    experts: nn.Module, w13: Projection, w2: Projection, block: tuple[int, int] | None
+) -> WeightFormat:
+    """`block` is the config's, which may describe only the dense layers."""
+    kind = _BYTE_TYPES.get(_tensor(experts, w2.values).dtype, "")
+    blocks = [each for each in (block, BY_TENSOR, BY_CHANNEL) if each and kind]
+    for weights in (MXFP4, *(WeightFormat(kind, each) for each in blocks)):
+        if _fits(experts, w13, weights, 1 + experts.has_gate) and _fits(experts, w2, weights, 1):
+            return weights
+    tensors = {name: _tensor(experts, name) for name in (*w13[:2], *w2[:2])}
+    forms = ", ".join(f"{name} is {t.dtype} {list(t.shape)}" for name, t in tensors.items())
+    raise DeclinedError(
+        "their weights are not MXFP4, nor FP8 or INT8 with a scale for each block, channel or"
+        f" tensor: {forms}"
+    )
+
+
+def _fits(experts: nn.Module, projection: Projection, weights: WeightFormat, parts: int) -> bool:
+    values, scales = _tensor(experts, projection.values), _tensor(experts, projection.scales)
+    n, k, count = projection.n, projection.k, scales.shape[1:].numel()
+    columns = values.shape[2:].numel()
+    if len(scales) != len(values):
+        return False
+    if weights.is_packed:
+        return values.dtype in FP4_PAIRS and 2 * columns == k and count * MXFP4_GROUP == n * k
+    if _BYTE_TYPES.get(values.dtype) != weights.type or columns != k:
+        return False
+    if not weights.has_blocks:
+        counts = (n,) if weights.block == BY_CHANNEL else (1, parts)
+        return count in counts and scales.shape[2:].numel() == 1
+    grids = {_grid(projection, weights, each) for each in (1, parts)}
+    if scales.ndim == 3:
+        return tuple(scales.shape[1:]) in grids
+    # transformers 5.17 drops a grid's axes of one element when it saves.
+    return any(count == rows * cols and (cols == 1 or rows <= parts) for rows, cols in grids)
+
+
+def _grid(projection: Projection, weights: WeightFormat, parts: int) -> tuple[int, int]:
+    """The shape of one expert's scales."""
+    rows, columns = weights.block
+    return parts * -(-projection.n // parts // rows), -(-projection.k // columns)
+
+
+def _scaled_parts(
+    experts: nn.Module, w13: Projection, weights: WeightFormat, origin: Origin
+) -> int:
+    """Whether up starts a block of its own matters only where gate ends within one."""
+    if w13.n // 2 % weights.block[0] == 0 or not experts.is_concatenated:
+        return 1
+    if origin.gate_apart:
+        return 2
+    together, (rows, columns) = _grid(w13, weights, 1), _grid(w13, weights, 2)
+    if together == (rows, columns):
+        raise DeclinedError(
+            f"their intermediate size, {w13.n // 2}, ends within a block, and {w13.scales} does"
+            " not show whether gate and up share that block"
+        )
+    return 2 if _tensor(experts, w13.scales).shape[1:].numel() == rows * columns else 1
