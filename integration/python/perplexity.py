@@ -58,12 +58,12 @@ def report(name: str, model: PreTrainedModel, inputs: list[Tensor]) -> float:
 
 def simulate(name: str, tokenizer: Any, scheme: str, inputs: list[Tensor], folder: str) -> float:
     """Saves llm-compressor's checkpoint in `folder`, and returns its perplexity."""
-    from llmcompressor import oneshot
-    from llmcompressor.modifiers.quantization import QuantizationModifier
+    from llmcompressor import oneshot  # type: ignore[import-not-found]
+    from llmcompressor.modifiers import quantization  # type: ignore[import-not-found]
 
     model = load(name)
     left_alone = ["lm_head", "re:.*router.*", r"re:.*\.gate$"]
-    recipe = QuantizationModifier(targets="Linear", scheme=scheme, ignore=left_alone)
+    recipe = quantization.QuantizationModifier(targets="Linear", scheme=scheme, ignore=left_alone)
     oneshot(model=model, processor=tokenizer, recipe=recipe)
     perplexity = report(f"llm-compressor {scheme}", model, inputs)
     model.save_pretrained(folder)

@@ -95,7 +95,7 @@ def compressed_mxfp4(inputs: dict | None) -> Producer:
         return tensors, dequantize_mxfp4(values, scales)[0]
 
     weights = {"num_bits": 4, "strategy": "group", "group_size": 32}
-    only = scheme("float", weights, inputs, ["re:.*experts.*"])
+    only = scheme("float", weights, inputs, [f"re:{EXPERTS}_proj"])
     return Producer(compressed_config(only | {"format": "mxfp4-pack-quantized"}), quantize)
 
 
@@ -139,7 +139,7 @@ def write(folder: Path, producer: Producer, model: nn.Module | str, targets=EXPE
 
 
 def _linears(key: str, tensor: Tensor) -> list[tuple[str, Tensor]]:
-    """Views of `tensor`. llm-compressor gives each of Granite's experts linear layers of its own."""
+    """Views of `tensor`. llm-compressor splits Granite's experts into linear layers."""
     name = key.removesuffix(".weight")
     layer, _, last = name.rpartition(".")
     if not (parts := GRANITE_PARTS.get(last)):

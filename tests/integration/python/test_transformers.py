@@ -173,6 +173,16 @@ def test_sizes_that_128_does_not_divide_get_smaller_blocks(
     assert_agrees_with_stock(model, dequantized_twin(original, model), device)
 
 
+def test_scale_grids_of_one_row_are_saved_whole_and_load_flattened_too(tmp_path):
+    model = quantized("mixtral", intermediate_size=128)
+    model.save_pretrained(tmp_path)
+    tensors = load_file(tmp_path / "model.safetensors")
+    assert {tensor.ndim for tensor in of_experts(tensors).values()} == {2}
+    tensors |= {key: tensor.squeeze() for key, tensor in of_experts(tensors).items()}
+    save_file(tensors, tmp_path / "model.safetensors")
+    assert_same_bits(logits(load_quantized(tmp_path, None)), logits(model))
+
+
 def test_quantized_experts_are_not_quantized_again():
     model = quantized("mixtral")
     expected, parameters = logits(model), list(model.parameters())

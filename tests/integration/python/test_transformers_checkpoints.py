@@ -117,7 +117,10 @@ def test_spread_scales_compile_as_one_graph(kind, device, tmp_path):
 def test_quantized_attention_runs_beside_the_experts_on_the_cpu(producer, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     stock = write(tmp_path, producer, "mixtral", WITH_ATTENTION)
-    assert_logits_close(load_quantized(tmp_path, CPU), stock)
+    model = load_quantized(tmp_path, CPU)
+    assert_logits_close(model, stock)
+    model.save_pretrained(tmp_path / "again")
+    assert_same_bits(logits(load_quantized(tmp_path / "again", CPU)), logits(model))
 
 
 @pytest.mark.parametrize(
@@ -162,6 +165,14 @@ def test_scales_are_not_rounded_whatever_the_config_says(tmp_path):
     assert isinstance(first_experts(model), FP8Experts)  # So the implementation can change.
     model.save_pretrained(tmp_path / "again")
     assert_same_tensors(saved_experts(tmp_path / "again"), saved_experts(tmp_path))
+
+
+def test_transformers_kernels_do_not_get_scales_that_they_would_misread(tmp_path):
+    write(tmp_path, fp8(), make_model("mixtral", intermediate_size=96))
+    model = load_quantized(tmp_path, CPU)
+    model.set_experts_implementation("grouped_mm")
+    with pytest.raises(MoegemmError, match="cannot read their quantized weights"):
+        logits(model)
 
 
 def test_a_model_with_several_configs_gets_the_input_scales_of_the_top_one(device, tmp_path):
@@ -219,6 +230,21 @@ def test_a_model_keeps_its_own_activation(activation, gate, device, tmp_path, mo
     assert_rows_close(experts(input, ids, weights), expected, EXPERTS_TOLERANCE)
 
 
+def renamed(names: dict[str, str]):
+    def change(tensors):
+        for old, new in names.items():
+            for key in [key for key in tensors if old in key]:
+                tensors[key.replace(old, new)] = tensors.pop(key)
+
+    return lambda folder: edit_tensors(folder, change)
+
+
+def test_a_mixtral_loads_under_the_names_that_llm_compressor_gives_it(tmp_path):
+    stock = write(tmp_path, KINDS["W8A8"][0], "mixtral")
+    renamed({".w1.": ".gate_proj.", ".w3.": ".up_proj.", ".w2.": ".down_proj."})(tmp_path)
+    assert_agrees_with_stock(load_quantized(tmp_path, CPU), stock, CPU)
+
+
 def without(ending: str):
     return lambda folder: edit_tensors(
         folder, lambda tensors: [tensors.pop(key) for key in list(tensors) if key.endswith(ending)]
@@ -248,6 +274,7 @@ def as_type(dtype: torch.dtype):
         (KINDS["W8A8"][0], with_weights(symmetric=False), "zero points"),
         (KINDS["W8A8"][0], as_type(torch.int32), "not MXFP4, nor FP8 or INT8.*int32"),
         (fp8(), as_type(torch.float8_e5m2), "not MXFP4, nor FP8 or INT8.*e5m2"),
+        (fp8(), renamed({".w": ".v"}), "no experts under names that moegemm knows"),
         (fp8(), without("_scale_inv"), "gate_up_proj has no scales"),
         (fp8(), without("3.w3.weight_scale_inv"), "missing or not alike"),
         (fp8(), without("3.w2.weight"), "the model has 4 experts"),
@@ -268,8 +295,14 @@ def test_another_implementation_loads_as_without_moegemm(tmp_path):
     model = load(tmp_path, experts_implementation="eager")
     assert_same_bits(logits(model), logits(stock))
     model.set_experts_implementation("moegemm")
-    with pytest.raises(MoegemmError, match="not quantized"):
+    with pytest.raises(MoegemmError, match="did not load them quantized"):
         logits(model)
+
+
+def test_a_method_that_transformers_lacks_does_not_run(tmp_path):
+    write(tmp_path, fp8(None)._replace(config={"quant_method": "modelopt"}), "mixtral")
+    with pytest.raises(MoegemmError, match="did not load them quantized"):
+        logits(load_quantized(tmp_path, CPU))
 
 
 def test_another_implementation_does_not_load_without_the_experts(tmp_path):

@@ -5,6 +5,7 @@ import gc
 import json
 import shutil
 import weakref
+from collections import ChainMap
 from pathlib import Path
 from unittest import mock
 
@@ -203,12 +204,21 @@ def test_offloaded_experts_are_packed_once_and_held_once(experts):
     assert_same_bits(experts(*inputs), expected)
 
 
-@pytest.mark.filterwarnings("ignore:The following device_map keys", "ignore:Attempting to save")
+def experts_on_disk(module: nn.Module, place: int | str, path: str = "") -> dict:
+    """A device map, with all else at `place`."""
+    if path.endswith(".experts") or not experts_of(nn.ModuleDict({"holder": module})):
+        return {path: "disk" if path.endswith(".experts") else place}
+    maps = (
+        experts_on_disk(child, place, f"{path}.{name}".lstrip("."))
+        for name, child in module.named_children()
+    )
+    return dict(ChainMap(*maps))
+
+
+@pytest.mark.filterwarnings("ignore:Attempting to save")
 def test_experts_on_disk_are_packed_once_and_saved(folder, device, tmp_path):
     whole = load_quantized(folder / "scale", device)
-    place = 0 if device.type == "cuda" else "cpu"
-    places = {name: place for name in whole.state_dict() if ".experts." not in name}
-    places |= dict.fromkeys(experts_of(whole), "disk")
+    places = experts_on_disk(whole, 0 if device.type == "cuda" else "cpu")
     settings = {"device_map": places, "offload_folder": tmp_path / "offload"}
     model, expected = load_quantized(folder / "scale", None, **settings), logits(whole)
     with counting_packs() as pack:

@@ -58,11 +58,17 @@ def _adopt_unseen(experts: nn.Module) -> Layer | None:
     config = config if isinstance(config, Mapping) else config.to_dict()
     if is_quantized(experts):
         return adopt(experts, Origin({**_own_config(experts), **config}))
-    if config.get("quant_method") != "fp8":
+    if not config:
         raise refusal(
             experts,
             "their weights are not quantized. Call moegemm.quantize_experts(model), or load a"
             f' quantized checkpoint with experts_implementation="{NAME}"',
+        )
+    if config.get("quant_method") != "fp8":
+        raise refusal(
+            experts,
+            "transformers did not load them quantized. It does for an fp8, compressed-tensors or"
+            f' mxfp4 checkpoint, if from_pretrained gets experts_implementation="{NAME}"',
         )
     leave_unquantized(experts)
     return None

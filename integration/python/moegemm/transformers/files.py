@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
-from safetensors import safe_open
+from safetensors import safe_open  # type: ignore[import-not-found]
 from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.core_model_loading import (
@@ -103,7 +103,7 @@ def dropped_keys(
 
 
 def _renamer(rules: list[WeightTransform]) -> Callable[[str], tuple[str, str | None]]:
-    """From a checkpoint's key to the model's name, and the pattern of the converter that took it."""
+    """From a checkpoint's key to the model's name, and the converter's pattern that took it."""
     renamings = [rule for rule in rules if isinstance(rule, WeightRenaming)]
     converters = [rule for rule in rules if isinstance(rule, WeightConverter)]
     return lambda key: rename_source_key(key, renamings, converters)
@@ -116,8 +116,7 @@ def _without_prefix(model: PreTrainedModel, name: str) -> str:
 
 def _entries(files: Iterable[str]) -> Iterable[Entry]:
     for file in files:
-        if str(file).endswith(".safetensors"):
-            with safe_open(file, framework="pt") as tensors:
-                for key in tensors.offset_keys():
-                    tensor = tensors.get_slice(key)
-                    yield Entry(key, tensor.get_dtype(), tuple(tensor.get_shape()))
+        with safe_open(file, framework="pt") as tensors:
+            for key in tensors.offset_keys():
+                tensor = tensors.get_slice(key)
+                yield Entry(key, tensor.get_dtype(), tuple(tensor.get_shape()))

@@ -17,6 +17,8 @@ from .layer import Projection
 from .offload import Store, offload_store
 
 _BUFFERS = ("moegemm_w13", "moegemm_w2")
+# transformers 5.17 adds up the ranks' outputs only while a module has a sharded parameter.
+_EMPTY_SHARD = "moegemm_shard"
 _EAGER_ONLY = "moegemm packs FP4 weights in an eager call"
 
 
@@ -28,7 +30,8 @@ def install_hooks(experts: nn.Module) -> None:
 def packed_weights(experts: nn.Module, device: torch.device) -> tuple[Tensor, Tensor]:
     """Returns w13 and w2, within a call. Offloaded ones come to `device` for that call."""
     if not _is_packed(experts):
-        return _pack_within_call(experts)
+        w13, w2 = _pack_within_call(experts)
+        return w13, w2
     return experts.moegemm_w13.to(device), experts.moegemm_w2.to(device)
 
 
@@ -48,6 +51,8 @@ def restore(experts: nn.Module, *_: Any) -> None:
             experts.register_parameter(name, nn.Parameter(held, requires_grad=False))
     for buffer in _BUFFERS:
         delattr(experts, buffer)
+    if hasattr(experts, _EMPTY_SHARD):
+        delattr(experts, _EMPTY_SHARD)
 
 
 def _is_packed(experts: nn.Module) -> bool:
@@ -86,6 +91,9 @@ def _replace_parameters(experts: nn.Module) -> None:
             packed = [store.keep(weights, experts.moegemm.w2.values) for weights in packed]
         names = [name for projection in _projections(experts).values() for name in projection[:2]]
         experts.moegemm_forms = {name: _Form(getattr(experts, name)) for name in names}
+        if sharding := experts.moegemm_forms[names[0]].sharding:
+            empty = DTensor.from_local(packed[0].new_empty(0, 0, 0), *sharding)
+            experts.register_parameter(_EMPTY_SHARD, nn.Parameter(empty, requires_grad=False))
     for buffer, weights in zip(_BUFFERS, packed, strict=True):
         experts.register_buffer(buffer, weights, persistent=False)
     for name in names:
@@ -94,16 +102,15 @@ def _replace_parameters(experts: nn.Module) -> None:
             store.release(name)
 
 
-def _pack_unprepared(experts: nn.Module) -> tuple[Tensor, Tensor]:
+def _pack_unprepared(experts: nn.Module) -> list[Tensor]:
     """The call that adopts a module has missed its hook, and may have its parameters on loan."""
     owned = type(getattr(experts, experts.moegemm.w2.values)) is nn.Parameter
     if _is_gathered(experts):
         warnings.warn("under FSDP, moegemm packs FP4 experts on every call", stacklevel=1)
     elif owned and not offload_store(experts):
         _replace_parameters(experts)
-        return experts.moegemm_w13, experts.moegemm_w2
-    w13, w2 = _pack(experts)
-    return w13, w2
+        return [experts.moegemm_w13, experts.moegemm_w2]
+    return _pack(experts)
 
 
 _replace_eagerly = torch.compiler.disable(_replace_parameters, reason=_EAGER_ONLY)
@@ -141,5 +148,6 @@ def _unpack(experts: nn.Module) -> dict[str, Tensor]:
 def _save_unpacked(experts: nn.Module, state: dict[str, Tensor], prefix: str, _: Any) -> None:
     """To the host's memory, since a GPU seldom has room for the whole model twice."""
     if _is_packed(experts):
+        state.pop(prefix + _EMPTY_SHARD, None)
         for name, tensor in _unpack(experts).items():
             state[prefix + name] = tensor if isinstance(tensor, DTensor) else tensor.cpu()

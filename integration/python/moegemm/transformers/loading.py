@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, WeightTransform
@@ -27,7 +27,7 @@ from .adoption import adopt, check_request, leave_unquantized
 from .experts import NAME, chooses_moegemm, find_experts, is_quantized, naming
 from .files import Source, dropped_keys, read_experts
 from .layer import Origin, describe
-from .rules import companion_rules
+from .rules import loading_rules
 
 _logger = logging.get_logger("transformers.moegemm")
 
@@ -44,6 +44,10 @@ class _KeepsExperts(HfQuantizer):  # type: ignore[misc]
 
     serves: bool | None = None  # Whether moegemm runs the experts. None until the model is built.
 
+    def __init__(self, quantization_config: Any, **kwargs: Any) -> None:
+        self._asked_to_dequantize = quantization_config.dequantize  # A quantizer may change it.
+        super().__init__(quantization_config, **kwargs)
+
     def validate_environment(self, *args: Any, **kwargs: Any) -> None:
         """It may settle on dequantizing everything, so it waits until the model is known."""
         self._check_machine = partial(super().validate_environment, *args, **kwargs)
@@ -56,16 +60,15 @@ class _KeepsExperts(HfQuantizer):  # type: ignore[misc]
         self._origins: dict[str, Origin] = {}
         self.serves = (
             self.pre_quantized
-            and not self.quantization_config.dequantize
+            and not self._asked_to_dequantize
             and any(map(chooses_moegemm, modules.values()))
         )
-        if not self.serves and self.pre_quantized:
+        if self.serves:
+            self.quantization_config.dequantize = False
+        elif self.pre_quantized:
             self._check_machine()
         files = kwargs.get("checkpoint_files") if self.pre_quantized and modules else None
-        rules = get_model_conversion_mapping(model)
-        rules = [*self.renamings(), *companion_rules(rules, self._has_gate), *rules]
-        stored = read_experts(model, files or (), rules)
-
+        stored = self._read(model, files or [])
         ours = {
             path: self._placeholder(path, experts, stored[path])
             for path, experts in modules.items()
@@ -81,7 +84,7 @@ class _KeepsExperts(HfQuantizer):  # type: ignore[misc]
     def update_weight_conversions(
         self, weight_conversions: list[WeightTransform], *model: PreTrainedModel
     ) -> list[WeightTransform]:
-        ours = companion_rules(weight_conversions, self._has_gate) if self.serves else []
+        ours = loading_rules(weight_conversions, self._has_gate) if self.serves else []
         theirs = super().update_weight_conversions(weight_conversions, *model)
         renamings = [rule for rule in theirs if isinstance(rule, WeightRenaming)]
         return [*renamings, *ours, *(rule for rule in theirs if rule not in renamings)]
@@ -111,9 +114,18 @@ class _KeepsExperts(HfQuantizer):  # type: ignore[misc]
         """Those by which the quantizer's own rules reach the usual names of the experts' scales."""
         return []
 
-    def holder(self, experts: nn.Module, sources: dict[str, Source]) -> nn.Module:
+    def holder(self, experts: nn.Module, tensors: dict[str, Tensor]) -> nn.Module:
         """The module that gets the quantized tensors."""
         return experts
+
+    def _read(self, model: PreTrainedModel, files: list[str]) -> dict[str, dict[str, Source]]:
+        files = [file for file in files if str(file).endswith(".safetensors")]
+        rules = get_model_conversion_mapping(model)
+        rules = [*self.renamings(), *loading_rules(rules, self._has_gate), *rules]
+        stored = read_experts(model, files, rules)
+        if self.serves and files and not any(stored.values()):
+            raise MoegemmError("the checkpoint has no experts under names that moegemm knows")
+        return stored
 
     def _placeholder(self, path: str, experts: nn.Module, sources: dict[str, Source]) -> nn.Module:
         """Refuses what moegemm cannot run before any weight is read."""
@@ -121,7 +133,7 @@ class _KeepsExperts(HfQuantizer):  # type: ignore[misc]
             return experts
         with naming(experts):
             parameters = placeholders.parameters(experts, sources)
-        experts = self.holder(experts, sources)
+        experts = self.holder(experts, parameters)
         placeholders.replace_parameters(experts, parameters)
         self._origins[path] = placeholders.origin(path, sources, self.quantization_config.to_dict())
         check_request(experts, describe(experts, self._origins[path]))
@@ -142,12 +154,13 @@ class _Fp8Quantizer(_KeepsExperts, FineGrainedFP8HfQuantizer):  # type: ignore[m
     def renamings(self) -> list[WeightRenaming]:
         return [WeightRenaming(r"\.(?:scale|qscale_weight)$", ".weight_scale_inv")]
 
-    def holder(self, experts: nn.Module, sources: dict[str, Source]) -> nn.Module:
+    def holder(self, experts: nn.Module, tensors: dict[str, Tensor]) -> nn.Module:
         """transformers' own where it computes the same, so that the implementation can change."""
-        if "down_proj_scale_inv" in sources:
-            with suppress(DeclinedError):
-                return stock_fp8.fp8_experts_like(experts, self.quantization_config)
-        return experts
+        try:
+            theirs = stock_fp8.fp8_experts_like(experts, self.quantization_config)
+        except DeclinedError:
+            return experts
+        return theirs if stock_fp8.can_hold(theirs, tensors) else experts
 
     def _process_model_before_weight_loading(self, model: PreTrainedModel, **kwargs: Any) -> None:
         with stock_fp8.no_warning_of_nothing_replaced() if self._origins else nullcontext():

@@ -18,7 +18,7 @@ from . import register
 from .adoption import adopt
 from .experts import NAME, chooses_moegemm, find_experts, is_quantized, naming, projections
 from .layer import Origin
-from .rules import renames_experts
+from .rules import companion_rules, is_by_expert, renames_experts
 from .stock_fp8 import fp8_experts_like
 
 _SMALLEST_BLOCK = 32
@@ -95,11 +95,13 @@ def _save_scales_like_weights(model: PreTrainedModel, config: FineGrainedFP8Conf
     if rules is None:  # It was not loaded, and would be saved by these.
         rules = get_model_conversion_mapping(model, add_legacy=False)
         rules = [rule for rule in rules if not isinstance(rule, PrefixChange)]
-    # Releases differ in whether a renaming takes the scales along, so fused weights keep their name.
+    # Only some releases' renamings take the scales along, so fused weights keep their own name.
     rules = [rule for rule in rules if not renames_experts(rule)]
     add_rules = FineGrainedFP8HfQuantizer(config, pre_quantized=False).update_weight_conversions
     if "model" in inspect.signature(add_rules).parameters:
         # It also adds renamings for other makers' names, which saving would apply backwards.
         extended = add_rules(rules, model)
         rules = [rule for rule in extended if isinstance(rule, WeightConverter) or rule in rules]
+    elif any(map(is_by_expert, rules)):  # Its own would drop a grid's axes of one element.
+        rules += companion_rules(rules)
     model._weight_conversions = rules

@@ -1,6 +1,6 @@
 """Extends a model's rules for loading and saving its experts' weights to their quantized tensors.
 
-A rule takes a checkpoint's `experts.*.gate_proj.weight` and `up_proj.weight` to `gate_up_proj`, say.
+Say that a rule takes `experts.*.gate_proj.weight` and `up_proj.weight` to `gate_up_proj`.
 Its companion takes their `weight_scale` to `gate_up_proj_scale`, and converts no value.
 """
 
@@ -32,14 +32,16 @@ _SUFFIXES = {
 _END = r"(?![\w.])"  # Unlike "$", every release drops this from a pattern that it saves by.
 
 
-def companion_rules(rules: list[WeightTransform], has_gate: bool) -> list[WeightTransform]:
+def loading_rules(rules: list[WeightTransform], has_gate: bool) -> list[WeightTransform]:
     """They must come before `rules`, where a quantizer may have added its own for the same keys."""
-    own = [rule for rule in rules if _moves_experts(rule)]
-    if not any(is_by_expert(rule) for rule in rules):
-        own += _rules_for_linears(has_gate)
+    peculiar = any(is_by_expert(rule) and not _moves_experts(rule) for rule in rules)
+    return companion_rules(rules if peculiar else rules + _rules_for_linears(has_gate))
+
+
+def companion_rules(rules: list[WeightTransform]) -> list[WeightTransform]:
     return [
         _companion(rule, leaf)
-        for rule in own
+        for rule in filter(_moves_experts, rules)
         for leaf in _SUFFIXES
         if leaf != "weight" or isinstance(rule, WeightConverter)
     ]
@@ -70,7 +72,7 @@ def _moves_experts(rule: WeightTransform) -> bool:
 
 
 def _rules_for_linears(has_gate: bool) -> list[WeightConverter]:
-    """llm-compressor saves a linear layer for each expert, also where the model's files have none."""
+    """llm-compressor saves experts under these names, whatever the model's own files have."""
     first = {"gate_up_proj": ["gate_proj", "up_proj"]} if has_gate else {"up_proj": ["up_proj"]}
     return [
         WeightConverter(

@@ -1,8 +1,8 @@
 """Makes `save_pretrained` keep every tensor in the releases of transformers that lose some.
 
-transformers 5.17 renames a stacked tensor before it splits it by expert. If the renaming changes the
-last word, as from `weight_scale_inv` to DeepSeek-V4's `scale`, the pieces lose their layer's name
-and overwrite each other.
+transformers 5.17 renames a stacked tensor before it splits it by expert. If that changes the last
+word, as from `weight_scale_inv` to DeepSeek-V4's `scale`, the experts' tensors lose their layer's
+name and overwrite each other.
 """
 
 import copy

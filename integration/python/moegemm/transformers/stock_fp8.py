@@ -1,4 +1,4 @@
-"""Builds transformers' own FP8 experts, and lets its FP8 linear layers run without their kernels."""
+"""Builds transformers' own FP8 experts, and runs its FP8 linear layers where it has no kernel."""
 
 import logging
 from collections.abc import Iterator
@@ -34,6 +34,16 @@ def fp8_experts_like(experts: nn.Module, config: FineGrainedFP8Config) -> nn.Mod
     return replacement.train(experts.training)
 
 
+def can_hold(fp8_experts: nn.Module, tensors: dict[str, Tensor]) -> bool:
+    """Whether transformers' kernels would read `tensors` as they are meant."""
+    shapes = {name: parameter.shape for name, parameter in fp8_experts.named_parameters()}
+    if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
+        return False
+    # To those, a block that gate does not fill goes on into up.
+    rows = (fp8_experts.block_size or [1])[0]
+    return not tensors["down_proj"].is_floating_point() or shapes["down_proj"][2] % rows == 0
+
+
 @contextmanager
 def no_warning_of_nothing_replaced() -> Iterator[None]:
     """transformers gives it when only the experts are quantized, and it was not shown those."""
@@ -60,6 +70,8 @@ def dequantize_linears_in_each_call(model: nn.Module) -> None:
 
 
 def _dequantized_forward(linear: nn.Module, input: Tensor) -> Tensor:
+    if linear.weight.element_size() > 1:
+        return type(linear).forward(linear, input)
     scales = widened(linear.weight_scale_inv)
     for axis, block in enumerate(linear.block_size or ()):
         scales = scales.repeat_interleave(block, axis).narrow(axis, 0, linear.weight.shape[axis])
