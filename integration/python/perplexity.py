@@ -56,6 +56,14 @@ def report(name: str, model: PreTrainedModel, inputs: list[Tensor]) -> float:
     return perplexity
 
 
+def scale_by_token(model: PreTrainedModel) -> None:
+    """compressed-tensors 0.20 gives all rows of a 2-D input one scale, and experts' are 2-D."""
+    for name, module in model.named_modules():
+        if ".experts." in name and isinstance(module, torch.nn.Linear):
+            module.register_forward_pre_hook(lambda _, inputs: inputs[0][None])
+            module.register_forward_hook(lambda _, __, output: output[0])
+
+
 def simulate(name: str, tokenizer: Any, scheme: str, inputs: list[Tensor], folder: str) -> float:
     """Saves llm-compressor's checkpoint in `folder`, and returns its perplexity."""
     from llmcompressor import oneshot  # type: ignore[import-not-found]
@@ -65,6 +73,7 @@ def simulate(name: str, tokenizer: Any, scheme: str, inputs: list[Tensor], folde
     left_alone = ["lm_head", "re:.*router.*", r"re:.*\.gate$"]
     recipe = quantization.QuantizationModifier(targets="Linear", scheme=scheme, ignore=left_alone)
     oneshot(model=model, processor=tokenizer, recipe=recipe)
+    scale_by_token(model)
     perplexity = report(f"llm-compressor {scheme}", model, inputs)
     model.save_pretrained(folder)
     return perplexity

@@ -299,6 +299,15 @@ def test_another_implementation_loads_as_without_moegemm(tmp_path):
         logits(model)
 
 
+def test_gpt_oss_is_still_dequantized_on_request(tmp_path):
+    stock = write_gpt_oss(tmp_path)
+    moegemm.register()
+    settings = {"quantization_config": transformers.Mxfp4Config(dequantize=True)}
+    assert_same_bits(
+        logits(load(tmp_path, experts_implementation="eager", **settings)), logits(stock)
+    )
+
+
 def test_a_method_that_transformers_lacks_does_not_run(tmp_path):
     write(tmp_path, fp8(None)._replace(config={"quant_method": "modelopt"}), "mixtral")
     with pytest.raises(MoegemmError, match="did not load them quantized"):

@@ -12,6 +12,8 @@ from .experts import FP8_INPUTS, NAME, aligned, widened
 from .fp4 import packed_weights
 from .layer import Layer, Projection
 
+_SCALE_TYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float8_e8m0fnu, torch.uint8)
+
 
 def register() -> None:
     for functions in (ALL_EXPERTS_FUNCTIONS, ALL_FP8_EXPERTS_FUNCTIONS):
@@ -59,7 +61,8 @@ def _byte_weights(experts: nn.Module, layer: Layer) -> tuple[Weights, Weights]:
     """Scales are spread anew on each call, so they follow whatever happens to the parameters."""
     recipe, w13, w2, _ = layer
     scales13, scales2 = getattr(experts, w13.scales), getattr(experts, w2.scales)
-    if recipe.stored != recipe.weights or scales13.dtype != scales2.dtype:
+    readable = scales13.dtype == scales2.dtype and scales2.dtype in _SCALE_TYPES
+    if recipe.stored != recipe.weights or not readable:
         scales13, scales2 = widened(scales13), widened(scales2)
     return _prepare(experts, recipe, w13, scales13), _prepare(experts, recipe, w2, scales2)
 
