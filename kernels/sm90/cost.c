@@ -18,6 +18,7 @@ static const double job_row_cycles = 13;        /* and for each row. */
 static const double gather_row_cycles = 7.7; /* More in the loader's loop, for each gathered row. */
 static const double activate_cycles = 540;   /* A fused activation, for each tile, */
 static const double activate_row_cycles = 11; /* and for each row. */
+static const double ungated_stretch = 5; /* Without a gate, a tile has twice the activations. */
 
 /* MXFP4, likewise. */
 static const double decode_cycles = 130;        /* A swapped step, for each warp group, */
@@ -149,11 +150,6 @@ double mg_sm90_expected_tiles(const mg_problem *problem, const mg_profile *profi
   return sample_tiles(problem, profile, config).count;
 }
 
-/* Of a cluster's tile. */
-static double activation_groups(const mg_problem *problem) {
-  return problem->gating == MG_UNGATED ? 2 : 1;
-}
-
 static void model_overheads(const mg_problem *problem, const mg_profile *profile,
                             const mg_config *config, tile_model *tile) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];
@@ -166,7 +162,8 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
   if (problem->gathers)
     loader += gather_row_cycles * tile->height;
   if (problem->activates)
-    between += activation_groups(problem) * (activate_cycles + activate_row_cycles * tile->height);
+    between += (problem->gating == MG_UNGATED ? ungated_stretch : 1) *
+               (activate_cycles + activate_row_cycles * tile->height);
   else if (problem->gathers) /* The storer relays no rows until it has stored the tile before. */
     between += job_row_cycles * tile->height;
   tile->loader_us = mg_cycles_to_us(profile, fmax(loader, stage_cycles / config->stages));
@@ -197,7 +194,7 @@ static tile_model model_tiles(const mg_problem *problem, const mg_profile *profi
       mg_live_experts(problem) * (double)mg_weight_bytes(type, problem->n, problem->k);
   const double input_rows = problem->gathers ? mg_expected_tokens(problem) : problem->expected_rows;
   const double output_row_bytes =
-      problem->n * (problem->activates ? activation_groups(problem) / 2 : 2.0);
+      problem->n * (problem->activates ? 1.0 / mg_w13_cols(problem->gating, 1) : 2.0);
   const double all_bytes = all_weight_bytes * (1 + reread * (tile.readers - 1)) +
                            input_rows * problem->k * (1 + token_reread * (1 - 1 / tile.columns)) +
                            problem->expected_rows * output_row_bytes;

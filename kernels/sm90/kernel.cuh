@@ -98,8 +98,12 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
     if constexpr (K::TALL) // Its CTAs end far apart, and the next kernel's can get ready meanwhile.
       let_next_kernel_start();
     open_counters(pipe, params);
-    if (elect_one())
-      store_outputs(pipe, maps, params.gemm);
+    if (!elect_one())
+      return;
+    store_outputs(pipe, maps, params.gemm);
+    // Peers may still read this CTA's panels. Threads that exit count as here.
+    if (pipe.cluster > 1)
+      cluster_sync();
   }
 }
 

@@ -12,7 +12,8 @@
 // Reaching for the shared memory of a CTA that has exited is a fault, and a cluster barrier does
 // not wait for arrivals that are on their way. So a CTA outlives its peers' accesses by seeing each
 // of them complete a barrier: its scale loader waits for the last `empty`, and its scheduler for
-// the last `done`. All else that peers send, some role needs anyway.
+// the last `done`. All else that peers send, some role needs anyway. The storer's closing cluster
+// barrier adds what PTX and racecheck ask for behind a peer's loads.
 #ifndef MG_KERNELS_SM90_PIPELINE_CUH
 #define MG_KERNELS_SM90_PIPELINE_CUH
 

@@ -94,8 +94,11 @@ void time_graphs(cudaStream_t stream, const call *calls, int count, timing_metho
   run_in_turns(stream, graphs, graph_count, method.rounds, graph_us);
   for (int64_t round = 0; round < method.rounds; round++) {
     const double *round_us = graph_us + round * graph_count;
-    for (int i = 0; i < count; i++)
-      us[(int64_t)i * method.rounds + round] = (round_us[1 + i] - round_us[0]) / method.repeats;
+    for (int i = 0; i < count; i++) {
+      /* Flushes that took longer alone were interrupted, as by another process. */
+      const double flushes_us = round_us[0] < round_us[1 + i] ? round_us[0] : 0;
+      us[(int64_t)i * method.rounds + round] = (round_us[1 + i] - flushes_us) / method.repeats;
+    }
   }
 
   for (int i = 0; i < graph_count; i++)

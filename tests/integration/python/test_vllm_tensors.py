@@ -15,7 +15,7 @@ REPLAYS = 5
 
 
 @pytest.fixture(params=["fp8", "mxfp4"])
-def layers(request: pytest.FixtureRequest, device: torch.device) -> tuple[Layer, Layer]:
+def layers(request: pytest.FixtureRequest, device: torch.device) -> tuple[Layer, tuple]:
     """The one to run, and the same for the reference."""
     sizes = (EXPERTS, HIDDEN, INTERMEDIATE, device)
     if request.param == "mxfp4":
@@ -23,7 +23,7 @@ def layers(request: pytest.FixtureRequest, device: torch.device) -> tuple[Layer,
     else:
         weights = plain = reference.random_experts(*sizes)
     options = ops.LayerOptions(intermediate=INTERMEDIATE)
-    return Layer(*weights, options), Layer(*plain, options)
+    return Layer(*weights, options), (*plain, options)
 
 
 def output_in_workspace(*shape: int, device: torch.device) -> torch.Tensor:

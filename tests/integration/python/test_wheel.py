@@ -62,9 +62,11 @@ def test_pip_builds_one_wheel_from_a_git_url(source: Path, tmp_path: Path) -> No
 
 
 @pytest.mark.parametrize(
-    ("nvcc", "cause"), [("OFF", "No nvcc is on PATH"), ("{}", "nvcc is of CUDA 12.4.")]
+    ("nvcc", "cause"),
+    [("OFF", "No nvcc is on PATH"), ("{}", "nvcc is of CUDA 12.4.")],
+    ids=["none", "old"],
 )
-def test_pip_stops_without_cuda(nvcc: str, cause: str, source: Path, tmp_path: Path) -> None:
+def test_pip_stops_without_nvcc(nvcc: str, cause: str, source: Path, tmp_path: Path) -> None:
     old_nvcc = tmp_path / "nvcc"
     old_nvcc.write_text("#!/bin/sh\necho release 12.4, V12.4.131\n")
     old_nvcc.chmod(0o755)

@@ -9,7 +9,7 @@ from ..checkpoints import BY_TENSOR, WeightFormat
 from ..ops.packing import MXFP4_GROUP
 
 GATE, DOWN, UP = "w1", "w2", "w3"  # As vLLM's loaders name them.
-STATIC_INPUT_SCALE = 2**-4  # Which leaves room for values up to 28.
+STATIC_INPUT_SCALE = 0.5  # Which leaves room for a squared ReLU of up to 224.
 _E2M1 = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 _E2M1_DEVIATION = 2.9
 _E8M0_BIAS = 127

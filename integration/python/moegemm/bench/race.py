@@ -49,8 +49,13 @@ class Race:
 
         input = self._input[:CHECKED_TOKENS]
         routing = ours.route(input, self._logits[0, :CHECKED_TOKENS])
-        options = self.recipe.options
-        self._expected = expected_output(ours, self._checkpoint, options, input, *routing)
+
+        @functools.cache
+        def expected(share: int) -> Tensor:
+            options = self.recipe.options._replace(intermediate=share)
+            return expected_output(ours, self._checkpoint, options, input, *routing)
+
+        self._expected = expected
         self._enter(OURS, ours)
 
     def add(self, name: str) -> None:
@@ -94,7 +99,10 @@ class Race:
             output = self._run(layer, tokens, 0)
         output.fill_(torch.nan)
         graph.replay()
-        return distance(output[:CHECKED_TOKENS, : self._checkpoint.hidden], self._expected[:tokens])
+        checked = output[:CHECKED_TOKENS, : self._checkpoint.hidden]
+        # A backend that pads a rank's share fills it with zeros, or with more of the checkpoint.
+        shares = {self.recipe.options.intermediate, layer.moe.intermediate_size_per_partition}
+        return min(distance(checked, self._expected(share)[:tokens]) for share in shares)
 
     def _run(self, layer: Layer, tokens: int, call: int) -> Tensor:
         return layer(self._input[:tokens], self._logits[call, :tokens])

@@ -48,6 +48,7 @@ def test_one_rank_skips_the_experts_of_others(name, device):
     quantization = spread(layer)
     dispatcher = layer.experts.quant_method.moe_kernel.prepare_finalize
     input, (ids, shares) = batch(layer)[0], reference.random_routing(TOKENS, 8, TOP_K, device)
+    input[:, ::128] = 7  # 448 / 64, so its scale is the same whether vLLM rounds it up or not.
     expert_map = torch.tensor([-1, 0, -1, 1, -1, 2, -1, 3], dtype=torch.int32, device=device)
     experts = StandardExperts(layer.moe, quantization)
     output = apply(layer, dispatcher, experts, input, ids, shares, expert_map)

@@ -44,6 +44,13 @@ ACTIVATIONS = [
 ]
 
 
+def sparse(tokens, hidden, device):
+    """Leaves one input in each scale group, so that the tensor cores' short sums are exact. Among
+    thousands of dense rows, one would flip its largest activation by a step of E4M3."""
+    kept = torch.randint(128, (tokens, 1)) == torch.arange(hidden) % 128
+    return 4 * kept.to(device)
+
+
 def outputs(layer, tokens, size=1):
     """Yields an input, its routing and its output. On a GPU, each is a replay of one graph."""
     input, logits = batch(layer, tokens)
@@ -67,8 +74,11 @@ def test_each_kind_runs_as_its_checkpoint_asks(name, device, monkeypatch):
         monkeypatch.setenv(variable, value)
     layer, checkpoint = loaded(kind)
     assert type(layer.experts.quant_method.moe_kernel.fused_experts) is StandardExperts
-    for tokens in (1, TOKENS, *[700] * (device.type == "cuda")):
-        for *inputs, output in outputs(layer, tokens):
+    batches = {1: 1, TOKENS: 1}
+    if device.type == "cuda":
+        batches[700] = sparse(700, checkpoint.hidden, device)
+    for tokens, size in batches.items():
+        for *inputs, output in outputs(layer, tokens, size):
             assert_layer_close(output, simulated(layer, checkpoint, kind.options, *inputs))
             exact = expected_output(layer, checkpoint, kind.options, *inputs)
             assert distance(output, exact) < FP32_DISTANCE

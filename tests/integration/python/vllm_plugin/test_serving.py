@@ -19,9 +19,11 @@ OPTIONS = {
     "gpt-oss": ["--quantization-config.moe.activation", "fp8_per_block_dynamic"],
     "fp8-channel": [],
 }
+# vLLM's default for gpt-oss ignores the request for FP8 inputs.
+STOCK_OPTIONS = {"gpt-oss": ["--moe-backend", "humming"]}
 SMALL = "--max-model-len 512 --max-num-seqs 16 --kv-cache-memory-bytes 100000000"
-PROMPTS, PROMPT_TOKENS, NEW_TOKENS, START_SECONDS = 16, 256, 32, 600
-NOISE = 1.1  # The mean of 4,592 distances has a standard error of about 2%.
+PROMPTS, PROMPT_TOKENS, NEW_TOKENS, START_SECONDS = 64, 256, 32, 600
+NOISE = 1.1  # V4's power-of-two scales cost 7% beside Humming's exact ones. The rest is chance.
 
 
 class Server:
@@ -89,9 +91,8 @@ def test_logprobs_are_as_near_16_bits_as_stocks(name, cuda, tmp_path):
     prompts = torch.randint(2, VOCABULARY, (PROMPTS, PROMPT_TOKENS)).tolist()
     with ExitStack() as stack:
         ours = Server(stack, quantized, tmp_path / "ours.log", "require", *OPTIONS[name])
-        stock = Server(
-            stack, quantized, tmp_path / "stock.log", "0", *OPTIONS[name], "--enforce-eager"
-        )
+        stock_options = (*OPTIONS[name], *STOCK_OPTIONS.get(name, ()))
+        stock = Server(stack, quantized, tmp_path / "stock.log", "0", *stock_options)
         exact = Server(stack, plain, tmp_path / "exact.log", "0", "--enforce-eager")
         distances = [distance(server, exact, prompts) for server in (ours, stock)]
     print(f"{name}: moegemm is {distances[0]:.4f} from 16 bits, and stock {distances[1]:.4f}")
