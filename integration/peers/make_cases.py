@@ -48,8 +48,11 @@ def drawn_shape(number: int, *families: Family) -> Shape:
 
 
 SUITES = {
-    # For judging the heuristics: nothing is fitted or tuned to these.
-    "drawn": tuple(drawn_shape(number, PREFILL, DECODE) for number in range(30)),
+    # For judging the heuristics: no fit is made to these, or chosen by them.
+    "blind": tuple(
+        drawn_shape(number, PREFILL, DECODE, FEW_EXPERTS, SHORT_K, FEW_ROWS)
+        for number in range(1000, 1040)
+    ),
     # The cost model is not fitted to these either. gpt-oss's 2880 is padded to a multiple of 128.
     "other-models": (
         Shape("k2-w13", "contiguous", 48, 4096, 7168, "random", 8192),

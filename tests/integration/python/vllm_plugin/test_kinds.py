@@ -44,13 +44,6 @@ ACTIVATIONS = [
 ]
 
 
-def sparse(tokens, hidden, device):
-    """Leaves one input in each scale group, so that the tensor cores' short sums are exact. Among
-    thousands of dense rows, one would flip its largest activation by a step of E4M3."""
-    kept = torch.randint(128, (tokens, 1)) == torch.arange(hidden) % 128
-    return 4 * kept.to(device)
-
-
 def outputs(layer, tokens, size=1):
     """Yields an input, its routing and its output. On a GPU, each is a replay of one graph."""
     input, logits = batch(layer, tokens)
@@ -67,6 +60,17 @@ def outputs(layer, tokens, size=1):
         yield input, *layer.route(input, logits), output if graph else layer(input, logits)
 
 
+def assert_a_tall_batch_equals_its_parts(layer, checkpoint, options):
+    """A simulation cannot vouch for each of so many rows: in one, the tensor cores' short sums move
+    the largest activation by a step of E4M3."""
+    input, logits = batch(layer, 80 * TOKENS)
+    output = layer(input, logits).clone()
+    parts = zip(input.split(TOKENS), logits.split(TOKENS), strict=True)
+    assert_layer_close(output, torch.cat([layer(*part).clone() for part in parts]))
+    exact = expected_output(layer, checkpoint, options, input, *layer.route(input, logits))
+    assert distance(output, exact) < FP32_DISTANCE
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_runs_as_its_checkpoint_asks(name, device, monkeypatch):
     kind = KINDS[name]
@@ -74,14 +78,13 @@ def test_each_kind_runs_as_its_checkpoint_asks(name, device, monkeypatch):
         monkeypatch.setenv(variable, value)
     layer, checkpoint = loaded(kind)
     assert type(layer.experts.quant_method.moe_kernel.fused_experts) is StandardExperts
-    batches = {1: 1, TOKENS: 1}
-    if device.type == "cuda":
-        batches[700] = sparse(700, checkpoint.hidden, device)
-    for tokens, size in batches.items():
-        for *inputs, output in outputs(layer, tokens, size):
+    for tokens in (1, TOKENS):
+        for *inputs, output in outputs(layer, tokens):
             assert_layer_close(output, simulated(layer, checkpoint, kind.options, *inputs))
             exact = expected_output(layer, checkpoint, kind.options, *inputs)
             assert distance(output, exact) < FP32_DISTANCE
+    if device.type == "cuda":
+        assert_a_tall_batch_equals_its_parts(layer, checkpoint, kind.options)
 
 
 @pytest.mark.parametrize("method", ["fp8", "fp8_per_tensor", "fp8_per_channel", "fp8_per_block"])
