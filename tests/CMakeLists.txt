@@ -15,7 +15,9 @@ target_link_libraries(library_tests PRIVATE moegemm::moegemm moegemm_core moegem
 target_include_directories(library_tests PRIVATE ../integration) # For reference/.
 target_include_directories(library_tests SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 set_target_properties(library_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
-add_test(NAME library COMMAND library_tests --verbose --timeout 300)
+add_test(NAME library COMMAND library_tests --verbose --timeout 300 --filter "!(gpu_soak)/*")
+# Each of these keeps the GPU busy, so together they would only wait for one another.
+add_test(NAME soak COMMAND library_tests --verbose --timeout 300 --filter "gpu_soak/*" --jobs 1)
 
 # The stored files are compiled in, so that the program runs wherever it is copied.
 foreach(name tuning-cache.txt mxfp4-values.bin mxfp4-scales.bin mxfp4-packed.bin)

@@ -18,7 +18,7 @@ static const double job_row_cycles = 13;        /* and for each row. */
 static const double gather_row_cycles = 7.7; /* More in the loader's loop, for each gathered row. */
 static const double activate_cycles = 540;   /* A fused activation, for each tile, */
 static const double activate_row_cycles = 11; /* and for each row. */
-static const double ungated_stretch = 5; /* Without a gate, a tile has twice the activations. */
+static const double ungated_stretch = 2; /* Without a gate, a tile has twice the activations. */
 
 /* MXFP4, likewise. */
 static const double decode_cycles = 130;        /* A swapped step, for each warp group, */

@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CALLS = 50000, GRAPH_CALLS = 10, ROUNDS = 10, HELD_EVERY = 5, EXPERTS = 8 };
+/* The copy between two replays lets any other process have the GPU for a while, so graphs are long. */
+enum { CALLS = 50000, GRAPH_CALLS = 100, ROUNDS = 10, HELD_EVERY = 5, EXPERTS = 8 };
 
 static void replay_with_fresh_routing(const subject *s, const graph *g, uint64_t round) {
   enum { REPLAYS = CALLS / GRAPH_CALLS / ROUNDS };
@@ -78,6 +79,20 @@ static void soak_fused_layer(int kernel, int32_t ctas) {
 }
 
 TestSuite(gpu_soak, .init = need_hopper);
+
+/* A shape and a plan with which a cluster was seen to outlive one of its CTAs. */
+Test(gpu_soak, a_layer_of_2880_in_clusters_of_4) {
+  static const char config[] = "kernel=sm90_e4m3_n64_m128_x2,ctas=2,cluster=4";
+  const layer_spec spec = {MOEGEMM_BACKEND_CUDA,
+                           {.experts = EXPERTS,
+                            .hidden = 2880,
+                            .intermediate = 2880,
+                            .top_k = 4,
+                            .max_tokens = 257,
+                            .fuse = MOEGEMM_ON,
+                            .w13_config = config}};
+  soak(subject_of_layer(layer_create(spec)), config);
+}
 
 #define SOAK(name, ...)                                                                            \
   Test(gpu_soak, name) {                                                                           \

@@ -74,4 +74,4 @@ def test_the_batched_format(layers, device):
         output.fill_(torch.nan)
         replay()
         live = torch.arange(TOKENS) < counts.cpu()[:, None]
-        assert_layer_close(output.cpu()[live], expected[live])
+        assert_layer_close(output[live], expected[live])

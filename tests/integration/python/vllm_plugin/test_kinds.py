@@ -13,7 +13,7 @@ from reference import (
 from vllm.model_executor.layers import activation as modules
 from vllm.model_executor.layers.fused_moe.activation import MoEActivation
 from vllm.model_executor.layers.quantization.online import mxfp4 as online_mxfp4
-from vllm_layers import FP8, KINDS, TOKENS, V4, Kind, batch, loaded, simulated
+from vllm_layers import FP8, INTERMEDIATE, KINDS, TOKENS, V4, Kind, batch, loaded, simulated
 
 from moegemm.bench.activations import activate
 from moegemm.bench.reference import distance, expected_output
@@ -21,6 +21,9 @@ from moegemm.ops import LayerOptions, Weights
 from moegemm.vllm.experts import StandardExperts
 
 FP32_DISTANCE = 0.07  # FP8 inputs cost about 0.045.
+# The tensor cores' short sums move some activations by a step of E4M3. Among thousands of rows
+# that befalls one's largest, which must be a small part of it.
+WIDENING = 15 * 128
 ACTIVATIONS = [
     ({"activation": "silu", "swiglu_limit": 0.5}, LayerOptions("clamped_silu", 0.5)),
     ({"activation": "silu", "swiglu_limit": 0.0}, LayerOptions()),
@@ -60,31 +63,20 @@ def outputs(layer, tokens, size=1):
         yield input, *layer.route(input, logits), output if graph else layer(input, logits)
 
 
-def assert_a_tall_batch_equals_its_parts(layer, checkpoint, options):
-    """A simulation cannot vouch for each of so many rows: in one, the tensor cores' short sums move
-    the largest activation by a step of E4M3."""
-    input, logits = batch(layer, 80 * TOKENS)
-    output = layer(input, logits).clone()
-    parts = zip(input.split(TOKENS), logits.split(TOKENS), strict=True)
-    assert_layer_close(output, torch.cat([layer(*part).clone() for part in parts]))
-    exact = expected_output(layer, checkpoint, options, input, *layer.route(input, logits))
-    assert distance(output, exact) < FP32_DISTANCE
-
-
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_runs_as_its_checkpoint_asks(name, device, monkeypatch):
     kind = KINDS[name]
     for variable, value in kind.variables.items():
         monkeypatch.setenv(variable, value)
-    layer, checkpoint = loaded(kind)
+    on_gpu = device.type == "cuda"
+    width = kind.arguments.get("intermediate_size", INTERMEDIATE) + WIDENING * on_gpu
+    layer, checkpoint = loaded(kind, intermediate_size=width)
     assert type(layer.experts.quant_method.moe_kernel.fused_experts) is StandardExperts
-    for tokens in (1, TOKENS):
+    for tokens in (1, TOKENS, *[700] * on_gpu):
         for *inputs, output in outputs(layer, tokens):
             assert_layer_close(output, simulated(layer, checkpoint, kind.options, *inputs))
             exact = expected_output(layer, checkpoint, kind.options, *inputs)
             assert distance(output, exact) < FP32_DISTANCE
-    if device.type == "cuda":
-        assert_a_tall_batch_equals_its_parts(layer, checkpoint, kind.options)
 
 
 @pytest.mark.parametrize("method", ["fp8", "fp8_per_tensor", "fp8_per_channel", "fp8_per_block"])

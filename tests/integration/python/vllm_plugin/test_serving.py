@@ -19,15 +19,16 @@ OPTIONS = {
     "gpt-oss": ["--quantization-config.moe.activation", "fp8_per_block_dynamic"],
     "fp8-channel": [],
 }
-# vLLM's default for gpt-oss ignores the request for FP8 inputs.
-STOCK_OPTIONS = {"gpt-oss": ["--moe-backend", "humming"]}
+# vLLM's default for gpt-oss ignores that request, and it has no FP8 groups for a width of 2880.
+STOCK_OPTIONS = OPTIONS | {"gpt-oss": ["--moe-backend", "humming"]}
+STOCK_VARIABLES = {"gpt-oss": {"VLLM_HUMMING_INPUT_QUANT_CONFIG": '{"dtype": "float8e4m3"}'}}
 SMALL = "--max-model-len 512 --max-num-seqs 16 --kv-cache-memory-bytes 100000000"
 PROMPTS, PROMPT_TOKENS, NEW_TOKENS, START_SECONDS = 64, 256, 32, 600
 NOISE = 1.1  # V4's power-of-two scales cost 7% beside Humming's exact ones. The rest is chance.
 
 
 class Server:
-    def __init__(self, stack, model, log, switch, *options):
+    def __init__(self, stack, model, log, switch, *options, **variables):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port, self.log = free.getsockname()[1], log
         self.process = subprocess.Popen(
@@ -38,7 +39,7 @@ class Server:
                 *SMALL.split(),
                 *options,
             ],
-            env=os.environ | {"MOEGEMM_VLLM": switch},
+            env=os.environ | {"MOEGEMM_VLLM": switch} | variables,
             stdout=stack.enter_context(log.open("w")),
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -91,8 +92,8 @@ def test_logprobs_are_as_near_16_bits_as_stocks(name, cuda, tmp_path):
     prompts = torch.randint(2, VOCABULARY, (PROMPTS, PROMPT_TOKENS)).tolist()
     with ExitStack() as stack:
         ours = Server(stack, quantized, tmp_path / "ours.log", "require", *OPTIONS[name])
-        stock_options = (*OPTIONS[name], *STOCK_OPTIONS.get(name, ()))
-        stock = Server(stack, quantized, tmp_path / "stock.log", "0", *stock_options)
+        options, variables = STOCK_OPTIONS[name], STOCK_VARIABLES.get(name, {})
+        stock = Server(stack, quantized, tmp_path / "stock.log", "0", *options, **variables)
         exact = Server(stack, plain, tmp_path / "exact.log", "0", "--enforce-eager")
         distances = [distance(server, exact, prompts) for server in (ours, stock)]
     print(f"{name}: moegemm is {distances[0]:.4f} from 16 bits, and stock {distances[1]:.4f}")
