@@ -30,6 +30,10 @@ const struct choice BACKENDS[] = {
     {"cuda", MOEGEMM_BACKEND_CUDA}, {"cpu", MOEGEMM_BACKEND_CPU}, {NULL, 0}};
 const struct choice OUTPUT_TYPES[] = {
     {"bf16", MOEGEMM_TYPE_BF16}, {"fp16", MOEGEMM_TYPE_FP16}, {NULL, 0}};
+const struct choice GATE_ORDERS[] = {{"stacked", MOEGEMM_GATE_STACKED},
+                                     {"alternating", MOEGEMM_GATE_ALTERNATING},
+                                     {"none", MOEGEMM_GATE_NONE},
+                                     {NULL, 0}};
 const struct choice LAYER_FORMS[] = {
     {"routed", MOEGEMM_LAYER_ROUTED}, {"masked", MOEGEMM_LAYER_MASKED}, {NULL, 0}};
 const struct choice INPUT_TYPES[] = {{"bf16", MOEGEMM_TYPE_BF16},

@@ -72,6 +72,7 @@ struct options {
 extern const struct choice BACKENDS[];
 extern const struct choice INPUT_TYPES[];
 extern const struct choice OUTPUT_TYPES[];
+extern const struct choice GATE_ORDERS[];
 extern const struct choice LAYER_FORMS[];
 
 /* `arguments` is what follows the program's name, and ends with NULL. */

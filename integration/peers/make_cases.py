@@ -48,6 +48,7 @@ def drawn_shape(number: int, *families: Family) -> Shape:
 
 
 SUITES = {
+    "drawn": tuple(drawn_shape(number, PREFILL, DECODE) for number in range(30)),
     # For judging the heuristics: no fit is made to these, or chosen by them.
     "blind": tuple(
         drawn_shape(number, PREFILL, DECODE, FEW_EXPERTS, SHORT_K, FEW_ROWS)

@@ -30,7 +30,7 @@ static const double decoder_multicast = 0.89; /* Its time between tiles in a clu
 
 /* These are estimates, and not fitted. */
 static const double int8_stretch = 1.2; /* Converting the products. */
-static const double part_stretch = 0.3; /* Added for each further promotion of a step. */
+static const double further_part = 0.3; /* Of a step, added for each further promotion. */
 
 /* Bytes that one SM moves in a cycle. */
 static const double memory_fetch_bytes = 70; /* By TMA from device memory, */
@@ -170,7 +170,7 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
   tile->between_us = mg_cycles_to_us(profile, between);
   tile->compute_us *= (config->cluster > 2 ? 1 + lockstep : 1) *
                       (kernel->weights == MG_INT8 ? int8_stretch : 1) *
-                      (1 + part_stretch * ((double)MG_GROUP_K / kernel->group - 1));
+                      (1 + further_part * ((double)MG_GROUP_K / kernel->group - 1));
 }
 
 static tile_model model_tiles(const mg_problem *problem, const mg_profile *profile,

@@ -81,6 +81,7 @@ struct report *begin_case_row(struct case_report *report, const struct trial *tr
   const int shape = width_if(report->with_shape, 0);
   struct report *row = begin_named_row(report, trial->subject);
   put_text(row, "form", DETAIL, word_for(LAYER_FORMS, trial->draw.desc.form));
+  put_text(row, "gate_order", DETAIL, word_for(GATE_ORDERS, trial->draw.desc.gate_order));
   put_integer(row, "hidden", shape, layer->hidden);
   put_integer(row, "intermediate", shape, layer->intermediate);
   put_integer(row, "experts", shape, layer->experts);

@@ -30,11 +30,6 @@ static const struct choice ACTIVATIONS[] = {{"silu", MOEGEMM_ACTIVATION_SILU},
                                             {"situ", MOEGEMM_ACTIVATION_SITU},
                                             {NULL, 0}};
 
-static const struct choice GATE_ORDERS[] = {{"stacked", MOEGEMM_GATE_STACKED},
-                                            {"alternating", MOEGEMM_GATE_ALTERNATING},
-                                            {"none", MOEGEMM_GATE_NONE},
-                                            {NULL, 0}};
-
 enum { LIST_BYTES = 256 };
 
 PRINTF_LIKE(3)
