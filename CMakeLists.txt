@@ -34,16 +34,18 @@ endif()
 add_library(moegemm_core STATIC
   scales/format.c scales/formats/mxfp4.c scales/numbers.c scales/quantize.c
   kernels/family.c kernels/problem.c kernels/table.c kernels/target.c
-  kernels/cpu/gemm.c kernels/cpu/stages.c
+  kernels/cpu/activation.c kernels/cpu/gemm.c kernels/cpu/one_launch.c kernels/cpu/stages.c
+  kernels/cpu/top_k.c
   kernels/simt/family.c
   kernels/sm90/cost.c kernels/sm90/family.c kernels/sm90/workspace.c
   moe/config.c moe/files.c moe/layer_config.c moe/layer_ranking.c moe/profile.c moe/ranking.c
   moe/reason.c moe/tuning.c moe/tuning_keys.c
-  moe/strategies/staged.c moe/strategies/staged_wiring.c moe/strategies/table.c
+  moe/strategies/one_launch.c moe/strategies/staged.c moe/strategies/staged_wiring.c
+  moe/strategies/table.c
   plugin/activation.c plugin/check_args.c plugin/check_desc.c plugin/check_fields.c
   plugin/context.c plugin/error.c plugin/overlap.c
   plugin/layer_desc.c plugin/layer_plan.c plugin/layer_run.c plugin/packing.c plugin/plan.c
-  plugin/quantize.c plugin/run.c plugin/structs.c)
+  plugin/quantize.c plugin/router.c plugin/run.c plugin/structs.c)
 target_include_directories(moegemm_core PUBLIC ${PROJECT_SOURCE_DIR} plugin/include)
 target_include_directories(moegemm_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(moegemm_core PUBLIC MG_CUDA=$<BOOL:${MOEGEMM_CUDA}>)
@@ -51,9 +53,9 @@ target_link_libraries(moegemm_core PUBLIC m Threads::Threads PRIVATE moegemm_war
 set_target_properties(moegemm_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 if(MOEGEMM_CUDA)
   add_subdirectory(kernels)
-  target_sources(moegemm_core PRIVATE 
-    kernels/cuda/device.c kernels/cuda/driver.c kernels/simt/launch.c kernels/sm90/launch.c
-    kernels/sm90/tensor_maps.c kernels/stages/launch.c)
+  target_sources(moegemm_core PRIVATE
+    kernels/cuda/device.c kernels/cuda/driver.c kernels/decode/launch.c kernels/simt/launch.c
+    kernels/sm90/launch.c kernels/sm90/tensor_maps.c kernels/stages/launch.c)
   target_link_libraries(moegemm_core PUBLIC CUDA::cudart_static)
 else()
   target_sources(moegemm_core PRIVATE kernels/cuda/absent.c)

@@ -8,6 +8,7 @@
 #define MG_KERNELS_LAYER_H
 
 #include "kernels/gemm.h"
+#include "kernels/top_k.h"
 
 enum {
   MG_MAX_LAYER_EXPERTS = 4096,
@@ -15,7 +16,15 @@ enum {
   MG_PACKED_SCALE_STEP = 4 /* Packed rows of scales are padded to move so many at once. */
 };
 
-typedef enum { MG_DISPATCH, MG_W13, MG_ACTIVATION, MG_W2, MG_COMBINE, MG_LAYER_STAGES } mg_stage;
+typedef enum {
+  MG_ROUTE,
+  MG_DISPATCH,
+  MG_W13,
+  MG_ACTIVATION,
+  MG_W2,
+  MG_COMBINE,
+  MG_LAYER_STAGES
+} mg_stage;
 
 /* Slot number token * top_k + i is a token's i-th choice of an expert. */
 typedef struct {
@@ -73,6 +82,7 @@ typedef struct {
   mg_type output_type;
   int64_t output_stride;
   uint32_t *status; /* May be NULL. */
+  mg_top_k top_k;   /* If it has a scoring, its outputs are the router's ids and weights. */
 } mg_layer;
 
 MG_PORTABLE int64_t mg_slot_id(const mg_router *router, int32_t slot) {

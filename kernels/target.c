@@ -1,6 +1,7 @@
 #include "kernels/target.h"
 
 #include "kernels/cpu/stages.h"
+#include "kernels/decode/launch.h"
 #include "kernels/stages/launch.h"
 
 #include <fenv.h>
@@ -34,6 +35,10 @@ mg_cuda_result mg_target_load_stages(const mg_target *target) {
   RETURN_FROM(0, mg_cuda_load_stages());
 }
 
+mg_cuda_result mg_target_load_one_launch(const mg_target *target, mg_type weights) {
+  RETURN_FROM(0, mg_decode_load(weights));
+}
+
 mg_cuda_result mg_target_gemm(const mg_target *target, const mg_launch *launch, const mg_gemm *gemm,
                               void *workspace, void *stream) {
   const mg_family *family = mg_family_of(&launch->config);
@@ -63,4 +68,9 @@ mg_cuda_result mg_target_stage(const mg_target *target, mg_stage stage, const mg
                                bool pdl, void *stream) {
   RETURN_FROM(mg_cpu_stage(stage, layer),
               mg_cuda_stage(stage, layer, &target->profile, pdl, stream));
+}
+
+mg_cuda_result mg_target_one_launch(const mg_target *target, const mg_one_launch *job,
+                                    void *stream) {
+  RETURN_FROM(mg_cpu_one_launch(job), mg_decode_run(job, &target->profile, stream));
 }

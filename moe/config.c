@@ -80,9 +80,15 @@ static bool parse_pair(const char *text, int length, mg_config *pins, mg_reason 
                    mg_min(length, WORD_BYTES), text, allowed);
 }
 
-bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why) {
+mg_config mg_no_pins(void) {
   _Static_assert(MG_UNPINNED == -1, "all its bits are set");
-  memset(pins, 0xFF, sizeof *pins);
+  mg_config pins;
+  memset(&pins, 0xFF, sizeof pins);
+  return pins;
+}
+
+bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why) {
+  *pins = mg_no_pins();
   while (text && *(text += strspn(text, ", "))) {
     const size_t length = strcspn(text, ", ");
     if (!parse_pair(text, (int)(length < MG_CONFIG_TEXT_BYTES ? length : MG_CONFIG_TEXT_BYTES),
@@ -114,6 +120,8 @@ const char *mg_find_idle_pin(const mg_config *pins) {
 
 void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]) {
   text[0] = '\0';
+  if (config->kernel == MG_UNPINNED)
+    return;
   const key_list keys = list_keys(mg_family_of(config));
   for (const mg_config_key *key = keys.at; key < keys.at + keys.count; key++) {
     char word[WORD_BYTES];

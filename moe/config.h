@@ -8,6 +8,8 @@
 
 enum { MG_CONFIG_TEXT_BYTES = 192 };
 
+mg_config mg_no_pins(void);
+
 /* Choices that `text` leaves open are MG_UNPINNED. NULL leaves them all. */
 bool mg_parse_config(const char *text, mg_config *pins, mg_reason *why);
 

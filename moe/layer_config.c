@@ -5,6 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
+mg_layer_config mg_gemmless_config(int32_t strategy) {
+  return (mg_layer_config){strategy, 1, 1, mg_no_pins(), mg_no_pins()};
+}
+
 bool mg_parse_strategy(const char *name, int32_t *strategy, mg_reason *why) {
   *strategy = MG_UNPINNED;
   if (!name || !*name)
@@ -28,13 +32,17 @@ static bool parse_flag(const char *word, const char *key, int32_t *flag) {
   return *flag || strcmp(word + length, "=0") == 0;
 }
 
+static bool parse_gemm(const char *text, mg_config *config) {
+  *config = mg_no_pins();
+  return text && (!*text || mg_parse_stored_config(text, config));
+}
+
 bool mg_parse_layer_config(char *text, mg_layer_config *config) {
   mg_reason ignored;
   return mg_parse_strategy(strsep(&text, " "), &config->strategy, &ignored) &&
          config->strategy != MG_UNPINNED && parse_flag(strsep(&text, " "), "fuse", &config->fuse) &&
          parse_flag(strsep(&text, ";"), "gather", &config->gather) &&
-         mg_parse_stored_config(strsep(&text, ";"), &config->w13) &&
-         mg_parse_stored_config(text, &config->w2);
+         parse_gemm(strsep(&text, ";"), &config->w13) && parse_gemm(text, &config->w2);
 }
 
 void mg_format_layer_config(const mg_layer_config *config, char text[MG_LAYER_CONFIG_TEXT_BYTES]) {

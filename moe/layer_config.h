@@ -16,6 +16,9 @@ typedef struct {
   mg_config w2;
 } mg_layer_config;
 
+/* Of a strategy that launches no GEMM kernel. It fuses and gathers, and has empty configs. */
+mg_layer_config mg_gemmless_config(int32_t strategy);
+
 /* NULL and "" leave it MG_UNPINNED. */
 bool mg_parse_strategy(const char *name, int32_t *strategy, mg_reason *why);
 

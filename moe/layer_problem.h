@@ -4,9 +4,13 @@
 
 #include "kernels/layer.h"
 
+typedef enum { MG_QUANTIZED, MG_16_BIT, MG_FASTEST } mg_precision;
+
 typedef struct {
   bool masked;
+  bool routes; /* From logits. */
   bool batch_invariant;
+  mg_precision precision;
   mg_gating gating;
   int32_t experts;
   int32_t hidden;

@@ -3,13 +3,13 @@
 #include <string.h>
 
 /* Where none is legal, the first is then the one that gets furthest. */
-static int32_t count_legal_gemms(const mg_layer_candidate *candidate) {
-  return candidate->w13.fault ? 0 : candidate->w2.fault ? 1 : 2;
+static int32_t count_legal_parts(const mg_layer_candidate *candidate) {
+  return candidate->fault ? 0 : candidate->w13.fault ? 1 : candidate->w2.fault ? 2 : 3;
 }
 
 static bool outranks(const mg_layer_candidate *a, const mg_layer_candidate *b) {
   if (!mg_is_legal(a) || !mg_is_legal(b))
-    return count_legal_gemms(a) > count_legal_gemms(b);
+    return count_legal_parts(a) > count_legal_parts(b);
   return !b->tuned && a->predicted_us < b->predicted_us;
 }
 
@@ -27,13 +27,17 @@ void mg_offer(mg_layer_ranking *ranking, mg_layer_candidate candidate) {
   ranked[at] = candidate;
 }
 
+static bool has_precision(const mg_strategy *strategy, const mg_layer_problem *layer) {
+  return layer->precision == MG_FASTEST || layer->precision == strategy->precision;
+}
+
 /* Leaves the ranking empty, or with only the tuned candidate. */
 static void start_with_tuned(mg_layer_request request, const mg_layer_config *pins,
                              mg_layer_ranking *ranking) {
   const mg_layer_config *tuned =
       mg_tuning_find_layer(request.tuning, request.layer, request.profile);
   ranking->count = 0;
-  if (!tuned)
+  if (!tuned || !has_precision(mg_strategies[tuned->strategy], request.layer))
     return;
   mg_strategies[tuned->strategy]->list(request, tuned, ranking);
   mg_layer_candidate *first = &ranking->candidates[0];
@@ -45,20 +49,28 @@ void mg_rank_layer(mg_layer_request request, const mg_layer_config *pins,
                    mg_layer_ranking *ranking) {
   start_with_tuned(request, pins, ranking);
   for (int32_t i = 0; i < mg_strategy_count; i++)
-    if (mg_allows(pins->strategy, i))
+    if (mg_allows(pins->strategy, i) && has_precision(mg_strategies[i], request.layer))
       mg_strategies[i]->list(request, pins, ranking);
+  if (!ranking->count) /* The strategy is pinned. */
+    mg_offer(ranking,
+             (mg_layer_candidate){.config = mg_gemmless_config(pins->strategy),
+                                  .fault = "it computes in another precision than is asked for"});
 }
 
 void mg_explain_layer(const mg_layer_ranking *ranking, int32_t rank, mg_reason *verdict) {
   const mg_layer_candidate *candidate = &ranking->candidates[rank];
   const mg_layer_candidate *best = &ranking->candidates[0];
-  if (candidate->w13.fault)
+  if (candidate->fault)
+    mg_say(verdict, "not legal: %s", candidate->fault);
+  else if (candidate->w13.fault)
     mg_say(verdict, "w13 is not legal: %s", candidate->w13.fault);
   else if (candidate->w2.fault)
     mg_say(verdict, "w2 is not legal: %s", candidate->w2.fault);
   else if (best->tuned)
     mg_say(verdict,
            rank ? "lost to the tuning cache" : "chosen: the tuning cache measured it fastest");
+  else if (rank == 0 && candidate->config.w13.kernel == MG_UNPINNED)
+    mg_say(verdict, "chosen: %.1f us", candidate->predicted_us);
   else if (rank == 0)
     mg_say(verdict, "chosen: w13 %.1f us, w2 %.1f us", candidate->w13.cost.total_us,
            candidate->w2.cost.total_us);

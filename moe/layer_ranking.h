@@ -17,7 +17,7 @@ void mg_rank_layer(mg_layer_request request, const mg_layer_config *pins,
                    mg_layer_ranking *ranking);
 
 static inline bool mg_is_legal(const mg_layer_candidate *candidate) {
-  return !candidate->w13.fault && !candidate->w2.fault;
+  return !candidate->fault && !candidate->w13.fault && !candidate->w2.fault;
 }
 
 /* Why the candidate at `rank` won, lost or is not legal. */

@@ -10,8 +10,9 @@ enum { MG_MAX_STAGES = 8 };
 
 typedef struct {
   mg_layer_config config;
-  mg_candidate w13; /* Each has the launch of its part of `config`. */
+  mg_candidate w13; /* Each has the launch of its part of `config`, if the strategy runs GEMMs. */
   mg_candidate w2;
+  const char *fault; /* Why it is not legal, whatever its GEMMs, or NULL. */
   double predicted_us;
   bool tuned;
 } mg_layer_candidate;
@@ -27,6 +28,7 @@ typedef struct mg_layer_ranking mg_layer_ranking;
 /* What a host must know of a candidate. */
 typedef struct {
   int64_t workspace_bytes;
+  bool portable; /* As in moegemm_layer_info. */
   int32_t stage_count;
   const char *stages[MG_MAX_STAGES];
 } mg_layer_needs;
@@ -43,6 +45,7 @@ typedef struct {
 
 typedef struct {
   const char *name;
+  mg_precision precision; /* It is not asked for candidates where the other is wanted. */
 
   /* Planning. These are pure functions, which need no GPU. */
 
@@ -52,8 +55,10 @@ typedef struct {
 
   /* Running. */
 
-  mg_cuda_result (*load)(const mg_target *target, const mg_layer_candidate *chosen);
-  /* `run` comes with its sizes, and the caller's buffers and options. This fills in the rest. */
+  mg_cuda_result (*load)(const mg_target *target, const mg_layer_problem *layer,
+                         const mg_layer_candidate *chosen);
+  /* `run` comes with its sizes, and the caller's buffers and options. This fills in the rest, and
+   * is NULL where nothing is left. */
   void (*wire)(const mg_layer_problem *layer, const mg_layer_candidate *chosen, mg_layer_run *run);
   /* `number` counts the stages that `describe` names. */
   mg_cuda_result (*launch)(const mg_target *target, const mg_layer_candidate *chosen,
@@ -61,6 +66,7 @@ typedef struct {
 } mg_strategy;
 
 /* mg_layer_config.strategy is an index here. */
+enum { MG_STAGED, MG_ONE_LAUNCH };
 extern const mg_strategy *const mg_strategies[];
 extern const int32_t mg_strategy_count;
 

@@ -44,10 +44,12 @@ mg_identity mg_identify_gemm(const mg_problem *problem, const mg_profile *profil
 mg_identity mg_identify_layer(const mg_layer_problem *layer, const mg_profile *profile) {
   static const char *const gatings[] = {
       [MG_STACKED] = "", [MG_ALTERNATING] = ",alternating", [MG_UNGATED] = ",ungated"};
+  static const char *const precisions[] = {
+      [MG_QUANTIZED] = "", [MG_16_BIT] = ",16", [MG_FASTEST] = ",any"};
   char sizes[MG_NAME_BYTES / 2 + 16];
-  (void)snprintf(sizes, sizeof sizes,
-                 MG_LAYER_PREFIX "experts=%d,hidden=%d,intermediate=%d,top_k=%d%s%s",
-                 layer->experts, layer->hidden, layer->intermediate, layer->top_k,
-                 gatings[layer->gating], mg_is_quantized(layer->input_type) ? ",quantized" : "");
+  (void)snprintf(
+      sizes, sizeof sizes, MG_LAYER_PREFIX "experts=%d,hidden=%d,intermediate=%d,top_k=%d%s%s%s",
+      layer->experts, layer->hidden, layer->intermediate, layer->top_k, gatings[layer->gating],
+      mg_is_quantized(layer->input_type) ? ",quantized" : "", precisions[layer->precision]);
   return identify(sizes, &layer->formats, layer->batch_invariant, layer->expected_rows, profile);
 }

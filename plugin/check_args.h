@@ -15,6 +15,15 @@ int32_t mg_operand_alignment(const mg_problem *problem);
 #define MG_CHECK_BUFFER(field, alignment_bytes)                                                    \
   MG_TRY(mg_check_buffer(target, #field, args->field, alignment_bytes, error))
 
+/* As MG_CHECK_BUFFER, for a field that may be NULL, and for one that must be. */
+#define MG_CHECK_OPTIONAL(field, alignment_bytes)                                                  \
+  MG_TRY(args->field ? mg_check_buffer(target, #field, args->field, alignment_bytes, error)        \
+                     : MOEGEMM_OK)
+#define MG_CHECK_ABSENT(field, layer)                                                              \
+  MG_TRY(args->field                                                                               \
+             ? mg_fail(error, MOEGEMM_INVALID, "%s is set, but %s has none", #field, layer)        \
+             : MOEGEMM_OK)
+
 moegemm_status mg_check_buffer(const mg_target *target, const char *field, const void *pointer,
                                int32_t alignment_bytes, moegemm_error *error);
 

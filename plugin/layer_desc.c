@@ -3,6 +3,7 @@
 #include "plugin/activation.h"
 #include "plugin/check_fields.h"
 #include "plugin/error.h"
+#include "plugin/router.h"
 #include "plugin/structs.h"
 
 static int64_t rows_per_token(const moegemm_layer_desc *desc) {
@@ -57,6 +58,7 @@ static moegemm_status check_numbers(const moegemm_layer_desc *desc, mg_formats *
   MG_TRY(mg_check_type("id_type", desc->id_type, MG_ONLY(MG_INT32) | MG_ONLY(MG_INT64), error));
   MG_TRY(mg_check_type("router_weight_type", desc->router_weight_type, MG_FLOAT_TYPES, error));
   MG_TRY(mg_check_type("bias_type", desc->bias_type, MG_FLOAT_TYPES, error));
+  MG_TRY(mg_check_range("precision", desc->precision, 0, MOEGEMM_PRECISION_FASTEST, error));
   return mg_check_range("batch_invariant", desc->batch_invariant, 0, 1, error);
 }
 
@@ -85,6 +87,8 @@ static mg_layer_problem make_problem(const moegemm_layer_desc *desc, mg_formats 
       .masked = desc->form == MOEGEMM_LAYER_MASKED,
       .gating = (mg_gating)desc->gate_order,
       .batch_invariant = desc->batch_invariant,
+      .routes = desc->scoring != MOEGEMM_SCORING_NONE,
+      .precision = (mg_precision)desc->precision,
       .experts = (int32_t)desc->experts,
       .hidden = (int32_t)desc->hidden,
       .intermediate = (int32_t)desc->intermediate,
@@ -133,6 +137,7 @@ moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec
   MG_TRY(mg_check_range("reserved", known.reserved, 0, 0, error));
   spec->problem = make_problem(&known, formats);
   spec->blank = make_blank(&known, &spec->problem, activation, rule);
+  MG_TRY(mg_check_scoring(&known, &spec->blank.top_k, error));
   spec->weight_before_w2 = known.weighting == MOEGEMM_WEIGHT_BEFORE_W2;
   return read_pins(&known, pins, error);
 }

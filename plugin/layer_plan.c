@@ -9,6 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+_Static_assert((int)MG_16_BIT == MOEGEMM_PRECISION_16_BIT &&
+                   (int)MG_FASTEST == MOEGEMM_PRECISION_FASTEST,
+               "precisions are the header's");
 _Static_assert(MG_MAX_STAGES == MOEGEMM_MAX_STAGES, "a strategy's stages fit a query");
 
 static moegemm_status rank_candidates(const moegemm_context *context,
@@ -28,9 +31,12 @@ static moegemm_status choose(const moegemm_context *context, const moegemm_layer
   MG_TRY(rank_candidates(context, desc, &plan->spec, &ranking, error));
   plan->target = context->target;
   plan->chosen = ranking.candidates[0];
+  plan->strategy = mg_strategies[plan->chosen.config.strategy];
+  if (plan->chosen.fault)
+    return mg_fail(error, MOEGEMM_UNSUPPORTED, "the strategy %s cannot run this on %s: %s",
+                   plan->strategy->name, plan->target.profile.device_name, plan->chosen.fault);
   MG_TRY(mg_require_legal(context, "w13_config", &plan->chosen.w13, error));
   MG_TRY(mg_require_legal(context, "w2_config", &plan->chosen.w2, error));
-  plan->strategy = mg_strategies[plan->chosen.config.strategy];
   plan->needs = plan->strategy->describe(&plan->spec.problem, &plan->chosen);
   return MOEGEMM_OK;
 }
@@ -61,7 +67,8 @@ moegemm_status mg_query_layer(const moegemm_context *context, const moegemm_laye
       .w2 = mg_describe_weights(formats, problem->hidden, problem->intermediate),
       .weight_layout = mg_format_of(formats->weights)->layout,
       .stage_count = plan.needs.stage_count,
-      .portable = mg_family_of(&config->w13)->portable || mg_family_of(&config->w2)->portable};
+      .portable = plan.needs.portable,
+      .precision = (moegemm_precision)plan.strategy->precision};
   for (int32_t i = 0; i < needs.stage_count; i++)
     (void)snprintf(needs.stages[i], sizeof *needs.stages, "%s", plan.needs.stages[i]);
   WRITE_PINS(needs, config);
@@ -75,7 +82,7 @@ moegemm_status mg_plan_layer(const moegemm_context *context, const moegemm_layer
   moegemm_layer_plan made;
   MG_TRY(choose(context, desc, &made, error));
   MG_TRY(mg_require_device(context, "makes no plan", error));
-  MG_TRY(mg_run_status(made.strategy->load(&made.target, &made.chosen), error));
+  MG_TRY(mg_run_status(made.strategy->load(&made.target, &made.spec.problem, &made.chosen), error));
   *plan = malloc(sizeof made);
   if (!*plan)
     return mg_fail(error, MOEGEMM_OUT_OF_MEMORY, "there is no host memory for a plan");

@@ -4,46 +4,8 @@
 #include "plugin/error.h"
 #include "plugin/layer_plan.h"
 #include "plugin/overlap.h"
+#include "plugin/router.h"
 #include "plugin/structs.h"
-
-/* As MG_CHECK_BUFFER, for a field that may be NULL, and for one that must be. */
-#define CHECK_OPTIONAL(field, alignment_bytes)                                                     \
-  MG_TRY(args->field ? mg_check_buffer(target, #field, args->field, alignment_bytes, error)        \
-                     : MOEGEMM_OK)
-#define CHECK_ABSENT(field, layer)                                                                 \
-  MG_TRY(args->field                                                                               \
-             ? mg_fail(error, MOEGEMM_INVALID, "%s is set, but %s has none", #field, layer)        \
-             : MOEGEMM_OK)
-
-static moegemm_status take_counts(const mg_target *target, const moegemm_layer_args *args,
-                                  mg_layer *layer, moegemm_error *error) {
-  MG_CHECK_BUFFER(counts, sizeof(int32_t));
-  CHECK_ABSENT(topk_ids, "a masked layer");
-  CHECK_ABSENT(topk_weights, "a masked layer");
-  CHECK_ABSENT(first_expert, "a masked layer");
-  CHECK_ABSENT(expert_map, "a masked layer");
-  CHECK_ABSENT(addend, "a masked layer");
-  layer->counts = args->counts;
-  return MOEGEMM_OK;
-}
-
-static moegemm_status take_router(const mg_target *target, const moegemm_layer_args *args,
-                                  mg_router *router, moegemm_error *error) {
-  CHECK_ABSENT(counts, "a routed layer");
-  MG_CHECK_BUFFER(topk_ids, mg_type_bytes(router->id_type));
-  MG_CHECK_BUFFER(topk_weights, mg_type_bytes(router->weight_type));
-  if (args->expert_map || args->expert_map_length) {
-    MG_CHECK_BUFFER(expert_map, sizeof(int32_t));
-    MG_TRY(mg_check_range("expert_map_length", args->expert_map_length, 1, INT32_MAX, error));
-    CHECK_ABSENT(first_expert, "a layer with an expert_map");
-  }
-  router->ids = args->topk_ids;
-  router->weights = args->topk_weights;
-  router->first_expert = args->first_expert;
-  router->map = args->expert_map;
-  router->map_length = args->expert_map_length;
-  return mg_check_range("first_expert", args->first_expert, 0, INT32_MAX, error);
-}
 
 static moegemm_status take_input(const mg_target *target, const moegemm_layer_args *args,
                                  int32_t rows, mg_layer *layer, moegemm_error *error) {
@@ -64,10 +26,10 @@ static moegemm_status take_scales(const mg_target *target, const moegemm_layer_a
   if (per_tensor)
     MG_CHECK_BUFFER(activation_scale, sizeof(float));
   else
-    CHECK_ABSENT(activation_scale, "a layer that computes its scales");
+    MG_CHECK_ABSENT(activation_scale, "a layer that computes its scales");
   layer->activation.output.rule.given_scale = args->activation_scale;
   if (!per_tensor && !mg_is_quantized(layer->input.type)) {
-    CHECK_ABSENT(input_scales, "input that is not quantized");
+    MG_CHECK_ABSENT(input_scales, "input that is not quantized");
     return MOEGEMM_OK;
   }
   MG_CHECK_BUFFER(input_scales, mg_type_bytes(grouping.type));
@@ -82,7 +44,7 @@ static moegemm_status take_output(const mg_target *target, const moegemm_layer_a
                                   int32_t rows, mg_layer *layer, moegemm_error *error) {
   mg_matrix *addend = &layer->addend;
   MG_CHECK_BUFFER(output, MG_ALIGNMENT_BYTES);
-  CHECK_OPTIONAL(addend, MG_ALIGNMENT_BYTES);
+  MG_CHECK_OPTIONAL(addend, MG_ALIGNMENT_BYTES);
   layer->output = args->output;
   layer->output_stride = args->output_row_stride;
   addend->data = args->addend;
@@ -101,8 +63,8 @@ static moegemm_status take_weights(const mg_target *target, const moegemm_layer_
                                    moegemm_error *error) {
   mg_layer *layer = &run->layer;
   const int32_t width = layer->activation.width;
-  CHECK_OPTIONAL(w13.bias, MG_ALIGNMENT_BYTES);
-  CHECK_OPTIONAL(w2.bias, MG_ALIGNMENT_BYTES);
+  MG_CHECK_OPTIONAL(w13.bias, MG_ALIGNMENT_BYTES);
+  MG_CHECK_OPTIONAL(w2.bias, MG_ALIGNMENT_BYTES);
   layer->activation.bias.data = args->w13.bias;
   layer->bias.data = args->w2.bias;
   run->w13 = (mg_gemm){.routing.experts = layer->experts,
@@ -132,6 +94,8 @@ static moegemm_status check_overlaps(const moegemm_layer_plan *plan, const moege
       mg_matrix_region("output", output, rows, layer->hidden),
       mg_array_region("workspace", args->workspace, plan->needs.workspace_bytes, 1),
       mg_array_region("device_status", layer->status, 1, sizeof(uint32_t)),
+      mg_array_region("chosen_ids", args->chosen_ids, slots, mg_type_bytes(router->id_type)),
+      mg_array_region("chosen_weights", args->chosen_weights, slots, sizeof(float)),
       allow_in_place(mg_matrix_region("input", layer->input, rows, layer->hidden), !layer->masked),
       allow_in_place(mg_matrix_region("addend", layer->addend, rows, layer->hidden), true),
       args->input_scales
@@ -141,6 +105,8 @@ static moegemm_status check_overlaps(const moegemm_layer_plan *plan, const moege
       mg_array_region("counts", layer->counts, layer->experts, sizeof(int32_t)),
       mg_array_region("topk_ids", router->ids, slots, mg_type_bytes(router->id_type)),
       mg_array_region("topk_weights", router->weights, slots, mg_type_bytes(router->weight_type)),
+      mg_matrix_region("router_logits", layer->top_k.logits, rows, layer->top_k.experts),
+      mg_array_region("router_bias", args->router_bias, layer->top_k.experts, sizeof(float)),
       mg_array_region("expert_map", router->map, router->map_length, sizeof(int32_t)),
       mg_weights_region("w13.data", &run->w13),
       mg_weight_scales_region("w13.scales", &run->w13),
@@ -148,7 +114,7 @@ static moegemm_status check_overlaps(const moegemm_layer_plan *plan, const moege
       mg_weights_region("w2.data", &run->w2),
       mg_weight_scales_region("w2.scales", &run->w2),
       mg_matrix_region("w2.bias", layer->bias, layer->experts, run->w2.n)};
-  return MG_CHECK_OVERLAPS(regions, 3, error);
+  return MG_CHECK_OVERLAPS(regions, 5, error);
 }
 
 static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_layer_args *args,
@@ -165,8 +131,7 @@ static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_lay
   const mg_routing rows = {.layout = layer->masked ? MG_MASKED : MG_OFFSETS,
                            .experts = layer->experts,
                            .rows = layer->tokens};
-  MG_TRY(layer->masked ? take_counts(target, args, layer, error)
-                       : take_router(target, args, &layer->router, error));
+  MG_TRY(mg_take_routing(target, args, layer, error));
   MG_TRY(take_input(target, args, mg_total_rows(&rows), layer, error));
   MG_TRY(take_scales(target, args, formats->input_scales, &rows, layer, error));
   MG_TRY(take_output(target, args, mg_total_rows(&rows), layer, error));
@@ -189,7 +154,8 @@ moegemm_status mg_run_layer(const moegemm_layer_plan *plan, const moegemm_layer_
   mg_layer_run run;
   MG_TRY(make_run(plan, &known, &run, error));
   const mg_strategy *strategy = plan->strategy;
-  strategy->wire(&plan->spec.problem, &plan->chosen, &run);
+  if (strategy->wire)
+    strategy->wire(&plan->spec.problem, &plan->chosen, &run);
   const int32_t limit = known.stage_limit ? (int32_t)known.stage_limit : MG_MAX_STAGES;
   for (int32_t stage = 0; stage < mg_min(plan->needs.stage_count, limit); stage++)
     MG_TRY(mg_run_status(strategy->launch(&plan->target, &plan->chosen, &run, stage), error));

@@ -15,7 +15,7 @@ from .timings import Case
 CONTENDING = 1.6  # Candidates that take more than this many times the best are left out.
 CLOSE_CALL = 0.02  # Predictions that differ by so much are about equally likely to be followed.
 CHOICE_WEIGHT = 3  # Of the time that a choice loses, beside the error of its predictions.
-INERTIA = 0.02  # Keeps a constant near its value where the timings say little of it.
+INERTIA = 0.05  # Keeps a constant near its value where the timings say little of it.
 
 # By the end of a constant's name, the value that takes its term out. For all others it is 0.
 _NEUTRAL = {"_stretch": 1, "_multicast": 1, "_efficiency": 1, "spreading": 1}

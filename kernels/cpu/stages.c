@@ -1,12 +1,8 @@
 #include "kernels/cpu/stages.h"
 
-#include <math.h>
-#include <string.h>
+#include "kernels/cpu/activation.h"
 
-/* Zero if the matrix is absent. */
-static float value_at(const mg_matrix *matrix, int32_t row, int32_t col) {
-  return matrix->data ? mg_float_at(matrix->data, matrix->type, row * matrix->stride + col) : 0;
-}
+#include <string.h>
 
 typedef struct {
   const mg_matrix *matrix;
@@ -15,7 +11,7 @@ typedef struct {
 
 static float read_row(const void *source, int32_t col) {
   const matrix_row *from = source;
-  return value_at(from->matrix, from->row, col);
+  return mg_value_at(from->matrix, from->row, col);
 }
 
 void mg_cpu_quantize(const mg_quantization *job) {
@@ -82,62 +78,23 @@ static void dispatch_slabs(const mg_layer *layer) {
 
 /* ---- Activation ---- */
 
-/* Unlike fmin, it keeps a NaN. */
-static double at_most(double value, double limit) {
-  return value > limit ? limit : value;
-}
-
-static double sigmoid(double x) {
-  return 1 / (1 + exp(-x));
-}
-
-static double softly_capped(double value, double limit) {
-  return isinf(limit) ? value : limit * tanh(value / limit);
-}
-
-static double gate_factor(const mg_activation *how, double g) {
-  switch (how->curve) {
-  case MG_SILU:
-    return at_most(g, how->limit) * sigmoid(how->alpha * at_most(g, how->limit));
-  case MG_CAPPED_SILU:
-    return at_most(g * sigmoid(g), how->limit);
-  case MG_GELU:
-    return g * erfc(-g * M_SQRT1_2) / 2;
-  case MG_GELU_TANH:
-    return g * sigmoid(g * (MG_GELU_LINEAR + MG_GELU_CUBIC * g * g));
-  case MG_SQUARED_RELU:
-    return g < 0 ? 0 : g * g;
-  case MG_SITU:
-    return softly_capped(g, how->limit) * sigmoid(g);
-  }
-  return NAN;
-}
-
-static double up_factor(const mg_activation *how, double u) {
-  if (how->curve == MG_SITU)
-    return softly_capped(u, how->up_limit);
-  return how->up_offset - at_most(-at_most(u, how->limit), how->limit);
-}
-
 typedef struct {
   const mg_layer *layer;
   int32_t expert;
   int32_t row;
 } packed_row;
 
-static float w13_output(const packed_row *from, int32_t col) {
+static float w13_output(const void *source, int32_t col) {
+  const packed_row *from = source;
   const mg_layer *layer = from->layer;
-  return value_at(&layer->gate_up, from->row, col) +
-         value_at(&layer->activation.bias, from->expert, col);
+  return mg_value_at(&layer->gate_up, from->row, col) +
+         mg_value_at(&layer->activation.bias, from->expert, col);
 }
 
 static float activate(const void *source, int32_t col) {
   const packed_row *from = source;
   const mg_activation *how = &from->layer->activation;
-  const bool alternating = how->gating == MG_ALTERNATING;
-  double value = gate_factor(how, w13_output(from, alternating ? 2 * col : col));
-  if (how->gating != MG_UNGATED)
-    value *= up_factor(how, w13_output(from, alternating ? 2 * col + 1 : how->width + col));
+  const double value = mg_cpu_activate(how, w13_output, from, col);
   return (float)(how->row_weights ? value * how->row_weights[from->row] : value);
 }
 
@@ -161,11 +118,11 @@ static float sum_slots(const mg_layer *layer, int32_t token, int32_t col) {
       sum = NAN;
     else if (slots[i].row >= 0)
       sum = fmaf(layer->activation.row_weights ? 1 : slots[i].weight,
-                 value_at(&layer->products, slots[i].row, col), sum);
+                 mg_value_at(&layer->products, slots[i].row, col), sum);
   for (int32_t i = 0; layer->bias.data && i < top_k; i++)
     if (slots[i].row >= 0)
       sum = fmaf(slots[i].weight,
-                 value_at(&layer->bias, mg_slot_expert(layer, token * top_k + i), col), sum);
+                 mg_value_at(&layer->bias, mg_slot_expert(layer, token * top_k + i), col), sum);
   return sum;
 }
 
@@ -173,14 +130,14 @@ static void combine_tokens(const mg_layer *layer) {
   for (int32_t token = 0; token < layer->tokens; token++)
     for (int32_t col = 0; col < layer->hidden; col++)
       put_output(layer, token, col,
-                 sum_slots(layer, token, col) + value_at(&layer->addend, token, col));
+                 sum_slots(layer, token, col) + mg_value_at(&layer->addend, token, col));
 }
 
 static void add_bias(const mg_layer *layer, int32_t expert, int32_t packed) {
   const int32_t row = packed + layer->tables.to_slab[expert];
   for (int32_t col = 0; col < layer->hidden; col++)
     put_output(layer, row, col,
-               value_at(&layer->products, row, col) + value_at(&layer->bias, expert, col));
+               mg_value_at(&layer->products, row, col) + mg_value_at(&layer->bias, expert, col));
 }
 
 static void for_each_row(const mg_layer *layer,
@@ -192,7 +149,10 @@ static void for_each_row(const mg_layer *layer,
 }
 
 void mg_cpu_stage(mg_stage stage, const mg_layer *layer) {
-  if (stage == MG_DISPATCH) {
+  if (stage == MG_ROUTE) {
+    for (int32_t token = 0; token < layer->tokens; token++)
+      mg_cpu_route(&layer->top_k, token, (mg_choice[MG_MAX_TOP_K]){0});
+  } else if (stage == MG_DISPATCH) {
     layer->tables.offsets[0] = 0;
     (layer->masked ? dispatch_slabs : dispatch_tokens)(layer);
   } else if (stage == MG_ACTIVATION) {

@@ -1,4 +1,5 @@
 /* Takes the place of all CUDA code in a build without nvcc. No CUDA context can be opened there. */
+#include "kernels/decode/launch.h"
 #include "kernels/simt/launch.h"
 #include "kernels/sm90/launch.h"
 #include "kernels/stages/launch.h"
@@ -45,6 +46,16 @@ mg_cuda_result mg_simt_load(int32_t kernel) {
 mg_cuda_result mg_simt_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
                            void *stream) {
   (void)launch, (void)gemm, (void)workspace, (void)stream;
+  return absent;
+}
+
+mg_cuda_result mg_decode_load(mg_type weights) {
+  (void)weights;
+  return absent;
+}
+
+mg_cuda_result mg_decode_run(const mg_one_launch *job, const mg_profile *profile, void *stream) {
+  (void)job, (void)profile, (void)stream;
   return absent;
 }
 

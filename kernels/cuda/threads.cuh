@@ -23,9 +23,39 @@ MG_DEVICE int32_t warp_sum(int32_t value) {
 #endif
 }
 
+// Every lane gets the same bits, if `join` commutes.
+template <class T, class Join>
+MG_DEVICE T across_warp(T value, Join join) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2)
+    value = join(value, __shfl_xor_sync(ALL_LANES, value, distance));
+  return value;
+}
+
+MG_DEVICE uint32_t warp_max(uint32_t value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(ALL_LANES, value);
+#else
+  return across_warp(value, [](uint32_t a, uint32_t b) { return a > b ? a : b; });
+#endif
+}
+
+// Each of the low four nibbles of `selectors`, which are below 8, picks a byte of `low` and `high`.
+// __byte_perm would mask them once more.
+MG_DEVICE uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
+  asm("prmt.b32 %0, %1, %2, %0;" : "+r"(selectors) : "r"(low), "r"(high));
+  return selectors;
+}
+
 template <int ID, int THREADS>
 MG_DEVICE void named_sync() {
   asm volatile("bar.sync %0, %1;" ::"n"(ID), "n"(THREADS) : "memory");
+}
+
+// Counts toward a named_sync without waiting for it.
+template <int ID, int THREADS>
+MG_DEVICE void named_arrive() {
+  asm volatile("bar.arrive %0, %1;" ::"n"(ID), "n"(THREADS) : "memory");
 }
 
 MG_DEVICE void prefetch_to_l2(const void *address) {

@@ -2,7 +2,7 @@
 #ifndef MG_KERNELS_SM90_COUNTERS_CUH
 #define MG_KERNELS_SM90_COUNTERS_CUH
 
-#include "kernels/sm90/latch.cuh"
+#include "kernels/cuda/latch.cuh"
 #include "kernels/sm90/pipeline.cuh"
 
 // For one whole warp of every CTA.

@@ -3,7 +3,7 @@
 #ifndef MG_KERNELS_SM90_LISTING_CUH
 #define MG_KERNELS_SM90_LISTING_CUH
 
-#include "kernels/sm90/latch.cuh"
+#include "kernels/cuda/latch.cuh"
 #include "kernels/sm90/numbering.cuh"
 
 // With row ids, a segment is a run of equal, local ids, cut at the ends of the window. A word has a

@@ -2,7 +2,7 @@
 #ifndef MG_KERNELS_SM90_PTX_CUH
 #define MG_KERNELS_SM90_PTX_CUH
 
-#include "kernels/cuda/threads.cuh"
+#include "kernels/cuda/atomics.cuh"
 
 #include <cuda.h>
 
@@ -70,12 +70,6 @@ MG_DEVICE bool named_any(bool vote) {
   return any;
 }
 
-// Counts toward a named_sync without waiting for it.
-template <int ID, int THREADS>
-MG_DEVICE void named_arrive() {
-  asm volatile("bar.arrive %0, %1;" ::"n"(ID), "n"(THREADS) : "memory");
-}
-
 template <int REGISTERS>
 MG_DEVICE void shrink_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));
@@ -84,44 +78,6 @@ MG_DEVICE void shrink_registers() {
 template <int REGISTERS>
 MG_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
-}
-
-// Each of the low four nibbles of `selectors`, which are below 8, picks a byte of `low` and `high`.
-// __byte_perm would mask them once more.
-MG_DEVICE uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
-  asm("prmt.b32 %0, %1, %2, %0;" : "+r"(selectors) : "r"(low), "r"(high));
-  return selectors;
-}
-
-// ---- Global memory ----
-
-// Adds one and returns the count before, ordering this thread's accesses on both sides of it.
-MG_DEVICE int32_t count_arrival(int32_t *counter) {
-  int32_t before = 0;
-  asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;"
-               : "=r"(before)
-               : "l"(counter)
-               : "memory");
-  return before;
-}
-
-MG_DEVICE uint64_t count_arrival(uint64_t *counter) {
-  uint64_t before = 0;
-  asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], 1;"
-               : "=l"(before)
-               : "l"(counter)
-               : "memory");
-  return before;
-}
-
-MG_DEVICE uint64_t load_relaxed(const uint64_t *word) {
-  uint64_t value = 0;
-  asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
-  return value;
-}
-
-MG_DEVICE uint64_t compare_and_swap(uint64_t *word, uint64_t expected, uint64_t value) {
-  return atomicCAS((unsigned long long *)word, expected, value);
 }
 
 // ---- Shared memory ----

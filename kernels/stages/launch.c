@@ -32,6 +32,7 @@ mg_cuda_result mg_cuda_load_stages(void) {
     }
   }
   load(mg_activation_entry(false, false, false), &error);
+  load(mg_route_entry(), &error);
   return mg_runtime_result("loading the kernels", error);
 }
 
@@ -71,7 +72,10 @@ mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_pro
   const mg_activation *activation = &layer->activation;
   mg_stage_entry entry;
   int64_t ctas = 0;
-  if (stage == MG_DISPATCH) {
+  if (stage == MG_ROUTE) {
+    entry = mg_route_entry();
+    ctas = ctas_for(entry, rows, layer->top_k.experts);
+  } else if (stage == MG_DISPATCH) {
     entry =
         mg_dispatch_entry(layer->masked, layer->input.type, layer->tokens * layer->router.top_k);
     /* One more, with no token, gets the index out sooner. */

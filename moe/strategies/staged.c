@@ -63,7 +63,10 @@ static double predict_passes(const mg_layer_problem *layer, const mg_profile *pr
   const double copies = way & GATHER ? expected_tokens(layer) : rows;
   const double row_bytes =
       mg_layer_w13_cols(layer) * (double)sizeof(uint16_t) + layer->intermediate;
-  return predict_pass(profile, copies * layer->hidden) +
+  const double combined_bytes = (rows + expected_tokens(layer)) * layer->hidden * sizeof(uint16_t);
+  return (layer->routes ? predict_pass(profile, 0) : 0) +
+         predict_pass(profile, copies * layer->hidden) +
+         (layer->masked ? 0 : predict_pass(profile, combined_bytes)) +
          (way & FUSE ? 0 : predict_pass(profile, rows * row_bytes));
 }
 
@@ -120,28 +123,33 @@ static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer
       list_way(request, way, &pins->w13, &w2, ranking);
 }
 
-static mg_stage stage_at(const mg_layer_candidate *chosen, int32_t number) {
-  return (mg_stage)(number + (chosen->config.fuse && number >= MG_ACTIVATION));
+static mg_stage stage_at(bool routes, const mg_layer_candidate *chosen, int32_t number) {
+  const int32_t stage = number + !routes;
+  return (mg_stage)(stage + (chosen->config.fuse && stage >= MG_ACTIVATION));
 }
 
 static mg_layer_needs describe(const mg_layer_problem *layer, const mg_layer_candidate *chosen) {
-  static const char *const names[MG_LAYER_STAGES] = {"dispatch", "w13", "activation", "w2",
-                                                     "combine"};
+  static const char *const names[MG_LAYER_STAGES] = {"route",      "dispatch", "w13",
+                                                     "activation", "w2",       "combine"};
   mg_layer_needs needs = {.workspace_bytes = mg_staged_workspace_bytes(layer, chosen),
-                          .stage_count = MG_LAYER_STAGES - chosen->config.fuse};
+                          .portable = mg_family_of(&chosen->config.w13)->portable ||
+                                      mg_family_of(&chosen->config.w2)->portable,
+                          .stage_count = MG_LAYER_STAGES - !layer->routes - chosen->config.fuse};
   for (int32_t number = 0; number < needs.stage_count; number++)
-    needs.stages[number] = names[stage_at(chosen, number)];
+    needs.stages[number] = names[stage_at(layer->routes, chosen, number)];
   return needs;
 }
 
-static mg_cuda_result load(const mg_target *target, const mg_layer_candidate *chosen) {
+static mg_cuda_result load(const mg_target *target, const mg_layer_problem *layer,
+                           const mg_layer_candidate *chosen) {
+  (void)layer;
   const mg_cuda_result result = mg_target_load_gemm(target, &chosen->w13.launch);
   return result.call ? result : mg_target_load_gemm(target, &chosen->w2.launch);
 }
 
 static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *chosen,
                              const mg_layer_run *run, int32_t number) {
-  const mg_stage stage = stage_at(chosen, number);
+  const mg_stage stage = stage_at(run->layer.top_k.scoring, chosen, number);
   const mg_launch *near = stage < MG_W2 ? &chosen->w13.launch : &chosen->w2.launch;
   if (stage == MG_W13 || stage == MG_W2)
     return mg_target_gemm(target, near, stage == MG_W13 ? &run->w13 : &run->w2, run->workspace,
@@ -152,6 +160,7 @@ static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *
 }
 
 const mg_strategy mg_staged_strategy = {.name = "staged",
+                                        .precision = MG_QUANTIZED,
                                         .list = list,
                                         .describe = describe,
                                         .load = load,

@@ -4,6 +4,8 @@
 
 /* Offsets in bytes. Parts that are never needed at the same time overlap. */
 typedef struct {
+  int64_t ids;
+  int64_t weights;
   int64_t offsets;
   int64_t slots;
   int64_t row_tokens;
@@ -51,6 +53,8 @@ static int64_t input_copies(const mg_layer_problem *problem, const mg_layer_cand
 static void lay_out_tables(const mg_layer_problem *problem, workspace_parts *at) {
   const int64_t slots = (int64_t)problem->max_tokens * problem->top_k;
   const int64_t rows = problem->masked ? 0 : problem->max_rows;
+  at->ids = mg_append_part(&at->bytes, problem->routes ? slots : 0, sizeof(int64_t));
+  at->weights = mg_append_part(&at->bytes, problem->routes ? slots : 0, sizeof(float));
   at->offsets = mg_append_part(&at->bytes, problem->experts + 1, sizeof(int32_t));
   at->slots = mg_append_part(&at->bytes, slots, sizeof(mg_slot));
   at->row_tokens = mg_append_part(&at->bytes, rows, sizeof(int32_t));
@@ -109,6 +113,15 @@ static mg_layer_tables find_tables(const mg_layer_problem *problem, const worksp
     tables.row_weights = (float *)(workspace + at->row_weights);
   }
   return tables;
+}
+
+/* The route stage leaves its choices where the caller wants them, or else in the workspace. */
+static void wire_router(mg_layer *layer, const workspace_parts *at, char *workspace) {
+  mg_top_k *rule = &layer->top_k;
+  rule->ids = rule->ids ? rule->ids : workspace + at->ids;
+  rule->weights = rule->weights ? rule->weights : (float *)(workspace + at->weights);
+  layer->router.ids = rule->ids;
+  layer->router.weights = rule->weights;
 }
 
 static void place_rows(const mg_layer_problem *problem, mg_quantized *rows, char *values,
@@ -173,6 +186,8 @@ void mg_wire_stages(const mg_layer_problem *problem, const mg_layer_candidate *c
   layer->gather = choice->config.gather;
   layer->max_rows = mg_min(layer->tokens * (problem->masked ? problem->experts : problem->top_k),
                            problem->max_rows);
+  if (problem->routes)
+    wire_router(layer, at, workspace);
   layer->tables = find_tables(problem, at, workspace);
   layer->activation.row_weights = run->weight_before_w2 ? layer->tables.row_weights : NULL;
   place_rows(problem, &layer->quantized,

@@ -380,11 +380,42 @@ enum {
   MOEGEMM_WEIGHT_BEFORE_W2 = 1
 };
 
+/* Since 1.1. */
+typedef int32_t moegemm_precision;
+enum {
+  MOEGEMM_PRECISION_QUANTIZED = 0, /* The formula above. */
+  /* Nothing is quantized: gate, up = x * w13 + bias13, and y = bf16(activation(gate, up)) * w2. The
+   * router weight multiplies y, whatever the weighting. It needs a routed layer with 16-bit input
+   * and, on a GPU, the strategy "one_launch". */
+  MOEGEMM_PRECISION_16_BIT = 1,
+  MOEGEMM_PRECISION_FASTEST = 2 /* Either. moegemm_layer_info says which. */
+};
+
+/* Since 1.1. With a scoring, a routed layer chooses each token's experts from its logits.
+ *
+ * It takes the top_k - shared_slots experts with the highest logit or, with a router_bias, the
+ * highest score + bias, in that order. Of equals the lower id comes first. With router_groups, it
+ * chooses only within the router_top_groups best groups of neighbouring experts. A group is as good
+ * as its best logit or, with a bias, as the sum of its best two.
+ *
+ * A slot's weight is routed_scale * score. With renormalize that is divided by 1e-20 + the sum of
+ * the chosen scores. A NaN logit counts as -FLT_MAX, and an infinite one as the nearest finite.
+ * Backends may differ in a score's last bits, and so in choosing between such biased scores. */
+typedef int32_t moegemm_scoring;
+enum {
+  MOEGEMM_SCORING_NONE = 0,    /* The caller brings topk_ids and topk_weights. */
+  MOEGEMM_SCORING_SOFTMAX = 1, /* Over all logits. Renormalized, it is that over the chosen. */
+  MOEGEMM_SCORING_SIGMOID = 2,
+  MOEGEMM_SCORING_SQRT_SOFTPLUS = 3 /* sqrt(log(1 + exp(logit))). DeepSeek-V4. */
+};
+
 typedef int32_t moegemm_choice;
 enum { MOEGEMM_AUTO = 0, MOEGEMM_ON = 1, MOEGEMM_OFF = 2 };
 
 #define MOEGEMM_MAX_LAYER_EXPERTS 4096 /* Local ones. */
 #define MOEGEMM_MAX_TOP_K 32
+#define MOEGEMM_MAX_ROUTER_EXPERTS 1024
+#define MOEGEMM_MAX_ROUTER_GROUPS 32
 #define MOEGEMM_MAX_STAGES 8
 
 typedef struct moegemm_layer_desc {
@@ -395,8 +426,9 @@ typedef struct moegemm_layer_desc {
   int64_t top_k;        /* Routed only. */
   int64_t max_tokens;   /* The most that moegemm_layer_args.tokens will be. */
   /* The most rows of all local experts together, which sizes the workspace: when routed, since 1.1,
-   * the slots that name one. If there are more, the last experts' rows are not computed: the output
-   * rows that need them become NaN, as MOEGEMM_DEVICE_CLAMPED. Default: as many as can be. */
+   * the slots that name one. If there are more, the last experts' rows may not be computed: the
+   * output rows that need them are then NaN, as MOEGEMM_DEVICE_CLAMPED. Default: as many as can be.
+   */
   int64_t max_live_rows;
   /* How many rows the local experts usually get together: when routed, the slots that name one. A
    * hint, as in moegemm_gemm_desc. Default: as many as can be. */
@@ -428,7 +460,19 @@ typedef struct moegemm_layer_desc {
   const char *w2_config;
   float activation_offset; /* This and the rest are since 1.1. */
   float activation_up_limit;
-  const char *strategy; /* Pins how the layer is cut into launches: "staged". Default: any. */
+  const char *strategy; /* Pins the cut into launches: "staged" or "one_launch". Default: any. */
+  moegemm_precision precision;
+  moegemm_scoring scoring; /* The rest need one. router_weight_type is then FP32. */
+  moegemm_type logit_type; /* FP32 (default), BF16 or FP16. */
+  int32_t router_experts;  /* Of all ranks: a token's logits. */
+  int32_t router_groups;   /* It divides router_experts. Default: no groups. */
+  int32_t router_top_groups;
+  int32_t renormalize; /* 0 or 1. */
+  float routed_scale;  /* Default: 1. */
+  /* So many of a token's top_k slots, the last, are for shared experts that are stored with the
+   * others. They have the ids from router_experts on, and the weight shared_weight (default 1). */
+  int32_t shared_slots;
+  float shared_weight;
 } moegemm_layer_desc;
 
 /* Of each expert. */
@@ -453,13 +497,15 @@ typedef struct moegemm_layer_info {
   int32_t stage_count;
   int32_t portable; /* As in moegemm_gemm_info. */
   int32_t reserved;
-  /* In the order in which they run: "dispatch" (routing and input quantization), "w13",
-   * "activation" (unless fused), "w2", and "combine" (the weighted sum, or a masked layer's bias2
-   * if it has one). On a GPU each is at most one launch. */
+  /* In the order in which they run: "route" (with a scoring), "dispatch" (sorting and input
+   * quantization), "w13", "activation" (unless fused), "w2", and "combine" (the weighted sum, or a
+   * masked layer's bias2 if it has one). Or only "layer". On a GPU each is at most one launch. */
   char stages[MOEGEMM_MAX_STAGES][16];
   char w13_config[192]; /* With fuse, gather and strategy, these pin exactly this plan. */
   char w2_config[192];
-  char strategy[32]; /* Since 1.1. */
+  char strategy[32];           /* Since 1.1, as is the next. */
+  moegemm_precision precision; /* Never FASTEST. */
+  int32_t reserved_1_1;
 } moegemm_layer_info;
 
 /* One way to run a layer. Since 1.1. */
@@ -471,7 +517,7 @@ typedef struct moegemm_layer_config_info {
   int32_t fuse;
   int32_t gather;
   char verdict[192];   /* Why it won, lost or is not legal, in words. */
-  double predicted_us; /* For comparison with the others. It leaves out what all have in common. */
+  double predicted_us; /* For comparison with the others. */
   int32_t legal;
   int32_t tuned; /* The tuning cache chose it. */
 } moegemm_layer_config_info;
@@ -521,6 +567,13 @@ typedef struct moegemm_layer_args {
   int64_t workspace_bytes;
   uint32_t *device_status;
   void *stream;
+
+  /* Since 1.1. With a scoring, these take the place of topk_ids and topk_weights. */
+  const void *router_logits;        /* [tokens, router_experts] */
+  int64_t router_logits_row_stride; /* Default: router_experts. */
+  const float *router_bias;         /* Optional: [router_experts] */
+  void *chosen_ids;                 /* Optional outputs: [tokens, top_k] of id_type, */
+  float *chosen_weights;            /* and of FP32. */
 } moegemm_layer_args;
 
 /* ---- The table ------------------------------------------------------------------------------- */

@@ -24,7 +24,7 @@ trap 'rm -f "$log"' EXIT
 # 0, so the summaries must say that it passed and that nothing was found.
 is_clean() {
   "$sanitizer" --tool "$1" --target-processes all --error-exitcode 1 --print-limit 20 \
-    "$tests" --filter 'gpu_smoke/*' --jobs 1 --color=never >"$log" 2>&1 &&
+    "$tests" --filter 'gpu_@(smoke/*|router/logits_*)' --jobs 1 --color=never >"$log" 2>&1 &&
     grep -q 'Passing: [1-9]' "$log" && grep -q 'SUMMARY: 0 ' "$log" &&
     ! grep -q 'SUMMARY: [1-9]' "$log"
 }

@@ -68,6 +68,14 @@ static void reach_stages(moegemm_backend backend) {
   }
 }
 
+static void reach_one_launch(moegemm_backend backend, format of) {
+  layer_spec spec = small_layer(backend);
+  SET_FORMAT(spec.desc, of);
+  spec.desc.precision = MOEGEMM_PRECISION_16_BIT;
+  if (is_hopper(backend))
+    check_layer(spec);
+}
+
 static void reach_quantizer(moegemm_backend backend, moegemm_type type) {
   enum { COLS = 144, LAST = COLS - 1 };
   buffer parts[] = {buffer_create(backend, COLS, type_bytes(type)), buffer_create(backend, COLS, 1),
@@ -107,8 +115,10 @@ BACKEND_TEST(smoke, every_kernel) {
     reach_gemm(backend, kernel, format_of_kernel(kernel));
     reach_gather_and_fused_activation(backend, kernel);
   }
-  for (int sample = 0; sample < 3; sample++) /* Each type of weights. */
+  for (int sample = 0; sample < 3; sample++) { /* Each type of weights. */
     reach_gemm(backend, MG_KERNEL_SIMT, sample_formats[sample]);
+    reach_one_launch(backend, sample_formats[sample]);
+  }
   reach_stages(backend);
   for (moegemm_type type = MOEGEMM_TYPE_BF16; type <= MOEGEMM_TYPE_FP32; type++)
     reach_quantizer(backend, type);

@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The copy between two replays lets any other process have the GPU for a while, so graphs are long. */
+/* The copy between two replays lets any other process have the GPU for a while, so graphs are long.
+ */
 enum { CALLS = 50000, GRAPH_CALLS = 100, ROUNDS = 10, HELD_EVERY = 5, EXPERTS = 8 };
 
 static void replay_with_fresh_routing(const subject *s, const graph *g, uint64_t round) {
@@ -92,6 +93,21 @@ Test(gpu_soak, a_layer_of_2880_in_clusters_of_4) {
                             .fuse = MOEGEMM_ON,
                             .w13_config = config}};
   soak(subject_of_layer(layer_create(spec)), config);
+}
+
+Test(gpu_soak, one_launch) {
+  for (int sample = 0; sample < 3; sample++) { /* Each type of weights. */
+    layer_spec spec = {MOEGEMM_BACKEND_CUDA,
+                       {.experts = 40,
+                        .hidden = 2208,
+                        .intermediate = 352,
+                        .top_k = 4,
+                        .max_tokens = 1 + 4 * sample,
+                        .precision = MOEGEMM_PRECISION_16_BIT},
+                       .share = BY_RANGE};
+    SET_FORMAT(spec.desc, sample_formats[sample]);
+    soak(subject_of_layer(layer_create(spec)), "one_launch");
+  }
 }
 
 #define SOAK(name, ...)                                                                            \

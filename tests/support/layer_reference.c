@@ -40,6 +40,10 @@ static double number(const layer_fixture *f, int which, moegemm_type type, int64
   return f->buffers[which].bytes ? get_number(f->buffers[which].host, type, index) : 0;
 }
 
+static bool quantizes(const layer_fixture *f) {
+  return f->info.precision == MOEGEMM_PRECISION_QUANTIZED;
+}
+
 /* 0 unless it is per tensor. */
 static float given_scale(const layer_fixture *f, int which) {
   return layer_is_per_tensor(f) ? *(float *)f->buffers[which].host : 0;
@@ -88,6 +92,11 @@ static void quantize_activations(const layer_fixture *f, estimate *values, int64
   }
 }
 
+static estimate rounded_to_bf16(estimate e) {
+  return (estimate){round_to(e.value, MOEGEMM_TYPE_BF16), round_to(e.low, MOEGEMM_TYPE_BF16),
+                    round_to(e.high, MOEGEMM_TYPE_BF16)};
+}
+
 static void read_input(const reference *r, int32_t row) {
   const layer_fixture *f = r->f;
   const moegemm_layer_desc *desc = &f->spec.desc;
@@ -98,7 +107,7 @@ static void read_input(const reference *r, int32_t row) {
         number(f, INPUT, desc->input_type, row * f->args.input_row_stride + col) *
         (quantized ? get_number(layer_input_scale(f, row, col / group), desc->input_scale_type, 0)
                    : 1);
-  for (int64_t first = 0; !quantized && first < desc->hidden; first += group)
+  for (int64_t first = 0; quantizes(f) && !quantized && first < desc->hidden; first += group)
     quantize_input(f, r->input + first, smaller(group, desc->hidden - first));
 }
 
@@ -133,9 +142,9 @@ static void multiply_by_w13(const reference *r, int32_t expert) {
     const double adding =
         0x1p-22 * (sqrt((double)k) * fabs(sum.value) + sum.magnitude); /* In FP32. */
     const double bias = number(r->f, W13_BIAS, desc->bias_type, expert * n + col);
-    r->gate_up[col] = (estimate){round_to(sum.value, MOEGEMM_TYPE_BF16) + bias,
-                                 round_to(sum.value - adding, MOEGEMM_TYPE_BF16) + bias,
-                                 round_to(sum.value + adding, MOEGEMM_TYPE_BF16) + bias};
+    const estimate exact = {sum.value, sum.value - adding, sum.value + adding};
+    const estimate kept = quantizes(r->f) ? rounded_to_bf16(exact) : exact;
+    r->gate_up[col] = (estimate){kept.value + bias, kept.low + bias, kept.high + bias};
   }
 }
 
@@ -156,8 +165,8 @@ static estimate estimate_activation(const reference *r, int64_t col, double weig
  * out, unless all have one sign. */
 static expected_sum multiply_by_w2(const reference *r, const double *weights) {
   const layer_spec *spec = &r->f->spec;
-  const bool lossy =
-      spec->backend == MOEGEMM_BACKEND_CUDA && spec->desc.weight_type != MOEGEMM_TYPE_INT8;
+  const bool lossy = quantizes(r->f) && spec->backend == MOEGEMM_BACKEND_CUDA &&
+                     spec->desc.weight_type != MOEGEMM_TYPE_INT8;
   expected_sum sum = {0};
   double squares = 0;
   for (int64_t i = 0; i < spec->desc.intermediate; i++) {
@@ -168,7 +177,7 @@ static expected_sum multiply_by_w2(const reference *r, const double *weights) {
     squares += product * product;
   }
   sum.rounding = (lossy ? 0x1p-8 : 0x1p-16) * (sqrt(squares) + fabs(sum.value) / 4) +
-                 0x1p-8 * (fabs(sum.value) + sum.ties);
+                 (quantizes(r->f) ? 0x1p-8 * (fabs(sum.value) + sum.ties) : 0);
   return sum;
 }
 
@@ -177,12 +186,14 @@ static void add_expert(const reference *r, int32_t expert, double weight) {
   const moegemm_layer_desc *desc = &f->spec.desc;
   const int64_t width = desc->intermediate;
   const int64_t group = group_size(desc->input_group, width);
-  const bool before = desc->weighting == MOEGEMM_WEIGHT_BEFORE_W2;
+  const bool before = quantizes(f) && desc->weighting == MOEGEMM_WEIGHT_BEFORE_W2;
   const double after = before ? 1 : weight;
   multiply_by_w13(r, expert);
   for (int64_t col = 0; col < width; col++)
     r->activations[col] = estimate_activation(r, col, before ? weight : 1);
-  for (int64_t first = 0; first < width; first += group)
+  for (int64_t col = 0; !quantizes(f) && col < width; col++)
+    r->activations[col] = rounded_to_bf16(r->activations[col]);
+  for (int64_t first = 0; quantizes(f) && first < width; first += group)
     quantize_activations(f, r->activations + first, smaller(group, width - first));
   for (int64_t col = 0, row = expert * desc->hidden; col < desc->hidden; col++, row++) {
     const expected_sum product = multiply_by_w2(r, r->w2 + row * width);

@@ -6,11 +6,11 @@
 // the others wait only for one that is running. The last takes the tag away. Garbage could be taken
 // for the tag once in 2^54 runs. An old tag cannot come back, since a latch is in a kept line: see
 // arena.h.
-#ifndef MG_KERNELS_SM90_LATCH_CUH
-#define MG_KERNELS_SM90_LATCH_CUH
+#ifndef MG_KERNELS_CUDA_LATCH_CUH
+#define MG_KERNELS_CUDA_LATCH_CUH
 
+#include "kernels/cuda/atomics.cuh"
 #include "kernels/schedule/stream_k.h"
-#include "kernels/sm90/ptx.cuh"
 
 constexpr int LATCH_COUNT_BITS = 10;
 static_assert(MG_MAX_WORKERS < 1 << LATCH_COUNT_BITS);

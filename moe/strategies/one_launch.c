@@ -1,0 +1,99 @@
+#include "moe/strategies/one_launch.h"
+
+#include "kernels/arena.h"
+
+/* These are estimates from the kernel's instructions, and not fitted. */
+static const double handover_us = 4; /* Routing, and the wait between the two phases. */
+static const double streaming_efficiency = 0.92;
+static const double tile_cycles = 95;     /* Of an SM, for 16 by 128 weights, */
+static const double tile_row_cycles = 27; /* and for each token that they meet. */
+
+static const char *find_fault(mg_layer_request request, const mg_layer_config *config,
+                              const mg_layer_config *pins) {
+  const mg_layer_problem *layer = request.layer;
+  if (layer->masked || mg_is_quantized(layer->input_type))
+    return "it needs a routed layer with 16-bit input";
+  if (!mg_layer_obeys(config, pins))
+    return "it always fuses and gathers, and has no GEMM to configure";
+  if (!request.profile->compute_capability)
+    return NULL;
+  if (request.profile->compute_capability != MG_ONE_LAUNCH_CAPABILITY)
+    return "it needs a Hopper GPU (compute capability 9.0)";
+  if (layer->max_tokens > MG_ONE_LAUNCH_TOKENS ||
+      layer->max_tokens * layer->top_k > MG_ONE_LAUNCH_SLOTS)
+    return "it takes at most 16 tokens, and 256 slots in all";
+  if (layer->formats.weight_scales.cols % MG_ONE_LAUNCH_SCALE_STEP)
+    return "it needs weight scales per multiple of 32 along k";
+  return layer->batch_invariant
+             ? "the order of its sums follows the batch, and the plan is batch-invariant"
+             : NULL;
+}
+
+/* A CTA takes whole tiles of rows, so the busiest may have more than its share. */
+static double predict_phase(const mg_profile *profile, double bytes, double items,
+                            double item_cycles) {
+  const double busiest = ceil(items / mg_usable_sms(profile));
+  return fmax(bytes / (streaming_efficiency * profile->memory_gbps * 1e3),
+              mg_cycles_to_us(profile, busiest * item_cycles));
+}
+
+static double predict(const mg_layer_problem *layer, const mg_profile *profile) {
+  const mg_problem rows = {.capacity = {NULL, MG_OFFSETS, layer->experts, layer->max_rows, 1},
+                           .expected_rows = layer->expected_rows,
+                           .expected_tokens = mg_clamp(layer->max_tokens, 1, layer->expected_rows)};
+  const double live = mg_live_experts(&rows);
+  const double cycles = tile_cycles + tile_row_cycles * layer->expected_rows / live;
+  const mg_type type = layer->formats.weights;
+  const int32_t up = mg_layer_w13_cols(layer);
+  const int32_t hidden = layer->hidden;
+  const int32_t width = layer->intermediate;
+  return profile->launch_us + handover_us +
+         predict_phase(profile, live * (double)mg_weight_bytes(type, up, hidden),
+                       live * up / MG_ONE_LAUNCH_TILE_ROWS,
+                       cycles * mg_ceil_div(hidden, MG_GROUP_K)) +
+         predict_phase(profile, live * (double)mg_weight_bytes(type, hidden, width),
+                       (double)hidden / MG_ONE_LAUNCH_TILE_ROWS,
+                       cycles * live * mg_ceil_div(width, MG_GROUP_K));
+}
+
+static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer_ranking *ranking) {
+  mg_layer_candidate only = {.config = mg_gemmless_config(MG_ONE_LAUNCH)};
+  only.fault = find_fault(request, &only.config, pins);
+  if (!only.fault && request.profile->compute_capability)
+    only.predicted_us = predict(request.layer, request.profile);
+  mg_offer(ranking, only);
+}
+
+/* The ledger comes first, in a kept line. */
+enum { LEDGER_BYTES = MG_KEPT_LINE_STRIDE + MG_PART_ALIGNMENT_BYTES };
+
+static mg_layer_needs describe(const mg_layer_problem *layer, const mg_layer_candidate *chosen) {
+  (void)chosen;
+  mg_layer_needs needs = {.workspace_bytes = LEDGER_BYTES, .stage_count = 1, .stages = {"layer"}};
+  mg_append_part(&needs.workspace_bytes,
+                 (int64_t)layer->max_tokens * layer->top_k * layer->intermediate, sizeof(uint16_t));
+  return needs;
+}
+
+static mg_cuda_result load(const mg_target *target, const mg_layer_problem *layer,
+                           const mg_layer_candidate *chosen) {
+  (void)chosen;
+  return mg_target_load_one_launch(target, layer->formats.weights);
+}
+
+static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *chosen,
+                             const mg_layer_run *run, int32_t number) {
+  (void)chosen, (void)number;
+  const mg_one_launch job = {run->layer,
+                             {run->w13, run->w2},
+                             (uint16_t *)(run->workspace + LEDGER_BYTES),
+                             (mg_ledger *)mg_kept_line(run->workspace)};
+  return mg_target_one_launch(target, &job, run->stream);
+}
+
+const mg_strategy mg_one_launch_strategy = {.name = "one_launch",
+                                            .precision = MG_16_BIT,
+                                            .list = list,
+                                            .describe = describe,
+                                            .load = load,
+                                            .launch = launch};
