@@ -4,7 +4,7 @@
 
 #include "kernels/layer.h"
 
-typedef enum { MG_QUANTIZED, MG_16_BIT, MG_FASTEST } mg_precision;
+typedef enum { MG_QUANTIZED, MG_UNQUANTIZED, MG_FASTEST } mg_precision;
 
 typedef struct {
   bool masked;

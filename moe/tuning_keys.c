@@ -45,7 +45,7 @@ mg_identity mg_identify_layer(const mg_layer_problem *layer, const mg_profile *p
   static const char *const gatings[] = {
       [MG_STACKED] = "", [MG_ALTERNATING] = ",alternating", [MG_UNGATED] = ",ungated"};
   static const char *const precisions[] = {
-      [MG_QUANTIZED] = "", [MG_16_BIT] = ",16", [MG_FASTEST] = ",any"};
+      [MG_QUANTIZED] = "", [MG_UNQUANTIZED] = ",16", [MG_FASTEST] = ",any"};
   char sizes[MG_NAME_BYTES / 2 + 16];
   (void)snprintf(
       sizes, sizeof sizes, MG_LAYER_PREFIX "experts=%d,hidden=%d,intermediate=%d,top_k=%d%s%s%s",

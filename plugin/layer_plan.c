@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-_Static_assert((int)MG_16_BIT == MOEGEMM_PRECISION_16_BIT &&
+_Static_assert((int)MG_UNQUANTIZED == MOEGEMM_PRECISION_UNQUANTIZED &&
                    (int)MG_FASTEST == MOEGEMM_PRECISION_FASTEST,
                "precisions are the header's");
 _Static_assert(MG_MAX_STAGES == MOEGEMM_MAX_STAGES, "a strategy's stages fit a query");

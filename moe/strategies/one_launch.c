@@ -92,7 +92,7 @@ static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *
 }
 
 const mg_strategy mg_one_launch_strategy = {.name = "one_launch",
-                                            .precision = MG_16_BIT,
+                                            .precision = MG_UNQUANTIZED,
                                             .list = list,
                                             .describe = describe,
                                             .load = load,

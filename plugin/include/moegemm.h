@@ -387,7 +387,7 @@ enum {
   /* Nothing is quantized: gate, up = x * w13 + bias13, and y = bf16(activation(gate, up)) * w2. The
    * router weight multiplies y, whatever the weighting. It needs a routed layer with 16-bit input
    * and, on a GPU, the strategy "one_launch". */
-  MOEGEMM_PRECISION_16_BIT = 1,
+  MOEGEMM_PRECISION_UNQUANTIZED = 1,
   MOEGEMM_PRECISION_FASTEST = 2 /* Either. moegemm_layer_info says which. */
 };
 

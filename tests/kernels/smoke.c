@@ -71,7 +71,7 @@ static void reach_stages(moegemm_backend backend) {
 static void reach_one_launch(moegemm_backend backend, format of) {
   layer_spec spec = small_layer(backend);
   SET_FORMAT(spec.desc, of);
-  spec.desc.precision = MOEGEMM_PRECISION_16_BIT;
+  spec.desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
   if (is_hopper(backend))
     check_layer(spec);
 }

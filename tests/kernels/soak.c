@@ -103,7 +103,7 @@ Test(gpu_soak, one_launch) {
                         .intermediate = 352,
                         .top_k = 4,
                         .max_tokens = 1 + 4 * sample,
-                        .precision = MOEGEMM_PRECISION_16_BIT},
+                        .precision = MOEGEMM_PRECISION_UNQUANTIZED},
                        .share = BY_RANGE};
     SET_FORMAT(spec.desc, sample_formats[sample]);
     soak(subject_of_layer(layer_create(spec)), "one_launch");

@@ -15,7 +15,7 @@ static layer_spec small(moegemm_backend backend) {
                        .intermediate = 96,
                        .top_k = 3,
                        .max_tokens = 5,
-                       .precision = MOEGEMM_PRECISION_16_BIT},
+                       .precision = MOEGEMM_PRECISION_UNQUANTIZED},
                       .share = BY_MAP};
 }
 
@@ -68,7 +68,7 @@ BACKEND_TEST(one_launch, long_rows_and_the_most_slots_are_right) {
   for (size_t i = 0; i < 3 * sizeof shapes / sizeof *shapes; i++) {
     layer_spec spec = small(backend);
     spec.desc = shapes[i / 3];
-    spec.desc.precision = MOEGEMM_PRECISION_16_BIT;
+    spec.desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
     SET_FORMAT(spec.desc, sample_formats[i % 3]);
     spec.share = ALL_LOCAL;
     spec.sm_limit = (int32_t)i % 2;
@@ -155,7 +155,7 @@ Test(one_launch, it_is_planned_only_where_the_precision_allows) {
   desc.precision = MOEGEMM_PRECISION_FASTEST;
   const moegemm_layer_info info = query_h100(desc);
   cr_assert_str_eq(info.strategy, "one_launch");
-  cr_assert(info.precision == MOEGEMM_PRECISION_16_BIT && info.stage_count == 1 &&
+  cr_assert(info.precision == MOEGEMM_PRECISION_UNQUANTIZED && info.stage_count == 1 &&
             !*info.w13_config);
   desc.batch_invariant = 1;
   cr_assert_eq(query_h100(desc).precision, MOEGEMM_PRECISION_QUANTIZED);
@@ -181,7 +181,7 @@ Test(one_launch, what_it_cannot_run_is_refused_with_the_cause) {
     moegemm_layer_info info = {.struct_size = sizeof info};
     desc.struct_size = sizeof desc;
     desc.experts = desc.hidden = desc.intermediate = 64;
-    desc.precision = MOEGEMM_PRECISION_16_BIT;
+    desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
     EXPECT_REFUSAL(api()->query_layer(hopper_context(MOEGEMM_BACKEND_CPU, 0), &desc, &info, &error),
                    MOEGEMM_UNSUPPORTED, refusals[i].words);
   }

@@ -29,6 +29,8 @@ MAX_DIMENSION = 1 << 20
 MAX_ROWS = 1 << 30
 MAX_LAYER_EXPERTS = 4096
 MAX_TOP_K = 32
+MAX_ROUTER_EXPERTS = 1024
+MAX_ROUTER_GROUPS = 32
 MAX_STAGES = 8
 
 
@@ -102,6 +104,19 @@ class GateOrder(IntEnum):
 class Weighting(IntEnum):
     AFTER_W2 = 0
     BEFORE_W2 = 1
+
+
+class Precision(IntEnum):
+    QUANTIZED = 0
+    UNQUANTIZED = 1
+    FASTEST = 2
+
+
+class Scoring(IntEnum):
+    NONE = 0
+    SOFTMAX = 1
+    SIGMOID = 2
+    SQRT_SOFTPLUS = 3
 
 
 class Choice(IntEnum):
@@ -326,6 +341,16 @@ class LayerDesc(Sized):
         ("activation_offset", c_float),
         ("activation_up_limit", c_float),
         ("strategy", c_char_p),
+        ("precision", c_int32),
+        ("scoring", c_int32),
+        ("logit_type", c_int32),
+        ("router_experts", c_int32),
+        ("router_groups", c_int32),
+        ("router_top_groups", c_int32),
+        ("renormalize", c_int32),
+        ("routed_scale", c_float),
+        ("shared_slots", c_int32),
+        ("shared_weight", c_float),
     )
 
 
@@ -355,6 +380,8 @@ class LayerInfo(Sized):
         ("w13_config", c_char * 192),
         ("w2_config", c_char * 192),
         ("strategy", c_char * 32),
+        ("precision", c_int32),
+        ("reserved_1_1", c_int32),
     )
 
 
@@ -408,6 +435,11 @@ class LayerArgs(Sized):
         ("workspace_bytes", c_int64),
         ("device_status", c_void_p),
         ("stream", c_void_p),
+        ("router_logits", c_void_p),
+        ("router_logits_row_stride", c_int64),
+        ("router_bias", c_void_p),
+        ("chosen_ids", c_void_p),
+        ("chosen_weights", c_void_p),
     )
 
 

@@ -25,6 +25,8 @@ ENUMS: dict[str, type[IntEnum]] = {
     "ACTIVATION_": abi.Activation,
     "GATE_": abi.GateOrder,
     "WEIGHT_": abi.Weighting,
+    "PRECISION_": abi.Precision,
+    "SCORING_": abi.Scoring,
 }
 
 

@@ -8,8 +8,8 @@ graphs.
 from ..abi import PER_TENSOR, WHOLE
 from .devices import configure
 from .gemm import grouped_gemm
-from .layer import Weights, masked_layer, routed_layer
-from .layer_plans import LayerOptions
+from .layer import Weights, masked_layer, routed_layer, scored_layer
+from .layer_plans import LayerOptions, Router
 from .packing import pack_mxfp4, unpack_mxfp4
 from .quantizer import quantize, quantize_weights
 
@@ -17,6 +17,7 @@ __all__ = [
     "PER_TENSOR",
     "WHOLE",
     "LayerOptions",
+    "Router",
     "Weights",
     "configure",
     "grouped_gemm",
@@ -25,5 +26,6 @@ __all__ = [
     "quantize",
     "quantize_weights",
     "routed_layer",
+    "scored_layer",
     "unpack_mxfp4",
 ]

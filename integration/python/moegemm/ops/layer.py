@@ -1,4 +1,4 @@
-"""A whole expert layer in one call, routed or masked."""
+"""A whole expert layer in one call, routed by ids or logits, or masked."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .custom_op import custom_op
-from .layer_plans import LayerOptions, prepare
+from .layer_plans import LayerOptions, Router, prepare, prepare_scored
 from .operands import expect
 
 _DEFAULTS = LayerOptions()
@@ -59,6 +59,44 @@ def routed_layer(
     return out
 
 
+def scored_layer(
+    input: Tensor,
+    router_logits: Tensor,
+    router: Router,
+    w13: Weights,
+    w2: Weights,
+    options: LayerOptions = _DEFAULTS,
+    *,
+    router_bias: Tensor | None = None,
+    chosen_ids: Tensor | None = None,
+    chosen_weights: Tensor | None = None,
+    input_scales: Tensor | None = None,
+    activation_scale: Tensor | None = None,
+    first_expert: int = 0,
+    expert_map: Tensor | None = None,
+    addend: Tensor | None = None,
+    expected_rows: int = 0,
+    max_live_rows: int = 0,
+    out: Tensor | None = None,
+    workspace: Tensor | None = None,
+    status: Tensor | None = None,
+) -> Tensor:
+    """A `routed_layer` that chooses each token's experts from `router_logits` [tokens, experts].
+
+    It writes its choices to `chosen_ids` and `chosen_weights` [tokens, top_k], where given.
+    """
+    _check_classes(input, w13, w2, options)
+    expect("router", router, Router)
+    out = _output_for(input) if out is None else out
+    tensors = (
+        out, input, input_scales, activation_scale, workspace, status,
+        w13.data, w13.scales, w13.bias, w2.data, w2.scales, w2.bias,
+        router_logits, router_bias, chosen_ids, chosen_weights, expert_map, addend,
+    )  # fmt: skip
+    _run_scored(tensors, (*router, first_expert, expected_rows, max_live_rows, *options))
+    return out
+
+
 def masked_layer(
     input: Tensor,
     counts: Tensor,
@@ -102,16 +140,30 @@ def _output_for(input: Tensor) -> Tensor:
     return torch.empty_like(input, dtype=torch.bfloat16)
 
 
-_run = custom_op(
-    "layer",
+_OPERANDS = (
     "Tensor? input_scales, Tensor? activation_scale, Tensor(b!)? workspace, Tensor(c!)? status,"
     " Tensor w13, Tensor? w13_scales, Tensor? w13_bias,"
-    " Tensor w2, Tensor? w2_scales, Tensor? w2_bias,"
-    " Tensor? counts, Tensor? topk_ids, Tensor? topk_weights, Tensor? expert_map, Tensor? addend",
-    "bool masked, SymInt first_expert, SymInt expected_rows, SymInt max_live_rows,"
+    " Tensor w2, Tensor? w2_scales, Tensor? w2_bias"
+)
+_SETTINGS = (
+    "SymInt first_expert, SymInt expected_rows, SymInt max_live_rows,"
     " str activation, float activation_limit, float activation_alpha, str gate_order,"
     " str weighting, str scale_rounding, bool batch_invariant,"
     " int input_group, int weight_block_n, int weight_block_k, int intermediate,"
-    " float activation_offset, float activation_up_limit, int sm_limit",
+    " float activation_offset, float activation_up_limit, int sm_limit, str precision"
+)
+_run = custom_op(
+    "layer",
+    f"{_OPERANDS}, Tensor? counts, Tensor? topk_ids, Tensor? topk_weights,"
+    " Tensor? expert_map, Tensor? addend",
+    f"bool masked, {_SETTINGS}",
     prepare,
+)
+_run_scored = custom_op(
+    "scored_layer",
+    f"{_OPERANDS}, Tensor router_logits, Tensor? router_bias, Tensor(d!)? chosen_ids,"
+    " Tensor(e!)? chosen_weights, Tensor? expert_map, Tensor? addend",
+    "int top_k, str scoring, bool renormalize, float routed_scale, int router_groups,"
+    f" int router_top_groups, int shared_slots, float shared_weight, {_SETTINGS}",
+    prepare_scored,
 )

@@ -1,5 +1,7 @@
 """Plans a layer for the forms of its tensors, and checks them against what that plan needs."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -10,11 +12,21 @@ from .devices import bucket, cached, context, warn_if_portable
 from .launch import Launch
 from .operands import PACKED, Form, Operands, Shape, member, packed_size
 
+_Fields = dict[str, float]
+
 # In the order of the op's parameters.
 _TENSORS = (
     *("out", "input", "input_scales", "activation_scale", "workspace", "status"),
     *("w13", "w13.scales", "w13.bias", "w2", "w2.scales", "w2.bias"),
     *("counts", "topk_ids", "topk_weights", "expert_map", "addend"),
+)
+_SCORED_TENSORS = (
+    *_TENSORS[:-5],
+    "router_logits",
+    "router_bias",
+    "chosen_ids",
+    "chosen_weights",
+    *_TENSORS[-2:],
 )
 
 
@@ -35,6 +47,7 @@ class LayerOptions(NamedTuple):
     activation_offset: float = 0.0
     activation_up_limit: float = 0.0
     sm_limit: int = 0  # In place of the one that `configure` sets.
+    precision: str = "quantized"  # Or "unquantized" or "fastest".
 
     @property
     def w13_parts(self) -> int:
@@ -42,7 +55,20 @@ class LayerOptions(NamedTuple):
         return 1 if self.gate_order == "none" else 2
 
 
-def _describe(options: LayerOptions, **fields: int) -> abi.LayerDesc:
+class Router(NamedTuple):
+    """The fields of moegemm_layer_desc that say how a model chooses its experts."""
+
+    top_k: int  # With the shared slots.
+    scoring: str = "softmax"  # Or "sigmoid" or "sqrt_softplus".
+    renormalize: bool = False
+    routed_scale: float = 0.0  # 0 is 1, here and for `shared_weight`.
+    router_groups: int = 0
+    router_top_groups: int = 0
+    shared_slots: int = 0
+    shared_weight: float = 0.0
+
+
+def _describe(options: LayerOptions, **fields: float) -> abi.LayerDesc:
     return abi.LayerDesc(
         activation=member(abi.Activation, "activation", options.activation),
         activation_limit=options.activation_limit,
@@ -52,6 +78,7 @@ def _describe(options: LayerOptions, **fields: int) -> abi.LayerDesc:
         gate_order=member(abi.GateOrder, "gate_order", options.gate_order),
         weighting=member(abi.Weighting, "weighting", options.weighting),
         scale_rounding=member(abi.ScaleRounding, "scale_rounding", options.scale_rounding),
+        precision=member(abi.Precision, "precision", options.precision),
         batch_invariant=options.batch_invariant,
         input_group=options.input_group,
         weight_block_n=options.weight_block_n,
@@ -61,13 +88,13 @@ def _describe(options: LayerOptions, **fields: int) -> abi.LayerDesc:
     )
 
 
-def query(device: torch.device, options: LayerOptions, **fields: int) -> abi.LayerInfo:
+def query(device: torch.device, options: LayerOptions, **fields: float) -> abi.LayerInfo:
     return context(device, options.sm_limit).query_layer(_describe(options, **fields))
 
 
 @cached
 def _plan(
-    device: torch.device, options: LayerOptions, **fields: int
+    device: torch.device, options: LayerOptions, **fields: float
 ) -> tuple[Plan[abi.LayerArgs], abi.LayerInfo]:
     warn_if_portable(info := query(device, options, **fields))
     return context(device, options.sm_limit).plan_layer(_describe(options, **fields)), info
@@ -83,25 +110,48 @@ def _sizes(tensors: Operands, intermediate: int) -> Shape:
     return experts, hidden, intermediate or own_intermediate
 
 
-def _routed_fields(tensors: Operands, experts: int, expected_rows: int) -> dict[str, int]:
+def _slot_fields(tensors: Operands, experts: int, top_k: int, expected_rows: int) -> _Fields:
     tokens, _ = tensors["input"].shape
-    _, top_k = tensors["topk_ids"].sizes("tokens", "top_k")
-    tensors["topk_ids"].expect_dense((tokens, top_k))
-    tensors["topk_weights"].expect_dense((tokens, top_k))
     if "expert_map" in tensors:
         (all_experts,) = tensors["expert_map"].sizes("global experts")
         tensors.expect_int32("expert_map", max(all_experts, 1))  # Empty, it would pass as none.
         expected_rows = expected_rows or -(-bucket(tokens) * top_k * experts // all_experts)
-    return {
-        "form": abi.LayerForm.ROUTED,
-        "top_k": top_k,
-        "expected_rows": bucket(expected_rows),
+    return {"form": abi.LayerForm.ROUTED, "top_k": top_k, "expected_rows": bucket(expected_rows)}
+
+
+def _routed_fields(tensors: Operands, experts: int, expected_rows: int) -> _Fields:
+    tokens, _ = tensors["input"].shape
+    _, top_k = tensors["topk_ids"].sizes("tokens", "top_k")
+    tensors["topk_ids"].expect_dense((tokens, top_k))
+    tensors["topk_weights"].expect_dense((tokens, top_k))
+    types = {
         "id_type": tensors["topk_ids"].type,
         "router_weight_type": tensors["topk_weights"].type,
     }
+    return {**_slot_fields(tensors, experts, top_k, expected_rows), **types}
 
 
-def _masked_fields(tensors: Operands, experts: int, expected_rows: int) -> dict[str, int]:
+def _scored_fields(router: Router, tensors: Operands, experts: int, expected_rows: int) -> _Fields:
+    tokens, _ = tensors["input"].shape
+    _, choices = tensors["router_logits"].sizes("tokens", "experts")
+    for name in ("chosen_ids", "chosen_weights"):
+        if chosen := tensors.get(name):
+            chosen.expect_dense((tokens, router.top_k))
+    if bias := tensors.get("router_bias"):
+        bias.expect_type(torch.float32)
+        bias.expect_dense((choices,))
+    return {
+        **router._asdict(),
+        **_slot_fields(tensors, experts, router.top_k, expected_rows),
+        "scoring": member(abi.Scoring, "scoring", router.scoring),
+        "router_experts": choices,
+        "logit_type": tensors["router_logits"].type,
+        "id_type": tensors.shared_type("chosen_ids"),
+        "router_weight_type": tensors.shared_type("chosen_weights"),
+    }
+
+
+def _masked_fields(tensors: Operands, experts: int, expected_rows: int) -> _Fields:
     tensors.expect_int32("counts", experts)
     return {"form": abi.LayerForm.MASKED, "expected_rows": bucket(expected_rows)}
 
@@ -136,6 +186,8 @@ def _args(
     if addend := tensors.get("addend"):
         addend.expect_type(tensors["out"].dtype)
         args.addend_row_stride = addend.row_stride(rows)
+    if logits := tensors.get("router_logits"):
+        args.router_logits_row_stride = logits.row_stride((*outer, logits.shape[-1]))
     if expert_map := tensors.get("expert_map"):
         (args.expert_map_length,) = expert_map.shape
     if workspace := tensors.get("workspace"):
@@ -146,14 +198,17 @@ def _args(
     return args
 
 
-def prepare(settings: tuple[Any, ...], *given: Form | None) -> Launch:
-    masked, first_expert, expected_rows, max_live_rows, *rest = settings
-    options = LayerOptions(*rest)
-    tensors = Operands(_TENSORS, given)
+def _prepare(
+    tensors: Operands,
+    settings: tuple[Any, ...],
+    form_fields: Callable[[Operands, int, int], _Fields],
+) -> Launch:
+    first_expert, expected_rows, max_live_rows, *rest = settings
+    options, masked = LayerOptions(*rest), form_fields is _masked_fields
     axes = ("experts", "capacity") if masked else ("tokens",)
     tokens = tensors["input"].sizes(*axes, "hidden")[-2]
     experts, hidden, intermediate = sizes = _sizes(tensors, options.intermediate)
-    fields = (_masked_fields if masked else _routed_fields)(tensors, experts, expected_rows)
+    fields = form_fields(tensors, experts, expected_rows)
     plan, info = _plan(
         tensors.device,
         options._replace(intermediate=intermediate),
@@ -173,3 +228,14 @@ def prepare(settings: tuple[Any, ...], *given: Form | None) -> Launch:
     args = _args(tensors, sizes, outer, options, info)
     args.first_expert = first_expert
     return Launch(plan.run, args, tensors)
+
+
+def prepare(settings: tuple[Any, ...], *given: Form | None) -> Launch:
+    form_fields = _masked_fields if settings[0] else _routed_fields
+    return _prepare(Operands(_TENSORS, given), settings[1:], form_fields)
+
+
+def prepare_scored(settings: tuple[Any, ...], *given: Form | None) -> Launch:
+    count = len(Router._fields)
+    form_fields = functools.partial(_scored_fields, Router(*settings[:count]))
+    return _prepare(Operands(_SCORED_TENSORS, given), settings[count:], form_fields)
