@@ -70,10 +70,12 @@ void mg_explain_layer(const mg_layer_ranking *ranking, int32_t rank, mg_reason *
     mg_say(verdict,
            rank ? "lost to the tuning cache" : "chosen: the tuning cache measured it fastest");
   else if (rank == 0 && candidate->config.w13.kernel == MG_UNPINNED)
-    mg_say(verdict, "chosen: %.1f us", candidate->predicted_us);
+    mg_say(verdict, "chosen: it is a single launch");
   else if (rank == 0)
     mg_say(verdict, "chosen: w13 %.1f us, w2 %.1f us", candidate->w13.cost.total_us,
            candidate->w2.cost.total_us);
+  else if (isinf(best->predicted_us))
+    mg_say(verdict, "tied: this backend predicts no times, and it is listed later");
   else
     mg_say(verdict, "lost by %.1f%%", 100 * (candidate->predicted_us / best->predicted_us - 1));
 }

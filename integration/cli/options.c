@@ -26,6 +26,14 @@ static const struct choice COMMANDS[] = {
 static const struct choice FORMATS[] = {
     {"table", FORMAT_TABLE}, {"tsv", FORMAT_TSV}, {"json", FORMAT_JSON}, {NULL, 0}};
 static const struct choice CARDS[] = {{"h100", 1}, {"h200", 2}, {"h20", 3}, {NULL, 0}};
+static const struct choice SCORINGS[] = {{"softmax", MOEGEMM_SCORING_SOFTMAX},
+                                         {"sigmoid", MOEGEMM_SCORING_SIGMOID},
+                                         {"sqrt-softplus", MOEGEMM_SCORING_SQRT_SOFTPLUS},
+                                         {NULL, 0}};
+static const struct choice PRECISIONS[] = {{"quantized", MOEGEMM_PRECISION_QUANTIZED},
+                                           {"unquantized", MOEGEMM_PRECISION_UNQUANTIZED},
+                                           {"fastest", MOEGEMM_PRECISION_FASTEST},
+                                           {NULL, 0}};
 const struct choice BACKENDS[] = {
     {"cuda", MOEGEMM_BACKEND_CUDA}, {"cpu", MOEGEMM_BACKEND_CPU}, {NULL, 0}};
 const struct choice OUTPUT_TYPES[] = {
@@ -102,7 +110,7 @@ static const struct row ROWS[] = {
     {"batch-invariant", NULL, "A row gets the same bits in any batch.", ANY, FLAG(batch_invariant)},
     {"config", "KEY=VALUE,...",
      "Pins choices, or is " DEFAULT_CONFIG
-     ". May repeat. Layers take fuse, gather, w13.KEY, w2.KEY.",
+     ". May repeat. Layers take strategy, fuse, gather, w13.KEY, w2.KEY.",
      ANY, LIST(configs)},
     {"cache", "FILE",
      "The tuning cache to follow, or for tune to write in place of " DEFAULT_CACHE ".", ANY,
@@ -115,6 +123,10 @@ static const struct row ROWS[] = {
      CHOICE(layer.form, LAYER_FORMS)},
     {"input", "bf16|e4m3|int8", "Default: bf16.", ANY | OF_LAYERS,
      CHOICE(layer.input_type, INPUT_TYPES)},
+    {"router", "softmax|sigmoid|sqrt-softplus", "The layer routes from logits.", ANY | OF_LAYERS,
+     CHOICE(layer.scoring, SCORINGS)},
+    {"precision", "quantized|unquantized|fastest", "Of the activations. Default: quantized.",
+     ANY | OF_LAYERS, CHOICE(layer.precision, PRECISIONS)},
     {"no-stages", NULL, "bench: times only the whole layer.", 1 << BENCH | OF_LAYERS,
      FLAG(layer.no_stages)},
     {.help = "Where they run:"},

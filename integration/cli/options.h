@@ -33,7 +33,7 @@ struct layer_options {
   const char *model, *tokens;
   int64_t expert_parallel, tensor_parallel;
   const char *like; /* The model whose recipe every case follows. */
-  int32_t form, input_type;
+  int32_t form, input_type, scoring, precision;
   bool no_stages;
 };
 

@@ -69,6 +69,33 @@ PORTABLE void encode_item(const struct encode_job *job, int64_t item) {
   }
 }
 
+/* ---- Multiplying what is not quantized: an item is one value of [slots, the weights' rows] ----
+ */
+
+struct project_job {
+  struct result
+      values; /* With the weights' columns. Unless it goes by slot, routes give the rows. */
+  struct tensor weights;
+  const struct route *routes;
+  float *output;
+};
+
+PORTABLE void project_item(const struct project_job *job, int64_t item) {
+  const struct tensor *weights = &job->weights;
+  const struct route route = job->routes[item / weights->rows];
+  const int64_t row = route.expert * weights->rows + item % weights->rows;
+  const int64_t first = (job->values.by_slot ? item / weights->rows : route.source) * weights->cols;
+  double sum = 0;
+  for (int64_t col = 0; route.source != NO_SOURCE && col < weights->cols; col += WORD_CODES) {
+    const uint64_t word = load_word(weights->type, codes_of_row(weights, row), col, weights->cols);
+    const double scale = scale_at(weights, row, col);
+    for (int i = 0; i < WORD_CODES; i++)
+      sum +=
+          scale * unscaled_value(weights->type, word, i) * value_at(&job->values, first + col + i);
+  }
+  job->output[item] = (float)sum;
+}
+
 /* ---- Activating: an item is one value of [slots, intermediate] ---- */
 
 struct activate_job {
@@ -83,10 +110,14 @@ PORTABLE double bias_at(const uint16_t *bias, int64_t index) {
   return bias ? bf16_to_float(bias[index]) : 0;
 }
 
+PORTABLE bool is_unquantized(const moegemm_layer_desc *desc) {
+  return desc->precision == MOEGEMM_PRECISION_UNQUANTIZED;
+}
+
 PORTABLE double preactivation(const struct activate_job *job, int64_t slot, int64_t col) {
   const int64_t cols = layer_w13_rows(&job->desc);
   const float sum = value_at(&job->gate_up, slot * cols + col);
-  return bf16_to_float(bf16_from_float(sum)) +
+  return (is_unquantized(&job->desc) ? sum : bf16_to_float(bf16_from_float(sum))) +
          bias_at(job->bias, job->routes[slot].expert * cols + col);
 }
 
@@ -101,7 +132,8 @@ PORTABLE void activate_item(const struct activate_job *job, int64_t item) {
   const double gate = preactivation(job, slot, gate_row(desc, col));
   const double up = preactivation(job, slot, up_row(desc, col));
   const double weight = desc->weighting == MOEGEMM_WEIGHT_BEFORE_W2 ? route.weight : 1;
-  job->output[item] = (float)(weight * activation_of(desc, gate, up));
+  const float value = (float)(weight * activation_of(desc, gate, up));
+  job->output[item] = is_unquantized(desc) ? bf16_to_float(bf16_from_float(value)) : value;
 }
 
 /* ---- Summing: an item is one value of [sums, hidden] ---- */

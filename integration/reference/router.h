@@ -59,12 +59,12 @@ static inline void route_logits(const moegemm_layer_desc *desc, const double *lo
     ids[slot] = desc->router_experts + slot - chosen;
     weights[slot] = or_default(desc->shared_weight, 1);
   }
-  for (int id = 0; id < desc->router_experts; id++) {
-    const int slot = place_among(keys, desc->router_experts, id);
-    if (slot < chosen) {
-      ids[slot] = id;
-      sum += weights[slot] = scores[id];
-    }
+  for (int slot = 0; slot < chosen; slot++) {
+    ids[slot] = 0;
+    for (int id = 1; id < desc->router_experts; id++)
+      ids[slot] = keys[id] > keys[ids[slot]] ? id : ids[slot];
+    keys[ids[slot]] = -INFINITY;
+    sum += weights[slot] = scores[ids[slot]];
   }
   for (int slot = 0; slot < chosen; slot++)
     weights[slot] *= or_default(desc->routed_scale, 1) / (desc->renormalize ? sum : 1);

@@ -59,8 +59,9 @@ static double predict(const mg_layer_problem *layer, const mg_profile *profile) 
 static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer_ranking *ranking) {
   mg_layer_candidate only = {.config = mg_gemmless_config(MG_ONE_LAUNCH)};
   only.fault = find_fault(request, &only.config, pins);
-  if (!only.fault && request.profile->compute_capability)
-    only.predicted_us = predict(request.layer, request.profile);
+  if (!only.fault) /* The CPU has no model, and runs the stages faster. */
+    only.predicted_us =
+        request.profile->compute_capability ? predict(request.layer, request.profile) : INFINITY;
   mg_offer(ranking, only);
 }
 

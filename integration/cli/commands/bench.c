@@ -76,6 +76,8 @@ static double stage_us(const struct contender *contender, const char *name) {
 
 static void put_stage_times(struct report *row, const struct contender *contender) {
   const int width = contender->trial->host->options->layer.no_stages ? DETAIL : 7;
+  put_figure(row, "route_us", contender->trial->draw.desc.scoring ? width : DETAIL,
+             stage_us(contender, "route"));
   put_figure(row, "dispatch_us", width, stage_us(contender, "dispatch"));
   put_figure(row, "w13_us", width, stage_us(contender, "w13"));
   put_figure(row, "activation_us", width, stage_us(contender, "activation"));

@@ -108,6 +108,9 @@ void put_choice(struct report *row, const struct contender *contender) {
     put_kernel(row, "kernel", planned ? contender->choice.kernel : "");
     return;
   }
+  put_text(row, "strategy",
+           width_if(contender->trial->draw.desc.precision, sizeof "one_launch" - 1),
+           planned ? info->strategy : NULL);
   put_formatted(row, "fuse", 0, "%.0f", planned ? (double)info->fuse : NAN);
   put_formatted(row, "gather", 0, "%.0f", planned ? (double)info->gather : NAN);
   put_kernel(row, "w13_kernel", kernel_in(info->w13_config).text);

@@ -198,7 +198,8 @@ static bool tune_layer(struct tuner *tuner, int index, const char *config) {
     return false;
   struct pins pins;
   parse_pins(config, &pins, &(struct failure){0});
-  const struct config_text rest = spell_pins(best.fuse, best.gather, best.w13_config, pins.w2);
+  const struct config_text rest =
+      spell_pins(best.strategy, best.fuse, best.gather, best.w13_config, pins.w2);
   return race_field(tuner, index, field_of_layer(tuner, index, rest.text, &heuristic), NULL);
 }
 

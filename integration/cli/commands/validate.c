@@ -9,7 +9,8 @@ static void report_contender(struct case_report *report, const struct contender 
   put_error(row, "row_error", contender->errors.worst_row);
   put_error(row, "cublaslt_error", cublaslt_errors.overall);
   put_formatted(row, "cublaslt_row_error", DETAIL, "%.2e", cublaslt_errors.worst_row);
-  put_text(row, "cublaslt", 0, peer->result.values ? route_word(peer->route) : NULL);
+  put_text(row, "cublaslt", 0,
+           peer->result.values && !runs_unquantized(contender) ? route_word(peer->route) : NULL);
   put_text(row, "status", 7, status_of(contender));
   put_choice(row, contender);
   put_config(row, contender);
@@ -21,7 +22,7 @@ static void check_against_both(struct contender *contender, const struct peer *p
   const struct buffers *buffers = &contender->trial->buffers;
   struct failure failure;
   check_contender(contender);
-  if (peer->result.values &&
+  if (peer->result.values && !runs_unquantized(contender) &&
       !check_result(buffers, output_of(buffers), cublaslt_reference(peer->result), cublaslt_errors,
                     &failure))
     mark_wrong(contender, failure.text);

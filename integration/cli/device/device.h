@@ -22,6 +22,7 @@ __BEGIN_DECLS
   X(compare, compare_job, compare_item)                                                            \
   X(draw_bf16, bf16_job, draw_bf16_item)                                                           \
   X(encode, encode_job, encode_item)                                                               \
+  X(project, project_job, project_item)                                                            \
   X(activate, activate_job, activate_item)                                                         \
   X(combine, combine_job, combine_item)                                                            \
   X(slice, slice_job, slice_item)                                                                  \

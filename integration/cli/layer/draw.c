@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "jobs/random.h"
+#include "reference/router.h"
 
 /* Sets first_expert, and returns the rows of each of that rank's experts. The caller frees them. */
 static int64_t *count_busiest_rank(struct draw *draw, const struct layer_case *layer) {
@@ -28,6 +29,34 @@ static float *draw_router_weights(const struct layer_case *layer, int64_t seed) 
   for (int64_t i = 0; i < layer->tokens * layer->top_k; i++)
     weights[i] = (float)((0.5 + random_fraction(key, i)) / (double)layer->top_k);
   return weights;
+}
+
+/* The drawn ids get the highest logits, so that --routing holds. The router has the last word. */
+static void draw_logits(struct draw *draw, const struct layer_case *layer, int64_t seed) {
+  moegemm_layer_desc *desc = &draw->desc;
+  const int64_t experts = layer->ranks * layer->experts, top_k = layer->top_k;
+  desc->router_experts = (int32_t)experts;
+  desc->router_groups = layer->top_groups ? (int32_t)(experts / layer->group_experts) : 0;
+  desc->router_top_groups = (int32_t)layer->top_groups;
+  desc->renormalize = 1;
+  if (experts > MOEGEMM_MAX_ROUTER_EXPERTS || desc->router_groups > MOEGEMM_MAX_ROUTER_GROUPS ||
+      is_masked(draw))
+    return; /* The library will say so. */
+  const uint64_t key = random_key(seed, RANDOM_ROUTER_WEIGHTS);
+  draw->logits = allocate_array(layer->tokens * experts, sizeof *draw->logits);
+  for (int64_t token = 0; token < layer->tokens; token++) {
+    double logits[MOEGEMM_MAX_ROUTER_EXPERTS] = {0}, weights[MOEGEMM_MAX_TOP_K] = {0};
+    int32_t *ids = draw->ids + token * top_k;
+    for (int64_t id = 0; id < experts; id++)
+      logits[id] = (float)(-1 - 4 * random_fraction(key, token * experts + id));
+    for (int64_t i = 0; i < top_k; i++)
+      logits[ids[i]] = (float)(1 - (double)i / (double)top_k);
+    route_logits(desc, logits, NULL, ids, weights);
+    for (int64_t id = 0; id < experts; id++)
+      draw->logits[token * experts + id] = (float)logits[id];
+    for (int64_t i = 0; i < top_k; i++)
+      draw->weights[token * top_k + i] = (float)weights[i];
+  }
 }
 
 static void place_gemms(struct draw *draw, const struct layer_case *layer, int64_t *rows,
@@ -113,6 +142,8 @@ static moegemm_layer_desc describe(const struct layer_case *layer, const struct 
       .output_type = options->output_type,
       .bias_type = MOEGEMM_TYPE_BF16,
       .batch_invariant = options->batch_invariant,
+      .precision = options->layer.precision,
+      .scoring = options->layer.scoring,
   };
   DESCRIBE_FORMAT(&options->operands, &desc);
   return desc;
@@ -126,6 +157,8 @@ struct draw draw_layer(const struct layer_case *layer, const struct options *opt
       .ids = route_tokens(layer, routing_of(options), options->seed),
       .weights = draw_router_weights(layer, options->seed),
   };
+  if (draw.desc.scoring)
+    draw_logits(&draw, layer, options->seed);
   int64_t *rows = count_busiest_rank(&draw, layer);
   place_gemms(&draw, layer, rows, options);
   free(rows);
@@ -137,6 +170,7 @@ struct draw draw_layer(const struct layer_case *layer, const struct options *opt
 void free_draw(struct draw *draw) {
   free(draw->ids);
   free(draw->weights);
+  free(draw->logits);
   free(draw->routes);
   free(draw->terms);
   free(draw->activations);

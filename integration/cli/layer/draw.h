@@ -12,6 +12,7 @@ struct draw {
   int64_t top_k_length; /* Of the next two, which are [tokens, top_k]. */
   int32_t *ids;
   float *weights;
+  float *logits; /* With a scoring: [tokens, all ranks' experts], which give those two. */
 
   /* The rows of the layer's input and output. Routed tokens count as those of one expert. */
   struct placement ends;

@@ -113,9 +113,14 @@ static void upload_routing(struct layer *layer, struct pool *pool) {
     args->counts = move_to_device(pool, counts, length);
     return;
   }
+  args->first_expert = draw->first_expert;
+  if (draw->logits) {
+    args->router_logits = pool_copy(pool, draw->logits, args->tokens * draw->desc.router_experts,
+                                    sizeof *draw->logits);
+    return;
+  }
   args->topk_ids = pool_copy(pool, draw->ids, draw->top_k_length, sizeof *draw->ids);
   args->topk_weights = pool_copy(pool, draw->weights, draw->top_k_length, sizeof *draw->weights);
-  args->first_expert = draw->first_expert;
 }
 
 struct layer generate_layer(const struct draw *draw, struct buffers *buffers, int64_t seed) {

@@ -34,6 +34,9 @@ static bool pin_gemm(char *config, const char *pair, struct failure *failure) {
 static bool pin(const char *pair, struct pins *pins, struct failure *failure) {
   const char *fuse = after("fuse=", pair), *gather = after("gather=", pair);
   const char *w13 = after(W13_PREFIX, pair), *w2 = after(W2_PREFIX, pair);
+  const char *strategy = after("strategy=", pair);
+  if (strategy && *strategy)
+    return snprintf(pins->strategy, sizeof pins->strategy, "%s", strategy) > 0;
   if (fuse)
     return parse_choice("fuse in --config", fuse, SWITCHES, &pins->fuse, failure);
   if (gather)
@@ -43,7 +46,7 @@ static bool pin(const char *pair, struct pins *pins, struct failure *failure) {
   if (w2 && *w2)
     return pin_gemm(pins->w2, w2, failure);
   return FAIL(failure,
-              "--config has \"%.60s\"; a layer takes fuse=, gather=, " W13_PREFIX
+              "--config has \"%.60s\"; a layer takes fuse=, gather=, strategy=, " W13_PREFIX
               "KEY= and " W2_PREFIX "KEY=, each with a value",
               pair);
 }
@@ -59,6 +62,7 @@ bool parse_pins(const char *text, struct pins *pins, struct failure *failure) {
 }
 
 moegemm_layer_desc pinned(moegemm_layer_desc desc, const struct pins *pins) {
+  desc.strategy = pins->strategy;
   desc.fuse = pins->fuse;
   desc.gather = pins->gather;
   desc.w13_config = *pins->w13 ? pins->w13 : NULL;
@@ -72,9 +76,13 @@ static void append_gemm(struct config_text *plan, const char *prefix, const char
     append_item(plan->text, sizeof plan->text, ",", "%s%s", prefix, pair.text);
 }
 
-struct config_text spell_pins(int fuse, int gather, const char *w13, const char *w2) {
+struct config_text spell_pins(const char *strategy, int fuse, int gather, const char *w13,
+                              const char *w2) {
   struct config_text plan;
-  snprintf(plan.text, sizeof plan.text, "fuse=%d,gather=%d", fuse, gather);
+  if (*w13) /* Its GEMMs imply the strategy. */
+    snprintf(plan.text, sizeof plan.text, "fuse=%d,gather=%d", fuse, gather);
+  else
+    snprintf(plan.text, sizeof plan.text, "strategy=%s", strategy);
   append_gemm(&plan, W13_PREFIX, w13);
   append_gemm(&plan, W2_PREFIX, w2);
   return plan;

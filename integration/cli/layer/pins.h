@@ -10,6 +10,7 @@ enum { GEMM_CONFIG_BYTES = 256 };
 
 struct pins {
   moegemm_choice fuse, gather;
+  char strategy[GEMM_CONFIG_BYTES];
   char w13[GEMM_CONFIG_BYTES], w2[GEMM_CONFIG_BYTES]; /* The library judges these. */
 };
 
@@ -22,10 +23,11 @@ struct config_text {
   char text[4 * GEMM_CONFIG_BYTES];
 };
 
-struct config_text spell_pins(int fuse, int gather, const char *w13, const char *w2);
+struct config_text spell_pins(const char *strategy, int fuse, int gather, const char *w13,
+                              const char *w2);
 /* The --config that pins exactly the plan of a query's or a candidate's info. */
 #define spell_plan(info)                                                                           \
-  spell_pins((info)->fuse, (info)->gather, (info)->w13_config, (info)->w2_config)
+  spell_pins((info)->strategy, (info)->fuse, (info)->gather, (info)->w13_config, (info)->w2_config)
 /* The kernel that a GEMM's config names. Empty if it names none. */
 struct config_text kernel_in(const char *config);
 

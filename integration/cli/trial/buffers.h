@@ -22,6 +22,7 @@ struct buffers {
 
   /* Of a layer alone. Borrowed host memory: how many quantized activations feed each row. */
   const int64_t *activations;
+  struct result unquantized_fp64; /* If a contender has that precision. */
   moegemm_type activation_type;
   int64_t activation_group; /* How many of them share a scale that they decide. */
   bool rows_are_tokens;

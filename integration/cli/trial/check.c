@@ -8,6 +8,8 @@
 static const double BF16_TOLERANCE = 2.5e-3;
 static const double FP16_TOLERANCE = 1e-3;
 static const double CUBLASLT_TOLERANCE = 4e-3;
+/* The output's rounding, and a large BF16 activation that rounds the other way. */
+static const double UNQUANTIZED_TOLERANCE = 4e-3;
 
 /* Fewer values do not average their rounding errors out. They get twice the tolerance, which covers
  * the worst that rounding can do. */
@@ -47,11 +49,15 @@ struct worst_row {
 
 struct reference fp64_reference(const struct buffers *buffers) {
   const bool fp16 = buffers->placement->desc.output_type == MOEGEMM_TYPE_FP16;
-  return (struct reference){"FP64", buffers->fp64, fp16 ? FP16_TOLERANCE : BF16_TOLERANCE};
+  return (struct reference){"FP64", buffers->fp64, fp16 ? FP16_TOLERANCE : BF16_TOLERANCE, false};
+}
+
+struct reference unquantized_reference(const struct buffers *buffers) {
+  return (struct reference){"FP64", buffers->unquantized_fp64, UNQUANTIZED_TOLERANCE, true};
 }
 
 struct reference cublaslt_reference(struct result result) {
-  return (struct reference){"cuBLASLt", result, CUBLASLT_TOLERANCE};
+  return (struct reference){"cuBLASLt", result, CUBLASLT_TOLERANCE, false};
 }
 
 static double layer_tolerance(const struct buffers *buffers, int64_t activations) {
@@ -63,8 +69,9 @@ static double layer_tolerance(const struct buffers *buffers, int64_t activations
 
 static double allowed_error(const struct buffers *buffers, const struct reference *reference,
                             struct extent extent) {
-  const double tolerance =
-      extent.activations > 0 ? layer_tolerance(buffers, extent.activations) : reference->tolerance;
+  const double tolerance = extent.activations > 0 && !reference->unquantized
+                               ? layer_tolerance(buffers, extent.activations)
+                               : reference->tolerance;
   return extent.values < VALUES_THAT_AVERAGE ? 2 * tolerance : tolerance;
 }
 

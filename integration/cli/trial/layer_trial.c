@@ -44,6 +44,9 @@ static bool generate(struct trial *trial, const struct contender *planned, int64
   buffers->rows_are_tokens = !is_masked(&trial->draw);
   trial->layer = generate_layer(&trial->draw, buffers, trial->host->options->seed);
   buffers->fp64 = layer_in_fp64(&trial->layer, &buffers->pool);
+  for (int i = 0; i < trial->contender_count && !buffers->unquantized_fp64.values; i++)
+    if (runs_unquantized(&trial->contenders[i]))
+      buffers->unquantized_fp64 = unquantized_layer_in_fp64(&trial->layer, &buffers->pool);
 
   struct layer *layer = &trial->layer;
   const moegemm_layer_info *info = &planned->layer_info;

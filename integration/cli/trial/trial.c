@@ -115,8 +115,9 @@ void check_contender(struct contender *contender) {
   uint32_t status;
   buffers->device->copy(&status, buffers->device_status, sizeof status);
   if (ran &&
-      check_result(buffers, output_of(buffers), fp64_reference(buffers), &contender->errors,
-                   &failure) &&
+      check_result(buffers, output_of(buffers),
+                   (runs_unquantized(contender) ? unquantized_reference : fp64_reference)(buffers),
+                   &contender->errors, &failure) &&
       (status == 0 || FAIL(&failure, "the device status is %u on valid routing", status)))
     contender->standing = CORRECT;
   else

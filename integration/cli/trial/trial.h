@@ -71,6 +71,10 @@ struct trial_kind {
 
 extern const struct trial_kind GEMM_TRIAL, LAYER_TRIAL;
 
+static inline bool runs_unquantized(const struct contender *contender) {
+  return contender->layer_info.precision == MOEGEMM_PRECISION_UNQUANTIZED;
+}
+
 static inline bool is_layer(const struct trial *trial) {
   return trial->kind == &LAYER_TRIAL;
 }

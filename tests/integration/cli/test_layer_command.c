@@ -1,4 +1,6 @@
 /* The command on layers, run as a user runs it. */
+#include <unistd.h>
+
 #include "commands/commands.h"
 #include "models/model.h"
 #include "support.h"
@@ -29,6 +31,53 @@ Test(layer_command, every_model_is_valid_on_the_cpu) {
 Test(layer_command, every_model_is_valid_on_the_gpu) {
   skip_without_gpu();
   expect_every_model_valid("cuda");
+}
+
+static void expect_every_router_valid(const char *backend) {
+  static const char *const routers[] = {"softmax", "sigmoid", "sqrt-softplus"};
+  static const char *const models[] = {"gptoss20b", "nemotron", "v4flash"};
+  for (int i = 0; i < 6; i++) {
+    outcome =
+        run_to_status(0, WORDS("validate", "--backend", backend, "--format=tsv", "--model",
+                               models[i % 3], "--ep=2", "--tokens=1,16", "--router", routers[i % 3],
+                               "--precision", i / 3 ? "unquantized" : "quantized"));
+    EXPECT_CELL(outcome.out, 1, "status", "ok");
+    EXPECT_CELL(outcome.out, 1, "strategy", i / 3 ? "one_launch" : "staged");
+    cr_expect_gt(number(1, "error"), 1e-3);
+  }
+}
+
+Test(layer_command, every_router_is_valid_in_either_precision_on_the_cpu) {
+  expect_every_router_valid("cpu");
+}
+
+Test(layer_command, every_router_is_valid_in_either_precision_on_the_gpu) {
+  skip_without_gpu();
+  if (run_moegemm(WORDS("explain", "--model=qwen30b", "--tokens=1", "--precision=unquantized"))
+          .status)
+    cr_skip_test("one launch needs a Hopper GPU");
+  expect_every_router_valid("cuda");
+}
+
+Test(layer_command, the_tuner_races_both_strategies_and_its_cache_keeps_either) {
+  const struct temporary cache = temporary_file(""), layer = layer_file("128,64,4,2,3");
+  for (int i = 0; i < 2; i++) {
+    const char *strategy = i ? "staged" : "one_launch";
+    const char *pin = i ? "--config=strategy=staged" : "--config=strategy=one_launch";
+    unlink(cache.path);
+    run_to_status(0, WORDS("tune", "--backend=cpu", "--cases", layer.path, "--precision=fastest",
+                           pin, "--cache", cache.path));
+    outcome = run_to_status(0, WORDS("explain", "--all", "--backend=cpu", "--format=tsv", "--cases",
+                                     layer.path, "--precision=fastest", "--cache", cache.path));
+    EXPECT_CELL(outcome.out, 0, "strategy", strategy);
+    EXPECT_CELL(outcome.out, 0, "verdict", "chosen: the tuning cache measured it fastest");
+  }
+  outcome = run_to_status(0, WORDS("tune", "--backend=cpu", "--format=tsv", "--all", "--cases",
+                                   layer.path, "--precision=fastest", "--cache", cache.path));
+  unlink(cache.path);
+  unlink(layer.path);
+  EXPECT_CELL(outcome.out, 1, "config", "strategy=one_launch");
+  cr_expect_gt(number(1, "us"), 0);
 }
 
 Test(layer_command, both_forms_take_both_inputs) {
