@@ -118,8 +118,8 @@ def test_types_and_groupings_serve(scale_type, group, block_n, block_k, dtype, l
         ({"n": -1}, "n is -1"),
         ({"n": 2 * N}, "weights has shape"),
         ({"weights": torch.zeros(EXPERTS, N, K // 2).byte()}, "packed bytes"),
-        ({"weight_scales": torch.ones(EXPERTS, 2, 3)}, "weight_scale_type.*MXFP4"),
-        ({"weight_block_k": 32}, "weight_block_k.*MXFP4"),
+        ({"weight_scales": torch.ones(EXPERTS, 2, 3)}, "weight_scale_type.*packed format"),
+        ({"weight_block_k": 32}, "weight_block_k.*packed format"),
         ({"input_group": ops.PER_TENSOR}, "expected: one element"),
     ],
 )
