@@ -61,8 +61,8 @@ MG_DEVICE LiveExpert meet_slots(const mg_layer &layer, int32_t slot, Roster &ros
   LiveExpert mine = {roster.slot_experts[slot], (uint8_t)slot, 0};
   int32_t serving = slot;
   float weight = 0;
-  for (int32_t token = 0; token < layer.tokens; token++)
-    for (int32_t other = token * top_k; other < (token + 1) * top_k; other++) {
+  for (int32_t token = 0, other = 0; token < layer.tokens; token++)
+    for (const int32_t end = other + top_k; other < end; other++) {
       if (roster.slot_experts[other] != mine.expert)
         continue;
       mine.leader = (uint8_t)mg_min(mine.leader, other);

@@ -49,10 +49,10 @@ static double predict(const mg_layer_problem *layer, const mg_profile *profile) 
   const int32_t width = layer->intermediate;
   return profile->launch_us + handover_us +
          predict_phase(profile, live * (double)mg_weight_bytes(type, up, hidden),
-                       live * up / MG_ONE_LAUNCH_TILE_ROWS,
+                       live * mg_div(up, MG_ONE_LAUNCH_TILE_ROWS),
                        cycles * mg_ceil_div(hidden, MG_GROUP_K)) +
          predict_phase(profile, live * (double)mg_weight_bytes(type, hidden, width),
-                       (double)hidden / MG_ONE_LAUNCH_TILE_ROWS,
+                       mg_div(hidden, MG_ONE_LAUNCH_TILE_ROWS),
                        cycles * live * mg_ceil_div(width, MG_GROUP_K));
 }
 

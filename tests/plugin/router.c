@@ -178,41 +178,52 @@ BACKEND_TEST(router, logits_that_are_equal_or_not_finite_give_distinct_experts_a
   }
 }
 
-#define EXPECT_BAD(call, type, usual, change, words)                                               \
-  do {                                                                                             \
-    type bad = usual;                                                                              \
-    bad.change;                                                                                    \
-    EXPECT_REFUSAL(call, MOEGEMM_INVALID, words);                                                  \
-  } while (0)
-#define EXPECT_BAD_DESC(change, words)                                                             \
-  EXPECT_BAD(api()->query_layer(context, &bad, &info, &error), moegemm_layer_desc, r.desc, change, \
-             words)
-#define EXPECT_BAD_ARGS(change, words)                                                             \
-  EXPECT_BAD(api()->run_layer(r.plan, &bad, &error), moegemm_layer_args, r.args, change, words)
+static const moegemm_layer_desc grouped = {.top_k = 3,
+                                           .scoring = MOEGEMM_SCORING_SIGMOID,
+                                           .router_experts = 8,
+                                           .router_groups = 4,
+                                           .router_top_groups = 2};
 
-BACKEND_TEST(router, a_bad_field_is_named) {
-  const moegemm_context *context = shared_context(backend, 0);
+#define FIELD(name) offsetof(moegemm_layer_desc, name)
+
+BACKEND_TEST(router, a_bad_rule_is_named) {
+  static const struct {
+    size_t offset;
+    int32_t bits; /* Of a float, -1 is a NaN. */
+    const char *words;
+  } mistakes[] = {{FIELD(scoring), 4, "scoring"},
+                  {FIELD(scoring), 0, "without a scoring"},
+                  {FIELD(router_experts), 2, "router_experts"},
+                  {FIELD(router_experts), 1028, "router_experts"},
+                  {FIELD(router_groups), 3, "does not divide"},
+                  {FIELD(router_groups), -1, "router_groups"},
+                  {FIELD(router_groups), 0, "router_top_groups"},
+                  {FIELD(router_top_groups), 1, "room for the chosen"},
+                  {FIELD(router_top_groups), 5, "router_top_groups"},
+                  {FIELD(shared_slots), 3, "shared_slots"},
+                  {FIELD(shared_weight), 1, "without shared_slots"},
+                  {FIELD(routed_scale), -1, "routed_scale"},
+                  {FIELD(renormalize), 2, "renormalize"}};
   moegemm_layer_info info = {.struct_size = sizeof info};
-  routed_layer r = create(backend,
-                          (moegemm_layer_desc){.top_k = 3,
-                                               .scoring = MOEGEMM_SCORING_SIGMOID,
-                                               .router_experts = 8,
-                                               .router_groups = 4,
-                                               .router_top_groups = 2},
-                          true);
-  EXPECT_BAD_DESC(scoring = 4, "scoring");
-  EXPECT_BAD_DESC(scoring = 0, "without a scoring");
-  EXPECT_BAD_DESC(router_experts = 2, "router_experts");
-  EXPECT_BAD_DESC(router_experts = 1028, "router_experts");
-  EXPECT_BAD_DESC(router_groups = 3, "does not divide");
-  EXPECT_BAD_DESC(router_groups = -1, "router_groups");
-  EXPECT_BAD_DESC(router_groups = 0, "router_top_groups");
-  EXPECT_BAD_DESC(router_top_groups = 1, "room for the chosen");
-  EXPECT_BAD_DESC(router_top_groups = 5, "router_top_groups");
-  EXPECT_BAD_DESC(shared_slots = 3, "shared_slots");
-  EXPECT_BAD_DESC(shared_weight = 2, "without shared_slots");
-  EXPECT_BAD_DESC(routed_scale = NAN, "routed_scale");
-  EXPECT_BAD_DESC(renormalize = 2, "renormalize");
+  routed_layer r = create(backend, grouped, true);
+  for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; i++) {
+    moegemm_layer_desc bad = r.desc;
+    memcpy((char *)&bad + mistakes[i].offset, &mistakes[i].bits, sizeof(int32_t));
+    EXPECT_REFUSAL(api()->query_layer(shared_context(backend, 0), &bad, &info, &error),
+                   MOEGEMM_INVALID, mistakes[i].words);
+  }
+  destroy(&r);
+}
+
+#define EXPECT_BAD_ARGS(change, words)                                                             \
+  do {                                                                                             \
+    moegemm_layer_args bad = r.args;                                                               \
+    bad.change;                                                                                    \
+    EXPECT_REFUSAL(api()->run_layer(r.plan, &bad, &error), MOEGEMM_INVALID, words);                \
+  } while (0)
+
+BACKEND_TEST(router, a_bad_buffer_is_named) {
+  routed_layer r = create(backend, grouped, true);
   EXPECT_BAD_ARGS(router_logits = NULL, "router_logits");
   EXPECT_BAD_ARGS(router_logits_row_stride = 7, "router_logits_row_stride");
   EXPECT_BAD_ARGS(topk_ids = r.plain->args.topk_ids, "a layer with a scoring");
