@@ -8,7 +8,7 @@ import torch
 from reference import assert_layer_close, random_routing, random_rows
 
 from moegemm import ops
-from moegemm.vllm.compute import Layer
+from moegemm.serving.compute import Layer
 
 TOKENS, EXPERTS, ALL_EXPERTS, TOP_K, HIDDEN, INTERMEDIATE = 16, 4, 8, 2, 256, 128
 REPLAYS = 5

@@ -12,7 +12,7 @@ from vllm.model_executor.model_loader.reload import finalize_layerwise_processin
 from vllm.utils.torch_utils import set_default_torch_dtype
 
 from ..checkpoints import DeclinedError, Recipe
-from ..vllm.hooks import verdict_on
+from ..serving.summary import verdict_on
 from .checkpoint import DOWN, GATE, STATIC_INPUT_SCALE, UP, Checkpoint
 from .presets import Settings
 

@@ -24,7 +24,7 @@ from vllm.utils.deep_gemm import is_deep_gemm_e8m0_used
 from ..checkpoints import Recipe
 from ..ops import Weights
 from ..ops.quantizer import GROUP
-from . import compute
+from ..serving import compute
 
 _Shape = tuple[int, ...]
 _WEIGHT_TYPES = {"FP8": torch.float8_e4m3fn, "INT8": torch.int8, "MXFP4": "mxfp4"}

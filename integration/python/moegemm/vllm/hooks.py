@@ -15,9 +15,10 @@ from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.model_loader import utils as loading
 from vllm.v1.worker.ubatch_utils import SMControlContextManager
 
-from ..checkpoints import DeclinedError, Recipe
+from ..checkpoints import DeclinedError
 from ..ops.devices import TUNING_VARIABLE
-from . import SWITCH, is_on, report, selection
+from ..serving.summary import leave, summarize, verdict_on
+from . import PLUGIN, SWITCH, selection
 from .experts import Experts
 
 _get_quant_method = RoutedExperts._get_quant_method
@@ -35,14 +36,9 @@ def install() -> None:
         envs.environment_variables[name] = functools.partial(os.getenv, name)
 
 
-def verdict_on(layer: RoutedExperts) -> Recipe | DeclinedError:
-    bypassed = DeclinedError("their model chooses its kernels itself")
-    return getattr(layer, "moegemm_verdict", bypassed)
-
-
 def _choose_method(layer: Any, prefix: str, quant_config: Any, moe_config: Any) -> Any:
     stock = functools.partial(_get_quant_method, layer, prefix, quant_config, moe_config)
-    if not is_on():  # As for the benchmark's other contenders.
+    if not PLUGIN.is_on():  # As for the benchmark's other contenders.
         return stock()
     try:
         method = selection.choose(layer, stock)
@@ -51,21 +47,15 @@ def _choose_method(layer: Any, prefix: str, quant_config: Any, moe_config: Any) 
     else:
         layer.moegemm_verdict = method.recipe
         return method
-    refusal = f"moegemm does not run {prefix}, since {layer.moegemm_verdict}"
-    if not isinstance(layer.moegemm_verdict, report.UnquantizedError):
-        report.stop_if_required(refusal)  # Before the weights load.
-    try:
-        return stock()
-    except Exception:  # There will be no summary.
-        report.logger.warning("%s.", refusal)
-        raise
+    return leave(PLUGIN, prefix, layer.moegemm_verdict, stock)
 
 
 def _finalize_and_report(model: nn.Module, *args: Any, **kwargs: Any) -> None:
     _finalize_model_weights(model, *args, **kwargs)
     layers = [module for module in model.modules() if isinstance(module, RoutedExperts)]
     config = get_current_vllm_config()
-    report.summarize(
+    summarize(
+        PLUGIN,
         [verdict_on(layer) for layer in layers],
         is_whole_model=not config.speculative_config
         and config.parallel_config.pipeline_parallel_size == 1,

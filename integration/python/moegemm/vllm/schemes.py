@@ -30,7 +30,7 @@ from ..checkpoints import (
     WeightFormat,
 )
 from ..checkpoints.config import scheme_inputs
-from .report import UnquantizedError
+from ..serving.summary import UnquantizedError
 
 _INPUT_TYPES = {torch.float8_e4m3fn: "FP8", torch.int8: "INT8", FP4_DTYPE: "FP4"}
 _STATIC_FP8 = Inputs("FP8", PER_TENSOR, static=True)

@@ -14,10 +14,10 @@ from vllm.model_executor.layers.quantization.online.requantization import (
 from .. import checkpoints
 from ..checkpoints import UNQUANTIZED, DeclinedError, Inputs, Recipe, WeightFormat
 from ..ops import LayerOptions
+from . import PLUGIN
 from .experts import experts_class
 from .method import Method, adopt
 from .schemes import key_inputs, read_scheme
-from .versions import moved_names
 
 _REQUEST = "--quantization-config.moe.activation fp8_per_block_dynamic"
 
@@ -33,7 +33,7 @@ def choose(layer: Any, make_stock_method: Callable[[], Any]) -> Method:
         recipe = _make_recipe(layer, method)
         _check_deployment(layer.moe_config, recipe)
     except AttributeError as error:
-        raise DeclinedError(moved_names(error)) from error
+        raise DeclinedError(PLUGIN.moved_names(error)) from error
     return adopt(method, recipe)
 
 

@@ -13,7 +13,7 @@ from vllm_settings import PER_TOKEN, asking_for, compressed, compressed_fp8, com
 
 from moegemm.bench.cases import Case, read_case
 from moegemm.bench.presets import PRESETS, QUANTIZATIONS
-from moegemm.vllm.hooks import verdict_on
+from moegemm.serving.summary import verdict_on
 
 BLOCKS = "FP8 weights in 128x128 blocks and FP8 inputs in groups of 128"
 MXFP4 = "MXFP4 weights and FP8 inputs in groups of 128"

@@ -4,7 +4,7 @@ import pytest
 from vllm_layers import FP8, KINDS, V4, Kind
 
 from moegemm.bench.presets import PRESETS, QUANTIZATIONS
-from moegemm.vllm.hooks import verdict_on
+from moegemm.serving.summary import verdict_on
 
 SIXTEEN_BITS = "they are to get 16-bit inputs"
 

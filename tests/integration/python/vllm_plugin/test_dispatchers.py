@@ -14,7 +14,7 @@ from vllm.model_executor.layers.quantization.utils.fp8_utils import per_token_gr
 from vllm.v1.worker.ubatch_utils import SMControlContextManager
 from vllm_layers import EXPERTS, KINDS, TOKENS, TOP_K, batch, loaded, simulated
 
-from moegemm.vllm import compute
+from moegemm.serving import compute
 from moegemm.vllm.experts import BatchedExperts, StandardExperts, experts_class
 
 each_format = pytest.mark.parametrize("name", ["fp8-block", "v4", "compressed-int8"])

@@ -1,4 +1,4 @@
-"""Runs a layer on tensors as vLLM passes them. It needs no vLLM, so any GPU host can test it."""
+"""Runs a layer on tensors as dispatchers pass them. It needs no runtime, so any GPU host can test it."""
 
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ class Layer(NamedTuple):
         topk_weights: Tensor,
         expert_map: Tensor | None,
         host_counts: Tensor | None,
+        expected_rows: int = 0,
     ) -> None:
         """`host_counts` are the rows of each expert, where the dispatcher knows them."""
         rows = 0 if host_counts is None else bucket(max(int(host_counts.sum()), 1))
@@ -35,7 +36,7 @@ class Layer(NamedTuple):
             input_scales=input_scales,
             activation_scale=self.activation_scale,
             expert_map=expert_map,
-            expected_rows=rows,
+            expected_rows=rows or expected_rows,
             max_live_rows=rows,
             out=output,
         )

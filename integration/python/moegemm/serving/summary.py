@@ -1,0 +1,48 @@
+"""Says who runs a model's expert layers, so that none falls back to the runtime in silence."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..checkpoints import DeclinedError, Recipe
+from .plugin import Plugin
+
+Verdict = Recipe | DeclinedError
+
+
+class UnquantizedError(DeclinedError):
+    """A checkpoint may leave some layers so. Running those is no fallback."""
+
+    def __init__(self) -> None:
+        super().__init__("they are not quantized")
+
+
+def verdict_on(layer: object) -> Verdict:
+    bypassed = DeclinedError("their model chooses its kernels itself")
+    return getattr(layer, "moegemm_verdict", bypassed)
+
+
+def leave(plugin: Plugin, name: str, reason: DeclinedError, make_stock: Callable[[], Any]) -> Any:
+    """Returns the runtime's own method for a declined layer, or stops before its weights load."""
+    refusal = f"moegemm does not run {name}, since {reason}"
+    if not isinstance(reason, UnquantizedError):
+        plugin.stop_if_required(refusal)
+    try:
+        return make_stock()
+    except Exception:  # There will be no summary.
+        plugin.logger.warning("%s.", refusal)
+        raise
+
+
+def summarize(plugin: Plugin, verdicts: Sequence[Verdict], *, is_whole_model: bool) -> None:
+    """Logs one line. A draft model, or one stage of a pipeline, may have no layer for moegemm."""
+    ours = Counter(str(verdict) for verdict in verdicts if isinstance(verdict, Recipe))
+    theirs = [verdict for verdict in verdicts if not isinstance(verdict, Recipe)]
+    line = f"moegemm runs {ours.total()} of {len(verdicts)} expert layers"
+    line += "".join(f"; {count} with {recipe}" for recipe, count in ours.items())
+    for reason, count in Counter(map(str, theirs)).items():
+        line += f"; {plugin.runtime} runs {count}, since {reason}"
+    if (ours or not is_whole_model) and all(isinstance(why, UnquantizedError) for why in theirs):
+        plugin.logger.info("%s.", line)
+    else:
+        plugin.fall_back(line)
