@@ -1,4 +1,4 @@
-"""Runs a layer on tensors as dispatchers pass them. It needs no runtime, so any GPU host can test it."""
+"""Runs a layer on tensors as dispatchers pass them. Any GPU host can test it, with no runtime."""
 
 from typing import NamedTuple
 

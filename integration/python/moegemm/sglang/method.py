@@ -1,0 +1,88 @@
+"""The quantization method that runs a layer's experts on what SGLang's dispatchers deliver."""
+
+from typing import Any
+
+import torch
+from sglang.srt.distributed.device_communicators.pynccl_allocator import use_symmetric_memory
+from sglang.srt.layers.dp_attention import is_allocation_symmetric
+from sglang.srt.layers.moe.token_dispatcher import (
+    DeepEPLLCombineInput,
+    DeepEPNormalCombineInput,
+    StandardCombineInput,
+)
+from sglang.srt.layers.quantization.base_config import FusedMoEMethodBase
+from sglang.srt.runtime_context import get_parallel
+
+from ..checkpoints import Inputs, Recipe
+from ..ops.quantizer import GROUP
+from ..serving import compute
+from .schemes import Scheme
+from .weights import Projection
+
+
+def wire_type(recipe: Recipe, hidden: int) -> str:
+    """Tokens cross ranks as FP8 only where DeepEP quantizes them as the layer would."""
+    return "fp8" if recipe.inputs == Inputs("FP8", GROUP) and hidden % GROUP == 0 else "bf16"
+
+
+class Method(FusedMoEMethodBase):  # type: ignore[misc]
+    """It has no runner, so SGLang hands it the top-k ids of its own experts, and -1 for others."""
+
+    def __init__(self, scheme: Scheme, recipe: Recipe) -> None:
+        self.scheme, self.recipe = scheme, recipe
+
+    def create_weights(self, layer: Any, **_: Any) -> None:
+        self.w13, self.w2 = (
+            Projection(layer, name, self.scheme, self.recipe) for name in ("w13", "w2")
+        )
+
+    def create_moe_runner(self, layer: Any, moe_runner_config: Any) -> None:
+        self.config = moe_runner_config
+
+    def instruct(self, dispatcher: Any) -> None:
+        wire = wire_type(self.recipe, self.config.hidden_size)
+        dispatcher.set_quant_config({"dispatcher_output_dtype": wire})
+
+    def process_weights_after_loading(self, layer: Any) -> None:
+        self.w13.pack()
+        self.w2.pack()
+
+    def restore_weights_before_loading(self, layer: Any) -> None:
+        self.w13.unpack()
+        self.w2.unpack()
+
+    def apply(self, layer: Any, dispatch_output: Any) -> Any:
+        experts = compute.Layer(self.w13.weights, self.w2.weights, self.recipe.options)
+        if dispatch_output.format.is_standard():
+            return self._standard(experts, dispatch_output)
+        if dispatch_output.format.is_deepep_normal():
+            return self._normal(experts, dispatch_output)
+        return self._low_latency(experts, dispatch_output)
+
+    def _standard(self, experts: compute.Layer, batch: Any) -> Any:
+        """Routed scaling falls to the experts here, and to the model after DeepEP."""
+        config, input = self.config, batch.hidden_states
+        ids, weights = batch.topk_output.topk_ids, batch.topk_output.topk_weights
+        if config.apply_router_weight_on_input:
+            input, weights = input * weights.to(input.dtype), torch.ones_like(weights)
+        if config.routed_scaling_factor not in (None, 1):
+            weights = weights * config.routed_scaling_factor
+        with use_symmetric_memory(get_parallel().tp_group, disabled=not is_allocation_symmetric()):
+            output = input.new_empty(input.shape)  # The all-reduce will take it.
+        expected_rows = -(-ids.numel() * config.num_local_experts // config.num_experts)
+        experts.standard(output, input, None, ids, weights, None, None, expected_rows)
+        return StandardCombineInput(output)
+
+    def _normal(self, experts: compute.Layer, batch: Any) -> Any:
+        input, routing = batch.hidden_states, (batch.topk_ids, batch.topk_weights)
+        output = input.new_empty(input.shape, dtype=self.config.params_dtype)
+        counts = torch.tensor(batch.num_recv_tokens_per_expert, device="cpu")
+        experts.standard(output, input, batch.hidden_states_scale, *routing, None, counts)
+        return DeepEPNormalCombineInput(output, *routing)
+
+    def _low_latency(self, experts: compute.Layer, batch: Any) -> Any:
+        input, top_k = batch.hidden_states, batch.topk_ids.shape[1]
+        output = input.new_empty(input.shape, dtype=self.config.params_dtype)
+        rows = batch.expected_m * len(input)
+        experts.batched(output, input, batch.hidden_states_scale, batch.masked_m, top_k, rows)
+        return DeepEPLLCombineInput(output, batch.topk_ids, batch.topk_weights)

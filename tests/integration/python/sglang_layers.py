@@ -1,0 +1,168 @@
+"""Small layers of SGLang in each kind of checkpoint, and what they should give."""
+
+import copy
+from typing import NamedTuple
+
+import reference
+import torch
+from sglang.srt.layers.moe.ep_moe.layer import get_moe_impl_class
+from sglang.srt.layers.moe.topk import TopK
+from sglang.srt.layers.quantization import get_quantization_config
+from sglang.srt.layers.quantization.fp8 import Fp8Config
+from sglang.srt.model_loader.loader import DefaultModelLoader
+from sglang.srt.runtime_context import get_device
+from torch import nn
+from vllm_settings import PER_TOKEN, compressed_fp8, compressed_mxfp4
+
+from moegemm.abi import WHOLE
+from moegemm.bench.checkpoint import DOWN, GATE, UP, Checkpoint
+from moegemm.bench.presets import QUANTIZATIONS
+from moegemm.checkpoints import BY_CHANNEL, BY_TENSOR, MXFP4, WeightFormat
+from moegemm.ops import LayerOptions, Weights, quantize_weights
+
+TOKENS, EXPERTS, TOP_K, HIDDEN = 9, 4, 2, 256
+FP8, V4 = QUANTIZATIONS["fp8-block"], QUANTIZATIONS["mxfp4-v4"]
+FP8_INPUTS = {"flashinfer_mxfp4_moe_precision": "fp8"}
+ROUNDED = LayerOptions(scale_rounding="power_of_two")
+
+
+class Kind(NamedTuple):
+    quantization: dict | None
+    weights: WeightFormat | None  # As the checkpoint holds them; None for 16 bits.
+    options: LayerOptions = reference.DEFAULTS  # How it should run.
+    arguments: dict = {}  # noqa: RUF012
+    server: dict = {}  # noqa: RUF012
+
+    def quant_config(self):
+        if not self.quantization:
+            return None
+        if not self.weights:
+            return Fp8Config()
+        name = self.quantization["quant_method"].replace("modelopt", "modelopt_fp8")
+        config = get_quantization_config(name).from_config(copy.deepcopy(self.quantization))
+        if name == "fp8":  # As SGLang's loader does.
+            config.is_fp4_experts = self.weights.is_packed
+        return config
+
+
+def _fp8(block):
+    return WeightFormat("FP8", block)
+
+
+_BLOCKS, _TENSOR, _CHANNEL = _fp8((128, 128)), _fp8(BY_TENSOR), _fp8(BY_CHANNEL)
+_DYNAMIC = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+_GROUPS = {"strategy": "group", "group_size": 128, "dynamic": True}
+_BY_BLOCK = compressed_fp8({"strategy": "block", "block_structure": [128, 128]}, _GROUPS)
+_BY_64, _BY_32 = LayerOptions(input_group=64), LayerOptions(input_group=32)
+_SITU = {"activation": "situ", "gemm1_alpha": 2.0, "gemm1_clamp_limit": 1.5}
+KINDS = {
+    "fp8-block": Kind(FP8, _BLOCKS),
+    "fp8-block-ue8m0": Kind(FP8 | {"scale_fmt": "ue8m0"}, _BLOCKS, ROUNDED),
+    "fp8-block-64": Kind(FP8 | {"weight_block_size": [64, 64]}, _fp8((64, 64)), _BY_64),
+    "fp8-block-32": Kind(FP8 | {"weight_block_size": [32, 32]}, _fp8((32, 32)), _BY_32),
+    "fp8-block-i192": Kind(FP8, _BLOCKS, _BY_64, {"intermediate_size": 192}),
+    "fp8-block-i96": Kind(FP8, _BLOCKS, _BY_32, {"intermediate_size": 96}),
+    "fp8-tensor": Kind(_DYNAMIC, _TENSOR),
+    "fp8-static": Kind(_DYNAMIC | {"activation_scheme": "static"}, _TENSOR),
+    "fp8-online": Kind(_DYNAMIC, None),
+    "modelopt": Kind(QUANTIZATIONS["fp8-tensor"], _TENSOR, arguments={"intermediate_size": 160}),
+    "compressed-block": Kind(_BY_BLOCK, _BLOCKS),
+    "compressed-channel": Kind(compressed_fp8({"strategy": "channel"}, PER_TOKEN), _CHANNEL),
+    "compressed-static": Kind(compressed_fp8(*[{"strategy": "tensor"}] * 2), _TENSOR),
+    "compressed-int8": Kind(
+        QUANTIZATIONS["int8"], WeightFormat("INT8", BY_CHANNEL), LayerOptions(input_group=WHOLE)
+    ),
+    "v4": Kind(V4, MXFP4, ROUNDED._replace(activation="clamped_silu"), {"swiglu_limit": 10.0}),
+    "v4.1": Kind(V4 | {"weight_block_size": [32, 32]}, MXFP4, ROUNDED, {"intermediate_size": 96}),
+    "compressed-mxfp4": Kind(compressed_mxfp4(), MXFP4, server=FP8_INPUTS),
+    "compressed-mxfp4-fp8": Kind(
+        compressed_mxfp4({"type": "float", "num_bits": 8} | _GROUPS), MXFP4
+    ),
+    "kimi-k3": Kind(
+        QUANTIZATIONS["mxfp4"],
+        MXFP4,
+        LayerOptions("situ", 2.0, activation_up_limit=1.5),
+        _SITU | {"gate_up_interleaved": False},
+        FP8_INPUTS,
+    ),
+}
+
+
+class Block(nn.Module):
+    """A router's top-k and its experts, joined as SGLang's models join them."""
+
+    def __init__(self, kind: Kind, **arguments):
+        super().__init__()
+        sizes = {"num_experts": EXPERTS, "top_k": TOP_K, "intermediate_size": 256}
+        arguments = sizes | {"hidden_size": HIDDEN} | kind.arguments | arguments
+        self.kind, self.device = kind, torch.device(get_device().device)
+        self.sizes = (arguments["hidden_size"], arguments["intermediate_size"])
+        config = kind.quant_config()
+        with self.device:
+            self.experts = get_moe_impl_class(config)(
+                layer_id=0,
+                quant_config=config,
+                prefix="model.layers.0.mlp.experts",
+                **{"params_dtype": torch.bfloat16} | arguments,
+            )
+        self.topk = TopK(arguments["top_k"], layer_id=0, renormalize=arguments["top_k"] > 1)
+        self.topk.bind_runner_backend(self.experts.runner_backend)
+
+    def load(self, seed=0):
+        """As SGLang loads a model, and later updates it from disk."""
+        self.checkpoint = Checkpoint(self.kind.weights, *self.sizes, torch.device("cpu"), seed)
+        DefaultModelLoader.restore_weights_before_loading(self, self.device)
+        self.load_weights(self.checkpoint)
+        DefaultModelLoader.postprocess_weights(self, self.device)
+        return self
+
+    def load_weights(self, checkpoint):
+        parameters = dict(self.named_parameters())
+        mapping = self.experts.make_expert_params_mapping(GATE, DOWN, UP, self.experts.num_experts)
+        for prefix, _, expert, shard in mapping:
+            if shard == UP and not self.experts.moe_runner_config.is_gated:
+                continue
+            for leaf, tensor in self._stored(checkpoint.projection(expert, shard)).items():
+                parameter = parameters[name := prefix + leaf]
+                parameter.weight_loader(parameter, tensor, name, shard_id=shard, expert_id=expert)
+
+    def _stored(self, projection):
+        """The tensors of one matrix, under the names and in the types that its producer gives."""
+        values, scales, _ = projection
+        quantization, weights = self.kind.quantization, self.kind.weights
+        if not weights:
+            return {"weight": values}
+        if quantization.get("expert_dtype"):
+            values, scales = values.view(torch.int8), scales.view(reference.E8M0)
+        if "weight_block_size" in quantization:
+            return {"weight": values, "weight_scale_inv": scales}
+        static = weights.block == BY_TENSOR and quantization != _DYNAMIC
+        inputs = {"input_scale": torch.tensor(0.5)} if static else {}
+        return {"weight": values, "weight_scale": scales} | inputs
+
+    def batch(self, tokens=TOKENS):
+        """Inputs and SGLang's routing of them."""
+        input = reference.random_rows(tokens, self.sizes[0], device=self.device)
+        logits = torch.randn(tokens, self.experts.num_global_routed_experts).to(self.device)
+        return input, self.topk(input, logits)
+
+    def expected(self, input, routing):
+        """The output of all ranks' experts together."""
+        options = self.kind.options._replace(weight_block_n=1, weight_block_k=WHOLE)
+        w13 = self._whole(GATE) if options.gate_order == "none" else self._whole(GATE, UP)
+        ids, weights = routing.topk_ids, routing.topk_weights
+        return reference.routed_layer(input, ids, weights, w13, self._whole(DOWN), options)
+
+    def _whole(self, *shards):
+        def stacked(tensor_of):
+            def expert(index):
+                return torch.cat([tensor_of(self.checkpoint.projection(index, s)) for s in shards])
+
+            return torch.stack([expert(index) for index in range(self.experts.num_experts)])
+
+        if not self.kind.weights:
+            values = stacked(lambda part: part.values)
+            return Weights(*quantize_weights(values, block_n=1, block_k=WHOLE))
+        if self.kind.weights.type == "INT8":
+            return Weights(stacked(lambda part: part.values), stacked(lambda part: part.scales))
+        return Weights(stacked(self.checkpoint.matrix))

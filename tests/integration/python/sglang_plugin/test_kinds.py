@@ -1,0 +1,98 @@
+"""SGLang's own layer, loader and router, in every kind of checkpoint and with every activation."""
+
+import pytest
+import torch
+from reference import activate, assert_layer_close, assert_rows_close, assert_same_bits
+from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe
+from sglang_layers import EXPERTS, KINDS, TOKENS, TOP_K, Block
+
+from moegemm.ops import LayerOptions
+
+GPT_OSS = {"gemm1_alpha": 3.0, "gemm1_clamp_limit": 0.5}
+ALTERNATING, STACKED = (
+    LayerOptions("gpt_oss", 0.5, 3.0, order) for order in ("alternating", "stacked")
+)
+CAPPED = LayerOptions("capped_silu", 0.5)
+ACTIVATIONS = [
+    ({"swiglu_limit": 0.5}, LayerOptions("clamped_silu", 0.5)),
+    ({"gemm1_clamp_limit": 0.5}, CAPPED),
+    (GPT_OSS, ALTERNATING),
+    (GPT_OSS | {"gemm1_beta": 1.0, "gate_up_interleaved": False}, STACKED),
+    ({"activation": "situ"}, LayerOptions("situ", 4.0)),
+    ({"activation": "gelu"}, LayerOptions("gelu")),
+    ({"activation": "gelu_tanh"}, LayerOptions("gelu_tanh")),
+    ({"is_gated": False}, LayerOptions(gate_order="none")),
+    ({"is_gated": False, "activation": "gelu"}, LayerOptions("gelu", gate_order="none")),
+    ({"is_gated": False, "activation": "relu2"}, LayerOptions("squared_relu", gate_order="none")),
+]
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_each_kind_runs_as_its_checkpoint_asks(name, device, start):
+    start(**KINDS[name].server)
+    block = Block(KINDS[name]).load()
+    for tokens in (1, TOKENS):
+        batch = block.batch(tokens)
+        assert_layer_close(block.experts(*batch), block.expected(*batch))
+
+
+@pytest.mark.parametrize(("arguments", "options"), ACTIVATIONS, ids=str)
+@pytest.mark.parametrize("name", ["fp8-block", "modelopt"])
+def test_activations_reach_the_layer(name, arguments, options, device, start):
+    start()
+    block = Block(KINDS[name]._replace(options=options), **arguments).load()
+    input, routing = block.batch()
+    assert_layer_close(block.experts(8 * input, routing), block.expected(8 * input, routing))
+
+
+@pytest.mark.parametrize(
+    ("function", "parameters", "options"),
+    [
+        (fused_moe.swiglu_gpt_oss_sigmoid_alpha, (3.0, 0.5), ALTERNATING),
+        (fused_moe.swiglu_no_interleaved_with_alpha_and_limit, (3.0, 0.5), STACKED),
+        (fused_moe._swiglu_silu_clamp_mul, (0.5,), CAPPED),
+    ],
+)
+def test_the_reference_agrees_with_sglangs_own_activations(function, parameters, options):
+    gate_up = 3 * torch.randn(TOKENS, 128)
+    with torch.compiler.set_stance("force_eager"):
+        assert_rows_close(activate(gate_up, options), function(gate_up, *parameters), 1e-6)
+
+
+def test_routed_scaling_counts_once_and_a_shared_expert_is_a_further_slot(device, start):
+    start()
+    shared = {"num_experts": EXPERTS + 1, "top_k": TOP_K + 1, "num_fused_shared_experts": 1}
+    block = Block(KINDS["fp8-block"], routed_scaling_factor=2.5, **shared).load()
+    assert not block.experts.should_fuse_routed_scaling_factor_in_topk
+    input, routing = block.batch()
+    routing.topk_ids[:, -1], routing.topk_weights[:, -1] = EXPERTS, 1 / 2.5
+    assert_layer_close(block.experts(input, routing), 2.5 * block.expected(input, routing))
+
+
+def test_router_weights_on_the_input_count_once(device, start):
+    start()
+    block = Block(KINDS["fp8-block"], top_k=1, apply_router_weight_on_input=True).load()
+    input, routing = block.batch()
+    weights = routing.topk_weights
+    assert weights.max() < 0.9
+    expected = block.expected(input * weights.bfloat16(), routing._replace(topk_weights=weights**0))
+    assert_layer_close(block.experts(input, routing), expected)
+
+
+def test_padding_gives_zeros_and_no_tokens_give_no_rows(device, start):
+    start()
+    block = Block(KINDS["fp8-block"]).load()
+    input, routing = block.batch()
+    routing.topk_ids[-2:] = -1
+    assert_layer_close(block.experts(input, routing), block.expected(input, routing))
+    nothing = block.topk.empty_topk_output(device)
+    assert block.experts(input[:0], nothing).shape == input[:0].shape
+
+
+def test_in_deterministic_mode_a_token_has_the_same_bits_in_any_batch(device, start):
+    start(enable_deterministic_inference=True)
+    block = Block(KINDS["fp8-block"]).load()
+    assert block.experts.moegemm_verdict.options.batch_invariant
+    input, routing = block.batch(300)
+    first = type(routing)(*(tensor[:1] for tensor in routing))
+    assert_same_bits(block.experts(input[:1], first), block.experts(input, routing)[:1])

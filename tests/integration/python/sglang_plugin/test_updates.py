@@ -1,0 +1,87 @@
+"""Weights change in place: by SGLang's updates, and by its load balancer's moves."""
+
+import pytest
+import torch
+from reference import assert_layer_close, assert_same_bits
+from sglang.srt.eplb.expert_location_updater import update_expert_weights_single_layer
+from sglang.srt.layers.moe.utils import filter_moe_weight_param_global_expert
+from sglang.srt.model_loader.loader import DefaultModelLoader
+from sglang_layers import EXPERTS, KINDS, Block
+
+from moegemm import MoegemmError
+
+EIGHT_BITS = ["fp8-block", "fp8-block-i192", "fp8-static", "fp8-online", "compressed-int8"]
+PACKED = ["v4.1", "kimi-k3"]
+
+
+def addresses(block):
+    return {name: p.data_ptr() for name, p in block.named_parameters() if p.numel()}
+
+
+@pytest.fixture
+def block(name, device, start):
+    start(**KINDS[name].server)
+    return Block(KINDS[name]).load()
+
+
+@pytest.mark.parametrize("name", EIGHT_BITS + PACKED)
+def test_an_update_keeps_every_address(block):
+    before, batch = addresses(block), block.batch()
+    block.experts(*batch)
+    for seed in (1, 2):
+        block.load(seed)
+        assert addresses(block) == before
+        assert_layer_close(block.experts(*batch), block.expected(*batch))
+
+
+@pytest.mark.parametrize("name", ["fp8-block", "v4.1"])
+def test_a_graph_replays_with_new_weights(block, device):
+    if device.type == "cpu":
+        pytest.skip("the CPU has no graphs")
+    batch = block.batch()
+    block.experts(*batch)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        output = block.experts(*batch)
+    block.load(seed=1)
+    graph.replay()
+    assert_layer_close(output, block.expected(*batch))
+
+
+@pytest.mark.parametrize("name", EIGHT_BITS)
+def test_eight_bits_need_only_the_models_loader(block):
+    block.checkpoint = block.checkpoint._replace(seed=1)
+    block.load_weights(block.checkpoint)
+    batch = block.batch()
+    assert_layer_close(block.experts(*batch), block.expected(*batch))
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_packed_weights_refuse_a_bare_update_and_outlast_one_that_names_none(block, device):
+    batch, storage = block.batch(), block.experts.w2_weight.data_ptr()
+    before = block.experts(*batch)
+    with pytest.raises(MoegemmError, match=r"w13_weight is packed.*begin_weight_update"):
+        block.load_weights(block.checkpoint._replace(seed=1))
+    for _ in range(2):  # As when SGLang rolls back.
+        DefaultModelLoader.restore_weights_before_loading(block, device)
+    assert block.experts.w2_weight.data_ptr() == storage
+    for _ in range(2):
+        DefaultModelLoader.postprocess_weights(block, device)
+    assert_same_bits(block.experts(*batch), before)
+
+
+@pytest.mark.parametrize("name", EIGHT_BITS + PACKED)
+def test_the_load_balancer_moves_whole_experts(block, device):
+    input, routing = block.batch()
+    before = block.experts(input, routing)
+    weights = [
+        parameter.data
+        for name, parameter in block.experts.named_parameters()
+        if filter_moe_weight_param_global_expert(name, parameter, EXPERTS)
+    ]
+    spare, placement = [torch.empty_like(tensor) for tensor in weights], [2, 0, 3, 1]
+    update_expert_weights_single_layer(
+        weights, spare, list(range(EXPERTS)), placement, EXPERTS, 1, rank=0, world_size=1
+    )
+    places = torch.tensor(placement, device=device).argsort().to(routing.topk_ids.dtype)
+    moved = routing._replace(topk_ids=places[routing.topk_ids])
+    assert_same_bits(block.experts(input, moved), before)

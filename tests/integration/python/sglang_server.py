@@ -1,0 +1,52 @@
+"""What SGLang's scheduler sets up before it builds a model."""
+
+import contextlib
+
+import torch
+from sglang.srt import runtime_context
+from sglang.srt.configs.model_config import ModelConfig
+from sglang.srt.distributed import parallel_state
+from sglang.srt.distributed.device_communicators import pynccl
+from sglang.srt.layers.dp_attention import initialize_dp_attention
+from sglang.srt.layers.moe import initialize_moe_config
+from sglang.srt.layers.moe.token_dispatcher import standard
+from sglang.srt.layers.quantization import QUANTIZATION_METHODS
+from sglang.srt.layers.quantization.mxfp4 import Mxfp4Config
+from sglang.srt.layers.rotary_embedding import base as rotary
+from sglang.srt.model_executor.model_runner import ModelRunner
+from sglang.srt.plugins import load_plugins
+from sglang.srt.server_args import ServerArgs
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+if DEVICE == "cpu":  # Where SGLang finds no accelerator, it lacks these or fails in them.
+    QUANTIZATION_METHODS["mxfp4"] = Mxfp4Config
+    standard.get_device = lambda: DEVICE
+    rotary._is_cpu = True
+    pynccl.PyNcclCommunicator = lambda **_: None
+
+
+@contextlib.contextmanager
+def server(folder, rank=0, model_path="dummy", **arguments):
+    """One rank of it. Its ranks meet in `folder`."""
+    load_plugins()
+    settings = ServerArgs(model_path=str(model_path), **{"device": DEVICE} | arguments)
+    runtime_context.reset_context()
+    ranks = runtime_context.SpawnRanks(world_rank=rank, gpu_id=0)
+    runtime_context.publish(settings, role="scheduler", ranks=ranks)
+    initialize_moe_config()
+    store = f"file://{folder}/store"
+    parallel_state.init_distributed_environment(settings.tp_size, rank, store, 0, "gloo")
+    try:
+        parallel_state.initialize_model_parallel()
+        with torch.no_grad(), torch.compiler.set_stance("force_eager"):
+            yield settings
+    finally:
+        parallel_state.destroy_model_parallel()
+        parallel_state.destroy_distributed_environment()
+
+
+def load_model(settings):
+    """Returns SGLang's runner, which has built and loaded the model."""
+    config = ModelConfig.from_server_args(settings)
+    initialize_dp_attention(server_args=settings)
+    return ModelRunner(config, mem_fraction_static=0.5, gpu_id=0, nccl_port=0, server_args=settings)
