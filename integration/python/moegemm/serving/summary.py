@@ -22,13 +22,22 @@ def verdict_on(layer: object) -> Verdict:
     return getattr(layer, "moegemm_verdict", bypassed)
 
 
-def leave(plugin: Plugin, name: str, reason: DeclinedError, make_stock: Callable[[], Any]) -> Any:
-    """Returns the runtime's own method for a declined layer, or stops before its weights load."""
-    refusal = f"moegemm does not run {name}, since {reason}"
-    if not isinstance(reason, UnquantizedError):
-        plugin.stop_if_required(refusal)
+def decide(
+    plugin: Plugin, layer: Any, name: str, ours: Callable[[], Any], stock: Callable[[], Any]
+) -> Any:
+    """Returns the method that `ours` makes, or the runtime's if it declines. Notes the verdict."""
     try:
-        return make_stock()
+        method = ours()
+    except DeclinedError as declined:
+        layer.moegemm_verdict = declined.with_traceback(None)
+    else:
+        layer.moegemm_verdict = method.recipe
+        return method
+    refusal = f"moegemm does not run {name}, since {layer.moegemm_verdict}"
+    if not isinstance(layer.moegemm_verdict, UnquantizedError):
+        plugin.stop_if_required(refusal)  # Before the weights load.
+    try:
+        return stock()
     except Exception:  # There will be no summary.
         plugin.logger.warning("%s.", refusal)
         raise

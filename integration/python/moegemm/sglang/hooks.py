@@ -15,8 +15,7 @@ from sglang.srt.layers.moe.fused_moe_triton.layer import FusedMoE
 from sglang.srt.model_executor.model_runner import ModelRunner
 from sglang.srt.runtime_context import get_parallel
 
-from ..checkpoints import DeclinedError
-from ..serving.summary import UnquantizedError, leave, summarize, verdict_on
+from ..serving.summary import UnquantizedError, decide, summarize, verdict_on
 from . import PLUGIN, selection
 from .method import Method
 
@@ -55,14 +54,7 @@ def _choose_method(
     get_quant_method: Callable[[Any, str], Any], given: dict[str, Any], layer: Any, prefix: str
 ) -> Any:
     stock = functools.cache(functools.partial(get_quant_method, layer, prefix))
-    try:
-        method = selection.choose(layer, given, stock)
-    except DeclinedError as declined:
-        layer.moegemm_verdict = declined.with_traceback(None)
-    else:
-        layer.moegemm_verdict = method.recipe
-        return method
-    return leave(PLUGIN, prefix, layer.moegemm_verdict, stock)
+    return decide(PLUGIN, layer, prefix, lambda: selection.choose(layer, given, stock), stock)
 
 
 @functools.wraps(_load_model)

@@ -15,9 +15,8 @@ from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.model_loader import utils as loading
 from vllm.v1.worker.ubatch_utils import SMControlContextManager
 
-from ..checkpoints import DeclinedError
 from ..ops.devices import TUNING_VARIABLE
-from ..serving.summary import leave, summarize, verdict_on
+from ..serving.summary import decide, summarize, verdict_on
 from . import PLUGIN, SWITCH, selection
 from .experts import Experts
 
@@ -40,14 +39,7 @@ def _choose_method(layer: Any, prefix: str, quant_config: Any, moe_config: Any) 
     stock = functools.partial(_get_quant_method, layer, prefix, quant_config, moe_config)
     if not PLUGIN.is_on():  # As for the benchmark's other contenders.
         return stock()
-    try:
-        method = selection.choose(layer, stock)
-    except DeclinedError as declined:
-        layer.moegemm_verdict = declined.with_traceback(None)
-    else:
-        layer.moegemm_verdict = method.recipe
-        return method
-    return leave(PLUGIN, prefix, layer.moegemm_verdict, stock)
+    return decide(PLUGIN, layer, prefix, lambda: selection.choose(layer, stock), stock)
 
 
 def _finalize_and_report(model: nn.Module, *args: Any, **kwargs: Any) -> None:

@@ -93,6 +93,9 @@ def test_a_layer_with_an_attribute_that_has_moved_stays_with_sglang(start, monke
         (BLOCKS, {}, {"enable_lora": True}, "LoRA is on"),
         (BLOCKS, {}, {"enable_two_batch_overlap": True}, "batch overlap is on"),
         (BLOCKS, {}, {"cpu_offload_gb": 1}, "offloaded"),
+        (BLOCKS, {}, {"enable_nvidia_megakernel": True}, "the megakernel is on"),
+        (BLOCKS, {}, {"weight_cache_mode": "daemon"}, "the weight cache is on"),
+        (BLOCKS, {}, {"elastic_ep_backend": "mooncake"}, "elastic expert parallelism is on"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
