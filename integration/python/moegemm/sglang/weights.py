@@ -51,7 +51,8 @@ class Projection:
         packed = self._recipe.prepare(self._values.data, self._scales.data).data
         if self._packed_storage is not None:
             packed = self._packed_storage.copy_(packed)
-        self._values.data, self._scales.data = packed, self._scales.new_empty(0)
+        # The scales are in there. The load balancer wants a row for each expert in what is left.
+        self._values.data, self._scales.data = packed, packed.new_zeros(len(packed), 1)
         self._is_packed, self._packed_storage = True, None
 
     def unpack(self) -> None:

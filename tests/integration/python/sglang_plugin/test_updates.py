@@ -4,7 +4,6 @@ import pytest
 import torch
 from reference import assert_layer_close, assert_same_bits
 from sglang.srt.eplb.expert_location_updater import update_expert_weights_single_layer
-from sglang.srt.layers.moe.utils import filter_moe_weight_param_global_expert
 from sglang.srt.model_loader.loader import DefaultModelLoader
 from sglang_layers import EXPERTS, KINDS, Block
 
@@ -15,7 +14,9 @@ PACKED = ["v4.1", "kimi-k3"]
 
 
 def addresses(block):
-    return {name: p.data_ptr() for name, p in block.named_parameters() if p.numel()}
+    """Of all that the kernels read."""
+    method = block.experts.quant_method
+    return [t.data_ptr() for t in (*method.w13.weights, *method.w2.weights) if t is not None]
 
 
 @pytest.fixture
@@ -73,11 +74,7 @@ def test_packed_weights_refuse_a_bare_update_and_outlast_one_that_names_none(blo
 def test_the_load_balancer_moves_whole_experts(block, device):
     input, routing = block.batch()
     before = block.experts(input, routing)
-    weights = [
-        parameter.data
-        for name, parameter in block.experts.named_parameters()
-        if filter_moe_weight_param_global_expert(name, parameter, EXPERTS)
-    ]
+    weights = [parameter.data for parameter in block.experts.parameters()]
     spare, placement = [torch.empty_like(tensor) for tensor in weights], [2, 0, 3, 1]
     update_expert_weights_single_layer(
         weights, spare, list(range(EXPERTS)), placement, EXPERTS, 1, rank=0, world_size=1
