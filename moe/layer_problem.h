@@ -28,4 +28,10 @@ static inline int32_t mg_layer_w13_cols(const mg_layer_problem *layer) {
   return mg_w13_cols(layer->gating, layer->intermediate);
 }
 
+/* At most. Under expert parallelism few tokens have more than one row. */
+static inline int32_t mg_layer_expected_tokens(const mg_layer_problem *layer) {
+  return layer->masked ? layer->expected_rows
+                       : mg_clamp(layer->max_tokens, 1, layer->expected_rows);
+}
+
 #endif

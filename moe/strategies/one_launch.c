@@ -40,7 +40,7 @@ static double predict_phase(const mg_profile *profile, double bytes, double item
 static double predict(const mg_layer_problem *layer, const mg_profile *profile) {
   const mg_problem rows = {.capacity = {NULL, MG_OFFSETS, layer->experts, layer->max_rows, 1},
                            .expected_rows = layer->expected_rows,
-                           .expected_tokens = mg_clamp(layer->max_tokens, 1, layer->expected_rows)};
+                           .expected_tokens = mg_layer_expected_tokens(layer)};
   const double live = mg_live_experts(&rows);
   const double cycles = tile_cycles + tile_row_cycles * layer->expected_rows / live;
   const mg_type type = layer->formats.weights;

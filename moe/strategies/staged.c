@@ -13,18 +13,12 @@ static double predict_pass(const mg_profile *profile, double bytes) {
   return pass_us + bytes / (pass_efficiency * profile->memory_gbps * 1e3);
 }
 
-/* At most. Under expert parallelism few tokens have more than one row. */
-static int32_t expected_tokens(const mg_layer_problem *layer) {
-  return layer->masked ? layer->expected_rows
-                       : mg_clamp(layer->max_tokens, 1, layer->expected_rows);
-}
-
 static mg_problem packed_gemm(const mg_layer_problem *layer, int32_t n, int32_t k, mg_type output) {
   return (mg_problem){.capacity = {NULL, MG_OFFSETS, layer->experts, layer->max_rows, 1},
                       .n = n,
                       .k = k,
                       .expected_rows = layer->expected_rows,
-                      .expected_tokens = expected_tokens(layer),
+                      .expected_tokens = mg_layer_expected_tokens(layer),
                       .formats = mg_packed_formats(layer),
                       .output_type = output,
                       .batch_invariant = layer->batch_invariant};
@@ -60,10 +54,11 @@ enum { FUSE = 1, GATHER = 2 }; /* A way to run w13 is a set of these. */
 /* The time of the work that w13 leaves to other kernels. */
 static double predict_passes(const mg_layer_problem *layer, const mg_profile *profile, int way) {
   const double rows = layer->expected_rows;
-  const double copies = way & GATHER ? expected_tokens(layer) : rows;
+  const double copies = way & GATHER ? mg_layer_expected_tokens(layer) : rows;
   const double row_bytes =
       mg_layer_w13_cols(layer) * (double)sizeof(uint16_t) + layer->intermediate;
-  const double combined_bytes = (rows + expected_tokens(layer)) * layer->hidden * sizeof(uint16_t);
+  const double combined_bytes =
+      (rows + mg_layer_expected_tokens(layer)) * layer->hidden * sizeof(uint16_t);
   return (layer->routes ? predict_pass(profile, 0) : 0) +
          predict_pass(profile, copies * layer->hidden) +
          (layer->masked ? 0 : predict_pass(profile, combined_bytes)) +

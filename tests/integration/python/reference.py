@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from moegemm import ops
-from moegemm.bench import activations as bench_activations
+from moegemm.activations import activate as activate_pair
 from moegemm.ops import LayerOptions, Weights
 
 GROUP = 128
@@ -138,7 +138,7 @@ def activate(gate_up: Tensor, options: LayerOptions) -> Tensor:
         "stacked": gate_up.tensor_split(2, dim=-1),
         "alternating": (gate_up[:, 0::2], gate_up[:, 1::2]),
     }[options.gate_order]
-    return bench_activations.activate(gate, up, options)
+    return activate_pair(gate, up, options)
 
 
 def expert(

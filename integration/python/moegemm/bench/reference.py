@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from ..activations import activate
 from ..ops import LayerOptions
-from .activations import activate
 from .checkpoint import DOWN, GATE, UP, Checkpoint
 from .layer import Layer
 

@@ -14,19 +14,15 @@ from .operands import PACKED, Form, Operands, Shape, member, packed_size
 
 _Fields = dict[str, float]
 
-# In the order of the op's parameters.
-_TENSORS = (
+# In the order of the ops' parameters.
+_COMMON = (
     *("out", "input", "input_scales", "activation_scale", "workspace", "status"),
     *("w13", "w13.scales", "w13.bias", "w2", "w2.scales", "w2.bias"),
-    *("counts", "topk_ids", "topk_weights", "expert_map", "addend"),
 )
+_TENSORS = (*_COMMON, "counts", "topk_ids", "topk_weights", "expert_map", "addend")
 _SCORED_TENSORS = (
-    *_TENSORS[:-5],
-    "router_logits",
-    "router_bias",
-    "chosen_ids",
-    "chosen_weights",
-    *_TENSORS[-2:],
+    *_COMMON,
+    *("router_logits", "router_bias", "chosen_ids", "chosen_weights", "expert_map", "addend"),
 )
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from ..activations import activate
 from ..checkpoints import DeclinedError, activation
 from ..ops import LayerOptions
 
@@ -24,7 +24,7 @@ def recognize(experts: nn.Module) -> LayerOptions:
     learns = any(True for child in experts.children() for _ in child.parameters())
     theirs = None if learns else _their_values(experts, gate, up)
     for options in _candidates(experts):
-        ours = _our_values(options, gate, up)
+        ours = activate(gate, up, options)
         margin = _TOLERANCE * (ours.abs() + up.abs().clamp(min=1))
         if theirs is not None and ((theirs - ours).abs() <= margin).all():
             alternates = experts.has_gate and not experts.is_concatenated
@@ -57,24 +57,3 @@ def _candidates(experts: nn.Module) -> Iterator[LayerOptions]:
 def _numbers(experts: nn.Module, *names: str) -> list[float]:
     found = (getattr(owner, name, None) for owner in (experts, experts.config) for name in names)
     return [value for value in found if isinstance(value, (int, float)) and value > 0]
-
-
-def _our_values(options: LayerOptions, gate: Tensor, up: Tensor) -> Tensor:
-    """As moegemm.h defines them."""
-    limit, up_limit = options.activation_limit, options.activation_up_limit
-    match options.activation:
-        case "clamped_silu":
-            gate, up = gate.clamp(max=limit), up.clamp(-limit, limit) + options.activation_offset
-            return gate * torch.sigmoid((options.activation_alpha or 1) * gate) * up
-        case "capped_silu":
-            return functional.silu(gate).clamp(max=limit) * up.clamp(-limit, limit)
-        case "situ":
-            up = up_limit * torch.tanh(up / up_limit) if up_limit else up
-            return limit * torch.tanh(gate / limit) * torch.sigmoid(gate) * up
-        case "gelu":
-            return functional.gelu(gate) * up
-        case "gelu_tanh":
-            return functional.gelu(gate, approximate="tanh") * up
-        case "squared_relu":
-            return gate.relu().square() * up
-    return functional.silu(gate) * up

@@ -15,7 +15,7 @@ from vllm.model_executor.layers.fused_moe.activation import MoEActivation
 from vllm.model_executor.layers.quantization.online import mxfp4 as online_mxfp4
 from vllm_layers import FP8, INTERMEDIATE, KINDS, TOKENS, V4, Kind, batch, loaded, simulated
 
-from moegemm.bench.activations import activate
+from moegemm.activations import activate
 from moegemm.bench.reference import distance, expected_output
 from moegemm.ops import LayerOptions, Weights
 from moegemm.vllm.experts import StandardExperts

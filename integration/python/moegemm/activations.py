@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..ops import LayerOptions
+from .ops import LayerOptions
 
 
 def activate(gate: Tensor, up: Tensor, options: LayerOptions) -> Tensor:
