@@ -148,7 +148,7 @@ static const char OVERVIEW[] =
     "  bench      Checks each case, then times it: beside cuBLASLt, or by stages.\n"
     "  validate   Compares each case with FP64 and with cuBLASLt.\n"
     "  explain    A GEMM's kernel and why others lost, or a layer's plan.\n"
-    "  tune       Times every candidate for a GEMM, and caches the fastest.\n"
+    "  tune       Times a GEMM's or a layer's candidates, and caches the fastest.\n"
     "  help, --help, version, --version"
     "\vExamples:\n"
     "  moegemm explain --device h100 --model ./Qwen3-30B-A3B-FP8 --tp 4\n"
