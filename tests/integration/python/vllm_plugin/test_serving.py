@@ -24,7 +24,7 @@ STOCK_OPTIONS = OPTIONS | {"gpt-oss": ["--moe-backend", "humming"]}
 STOCK_VARIABLES = {"gpt-oss": {"VLLM_HUMMING_INPUT_QUANT_CONFIG": '{"dtype": "float8e4m3"}'}}
 SMALL = "--max-model-len 512 --max-num-seqs 16 --kv-cache-memory-bytes 100000000"
 PROMPTS, PROMPT_TOKENS, NEW_TOKENS, START_SECONDS = 64, 256, 32, 600
-NOISE = 1.1  # V4's power-of-two scales cost 7% beside Humming's exact ones. The rest is chance.
+NOISE = 1.1  # V4's power-of-two scales add 6 to 7% to Humming's error. The rest is chance.
 
 
 class Server:
