@@ -1,11 +1,14 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
 # Set before anything loads the library, and inherited by the processes that tests start.
 os.environ.setdefault("MOEGEMM_LIBRARY", str(Path(__file__).parents[3] / "build/libmoegemm.so"))
+if torch.cuda.is_available():  # Adapters then keep the reference's formula, as they do on the CPU.
+    os.environ["MOEGEMM_PRECISION"] = "quantized"
 
 
 def _device(name: str) -> torch.device:
@@ -30,3 +33,12 @@ def cuda(request: pytest.FixtureRequest) -> torch.device:
 def _same_start() -> None:
     torch.manual_seed(0)
     torch.compiler.reset()
+
+
+@pytest.fixture
+def scored():
+    """Notes the calls in which a plugin hands its logits to the layer."""
+    from moegemm.serving import compute
+
+    with mock.patch.object(compute, "scored_layer", wraps=compute.scored_layer) as spy:
+        yield spy

@@ -16,6 +16,9 @@ GEMM_TOLERANCE = 5e-3
 # A last bit of gate or up can move a value that is then quantized by a whole E4M3 step, up to 2^-3
 # of it. That befalls few values of a row. A wrong activation or expert gives 0.2 and more.
 LAYER_TOLERANCE = 4e-2
+# The tensor cores' short sums move some activations by a step of E4M3. Among thousands of rows
+# that befalls one's largest, which must be a small part of it.
+WIDENING = 15 * 128
 
 
 def assert_rows_close(actual: Tensor, expected: Tensor, tolerance: float) -> None:

@@ -1,22 +1,17 @@
 """Small layers of SGLang in each kind of checkpoint, and what they should give."""
 
-import copy
 from typing import NamedTuple
 
+import decoding
 import reference
 import torch
-from sglang.srt.layers.moe.ep_moe.layer import get_moe_impl_class
-from sglang.srt.layers.moe.topk import TopK
-from sglang.srt.layers.quantization import get_quantization_config
 from sglang.srt.layers.quantization.fp8 import Fp8Config
-from sglang.srt.model_loader.loader import DefaultModelLoader
-from sglang.srt.runtime_context import get_device
-from torch import nn
 from vllm_settings import PER_TOKEN, compressed_fp8, compressed_mxfp4
 
 from moegemm.abi import WHOLE
 from moegemm.bench.checkpoint import DOWN, GATE, UP, Checkpoint
 from moegemm.bench.presets import QUANTIZATIONS
+from moegemm.bench.sglang.layer import Layer, quant_config
 from moegemm.checkpoints import BY_CHANNEL, BY_TENSOR, MXFP4, WeightFormat
 from moegemm.ops import LayerOptions, Weights, quantize_weights
 
@@ -36,13 +31,7 @@ class Kind(NamedTuple):
     def quant_config(self):
         if not self.quantization:
             return None
-        if not self.weights:
-            return Fp8Config()
-        name = self.quantization["quant_method"].replace("modelopt", "modelopt_fp8")
-        config = get_quantization_config(name).from_config(copy.deepcopy(self.quantization))
-        if name == "fp8":  # As SGLang's loader does.
-            config.is_fp4_experts = self.weights.is_packed
-        return config
+        return quant_config(self.quantization) if self.weights else Fp8Config()
 
 
 def _fp8(block):
@@ -88,62 +77,25 @@ KINDS = {
 }
 
 
-class Block(nn.Module):
-    """A router's top-k and its experts, joined as SGLang's models join them."""
-
-    def __init__(self, kind: Kind, **arguments):
-        super().__init__()
+class Block(Layer):
+    def __init__(self, kind: Kind, router=(), **arguments):
         sizes = {"num_experts": EXPERTS, "top_k": TOP_K, "intermediate_size": 256}
         arguments = sizes | {"hidden_size": HIDDEN} | kind.arguments | arguments
-        self.kind, self.device = kind, torch.device(get_device().device)
-        self.sizes = (arguments["hidden_size"], arguments["intermediate_size"])
-        config = kind.quant_config()
-        with self.device:
-            self.experts = get_moe_impl_class(config)(
-                layer_id=0,
-                quant_config=config,
-                prefix="model.layers.0.mlp.experts",
-                **{"params_dtype": torch.bfloat16} | arguments,
-            )
-        self.topk = TopK(arguments["top_k"], layer_id=0, renormalize=arguments["top_k"] > 1)
-        self.topk.bind_runner_backend(self.experts.runner_backend)
+        router = {"renormalize": arguments["top_k"] > 1} | dict(router)
+        super().__init__(kind.quant_config(), arguments, router)
+        self.kind, self.seed = kind, 0
 
-    def load(self, seed=0):
-        """As SGLang loads a model, and later updates it from disk."""
-        self.checkpoint = Checkpoint(self.kind.weights, *self.sizes, torch.device("cpu"), seed)
-        DefaultModelLoader.restore_weights_before_loading(self, self.device)
-        self.load_weights(self.checkpoint)
-        DefaultModelLoader.postprocess_weights(self, self.device)
+    def checkpoint(self):
+        return Checkpoint(self.kind.weights, self.hidden, self.intermediate, self.device, self.seed)
+
+    def loaded(self, seed=0):
+        self.seed = seed
+        self.load(self.checkpoint())
         return self
-
-    def load_weights(self, checkpoint):
-        parameters = dict(self.named_parameters())
-        mapping = self.experts.make_expert_params_mapping(GATE, DOWN, UP, self.experts.num_experts)
-        for prefix, _, expert, shard in mapping:
-            if shard == UP and not self.experts.moe_runner_config.is_gated:
-                continue
-            for leaf, tensor in self._stored(checkpoint.projection(expert, shard)).items():
-                parameter = parameters[name := prefix + leaf]
-                parameter.weight_loader(parameter, tensor, name, shard_id=shard, expert_id=expert)
-
-    def _stored(self, projection):
-        """The tensors of one matrix, under the names and in the types that its producer gives."""
-        values, scales, _ = projection
-        quantization, weights = self.kind.quantization, self.kind.weights
-        if not weights:
-            return {"weight": values}
-        if quantization.get("expert_dtype"):
-            values, scales = values.view(torch.int8), scales.view(reference.E8M0)
-        if "weight_block_size" in quantization:
-            return {"weight": values, "weight_scale_inv": scales}
-        static = weights.block == BY_TENSOR and quantization != _DYNAMIC
-        inputs = {"input_scale": torch.tensor(0.5)} if static else {}
-        return {"weight": values, "weight_scale": scales} | inputs
 
     def batch(self, tokens=TOKENS):
         """Inputs and SGLang's routing of them."""
-        input = reference.random_rows(tokens, self.sizes[0], device=self.device)
-        logits = torch.randn(tokens, self.experts.num_global_routed_experts).to(self.device)
+        input, logits = decoding.batch(self, tokens)
         return input, self.topk(input, logits)
 
     def expected(self, input, routing):
@@ -154,9 +106,11 @@ class Block(nn.Module):
         return reference.routed_layer(input, ids, weights, w13, self._whole(DOWN), options)
 
     def _whole(self, *shards):
+        checkpoint = self.checkpoint()
+
         def stacked(tensor_of):
             def expert(index):
-                return torch.cat([tensor_of(self.checkpoint.projection(index, s)) for s in shards])
+                return torch.cat([tensor_of(checkpoint.projection(index, s)) for s in shards])
 
             return torch.stack([expert(index) for index in range(self.experts.num_experts)])
 
@@ -165,4 +119,4 @@ class Block(nn.Module):
             return Weights(*quantize_weights(values, block_n=1, block_k=WHOLE))
         if self.kind.weights.type == "INT8":
             return Weights(stacked(lambda part: part.values), stacked(lambda part: part.scales))
-        return Weights(stacked(self.checkpoint.matrix))
+        return Weights(stacked(checkpoint.matrix))

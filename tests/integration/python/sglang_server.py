@@ -1,21 +1,19 @@
-"""What SGLang's scheduler sets up before it builds a model."""
+"""A rank of SGLang in the test's own process, on a GPU if there is one."""
 
 import contextlib
 
 import torch
-from sglang.srt import runtime_context
 from sglang.srt.configs.model_config import ModelConfig
 from sglang.srt.distributed import parallel_state
 from sglang.srt.distributed.device_communicators import pynccl
 from sglang.srt.layers.dp_attention import initialize_dp_attention
-from sglang.srt.layers.moe import initialize_moe_config
 from sglang.srt.layers.moe.token_dispatcher import standard
 from sglang.srt.layers.quantization import QUANTIZATION_METHODS
 from sglang.srt.layers.quantization.mxfp4 import Mxfp4Config
 from sglang.srt.layers.rotary_embedding import base as rotary
 from sglang.srt.model_executor.model_runner import ModelRunner
-from sglang.srt.plugins import load_plugins
-from sglang.srt.server_args import ServerArgs
+
+from moegemm.bench.sglang.server import start_rank
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if DEVICE == "cpu":  # Where SGLang finds no accelerator, it lacks these or fails in them.
@@ -26,18 +24,10 @@ if DEVICE == "cpu":  # Where SGLang finds no accelerator, it lacks these or fail
 
 
 @contextlib.contextmanager
-def server(folder, rank=0, model_path="dummy", **arguments):
+def server(folder, *place, **arguments):
     """One rank of it. Its ranks meet in `folder`."""
-    load_plugins()
-    settings = ServerArgs(model_path=str(model_path), **{"device": DEVICE} | arguments)
-    runtime_context.reset_context()
-    ranks = runtime_context.SpawnRanks(world_rank=rank, gpu_id=0)
-    runtime_context.publish(settings, role="scheduler", ranks=ranks)
-    initialize_moe_config()
-    store = f"file://{folder}/store"
-    parallel_state.init_distributed_environment(settings.tp_size, rank, store, 0, "gloo")
     try:
-        parallel_state.initialize_model_parallel()
+        settings = start_rank(folder, *place, **{"device": DEVICE} | arguments)
         with torch.no_grad(), torch.compiler.set_stance("force_eager"):
             yield settings
     finally:

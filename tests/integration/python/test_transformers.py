@@ -56,6 +56,17 @@ def test_logits_agree_with_the_stock_experts(family, device):
     assert_agrees_with_stock(model, stock, device)
 
 
+def test_few_tokens_keep_16_bits_on_hopper(cuda, monkeypatch):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("one launch needs a Hopper GPU")
+    monkeypatch.delenv("MOEGEMM_PRECISION")
+    original = make_model("qwen3_moe").to(cuda)
+    moegemm.quantize_experts(model := copy.deepcopy(original))
+    stock, inputs = dequantized_twin(original, model), [tensor[:2] for tensor in batch(cuda)]
+    for name, experts in experts_of(model).items():  # Stock rounds to BF16 at each step.
+        assert_rows_close(experts(*inputs), stock.get_submodule(name)(*inputs), 0.02)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("origin", ["config", "checkpoint"])
 def test_a_saved_model_loads_with_or_without_moegemm(family, origin, device, tmp_path):

@@ -10,10 +10,10 @@ from vllm.config import VllmConfig
 from vllm_settings import PER_TOKEN, asking_for, compressed_fp8, compressed_mxfp4
 
 from moegemm.abi import PER_TENSOR, WHOLE
-from moegemm.bench.cases import hosted_case
 from moegemm.bench.checkpoint import DOWN, GATE, STATIC_INPUT_SCALE, UP, Checkpoint
-from moegemm.bench.layer import Layer
 from moegemm.bench.presets import QUANTIZATIONS
+from moegemm.bench.vllm.cases import hosted_case
+from moegemm.bench.vllm.layer import Layer
 from moegemm.ops import LayerOptions, Weights
 
 TOKENS, EXPERTS, TOP_K, HIDDEN, INTERMEDIATE = 9, 4, 2, 256, 128
@@ -101,12 +101,6 @@ def loaded(kind: Kind, **arguments) -> tuple[Layer, Checkpoint]:
     checkpoint = layer.checkpoint()
     layer.load(checkpoint)
     return layer, checkpoint
-
-
-def batch(layer: Layer, tokens: int = TOKENS) -> tuple[torch.Tensor, torch.Tensor]:
-    """Inputs and router logits."""
-    input = reference.random_rows(tokens, layer.moe.hidden_dim_unpadded, device=layer.device)
-    return input, torch.randn(tokens, layer.moe.num_experts).to(layer.device)
 
 
 def simulated(

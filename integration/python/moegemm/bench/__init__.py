@@ -1,1 +1,1 @@
-"""`python -m moegemm.bench`: vLLM's MoE layer on moegemm, beside each of vLLM's own backends."""
+"""`python -m moegemm.bench`: a runtime's MoE layer on moegemm, beside each of its own backends."""

@@ -4,42 +4,25 @@ import os
 import sys
 import tempfile
 from argparse import Namespace
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
 from ..checkpoints import DeclinedError
-from ..vllm import SWITCH
 from . import report
-from .options import parse
-from .presets import PRESETS, QUANTIZATIONS
-
-if TYPE_CHECKING:
-    from .race import Race
+from .options import RUNTIMES, parse
+from .race import Race
 
 
-def prepare(options: Namespace, folder: Path) -> "Race":
-    os.environ[SWITCH] = "1"
+def prepare(options: Namespace, folder: Path) -> Race:
+    os.environ[RUNTIMES[options.runtime].PLUGIN.switch] = "1"
     os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
-    from vllm.plugins import load_general_plugins
-
-    from .cases import hosted_case, read_case
-    from .race import Race, start_one_rank
-
-    load_general_plugins()
+    runtime = import_module(f"{__package__}.{options.runtime}.runtime")
     torch.set_grad_enabled(False)
     torch.compiler.set_stance("force_eager")
-    start_one_rank(folder)
-    if preset := PRESETS.get(options.model):
-        quantization = QUANTIZATIONS[options.weights or preset.quantization]
-        case = hosted_case(folder, preset.arguments, quantization)
-    else:
-        case = read_case(options.model, quantization=options.quantization)
-    case.arguments["tp_size"] = options.tp * options.ep
-    case.engine["enable_expert_parallel"] = options.ep > 1
-    race = Race(case, options.tokens, options.fp8_inputs)
+    race = Race(runtime.Runtime(options, folder), options.tokens)
     for name in dict.fromkeys(options.backends):
         try:
             race.add(name)
@@ -48,9 +31,11 @@ def prepare(options: Namespace, folder: Path) -> "Race":
     return race
 
 
-def measure(race: "Race", options: Namespace) -> None:
+def measure(race: Race, options: Namespace) -> None:
     ranks = f", TP {options.tp}" * (options.tp > 1) + f", EP {options.ep}" * (options.ep > 1)
-    title = f"{options.model}{ranks}, skew {options.skew:g}, on {torch.cuda.get_device_name()}"
+    layer = f"{options.model}{ranks}{', with the shared expert' * options.shared_expert}"
+    place = f"in {RUNTIMES[options.runtime].PLUGIN.runtime} on {torch.cuda.get_device_name()}"
+    title = f"{layer}, skew {options.skew:g}, {place}"
     times = {tokens: race.times(tokens, options.skew) for tokens in sorted(set(options.tokens))}
     print(f"{title}\nmoegemm runs {race.recipe}.\n\n{report.table(times, race.errors)}")
     if options.chart:

@@ -55,6 +55,11 @@ class Checkpoint(NamedTuple):
             values, scales.squeeze() if self.weights.block == BY_TENSOR else scales, bias
         )
 
+    def alternating(self, expert: int, *shards: str) -> list[Tensor]:
+        """The values, scales and bias of these shards, whose rows take turns."""
+        fields = zip(*(self.projection(expert, shard) for shard in shards), strict=True)
+        return [torch.stack(tensors, 1).flatten(0, 1) for tensors in fields]
+
     def matrix(self, projection: Projection) -> Tensor:
         """In FP32."""
         values, scales, _ = projection

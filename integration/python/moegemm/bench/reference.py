@@ -6,7 +6,7 @@ from torch import Tensor
 from ..activations import activate
 from ..ops import LayerOptions
 from .checkpoint import DOWN, GATE, UP, Checkpoint
-from .layer import Layer
+from .runtime import Layer
 
 
 def expected_output(
@@ -25,7 +25,7 @@ def expected_output(
 
     def project(rows: Tensor, expert: int, shard: str) -> Tensor:
         projection = checkpoint.projection(expert, shard)
-        matrix, bias = checkpoint.matrix(projection), projection.bias * layer.moe.has_bias
+        matrix, bias = checkpoint.matrix(projection), projection.bias * layer.has_bias
         return (
             rows @ matrix[:, share].T + bias
             if shard == DOWN

@@ -15,7 +15,7 @@ from ..ops.quantizer import GROUP
 from .formats import BY_CHANNEL, BY_TENSOR, UNQUANTIZED, DeclinedError, Inputs, WeightFormat
 
 _WEIGHT_TYPES = {"FP8": abi.Type.E4M3, "INT8": abi.Type.INT8, "MXFP4": abi.Type.MXFP4}
-_SMALLEST_BLOCK = 32
+SMALLEST_BLOCK = 32
 
 
 class Recipe(NamedTuple):
@@ -106,9 +106,9 @@ def _running_weights(weights: WeightFormat, intermediate: int) -> WeightFormat:
     if not weights.has_blocks or not any(intermediate % size for size in weights.block):
         return weights
     size = math.gcd(intermediate, *weights.block)
-    if size < _SMALLEST_BLOCK:
+    if size < SMALLEST_BLOCK:
         raise DeclinedError(
-            f"a rank's intermediate size, {intermediate}, is no multiple of {_SMALLEST_BLOCK},"
+            f"a rank's intermediate size, {intermediate}, is no multiple of {SMALLEST_BLOCK},"
             f" which {weights} need"
         )
     return weights._replace(block=(size, size))

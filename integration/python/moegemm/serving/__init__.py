@@ -1,1 +1,1 @@
-"""What the plugins for vLLM and SGLang share. Nothing here imports a runtime."""
+"""What the adapters share, above all those for vLLM and SGLang. Nothing here imports a runtime."""

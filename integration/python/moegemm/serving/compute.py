@@ -5,8 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops import LayerOptions, Weights, masked_layer, routed_layer
+from ..ops import LayerOptions, Weights, masked_layer, routed_layer, scored_layer
 from ..ops.devices import bucket
+from .routing import Routing
 
 
 class Layer(NamedTuple):
@@ -38,6 +39,19 @@ class Layer(NamedTuple):
             expert_map=expert_map,
             expected_rows=rows or expected_rows,
             max_live_rows=rows,
+            out=output,
+        )
+
+    def scored(
+        self, output: Tensor, input: Tensor, routing: Routing, expert_map: Tensor | None = None
+    ) -> None:
+        scored_layer(
+            input,
+            routing.logits,
+            routing.router,
+            *self[:3],
+            router_bias=routing.bias,
+            expert_map=expert_map,
             out=output,
         )
 

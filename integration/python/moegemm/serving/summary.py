@@ -22,6 +22,14 @@ def verdict_on(layer: object) -> Verdict:
     return getattr(layer, "moegemm_verdict", bypassed)
 
 
+def recipe_of(layer: object) -> Recipe:
+    """Raises DeclinedError unless moegemm runs the layer."""
+    verdict = verdict_on(layer)
+    if isinstance(verdict, DeclinedError):
+        raise verdict
+    return verdict
+
+
 def decide(
     plugin: Plugin, layer: Any, name: str, ours: Callable[[], Any], stock: Callable[[], Any]
 ) -> Any:

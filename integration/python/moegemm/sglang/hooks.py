@@ -10,23 +10,28 @@ from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
+from sglang.srt.layers.moe import topk
 from sglang.srt.layers.moe.ep_moe.layer import DeepEPMoE
 from sglang.srt.layers.moe.fused_moe_triton.layer import FusedMoE
 from sglang.srt.model_executor.model_runner import ModelRunner
 from sglang.srt.runtime_context import get_parallel
+from torch import Tensor
 
+from ..serving.routing import is_few
 from ..serving.summary import UnquantizedError, decide, summarize, verdict_on
 from . import PLUGIN, selection
 from .method import Method
+from .routing import Deferred, routing_of
 
 _init_layer, _init_deepep_layer = FusedMoE.__init__, DeepEPMoE.__init__
-_load_model = ModelRunner.load_model
+_load_model, _select_experts = ModelRunner.load_model, topk.select_experts
 
 
 def install() -> None:
     FusedMoE.__init__ = _build_layer
     DeepEPMoE.__init__ = _build_deepep_layer
     ModelRunner.load_model = _load_and_report
+    topk.select_experts = _defer_selection
 
 
 @functools.wraps(_init_layer)
@@ -54,7 +59,20 @@ def _choose_method(
     get_quant_method: Callable[[Any, str], Any], given: dict[str, Any], layer: Any, prefix: str
 ) -> Any:
     stock = functools.cache(functools.partial(get_quant_method, layer, prefix))
+    if not PLUGIN.is_on():  # As for the benchmark's other contenders.
+        return stock()
     return decide(PLUGIN, layer, prefix, lambda: selection.choose(layer, given, stock), stock)
+
+
+@functools.wraps(_select_experts)
+def _defer_selection(
+    hidden_states: Tensor, router_logits: Tensor, topk_config: Any, **more: Any
+) -> Any:
+    select = functools.partial(_select_experts, hidden_states, router_logits, topk_config, **more)
+    is_plain = all(value is None for name, value in more.items() if name != "layer_id")
+    if is_plain and is_few(router_logits) and (routing := routing_of(topk_config, router_logits)):
+        return Deferred.of(routing, select)
+    return select()
 
 
 @functools.wraps(_load_model)

@@ -16,6 +16,8 @@ from sglang.srt.runtime_context import get_parallel
 from ..checkpoints import Inputs, Recipe
 from ..ops.quantizer import GROUP
 from ..serving import compute
+from ..serving.routing import may_route
+from .routing import Deferred
 from .schemes import Scheme
 from .weights import Projection
 
@@ -61,17 +63,25 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
 
     def _standard(self, experts: compute.Layer, batch: Any) -> Any:
         """Routed scaling falls to the experts here, and to the model after DeepEP."""
-        config, input = self.config, batch.hidden_states
-        ids, weights = batch.topk_output.topk_ids, batch.topk_output.topk_weights
-        if config.apply_router_weight_on_input:
-            input, weights = input * weights.to(input.dtype), torch.ones_like(weights)
-        if config.routed_scaling_factor not in (None, 1):
-            weights = weights * config.routed_scaling_factor
+        config, input, chosen = self.config, batch.hidden_states, batch.topk_output
+        factor = config.routed_scaling_factor or 1
         with use_symmetric_memory(get_parallel().tp_group, disabled=not is_allocation_symmetric()):
             output = input.new_empty(input.shape)  # The all-reduce will take it.
+        if isinstance(chosen, Deferred) and chosen.is_pending and self._takes_logits:
+            experts.scored(output, input, chosen.routing.scaled(factor))
+            return StandardCombineInput(output)
+        ids, weights = chosen.topk_ids, chosen.topk_weights
+        if config.apply_router_weight_on_input:
+            input, weights = input * weights.to(input.dtype), torch.ones_like(weights)
+        if factor != 1:
+            weights = weights * factor
         expected_rows = -(-ids.numel() * config.num_local_experts // config.num_experts)
         experts.standard(output, input, None, ids, weights, None, None, expected_rows)
         return StandardCombineInput(output)
+
+    @property
+    def _takes_logits(self) -> bool:
+        return may_route(self.recipe.options) and not self.config.apply_router_weight_on_input
 
     def _normal(self, experts: compute.Layer, batch: Any) -> Any:
         input, routing = batch.hidden_states, (batch.topk_ids, batch.topk_weights)

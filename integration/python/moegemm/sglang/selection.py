@@ -11,6 +11,7 @@ from sglang.srt.runtime_context import get_device, get_exec, get_lora, get_model
 from .. import checkpoints
 from ..checkpoints import UNQUANTIZED, DeclinedError, Inputs, Recipe
 from ..ops import LayerOptions
+from ..serving.precision import precision
 from . import PLUGIN
 from .method import Method, wire_type
 from .schemes import Scheme, read_scheme
@@ -47,18 +48,20 @@ def _make_recipe(layer: Any, scheme: Scheme) -> Recipe:
     return checkpoints.make_recipe(
         scheme.weights,
         _mxfp4_inputs(scheme.inputs) if scheme.weights.is_packed else scheme.inputs,
-        _activation(layer.moe_runner_config)._replace(batch_invariant=deterministic),
+        _activation(layer.moe_runner_config)._replace(
+            batch_invariant=deterministic, precision=precision(is_strict=deterministic)
+        ),
         layer.intermediate_size_per_partition,
     )
 
 
 def _mxfp4_inputs(declared: Inputs) -> Inputs:
-    precision = get_exec().moe.flashinfer_mxfp4_moe_precision
-    if precision == "bf16":
+    requested = get_exec().moe.flashinfer_mxfp4_moe_precision
+    if requested == "bf16":
         return UNQUANTIZED
     if declared != UNQUANTIZED:
         return declared
-    if precision != "fp8":
+    if requested != "fp8":
         raise DeclinedError(f"their checkpoint does not quantize inputs, and {_REQUEST} is not fp8")
     return Inputs("FP8")
 

@@ -20,6 +20,7 @@ from ..checkpoints import (
 )
 from ..checkpoints.config import declared_scheme
 from ..ops.packing import FP4_PAIRS, MXFP4_GROUP
+from ..serving.precision import precision
 from .activations import recognize
 from .experts import SCALE_SUFFIXES, VALUE_SUFFIXES, local, naming, projections
 
@@ -59,7 +60,7 @@ def describe(experts: nn.Module, origin: Origin) -> Layer:
     with naming(experts):
         if getattr(experts, "has_post_expert_norm", False):
             raise DeclinedError("each expert's output is normalized")
-        activation = recognize(experts)
+        activation = recognize(experts)._replace(precision=precision(is_strict=False))
         schemes = {declared_scheme(origin.config, names) for names in origin.names}
         if len(schemes) > 1:
             raise DeclinedError("their projections are quantized by different schemes")

@@ -12,6 +12,7 @@ from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQu
 
 from ..binding import MoegemmError
 from ..checkpoints import DeclinedError
+from ..checkpoints.recipe import SMALLEST_BLOCK
 from ..ops import quantize_weights
 from ..ops.quantizer import GROUP
 from . import register
@@ -20,8 +21,6 @@ from .experts import NAME, chooses_moegemm, find_experts, is_quantized, naming, 
 from .layer import Origin
 from .rules import companion_rules, is_by_expert, renames_experts
 from .stock_fp8 import fp8_experts_like
-
-_SMALLEST_BLOCK = 32
 
 
 def quantize_experts(model: PreTrainedModel) -> None:
@@ -59,11 +58,9 @@ def _largest_block(experts: nn.Module) -> int:
     """transformers loads only blocks that divide both sizes."""
     sizes = experts.down_proj.shape[1:]
     block = math.gcd(GROUP, *sizes)
-    if block < _SMALLEST_BLOCK:
+    if block < SMALLEST_BLOCK:
         with naming(experts):
-            raise DeclinedError(
-                f"their sizes, {list(sizes)}, are no multiples of {_SMALLEST_BLOCK}"
-            )
+            raise DeclinedError(f"their sizes, {list(sizes)}, are no multiples of {SMALLEST_BLOCK}")
     return block
 
 

@@ -137,6 +137,17 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
         slabs = (local_num_experts,) if self.activation_format().is_batched else ()
         return (0,), (0,), (*slabs, M, K)
 
+    def layer(
+        self, w1: Tensor, w2: Tensor, activation_scale: Tensor | None = None
+    ) -> compute.Layer:
+        options = self.quant_config.recipe.options
+        return compute.Layer(
+            Weights(w1, self.w1_scale, self.w1_bias),
+            Weights(w2, self.w2_scale, self.w2_bias),
+            options._replace(sm_limit=self.sm_limit) if self.sm_limit else options,
+            activation_scale,
+        )
+
     def apply(
         self,
         output: Tensor,
@@ -155,14 +166,8 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
         expert_tokens_meta: Any,  # None, unless a dispatcher has counted the rows.
         apply_router_weight_on_input: bool,
     ) -> None:
-        options = self.quant_config.recipe.options
         input_scales, activation_scale = self.quant_config.static_scales or (a1q_scale, None)
-        layer = compute.Layer(
-            Weights(w1, self.w1_scale, self.w1_bias),
-            Weights(w2, self.w2_scale, self.w2_bias),
-            options._replace(sm_limit=self.sm_limit) if self.sm_limit else options,
-            activation_scale,
-        )
+        layer = self.layer(w1, w2, activation_scale)
         rows = (output, hidden_states, input_scales)
         if self.activation_format().is_batched:
             tokens, top_k = topk_ids.shape

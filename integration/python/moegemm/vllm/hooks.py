@@ -8,30 +8,38 @@ import functools
 import os
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from vllm import envs
 from vllm.config import get_current_vllm_config
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
+from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
+from vllm.model_executor.layers.fused_moe.runner.shared_experts import SharedExpertsOrder
 from vllm.model_executor.model_loader import utils as loading
 from vllm.v1.worker.ubatch_utils import SMControlContextManager
 
 from ..ops.devices import TUNING_VARIABLE
+from ..serving.precision import PRECISION_VARIABLE
+from ..serving.routing import is_few
 from ..serving.summary import decide, summarize, verdict_on
 from . import PLUGIN, SWITCH, selection
 from .experts import Experts
+from .method import Method
+from .routing import routing_of
 
 _get_quant_method = RoutedExperts._get_quant_method
+_route_and_run = MoERunner._apply_quant_method
 _finalize_model_weights = loading.finalize_model_weights
 _reserve_sms, _release_sms = SMControlContextManager.__enter__, SMControlContextManager.__exit__
 
 
 def install() -> None:
     RoutedExperts._get_quant_method = _choose_method
+    MoERunner._apply_quant_method = _hand_over_logits
     loading.finalize_model_weights = _finalize_and_report
     SMControlContextManager.__enter__ = _limit_sms
     SMControlContextManager.__exit__ = _lift_sm_limit
     # vLLM keys its compile cache by the variables that it knows, and hands them to its workers.
-    for name in (SWITCH, TUNING_VARIABLE):
+    for name in (SWITCH, PRECISION_VARIABLE, TUNING_VARIABLE):
         envs.environment_variables[name] = functools.partial(os.getenv, name)
 
 
@@ -40,6 +48,26 @@ def _choose_method(layer: Any, prefix: str, quant_config: Any, moe_config: Any) 
     if not PLUGIN.is_on():  # As for the benchmark's other contenders.
         return stock()
     return decide(PLUGIN, layer, prefix, lambda: selection.choose(layer, stock), stock)
+
+
+def _hand_over_logits(
+    runner: Any,
+    hidden_states: Tensor,
+    router_logits: Tensor,
+    shared_experts_input: Tensor | None,
+    **more: Any,
+) -> Any:
+    """vLLM's own way to pass logits holds for all of a layer's calls, and this for few tokens."""
+    layer, shared = runner.routed_experts, runner.shared_experts
+    method = layer.quant_method
+    may_take = isinstance(method, Method) and is_few(router_logits) and method.takes_logits(layer)
+    if not may_take or not (routing := routing_of(runner.router, router_logits)):
+        return _route_and_run(runner, hidden_states, router_logits, shared_experts_input, **more)
+    runner._maybe_apply_shared_experts(shared_experts_input, SharedExpertsOrder.NO_OVERLAP)
+    output = method.apply_scored(layer, hidden_states, routing)
+    if more.get("shared_experts_overlapping"):
+        shared.wait()
+    return None if shared is None else shared.output, output
 
 
 def _finalize_and_report(model: nn.Module, *args: Any, **kwargs: Any) -> None:

@@ -17,6 +17,7 @@ from vllm.model_executor.utils import move_parameter, replace_parameter
 
 from ..checkpoints import Recipe
 from ..ops import Weights
+from ..serving.routing import Routing, may_route
 from .experts import QuantConfig, experts_class, make_quant_config
 
 _PROJECTIONS = ("w13", "w2")
@@ -82,6 +83,18 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         )
         static = (layer.w13_input_scale, layer.w2_input_scale) if recipe.inputs.static else None
         return make_quant_config(self.moe, recipe, w13, w2, static)
+
+    def takes_logits(self, layer: Any) -> bool:
+        """A dispatcher needs the ids before the experts run, as do weights on the input."""
+        parallel = layer.moe_config.moe_parallel_config
+        has_dispatcher = parallel.use_all2all_kernels or parallel.dp_size > 1
+        needs_ids = has_dispatcher or layer.apply_router_weight_on_input
+        return may_route(self.recipe.options) and not needs_ids
+
+    def apply_scored(self, layer: Any, input: Tensor, routing: Routing) -> Tensor:
+        experts = self.moe_kernel.fused_experts.layer(layer.w13_weight, layer.w2_weight)
+        experts.scored(output := input.new_empty(input.shape), input, routing, layer.expert_map)
+        return output
 
     def _scales_name(self, projection: str) -> str:
         return f"{projection}_{getattr(self, 'weight_scale_name', 'weight_scale')}"

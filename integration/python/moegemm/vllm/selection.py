@@ -14,6 +14,7 @@ from vllm.model_executor.layers.quantization.online.requantization import (
 from .. import checkpoints
 from ..checkpoints import UNQUANTIZED, DeclinedError, Inputs, Recipe, WeightFormat
 from ..ops import LayerOptions
+from ..serving.precision import precision
 from . import PLUGIN
 from .experts import experts_class
 from .method import Method, adopt
@@ -43,12 +44,14 @@ def _make_recipe(layer: Any, method: Any) -> Recipe:
     if moe.moe_backend != "auto":
         raise DeclinedError(f"--moe-backend is {moe.moe_backend}")
     requested = _requested_inputs(layer)
+    invariant, strict = envs.VLLM_BATCH_INVARIANT, envs.VLLM_STRICT_QUANT_SCHEME
+    allowed = precision(is_strict=invariant or strict or bool(requested and requested.static))
     recipe = checkpoints.make_recipe(
         weights,
         requested or _checkpoint_inputs(weights, inputs),
-        _activation(moe)._replace(batch_invariant=envs.VLLM_BATCH_INVARIANT),
+        _activation(moe)._replace(batch_invariant=invariant, precision=allowed),
         moe.intermediate_size_per_partition,
-        exact=bool(requested) or envs.VLLM_STRICT_QUANT_SCHEME,
+        exact=bool(requested) or strict,
     )
     if recipe.inputs.static and not inputs.static:
         raise DeclinedError("static input scales are asked for, and the checkpoint has none")

@@ -83,7 +83,7 @@ def test_both_buffers_give_the_layer_and_leave_scaling_to_the_model(
     name, mode, buffer, device, start
 ):
     start(moe_a2a_backend="deepep", deepep_mode=mode, **KINDS[name].server)
-    block = Block(KINDS[name], routed_scaling_factor=2.5).load()
+    block = Block(KINDS[name], routed_scaling_factor=2.5).loaded()
     assert isinstance(block.experts, DeepEPMoE)
     input, routing = block.batch()
     routing.topk_ids[::3, 0] = -1  # As for another rank's experts.
@@ -94,6 +94,6 @@ def test_both_buffers_give_the_layer_and_leave_scaling_to_the_model(
 @pytest.mark.parametrize("mode", ["normal", "low_latency"])
 def test_a_rank_may_receive_nothing(mode, buffer, device, start):
     start(moe_a2a_backend="deepep", deepep_mode=mode)
-    block = Block(KINDS["fp8-block"]).load()
+    block = Block(KINDS["fp8-block"]).loaded()
     input, _ = block.batch()
     assert block.experts(input[:0], block.topk.empty_topk_output(device)).shape == input[:0].shape

@@ -2,8 +2,10 @@
 
 import pytest
 import torch
-from reference import activate, assert_layer_close, assert_rows_close, assert_same_bits
+from decoding import outputs
+from reference import WIDENING, activate, assert_layer_close, assert_rows_close, assert_same_bits
 from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe
+from sglang.srt.layers.moe.topk import StandardTopKOutput
 from sglang_layers import EXPERTS, KINDS, TOKENS, TOP_K, Block
 
 from moegemm.ops import LayerOptions
@@ -30,17 +32,20 @@ ACTIVATIONS = [
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_runs_as_its_checkpoint_asks(name, device, start):
     start(**KINDS[name].server)
-    block = Block(KINDS[name]).load()
-    for tokens in (1, TOKENS):
-        batch = block.batch(tokens)
-        assert_layer_close(block.experts(*batch), block.expected(*batch))
+    kind, on_gpu = KINDS[name], device.type == "cuda"
+    width = kind.arguments.get("intermediate_size", 256) + WIDENING * on_gpu
+    block = Block(kind, intermediate_size=width).loaded()
+    for tokens in (1, TOKENS, *[700] * on_gpu):
+        for input, ids, weights, output in outputs(block, tokens):
+            routing = StandardTopKOutput(weights, ids, None)
+            assert_layer_close(output, block.expected(input, routing))
 
 
 @pytest.mark.parametrize(("arguments", "options"), ACTIVATIONS, ids=str)
 @pytest.mark.parametrize("name", ["fp8-block", "modelopt"])
 def test_activations_reach_the_layer(name, arguments, options, device, start):
     start()
-    block = Block(KINDS[name]._replace(options=options), **arguments).load()
+    block = Block(KINDS[name]._replace(options=options), **arguments).loaded()
     input, routing = block.batch()
     assert_layer_close(block.experts(8 * input, routing), block.expected(8 * input, routing))
 
@@ -62,7 +67,7 @@ def test_the_reference_agrees_with_sglangs_own_activations(function, parameters,
 def test_routed_scaling_counts_once_and_a_shared_expert_is_a_further_slot(device, start):
     start()
     shared = {"num_experts": EXPERTS + 1, "top_k": TOP_K + 1, "num_fused_shared_experts": 1}
-    block = Block(KINDS["fp8-block"], routed_scaling_factor=2.5, **shared).load()
+    block = Block(KINDS["fp8-block"], routed_scaling_factor=2.5, **shared).loaded()
     assert not block.experts.should_fuse_routed_scaling_factor_in_topk
     input, routing = block.batch()
     routing.topk_ids[:, -1], routing.topk_weights[:, -1] = EXPERTS, 1 / 2.5
@@ -71,7 +76,7 @@ def test_routed_scaling_counts_once_and_a_shared_expert_is_a_further_slot(device
 
 def test_router_weights_on_the_input_count_once(device, start):
     start()
-    block = Block(KINDS["fp8-block"], top_k=1, apply_router_weight_on_input=True).load()
+    block = Block(KINDS["fp8-block"], top_k=1, apply_router_weight_on_input=True).loaded()
     input, routing = block.batch()
     weights = routing.topk_weights
     assert weights.max() < 0.9
@@ -81,7 +86,7 @@ def test_router_weights_on_the_input_count_once(device, start):
 
 def test_padding_gives_zeros_and_no_tokens_give_no_rows(device, start):
     start()
-    block = Block(KINDS["fp8-block"]).load()
+    block = Block(KINDS["fp8-block"]).loaded()
     input, routing = block.batch()
     routing.topk_ids[-2:] = -1
     assert_layer_close(block.experts(input, routing), block.expected(input, routing))
@@ -91,7 +96,7 @@ def test_padding_gives_zeros_and_no_tokens_give_no_rows(device, start):
 
 def test_in_deterministic_mode_a_token_has_the_same_bits_in_any_batch(device, start):
     start(enable_deterministic_inference=True)
-    block = Block(KINDS["fp8-block"]).load()
+    block = Block(KINDS["fp8-block"]).loaded()
     assert block.experts.moegemm_verdict.options.batch_invariant
     input, routing = block.batch(300)
     first = type(routing)(*(tensor[:1] for tensor in routing))

@@ -35,7 +35,7 @@ def run_layer(name, mode):
         arguments = {"intermediate_size": 384}
         kind = kind._replace(options=LayerOptions(input_group=64 if mode == "tensor" else 128))
     block = Block(kind, reduce_results=True, **arguments | (SHARED if name == "shared" else {}))
-    input, routing = block.load().batch()
+    input, routing = block.loaded().batch()
     if name != "shared":
         return block.experts(input, routing), block.expected(input, routing)
     routing.topk_ids[:, -1] = EXPERTS

@@ -22,7 +22,7 @@ def addresses(block):
 @pytest.fixture
 def block(name, device, start):
     start(**KINDS[name].server)
-    return Block(KINDS[name]).load()
+    return Block(KINDS[name]).loaded()
 
 
 @pytest.mark.parametrize("name", EIGHT_BITS + PACKED)
@@ -30,7 +30,7 @@ def test_an_update_keeps_every_address(block):
     before, batch = addresses(block), block.batch()
     block.experts(*batch)
     for seed in (1, 2):
-        block.load(seed)
+        block.loaded(seed)
         assert addresses(block) == before
         assert_layer_close(block.experts(*batch), block.expected(*batch))
 
@@ -43,15 +43,15 @@ def test_a_graph_replays_with_new_weights(block, device):
     block.experts(*batch)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         output = block.experts(*batch)
-    block.load(seed=1)
+    block.loaded(seed=1)
     graph.replay()
     assert_layer_close(output, block.expected(*batch))
 
 
 @pytest.mark.parametrize("name", EIGHT_BITS)
 def test_eight_bits_need_only_the_models_loader(block):
-    block.checkpoint = block.checkpoint._replace(seed=1)
-    block.load_weights(block.checkpoint)
+    block.seed = 1
+    block.load_tensors(block.checkpoint())
     batch = block.batch()
     assert_layer_close(block.experts(*batch), block.expected(*batch))
 
@@ -61,7 +61,7 @@ def test_packed_weights_refuse_a_bare_update_and_outlast_one_that_names_none(blo
     batch, storage = block.batch(), block.experts.w2_weight.data_ptr()
     before = block.experts(*batch)
     with pytest.raises(MoegemmError, match=r"w13_weight is packed.*begin_weight_update"):
-        block.load_weights(block.checkpoint._replace(seed=1))
+        block.load_tensors(block.checkpoint()._replace(seed=1))
     for _ in range(2):  # As when SGLang rolls back.
         DefaultModelLoader.restore_weights_before_loading(block, device)
     assert block.experts.w2_weight.data_ptr() == storage
@@ -73,7 +73,7 @@ def test_packed_weights_refuse_a_bare_update_and_outlast_one_that_names_none(blo
 @pytest.mark.parametrize("name", EIGHT_BITS + PACKED)
 def test_the_load_balancer_moves_whole_experts(block, device):
     input, routing = block.batch()
-    before = block.experts(input, routing)
+    before = block.experts(input, routing._replace())  # By SGLang's ids, as below.
     weights = [parameter.data for parameter in block.experts.parameters()]
     spare, placement = [torch.empty_like(tensor) for tensor in weights], [2, 0, 3, 1]
     update_expert_weights_single_layer(

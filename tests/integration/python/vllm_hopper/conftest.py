@@ -30,7 +30,7 @@ vllm.platforms.builtin_platform_plugins["cuda"] = lambda: "vllm.platforms.cuda.N
 def _one_rank(tmp_path_factory):
     from vllm.plugins import load_general_plugins
 
-    from moegemm.bench.race import start_one_rank
+    from moegemm.bench.vllm.runtime import start_one_rank
 
     with (
         modelled_context(),

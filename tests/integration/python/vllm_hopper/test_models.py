@@ -4,14 +4,17 @@ import pytest
 import torch
 from served_models import write_config
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
+from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.utils.torch_utils import set_default_torch_dtype
 from vllm_layers import Kind
 from vllm_settings import asking_for
 
-from moegemm.bench.cases import Case, read_case
 from moegemm.bench.presets import PRESETS
+from moegemm.bench.vllm.cases import Case, read_case
+from moegemm.ops import Router
 from moegemm.serving.summary import verdict_on
+from moegemm.vllm.routing import routing_of
 
 BLOCKS = "FP8 weights in 128x128 blocks and FP8 inputs in groups of 128"
 MXFP4 = "MXFP4 weights and FP8 inputs in groups of 128"
@@ -25,11 +28,14 @@ def folder(name, tmp_path):
     return write_config(tmp_path, name)
 
 
-def verdicts(folder, engine):
+def modules(folder, engine):
     config = Case(folder, {}, engine).config(max_model_len=128, enforce_eager=True)
     with set_default_torch_dtype(torch.bfloat16), torch.device("meta"):
-        modules = initialize_model(config).modules()
-    return [verdict_on(layer) for layer in modules if isinstance(layer, RoutedExperts)]
+        return list(initialize_model(config).modules())
+
+
+def verdicts(folder, engine):
+    return [verdict_on(m) for m in modules(folder, engine) if isinstance(m, RoutedExperts)]
 
 
 @pytest.mark.parametrize(
@@ -76,6 +82,22 @@ def test_these_models_run(folder, engine, recipe, activation):
 def test_these_stay_with_vllm_and_have_a_reason(folder, reason):
     (verdict,) = {str(verdict) for verdict in verdicts(folder, {})}
     assert verdict.startswith(reason)
+
+
+@pytest.mark.parametrize(
+    ("name", "router"),
+    [
+        ("Qwen3.6-35B", Router(8, "softmax", True, 1.0)),
+        ("DeepSeek-R1", Router(8, "sigmoid", True, 1.0, 8, 4)),
+        ("DeepSeek-V4-Flash", Router(6, "sqrt_softplus", True, 1.5)),
+        ("Nemotron-3-Nano", Router(6, "sigmoid", True, 1.0)),
+    ],
+)
+def test_the_layer_takes_these_models_logits(folder, router):
+    *_, runner = (module for module in modules(folder, {}) if isinstance(module, MoERunner))
+    layer, moe = runner.routed_experts, runner.moe_config
+    assert layer.quant_method.takes_logits(layer)
+    assert routing_of(runner.router, torch.empty(1, moe.num_experts)).router == router
 
 
 def test_muse_spark_chooses_its_kernels_itself():

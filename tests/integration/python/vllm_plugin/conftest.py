@@ -23,7 +23,7 @@ def _one_rank(tmp_path_factory):
     from vllm.plugins import load_general_plugins
     from vllm.v1.worker.workspace import init_workspace_manager
 
-    from moegemm.bench.race import start_one_rank
+    from moegemm.bench.vllm.runtime import start_one_rank
 
     load_general_plugins()
     start_one_rank(tmp_path_factory.mktemp("vllm"))

@@ -16,13 +16,15 @@ TIMES = {
 
 
 def test_the_speedup_is_over_the_fastest_peer_of_each_row():
-    table = report.table(TIMES, {"moegemm": 0.045, "default": 0.044, "marlin": 0.003})
+    errors = {"moegemm": (0.003, 0.045), "default": (0.044, 0.044), "marlin": (0.003, 0.003)}
+    table = report.table(TIMES, {name: {1: few, 64: many} for name, (few, many) in errors.items()})
     assert table.splitlines() == [
-        "| tokens | moegemm | default | marlin | speedup |",
-        "| -----: | ------: | ------: | -----: | ------: |",
-        "|      1 |    10.0 |    45.0 |   40.0 |    4.00 |",
-        "|     64 |   100.0 |   100.0 |  120.0 |    1.00 |",
-        "|  error |    4.5% |    4.4% |   0.3% |         |",
+        "|      tokens | moegemm | default | marlin | speedup |",
+        "| ----------: | ------: | ------: | -----: | ------: |",
+        "|           1 |    10.0 |    45.0 |   40.0 |    4.00 |",
+        "|          64 |   100.0 |   100.0 |  120.0 |    1.00 |",
+        "|  error at 1 |    0.3% |    4.4% |   0.3% |         |",
+        "| error at 64 |    4.5% |    4.4% |   0.3% |         |",
         "",
         "Microseconds a call. The speedup is over the fastest other backend: 2.00 as a geometric"
         " mean, and 1.00 at least.",
@@ -50,6 +52,8 @@ def test_a_model_is_a_preset_a_config_or_its_folder(tmp_path):
         ("v3 --tp 2 --ep 2", "not allowed with"),
         ("v3 --skew nan", "--skew is not a finite number"),
         ("v3 --quantization fp8", "a preset takes --weights"),
+        ("v4flash --shared-expert", "is for a preset with fp8-block weights"),
+        ("v3 --backends fastest", "not among default, triton"),
         ("v3 --chart speed.txt", "names no .png, .svg or .pdf file"),
         ("v3 --chart missing/speed.png", "folder does not exist"),
     ],
@@ -69,5 +73,5 @@ def test_a_config_is_raced_beside_vllms_backends(cuda, tmp_path):
     assert "deep_gemm is left out" in done.stderr
     rows = [line.replace("|", "").split() for line in done.stdout.splitlines() if "|" in line]
     assert rows[0] == ["tokens", "moegemm", "triton", "speedup"]
-    assert [row[0] for row in rows[2:]] == ["1", "300", "error"]
+    assert [row[0] for row in rows[2:]] == ["1", "300", "error", "error"]
     assert (tmp_path / "speed.png").stat().st_size > 0

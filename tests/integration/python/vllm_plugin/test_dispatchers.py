@@ -6,13 +6,14 @@ from unittest import mock
 import pytest
 import reference
 import torch
+from decoding import batch
 from reference import assert_layer_close
 from vllm.model_executor.layers.fused_moe import modular_kernel as mk
 from vllm.model_executor.layers.fused_moe.eep_reconfigure import _make_eep_experts
 from vllm.model_executor.layers.fused_moe.prepare_finalize.batched import BatchedPrepareAndFinalize
 from vllm.model_executor.layers.quantization.utils.fp8_utils import per_token_group_quant_fp8
 from vllm.v1.worker.ubatch_utils import SMControlContextManager
-from vllm_layers import EXPERTS, KINDS, TOKENS, TOP_K, batch, loaded, simulated
+from vllm_layers import EXPERTS, KINDS, TOKENS, TOP_K, loaded, simulated
 
 from moegemm.serving import compute
 from moegemm.vllm.experts import BatchedExperts, StandardExperts, experts_class
@@ -114,7 +115,7 @@ def test_elastic_expert_parallelism_can_make_the_experts_anew(device):
     method = layer.experts.quant_method
     dispatcher, experts = method.moe_kernel.prepare_finalize, method.moe_kernel.fused_experts
     experts = _make_eep_experts(method, experts, dispatcher, layer.moe)
-    input, logits = batch(layer)
+    input, logits = batch(layer, 17)
     inputs = (input, *layer.route(input, logits))
     expected = simulated(layer, checkpoint, KINDS["v4"].options, *inputs)
     assert_layer_close(apply(layer, dispatcher, experts, *inputs), expected)
@@ -125,8 +126,8 @@ def test_overlapping_batches_leave_the_reserved_sms_alone(device):
     control = mock.Mock(spec_set=None, compute_sms=100)
     with mock.patch.object(compute, "routed_layer", wraps=compute.routed_layer) as call:
         SMControlContextManager.__enter__(control)
-        layer(*batch(layer))
+        layer(*batch(layer, 17))
         SMControlContextManager.__exit__(control, None, None, None)
-        layer(*batch(layer))
+        layer(*batch(layer, 17))
     assert [args[-1].sm_limit for args, _ in call.call_args_list] == [100, 0]
     assert control.set_compute_sms.call_count == 2

@@ -2,8 +2,10 @@
 
 import pytest
 import torch
+from decoding import outputs
 from reference import (
     E8M0,
+    WIDENING,
     assert_layer_close,
     assert_rows_close,
     dequantize_mxfp4,
@@ -13,7 +15,7 @@ from reference import (
 from vllm.model_executor.layers import activation as modules
 from vllm.model_executor.layers.fused_moe.activation import MoEActivation
 from vllm.model_executor.layers.quantization.online import mxfp4 as online_mxfp4
-from vllm_layers import FP8, INTERMEDIATE, KINDS, TOKENS, V4, Kind, batch, loaded, simulated
+from vllm_layers import FP8, INTERMEDIATE, KINDS, TOKENS, V4, Kind, loaded, simulated
 
 from moegemm.activations import activate
 from moegemm.bench.reference import distance, expected_output
@@ -21,9 +23,6 @@ from moegemm.ops import LayerOptions, Weights
 from moegemm.vllm.experts import StandardExperts
 
 FP32_DISTANCE = 0.07  # FP8 inputs cost about 0.045.
-# The tensor cores' short sums move some activations by a step of E4M3. Among thousands of rows
-# that befalls one's largest, which must be a small part of it.
-WIDENING = 15 * 128
 ACTIVATIONS = [
     ({"activation": "silu", "swiglu_limit": 0.5}, LayerOptions("clamped_silu", 0.5)),
     ({"activation": "silu", "swiglu_limit": 0.0}, LayerOptions()),
@@ -45,22 +44,6 @@ ACTIVATIONS = [
     ({"activation": "gelu_tanh_no_mul"}, LayerOptions("gelu_tanh", gate_order="none")),
     ({"activation": "relu2_no_mul"}, LayerOptions("squared_relu", gate_order="none")),
 ]
-
-
-def outputs(layer, tokens, size=1):
-    """Yields an input, its routing and its output. On a GPU, each is a replay of one graph."""
-    input, logits = batch(layer, tokens)
-    output, graph = layer(input, logits), None
-    if input.is_cuda:
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            output = layer(input, logits)
-    for _ in range(3 if graph else 1):
-        fresh_input, fresh_logits = batch(layer, tokens)
-        input.copy_(fresh_input * size)
-        logits.copy_(fresh_logits)
-        if graph:
-            graph.replay()
-        yield input, *layer.route(input, logits), output if graph else layer(input, logits)
 
 
 @pytest.mark.parametrize("name", KINDS)

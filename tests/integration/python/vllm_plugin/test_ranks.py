@@ -6,13 +6,14 @@ import sys
 
 import pytest
 import torch
+from decoding import batch
 from reference import assert_rows_close
 from vllm import distributed
 from vllm.config import set_current_vllm_config
 from vllm.distributed.device_communicators.cpu_communicator import CpuCommunicator
 from vllm.plugins import load_general_plugins
 from vllm.v1.worker.workspace import init_workspace_manager
-from vllm_layers import KINDS, TOKENS, batch, loaded
+from vllm_layers import KINDS, TOKENS, loaded
 
 MODES = {
     "tensor": {"tensor_parallel_size": 2},

@@ -39,7 +39,7 @@ class Server:
                 *SMALL.split(),
                 *options,
             ],
-            env=os.environ | {"MOEGEMM_VLLM": switch} | variables,
+            env=os.environ | {"MOEGEMM_VLLM": switch, "MOEGEMM_PRECISION": "fastest"} | variables,
             stdout=stack.enter_context(log.open("w")),
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -77,7 +77,7 @@ def logprobs(prompt, choice):
 
 def distance(server, exact, prompts):
     """The mean, over the prompts' tokens and those that `server` decodes."""
-    choices = server.complete(prompts, NEW_TOKENS)
+    choices = server.complete(prompts[:1], NEW_TOKENS) + server.complete(prompts[1:], NEW_TOKENS)
     texts = [prompt + choice["token_ids"] for prompt, choice in zip(prompts, choices, strict=True)]
     actual = torch.tensor(list(map(logprobs, prompts, choices)))
     expected = torch.tensor(list(map(logprobs, texts, exact.complete(texts, 1))))[:, :-1]

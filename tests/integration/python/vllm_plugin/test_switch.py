@@ -105,7 +105,7 @@ def test_a_declined_layer_has_a_reason_in_plain_words(arguments, engine, reason,
         Kind(FP8, arguments=arguments, engine=engine).layer()
 
 
-@pytest.mark.parametrize("variable", ["MOEGEMM_VLLM", "MOEGEMM_TUNING"])
+@pytest.mark.parametrize("variable", ["MOEGEMM_VLLM", "MOEGEMM_PRECISION", "MOEGEMM_TUNING"])
 def test_the_variables_key_vllms_compile_cache(variable, monkeypatch):
     before = envs.compile_factors()
     monkeypatch.setenv(variable, "require")

@@ -2,10 +2,11 @@
 
 import pytest
 import torch
+from decoding import batch
 from reference import assert_layer_close
 from vllm.config import set_current_vllm_config
 from vllm.model_executor.model_loader.reload import direct, layerwise
-from vllm_layers import EXPERTS, HIDDEN, KINDS, batch, loaded, simulated
+from vllm_layers import EXPERTS, HIDDEN, KINDS, loaded, simulated
 
 each_layout = pytest.mark.parametrize(
     "name",

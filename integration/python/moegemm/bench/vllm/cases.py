@@ -12,7 +12,7 @@ from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.model_executor.models.gpt_oss import GptOssRoutedExperts
 from vllm.utils.torch_utils import set_default_torch_dtype
 
-from .presets import Settings
+from ..presets import Settings
 
 FP8_INPUTS = {"moe": {"activation": "fp8_per_block_dynamic"}}  # As --quantization-config.
 _LAYER_SETTINGS = (

@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import NamedTuple
 from unittest import mock
 
-from ..vllm import SWITCH
-
-OURS = "moegemm"
+from ...vllm import PLUGIN as PLUGIN
+from ...vllm import SWITCH
+from ..runtime import OURS
 
 
 class Backend(NamedTuple):

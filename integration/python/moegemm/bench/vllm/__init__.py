@@ -1,0 +1,1 @@
+"""vLLM as the benchmark's runtime. Only `backends` can be imported without it."""
