@@ -16,6 +16,7 @@ from sglang.srt.runtime_context import get_model
 from sglang_layers import FP8_INPUTS
 from sglang_server import server
 
+from moegemm.bench.sglang.backends import DEFAULTS
 from moegemm.serving.summary import verdict_on
 
 MXFP4, BLOCKS, CHANNELS, TENSORS = (
@@ -28,12 +29,25 @@ MXFP4, BLOCKS, CHANNELS, TENSORS = (
     )
 )
 ROUNDED = " with power-of-two scales"
+_LIMIT = {"swiglu_limit": 10.0}
 
 
 def only_experts(name):
     """SGLang wants every other linear layer named."""
     others = {"ignore": [r"re:(?!.*\.experts\.).*"]}
     return {"quantization_config": MODELS[name]["quantization_config"] | others}
+
+
+def with_vision(name, changes):
+    """SGLang has only the whole model, of which this is the text's."""
+    text = MODELS[name] | changes
+    (architecture,) = text.pop("architectures")
+    return {
+        "architectures": [architecture.replace("CausalLM", "ConditionalGeneration")],
+        "model_type": text["model_type"].removesuffix("_text"),
+        "text_config": text,
+        "vision_config": _LIMIT,
+    }
 
 
 _YARN = {"rope_type": "yarn", "factor": 16.0, "original_max_position_embeddings": 65536}
@@ -43,7 +57,9 @@ _V4_FLASH = transformers.DeepseekV4Config(num_hidden_layers=4).to_dict() | _V4
 _V4_FLASH |= {"architectures": ["DeepseekV4ForCausalLM"], "compress_ratios": [0] * 4}
 _V41 = MODELS["DeepSeek-V4.1-Flash"]["text_config"] | _V4
 _QWEN = {"full_attention_interval": 4, "rope_scaling": {"rope_type": "default"}}
+_WIDE = {"linear_num_value_heads": 128}  # A whole block of FP8.
 _NEMOTRON = {"n_groups": 8, "hybrid_override_pattern": "ME*E"}
+_MINIMAX = {"scoring_func": "sigmoid", "use_routing_bias": True}
 # What SGLang reads from a release's config.json, and transformers has no default for.
 CHANGES = {
     "DeepSeek-V4.1-Flash": {"text_config": _V41},
@@ -51,9 +67,13 @@ CHANGES = {
     "DeepSeek-V3.2": _V3,
     "DeepSeek-R1": _V3,
     "GLM-5.2": _V3,
+    "GLM-5.3-Flash": with_vision("GLM-5.3-Flash", _V3 | _LIMIT) | {"language_only": True},
+    "Qwen3.8-Flash-Next": with_vision("Qwen3.8-Flash-Next", _QWEN | _WIDE)
+    | {"language_model_only": True},
+    "MiniMax-M3-BF16": _MINIMAX,
     "Kimi-K3": only_experts("Kimi-K3") | {"architectures": ["KimiK3LinearForCausalLM"]},
     "Kimi-K2.5": _V3 | only_experts("Kimi-K2.5"),
-    "Qwen3.6-35B": _QWEN | {"linear_num_value_heads": 128},
+    "Qwen3.6-35B": _QWEN | _WIDE,
     "Qwen3.6-35B-BF16": _QWEN,
     "gpt-oss-120b": {},
     "Gemma-4-26B": only_experts("Gemma-4-26B"),
@@ -89,16 +109,19 @@ def expert_layers(modules):
     ("name", "arguments", "default", "recipe", "activation"),
     [
         ("DeepSeek-V4.1-Flash", {}, "flashinfer_mxfp4", MXFP4 + ROUNDED, "clamped_silu"),
-        ("DeepSeek-V4-Flash", {}, "flashinfer_mxfp4", MXFP4 + ROUNDED, "clamped_silu"),
+        ("DeepSeek-V4-Flash", {}, DEFAULTS["mxfp4-v4"], MXFP4 + ROUNDED, "clamped_silu"),
         ("DeepSeek-V3.2", {}, "auto", BLOCKS + ROUNDED, "silu"),
         ("DeepSeek-R1", {}, "auto", BLOCKS, "silu"),
         ("GLM-5.2", {}, "auto", BLOCKS, "silu"),
+        ("GLM-5.3-Flash", {}, "auto", BLOCKS, "clamped_silu"),
+        ("Qwen3.8-Flash-Next", {}, "auto", BLOCKS, "silu"),
+        ("MiniMax-M3-BF16", {"quantization": "fp8"}, "auto", CHANNELS, "gpt_oss"),
         ("Kimi-K3", FP8_INPUTS, "auto", MXFP4, "situ"),
         ("Qwen3.6-35B", {}, "auto", BLOCKS, "silu"),
         ("Qwen3.6-35B-BF16", {"quantization": "fp8"}, "auto", CHANNELS, "silu"),
-        ("gpt-oss-120b", FP8_INPUTS, "marlin", MXFP4, "gpt_oss"),
+        ("gpt-oss-120b", FP8_INPUTS, DEFAULTS["mxfp4"], MXFP4, "gpt_oss"),
         ("Gemma-4-26B", {}, "auto", CHANNELS, "gelu"),
-        ("Nemotron-3-Nano", {}, "flashinfer_cutlass", TENSORS, "squared_relu"),
+        ("Nemotron-3-Nano", {}, DEFAULTS["fp8-tensor"], TENSORS, "squared_relu"),
     ],
 )
 def test_these_models_run_whatever_sglangs_default(

@@ -5,7 +5,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from vllm_models import write_model
+from seeded_models import write_model
 
 from moegemm.bench import options, report
 

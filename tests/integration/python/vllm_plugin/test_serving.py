@@ -1,18 +1,11 @@
 """`vllm serve` with moegemm is as near a 16-bit model as it is with vLLM's own kernels."""
 
-import json
-import os
-import signal
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import pytest
+import servers
 import torch
-from vllm_models import LAYERS, VOCABULARY, write_model
+from seeded_models import LAYERS, VOCABULARY, write_model
 
 OPTIONS = {
     "v4": ["--quantization", "deepseek_v4_fp8"],  # Which V4's own model type implies.
@@ -23,50 +16,26 @@ OPTIONS = {
 STOCK_OPTIONS = OPTIONS | {"gpt-oss": ["--moe-backend", "humming"]}
 STOCK_VARIABLES = {"gpt-oss": {"VLLM_HUMMING_INPUT_QUANT_CONFIG": '{"dtype": "float8e4m3"}'}}
 SMALL = "--max-model-len 512 --max-num-seqs 16 --kv-cache-memory-bytes 100000000"
-PROMPTS, PROMPT_TOKENS, NEW_TOKENS, START_SECONDS = 64, 256, 32, 600
+PROMPTS, PROMPT_TOKENS, NEW_TOKENS = 64, 256, 32
 NOISE = 1.1  # V4's power-of-two scales add 6 to 7% to Humming's error. The rest is chance.
 
 
-class Server:
+class Server(servers.Server):
     def __init__(self, stack, model, log, switch, *options, **variables):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port, self.log = free.getsockname()[1], log
-        self.process = subprocess.Popen(
-            [
-                *(sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", model),
-                *("--host", "127.0.0.1", "--port", str(self.port), "--skip-tokenizer-init"),
-                *("--no-enable-prefix-caching", "--gpu-memory-utilization", "0.02"),
-                *SMALL.split(),
-                *options,
-            ],
-            env=os.environ | {"MOEGEMM_VLLM": switch, "MOEGEMM_PRECISION": "fastest"} | variables,
-            stdout=stack.enter_context(log.open("w")),
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-        stack.callback(self.stop)
-
-    def stop(self):
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
+        words = [
+            *("vllm.entrypoints.cli.main", "serve", model, "--skip-tokenizer-init"),
+            *("--no-enable-prefix-caching", "--gpu-memory-utilization", "0.02"),
+            *SMALL.split(),
+            *options,
+        ]
+        variables |= {"MOEGEMM_VLLM": switch}
+        super().__init__(stack, log, "Application startup complete", words, variables)
 
     def complete(self, prompts, new_tokens):
-        deadline = time.monotonic() + START_SECONDS
-        while "Application startup complete" not in self.log.read_text():
-            assert self.process.poll() is None, self.log.read_text()
-            assert time.monotonic() < deadline
-            time.sleep(0.5)
         body = {"prompt": prompts, "max_tokens": new_tokens, "temperature": 0, "ignore_eos": True}
         body |= {"logprobs": 0, "prompt_logprobs": 0}
         body |= {"return_token_ids": True, "return_tokens_as_token_ids": True}
-        request = urllib.request.Request(
-            f"http://127.0.0.1:{self.port}/v1/completions",
-            json.dumps(body).encode(),
-            {"Content-Type": "application/json"},
-        )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
-            return json.load(reply)["choices"]
+        return self.post("v1/completions", body)["choices"]
 
 
 def logprobs(prompt, choice):

@@ -31,7 +31,7 @@ _ROUTER_SETTINGS = ("scoring_func", "use_grouped_topk", "num_expert_group", "top
 
 class Runtime:
     def __init__(self, options: Namespace, folder: Path) -> None:
-        start_rank(folder)
+        start_rank(folder, device="cuda")
         self._options, self._preset = options, PRESETS[options.model]
 
     @contextmanager

@@ -29,6 +29,10 @@ _DENSE = [
 ]
 QUANTIZED = {
     "v4": (MXFP4, QUANTIZATIONS["mxfp4-v4"] | {"modules_to_not_convert": _DENSE}),
+    "fp8-block": (
+        WeightFormat("FP8"),
+        QUANTIZATIONS["fp8-block"] | {"modules_to_not_convert": _DENSE},
+    ),
     "gpt-oss": (MXFP4, QUANTIZATIONS["mxfp4"]),
     "fp8-channel": (
         WeightFormat("FP8", BY_CHANNEL),
@@ -60,7 +64,8 @@ def write_model(folder: Path, name: str, *, is_quantized: bool) -> None:
         for parts in () if is_quantized else experts.values():
             parts[:] = [Projection(checkpoint.matrix(p).bfloat16(), None, p.bias) for p in parts]
         for key, tensor in name_experts(experts):
-            tensors[f"model.layers.{layer}.mlp.experts.{key}"] = tensor.contiguous()
+            suffix = "_inv" * (weights.has_blocks and key.endswith("_scale"))
+            tensors[f"model.layers.{layer}.mlp.experts.{key}{suffix}"] = tensor.contiguous()
     config.architectures = [type(model).__name__]
     if is_quantized:
         config.quantization_config = quantization
