@@ -47,6 +47,7 @@ def with_vision(name, changes):
         "model_type": text["model_type"].removesuffix("_text"),
         "text_config": text,
         "vision_config": _LIMIT,
+        **dict.fromkeys(("language_only", "language_model_only"), True),
     }
 
 
@@ -67,9 +68,8 @@ CHANGES = {
     "DeepSeek-V3.2": _V3,
     "DeepSeek-R1": _V3,
     "GLM-5.2": _V3,
-    "GLM-5.3-Flash": with_vision("GLM-5.3-Flash", _V3 | _LIMIT) | {"language_only": True},
-    "Qwen3.8-Flash-Next": with_vision("Qwen3.8-Flash-Next", _QWEN | _WIDE)
-    | {"language_model_only": True},
+    "GLM-5.3-Flash": with_vision("GLM-5.3-Flash", _V3 | _LIMIT),
+    "Qwen3.8-Flash-Next": with_vision("Qwen3.8-Flash-Next", _QWEN | _WIDE),
     "MiniMax-M3-BF16": _MINIMAX,
     "Kimi-K3": only_experts("Kimi-K3") | {"architectures": ["KimiK3LinearForCausalLM"]},
     "Kimi-K2.5": _V3 | only_experts("Kimi-K2.5"),
