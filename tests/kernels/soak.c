@@ -3,22 +3,32 @@
  * neighbour. */
 #include "tests/support/gpu.h"
 #include "tests/support/graph.h"
+#include "tests/support/launch.h"
 #include "tests/support/neighbour.h"
 #include "tests/support/pins.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The copy between two replays lets any other process have the GPU for a while, so graphs are long.
- */
 enum { CALLS = 50000, GRAPH_CALLS = 100, ROUNDS = 10, HELD_EVERY = 5, EXPERTS = 8 };
+enum { REPLAYS = CALLS / GRAPH_CALLS };
 
-static void replay_with_fresh_routing(const subject *s, const graph *g, uint64_t round) {
-  enum { REPLAYS = CALLS / GRAPH_CALLS / ROUNDS };
-  for (uint64_t replay = 0; replay < REPLAYS; replay++) {
-    subject_route(s, round * REPLAYS + replay);
-    ON_GPU(cudaMemcpyAsync(s->routing->twin, s->routing->host, s->routing->bytes,
-                           cudaMemcpyHostToDevice, s->stream));
+static buffer draw_routings(const subject *s) {
+  const buffer all = buffer_create(MOEGEMM_BACKEND_CUDA, REPLAYS, s->routing->bytes);
+  for (size_t replay = 0; replay < REPLAYS; replay++) {
+    subject_route(s, replay);
+    memcpy((char *)all.host + replay * s->routing->bytes, s->routing->host, s->routing->bytes);
+  }
+  buffer_upload(&all);
+  return all;
+}
+
+static void replay(const subject *s, const graph *g, const buffer *routings, int first, int count) {
+  changeover c = {.routing = s->routing->twin,
+                  .routing_words = (int64_t)(s->routing->bytes / sizeof(uint32_t))};
+  for (int number = first; number < first + count; number++) {
+    c.next_routing = (uint32_t *)routings->twin + number * c.routing_words;
+    ON_GPU(launch_changeover(&c, s->stream));
     graph_replay(g);
   }
   ON_GPU(cudaStreamSynchronize(s->stream));
@@ -26,23 +36,24 @@ static void replay_with_fresh_routing(const subject *s, const graph *g, uint64_t
 
 static void soak(subject s, const char *config) {
   const graph g = graph_capture(&s, GRAPH_CALLS);
+  buffer routings = draw_routings(&s);
   cr_log_info("%s", config);
   subject_route(&s, 0);
   subject_run(&s);
   void *first = buffer_copy(s.output);
-  for (uint64_t round = 0; round < ROUNDS; round++) {
+  for (int round = 0; round < ROUNDS; round++) {
     const bool held = round % HELD_EVERY == HELD_EVERY - 1;
     if (held)
       neighbour_hold((double)round / (2 * ROUNDS));
-    replay_with_fresh_routing(&s, &g, round);
-    if (held)
-      neighbour_release();
+    replay(&s, &g, &routings, round * REPLAYS / ROUNDS, REPLAYS / ROUNDS);
+    cr_assert(!held || neighbour_release(), "%s waited for the neighbour", config);
   }
   subject_route(&s, 0);
   subject_run(&s);
   cr_assert_arr_eq(s.output->host, first, s.output->bytes, "%s", config);
   subject_check(&s);
   free(first);
+  buffer_destroy(&routings);
   graph_destroy(&g);
   subject_destroy(&s);
 }
@@ -85,11 +96,11 @@ TestSuite(gpu_soak, .init = need_hopper);
 Test(gpu_soak, a_layer_of_2880_in_clusters_of_4) {
   static const char config[] = "kernel=sm90_e4m3_n64_m128_x2,ctas=2,cluster=4";
   const layer_spec spec = {MOEGEMM_BACKEND_CUDA,
-                           {.experts = EXPERTS,
+                           {.experts = (int64_t)4 * EXPERTS,
                             .hidden = 2880,
                             .intermediate = 2880,
                             .top_k = 4,
-                            .max_tokens = 257,
+                            .max_tokens = 1025,
                             .fuse = MOEGEMM_ON,
                             .w13_config = config}};
   soak(subject_of_layer(layer_create(spec)), config);

@@ -20,8 +20,8 @@ static __global__ void hold_kernel(sm_hold *hold) {
   const uint64_t start = nanoseconds();
   hold->started[blockIdx.x] = 1;
   __threadfence_system();
-  while (!hold->released && nanoseconds() - start < MOST_NANOSECONDS) {
-  }
+  while (!hold->released && nanoseconds() - start < MOST_NANOSECONDS)
+    __nanosleep(1'000'000);
 }
 
 // A CTA that takes all of an SM's shared memory leaves no room there for another.
