@@ -13,7 +13,8 @@
 enum {
   MG_MAX_LAYER_EXPERTS = 4096,
   MG_MAX_TOP_K = 32,
-  MG_PACKED_SCALE_STEP = 4 /* Packed rows of scales are padded to move so many at once. */
+  MG_DISPATCH_ROUTED_TOKENS = 4, /* With no more, each CTA of dispatch can route them all. */
+  MG_PACKED_SCALE_STEP = 4       /* Packed rows of scales are padded to move so many at once. */
 };
 
 typedef enum {
@@ -62,6 +63,7 @@ typedef struct {
 typedef struct {
   bool masked;
   bool gather; /* Quantized values stay in the order of the tokens. Scales are always packed. */
+  bool routes_in_dispatch;
   int32_t experts;
   int32_t hidden;
   int32_t tokens;   /* Or each expert's capacity. */

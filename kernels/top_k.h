@@ -2,12 +2,18 @@
 #ifndef MG_KERNELS_TOP_K_H
 #define MG_KERNELS_TOP_K_H
 
+#include "kernels/schedule/divisor.h"
 #include "scales/quantize.h"
 
 #include <float.h>
 #include <math.h>
 
-enum { MG_MAX_ROUTER_EXPERTS = 1024, MG_MAX_ROUTER_GROUPS = 32 };
+enum { MG_MAX_ROUTER_EXPERTS = 1024, MG_MAX_ROUTER_GROUPS = 32, MG_ROUTER_KEY_STEP = 256 };
+
+/* The shared memory in which a warp routes a token: a key and a bias for each expert. */
+MG_PORTABLE int32_t mg_router_floats(int32_t experts) {
+  return 2 * mg_round_up(experts, MG_ROUTER_KEY_STEP);
+}
 
 typedef enum { MG_NO_SCORING, MG_SOFTMAX, MG_SIGMOID, MG_SQRT_SOFTPLUS } mg_scoring;
 
@@ -16,6 +22,7 @@ typedef struct {
   int32_t experts;
   int32_t groups; /* At least 1, as is the next. */
   int32_t top_groups;
+  mg_divisor group_size;
   int32_t chosen; /* Slots. Those after them are shared. */
   int32_t slots;
   bool renormalize;
@@ -23,7 +30,8 @@ typedef struct {
   float shared_weight;
   mg_type id_type;
   mg_matrix logits;
-  const float *bias; /* May be NULL, and so may the two outputs. */
+  const float *bias; /* May be NULL, and so may the rest. */
+  const uint8_t *is_padding;
   void *ids;
   float *weights;
 } mg_top_k;
@@ -52,8 +60,11 @@ MG_PORTABLE_INLINE float mg_group_merit(const mg_top_k *rule, const float *keys,
                                         int32_t start) {
   float best = -INFINITY;
   float second = -INFINITY;
-  for (int32_t i = start; i < start + size; i++) {
-    const float key = keys[i < size ? i : i - size];
+#ifdef __CUDA_ARCH__
+#pragma unroll 4
+#endif
+  for (int32_t i = 0; i < size; i++) {
+    const float key = keys[start + i < size ? start + i : start + i - size];
     second = fmaxf(second, fminf(best, key));
     best = fmaxf(best, key);
   }
@@ -69,13 +80,19 @@ typedef struct {
   float weight;
 } mg_choice;
 
-/* Of a token's slot. `id` and `score` count unless it is shared. */
+/* Both are of a token's slot. `id` is -1 for padding. Otherwise a shared slot ignores it. */
+MG_PORTABLE int32_t mg_choice_id(const mg_top_k *rule, int32_t slot, int32_t id) {
+  return slot < rule->chosen || id < 0 ? id : rule->experts + slot - rule->chosen;
+}
+
 MG_PORTABLE_INLINE mg_choice mg_make_choice(const mg_top_k *rule, int32_t slot, int32_t id,
                                             float score, float chosen_sum) {
-  const mg_choice shared = {rule->experts + slot - rule->chosen, rule->shared_weight};
-  const mg_choice routed = {id, rule->scale *
-                                    (rule->renormalize ? score / (chosen_sum + 1e-20F) : score)};
-  return slot < rule->chosen ? routed : shared;
+  const float weight = rule->scale * (rule->renormalize ? score / (chosen_sum + 1e-20F) : score);
+  const mg_choice choice = {mg_choice_id(rule, slot, id), id < 0 ? 0
+                                                          : slot < rule->chosen
+                                                              ? weight
+                                                              : rule->shared_weight};
+  return choice;
 }
 
 MG_PORTABLE_INLINE void mg_record_choice(const mg_top_k *rule, int32_t token, int32_t slot,

@@ -107,6 +107,7 @@ static moegemm_status check_overlaps(const moegemm_layer_plan *plan, const moege
       mg_array_region("topk_weights", router->weights, slots, mg_type_bytes(router->weight_type)),
       mg_matrix_region("router_logits", layer->top_k.logits, rows, layer->top_k.experts),
       mg_array_region("router_bias", args->router_bias, layer->top_k.experts, sizeof(float)),
+      mg_array_region("is_padding", args->is_padding, layer->tokens, sizeof(uint8_t)),
       mg_array_region("expert_map", router->map, router->map_length, sizeof(int32_t)),
       mg_weights_region("w13.data", &run->w13),
       mg_weight_scales_region("w13.scales", &run->w13),

@@ -27,6 +27,7 @@ static moegemm_status check_no_scoring(const moegemm_layer_desc *desc, moegemm_e
 static moegemm_status check_groups(const moegemm_layer_desc *desc, mg_top_k *rule,
                                    moegemm_error *error) {
   rule->groups = rule->top_groups = 1;
+  rule->group_size = mg_make_divisor(rule->experts);
   if (!desc->router_groups)
     return mg_check_unused("router_top_groups", desc->router_top_groups, "a router without groups",
                            error);
@@ -37,9 +38,9 @@ static moegemm_status check_groups(const moegemm_layer_desc *desc, mg_top_k *rul
                    desc->router_groups, rule->experts);
   rule->groups = desc->router_groups;
   rule->top_groups = desc->router_top_groups;
+  rule->group_size = mg_make_divisor(rule->experts / rule->groups);
   return mg_check_range("router_top_groups (with room for the chosen experts)", rule->top_groups,
-                        mg_ceil_div(rule->chosen, rule->experts / rule->groups), rule->groups,
-                        error);
+                        mg_ceil_div(rule->chosen, rule->group_size.value), rule->groups, error);
 }
 
 static moegemm_status read_factor(const char *field, float given, float *factor,
@@ -106,11 +107,13 @@ static moegemm_status take_logits(const mg_target *target, const moegemm_layer_a
   MG_CHECK_ABSENT(topk_weights, "a layer with a scoring");
   MG_CHECK_BUFFER(router_logits, mg_type_bytes(logits->type));
   MG_CHECK_OPTIONAL(router_bias, sizeof(float));
+  MG_CHECK_OPTIONAL(is_padding, sizeof(uint8_t));
   MG_CHECK_OPTIONAL(chosen_ids, mg_type_bytes(rule->id_type));
   MG_CHECK_OPTIONAL(chosen_weights, sizeof(float));
   logits->data = args->router_logits;
   logits->stride = args->router_logits_row_stride;
   rule->bias = args->router_bias;
+  rule->is_padding = args->is_padding;
   rule->ids = args->chosen_ids;
   rule->weights = args->chosen_weights;
   return mg_resolve_stride("router_logits_row_stride", &logits->stride, (int32_t)args->tokens,
@@ -135,6 +138,7 @@ moegemm_status mg_take_routing(const mg_target *target, const moegemm_layer_args
   if (!layer->top_k.scoring) {
     MG_CHECK_ABSENT(router_logits, "a layer without a scoring");
     MG_CHECK_ABSENT(router_bias, "a layer without a scoring");
+    MG_CHECK_ABSENT(is_padding, "a layer without a scoring");
     MG_CHECK_ABSENT(chosen_ids, "a layer without a scoring");
     MG_CHECK_ABSENT(chosen_weights, "a layer without a scoring");
   }

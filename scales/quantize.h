@@ -14,6 +14,11 @@ typedef struct {
   mg_type type;
 } mg_matrix;
 
+/* Of a matrix of floats. Zero if it is absent. */
+MG_PORTABLE_INLINE float mg_value_at(const mg_matrix *matrix, int32_t row, int32_t col) {
+  return matrix->data ? mg_scale_value(matrix->data, matrix->type, row * matrix->stride + col) : 0;
+}
+
 typedef struct {
   mg_type type;             /* E4M3 or INT8. */
   int32_t group;            /* 32, 64, 128 or MG_WHOLE. */

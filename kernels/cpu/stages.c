@@ -148,11 +148,17 @@ static void for_each_row(const mg_layer *layer,
       visit(layer, expert, row);
 }
 
+static void route_tokens(const mg_layer *layer) {
+  for (int32_t token = 0; token < layer->tokens; token++)
+    mg_cpu_route(&layer->top_k, token, (mg_choice[MG_MAX_TOP_K]){0});
+}
+
 void mg_cpu_stage(mg_stage stage, const mg_layer *layer) {
   if (stage == MG_ROUTE) {
-    for (int32_t token = 0; token < layer->tokens; token++)
-      mg_cpu_route(&layer->top_k, token, (mg_choice[MG_MAX_TOP_K]){0});
+    route_tokens(layer);
   } else if (stage == MG_DISPATCH) {
+    if (layer->routes_in_dispatch)
+      route_tokens(layer);
     layer->tables.offsets[0] = 0;
     (layer->masked ? dispatch_slabs : dispatch_tokens)(layer);
   } else if (stage == MG_ACTIVATION) {

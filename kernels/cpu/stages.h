@@ -4,11 +4,6 @@
 
 #include "kernels/one_launch.h"
 
-/* Zero if the matrix is absent. */
-static inline float mg_value_at(const mg_matrix *matrix, int32_t row, int32_t col) {
-  return matrix->data ? mg_float_at(matrix->data, matrix->type, row * matrix->stride + col) : 0;
-}
-
 void mg_cpu_quantize(const mg_quantization *job);
 
 /* Also records the choices, where `rule` has outputs. */

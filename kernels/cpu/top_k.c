@@ -14,7 +14,7 @@ static mg_softmax measure(const mg_top_k *rule, int32_t token) {
 }
 
 static void strike_out_groups(const mg_top_k *rule, float *keys) {
-  const int32_t size = rule->experts / rule->groups;
+  const int32_t size = rule->group_size.value;
   float merits[MG_MAX_ROUTER_GROUPS];
   for (int32_t group = 0, first = 0; group < rule->groups; group++, first += size)
     merits[group] = mg_group_merit(rule, &keys[first], size, 0);
@@ -47,7 +47,8 @@ void mg_cpu_route(const mg_top_k *rule, int32_t token, mg_choice choices[MG_MAX_
     sum += scores[slot] = mg_score(rule->scoring, all, logit_at(rule, token, ids[slot]));
   }
   for (int32_t slot = 0; slot < rule->slots; slot++) {
-    choices[slot] = mg_make_choice(rule, slot, ids[slot], scores[slot], sum);
+    const int32_t id = rule->is_padding && rule->is_padding[token] ? -1 : ids[slot];
+    choices[slot] = mg_make_choice(rule, slot, id, scores[slot], sum);
     mg_record_choice(rule, token, slot, choices[slot]);
   }
 }

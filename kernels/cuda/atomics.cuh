@@ -33,15 +33,4 @@ MG_DEVICE uint64_t compare_and_swap(uint64_t *word, uint64_t expected, uint64_t 
   return atomicCAS((unsigned long long *)word, expected, value);
 }
 
-MG_DEVICE uint32_t load_acquiring(const uint32_t *word) {
-  uint32_t value = 0;
-  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
-  return value;
-}
-
-// Adds one, after this thread's earlier accesses and those that it has waited for.
-MG_DEVICE void count_releasing(uint32_t *counter) {
-  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
-}
-
 #endif

@@ -13,16 +13,6 @@ MG_DEVICE uint32_t lane_id() {
   return threadIdx.x % 32;
 }
 
-MG_DEVICE int32_t warp_sum(int32_t value) {
-#if __CUDA_ARCH__ >= 800
-  return (int32_t)__reduce_add_sync(ALL_LANES, (uint32_t)value);
-#else
-  for (int distance = 1; distance < 32; distance *= 2)
-    value += __shfl_xor_sync(ALL_LANES, value, distance);
-  return value;
-#endif
-}
-
 // Every lane gets the same bits, if `join` commutes.
 template <class T, class Join>
 MG_DEVICE T across_warp(T value, Join join) {
@@ -30,6 +20,14 @@ MG_DEVICE T across_warp(T value, Join join) {
   for (int distance = 1; distance < 32; distance *= 2)
     value = join(value, __shfl_xor_sync(ALL_LANES, value, distance));
   return value;
+}
+
+MG_DEVICE int32_t warp_sum(int32_t value) {
+#if __CUDA_ARCH__ >= 800
+  return (int32_t)__reduce_add_sync(ALL_LANES, (uint32_t)value);
+#else
+  return across_warp(value, [](int32_t a, int32_t b) { return a + b; });
+#endif
 }
 
 MG_DEVICE uint32_t warp_max(uint32_t value) {

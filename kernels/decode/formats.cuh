@@ -1,114 +1,125 @@
-// How a tile of each format of weights comes into shared memory, and from there into FP16.
+// How a tile of each format of weights comes into registers, and from there into FP16.
 //
-// A tile is two octets of rows by 128 along k, which are four parts of 32. Lane 4 * g + t
-// multiplies 8 values of each part of row g of either octet, and finds the scales of those rows'
-// part t.
+// A tile is two octets of rows by STEP_K, and about 2 KB. Lane 4 * g + t holds 8 values of row g of
+// either octet for each part, which is 32 along k. A format is such a tile, with:
 //
-//     Octet            where an octet of an expert's rows lies, for this lane
-//     locate           makes one
-//     move             hands each piece of it that this lane fetches to `mover`
-//     scale            of this lane's row and part, once the pieces have come
-//     widen            this lane's values of a part
-//     input_place      where four inputs belong, so that a lane finds its eight together
+//     load         starts its loads. What lies past the end of k is finite, and meets zeros.
+//     widen        this lane's values of an octet and a part
+//     scale        of an octet's row and a group, which is SCALE_K along k
+//     input_place  where four inputs belong, so that a lane finds a part's eight together
 #ifndef MG_KERNELS_DECODE_FORMATS_CUH
 #define MG_KERNELS_DECODE_FORMATS_CUH
 
+#include "kernels/cuda/vectors.cuh"
+#include "kernels/decode/params.h"
 #include "kernels/decode/ptx.cuh"
-#include "kernels/one_launch.h"
 
 constexpr int OCTET = MG_ONE_LAUNCH_TILE_ROWS / 2;
 constexpr int PART_K = MG_ONE_LAUNCH_SCALE_STEP;
-constexpr int PARTS = MG_GROUP_K / PART_K;
 
-MG_DEVICE int32_t lane_row() {
-  return (int32_t)lane_id() / PARTS;
-}
-
-MG_DEVICE int32_t lane_part() {
-  return (int32_t)lane_id() % PARTS;
-}
-
-struct EightHalves {
-  uint2 fours[2];
+struct Lane {
+  uint32_t id;
+  uint32_t row = id / 4;
+  uint32_t in_row = id % 4;
 };
 
-// Copies are of 4 bytes at least. So a narrower scale comes in the word that holds it, of which
-// nothing after it is read.
-template <class Mover>
-MG_DEVICE void move_narrow(Mover mover, uint32_t *to, const uint8_t *from, uint32_t bytes) {
-  const uint32_t before = (uint32_t)(uintptr_t)from % sizeof *to;
-  mover.template move<sizeof *to>(to, from - before, before + bytes);
+// Where a tile lies.
+struct Place {
+  uint32_t expert;
+  uint32_t row;
+  uint32_t k;
+};
+
+MG_DEVICE const uint8_t *weights_of(const mg_tiling &of, uint32_t expert) {
+  return of.weights + (uint64_t)expert * of.expert_bytes;
 }
+
+struct EightValues {
+  uint2 fours[2];
+};
 
 // ---- Bytes, with scales of their own ----
 
 template <mg_type TYPE>
-struct ByteFormat {
-  struct Staged {
-    uint4 pieces[OCTET][MG_GROUP_K / 16]; // Each row's parts are permuted, against bank conflicts.
-    uint32_t scales[32];
-  };
+struct Bytes {
+  static constexpr int STEP_K = 128;
 
-  struct Octet {
-    const uint8_t *values; // This lane fetches a piece of two rows, 4 apart.
-    const uint8_t *scales;
-  };
-
-  static MG_DEVICE Octet locate(const mg_gemm &gemm, int32_t expert, int32_t row) {
-    const mg_scales &scales = gemm.weight_scales;
-    const int64_t first =
-        mg_scale_index(&scales, expert, mg_div(row + lane_row(), scales.grouping.rows), 0);
-    return {gemm.weights + ((int64_t)expert * gemm.n + row + lane_id() / 8) * gemm.k,
-            (const uint8_t *)scales.data + first * mg_type_bytes(scales.grouping.type)};
-  }
-
-  static MG_DEVICE const uint8_t *scale_address(const mg_gemm &gemm, const Octet &octet,
-                                                int32_t k) {
-    const mg_scales &scales = gemm.weight_scales;
-    const int32_t group =
-        mg_div(mg_min(k + lane_part() * PART_K, gemm.k - 1), scales.grouping.cols);
-    return octet.scales + group * scales.group_stride * mg_type_bytes(scales.grouping.type);
-  }
-
-  template <class Mover>
-  static MG_DEVICE void move(Mover mover, const mg_gemm &gemm, const Octet &octet, int32_t k,
-                             Staged &to) {
-    const uint32_t row = lane_id() / 8;
-    const uint32_t piece = lane_id() % 8;
-    const int32_t col = k + (int32_t)piece * 16;
-    const uint8_t *from = octet.values + mg_min(col, gemm.k - 16);
-    const uint32_t bytes = col < gemm.k ? 16 : 0;
-    mover.template move<16>(&to.pieces[row][piece ^ 2 * row], from, bytes);
-    mover.template move<16>(&to.pieces[row + 4][piece ^ 2 * row], from + (int64_t)4 * gemm.k,
-                            bytes);
-    move_narrow(mover, &to.scales[lane_id()], scale_address(gemm, octet, k),
-                mg_type_bytes(gemm.weight_scales.grouping.type));
-  }
-
-  static MG_DEVICE float scale(const mg_gemm &gemm, int32_t expert, int32_t row, int32_t k,
-                               const Staged &staged) {
-    const mg_type type = gemm.weight_scales.grouping.type;
-    const uint32_t *word = &staged.scales[lane_id()];
-    if (type == MG_FP32)
-      return __uint_as_float(*word);
-    const uintptr_t place =
-        (uintptr_t)scale_address(gemm, locate(gemm, expert, row), k) % sizeof *word;
-    return mg_scale_value((const uint8_t *)word + place, type, 0);
-  }
+  uint2 values[2][STEP_K / PART_K];
 
   static MG_DEVICE uint2 widen_four(uint32_t bytes) {
     if constexpr (TYPE == MG_E4M3)
-      return e4m3_to_halves(bytes);
+      return e4m3_to_fp16(bytes);
     // A byte, made unsigned, is the low half of 1,024 plus itself.
     const uint32_t raised = bytes ^ 0x80808080;
-    return {subtract_halves(select_bytes(raised, 0x64, 0x4140), 0x64806480),
-            subtract_halves(select_bytes(raised, 0x64, 0x4342), 0x64806480)};
+    return {subtract_fp16(select_bytes(raised, 0x64, 0x4140), 0x64806480),
+            subtract_fp16(select_bytes(raised, 0x64, 0x4342), 0x64806480)};
   }
 
-  static MG_DEVICE EightHalves widen(const Staged &staged, int32_t part) {
-    const uint2 *row = (const uint2 *)staged.pieces[lane_row()];
-    const uint2 bytes = row[(part ^ lane_row() % 4) * 4 + lane_part()];
-    return {{widen_four(bytes.x), widen_four(bytes.y)}};
+  MG_DEVICE EightValues widen(int octet, int part) const {
+    return {{widen_four(values[octet][part].x), widen_four(values[octet][part].y)}};
+  }
+};
+
+// For weights that mg_decode_run finds regular. A lane loads 16 bytes, its values of two parts.
+template <mg_type TYPE, int GROUP>
+struct RegularTile : Bytes<TYPE> {
+  static constexpr int SCALE_K = GROUP;
+
+  float scales[2][128 / GROUP];
+
+  MG_DEVICE void load(const mg_tiling &of, Place at, Lane lane) {
+    const mg_scales &all = of.scales;
+    const uint32_t row = at.row + lane.row;
+    const uint8_t *top = weights_of(of, at.expert) + (row * of.k + at.k + 16 * lane.in_row);
+    const uint32_t first_scale = at.expert * (uint32_t)all.expert_stride +
+                                 (at.k >> of.scale_cols.shift) * (uint32_t)all.group_stride;
+    const bool is_whole = at.k + 64 < of.k;
+#pragma unroll
+    for (uint32_t octet = 0; octet < 2; octet++) {
+      const uint8_t *from = top + octet * of.octet_pitch * of.k;
+      const uint32_t block = (row + octet * of.octet_pitch) >> of.scale_rows.shift;
+      const float *scale =
+          (const float *)all.data + (first_scale + block * (uint32_t)all.row_stride);
+      load_once(&this->values[octet][0], from, true);
+      load_once(&this->values[octet][2], from + 64, is_whole);
+      scales[octet][0] = __ldg(scale);
+      if constexpr (GROUP == 64)
+        scales[octet][1] = __ldg(scale + (is_whole ? (uint32_t)all.group_stride : 0));
+    }
+  }
+
+  MG_DEVICE float scale(const mg_tiling &, int octet, int group) const {
+    return scales[octet][group];
+  }
+
+  static MG_DEVICE uint32_t input_place(uint32_t four) {
+    return (four & ~14U) | (four & 2) << 2 | (four & 12) >> 1;
+  }
+};
+
+// For any others. It loads its scales only when it needs them, and so is slower.
+template <mg_type TYPE>
+struct IrregularTile : Bytes<TYPE> {
+  static constexpr int SCALE_K = PART_K;
+
+  Place mine;
+
+  MG_DEVICE void load(const mg_tiling &of, Place at, Lane lane) {
+    mine = {at.expert, at.row + lane.row, at.k};
+#pragma unroll
+    for (uint32_t i = 0; i < 8; i++) {
+      const uint32_t col = min(at.k + i % 4 * PART_K + 8 * lane.in_row, of.k - 8);
+      const uint32_t row = mine.row + i / 4 * of.octet_pitch;
+      this->values[i / 4][i % 4] =
+          __ldg((const uint2 *)(weights_of(of, at.expert) + (row * of.k + col)));
+    }
+  }
+
+  MG_DEVICE float scale(const mg_tiling &of, int octet, int group) const {
+    const int32_t block = mg_quotient(mine.row + octet * of.octet_pitch, of.scale_rows);
+    const int32_t along = mg_quotient(min(mine.k + group * PART_K, of.k - 1), of.scale_cols);
+    return mg_scale_value(of.scales.data, of.scales.grouping.type,
+                          mg_scale_index(&of.scales, mine.expert, block, along));
   }
 
   static MG_DEVICE uint32_t input_place(uint32_t four) { return four; }
@@ -117,49 +128,63 @@ struct ByteFormat {
 // ---- Packed MXFP4 ----
 
 // It scales each group in FP32, so a wide shelf costs no more than any other.
-struct Mxfp4Format {
-  struct Staged {
-    uint32_t words[32][PARTS];
-    uint32_t scales[OCTET][2]; // A row's exponents, and the word of the header with its own scale.
-  };
+struct Mxfp4Tile {
+  static constexpr int CHUNKS = 2;
+  static constexpr int STEP_K = CHUNKS * MG_GROUP_K;
+  static constexpr int SCALE_K = MG_MXFP4_GROUP;
 
-  struct Octet {
-    const uint8_t *words; // In the first chunk,
-    const uint8_t *scales;
-  };
+  uint2 words[2][STEP_K / PART_K / 2];
+  uint32_t exponents[2][CHUNKS];
+  uint32_t row_scales[2];
 
-  static MG_DEVICE Octet locate(const mg_gemm &gemm, int32_t expert, int32_t row) {
-    const mg_group_place at = mg_place_of_group(gemm.n, gemm.k, expert, row + lane_row(), 0);
-    const mg_shelf_header *header = (const mg_shelf_header *)(gemm.weights + at.header);
-    const mg_mxfp4_chunk *chunk = mg_chunks_of(header);
-    return {(const uint8_t *)chunk->words[at.half][4 * at.quad + lane_part()],
-            lane_part() ? &header->row_scales[at.row & ~3U] : chunk->exponents[at.quad][at.half]};
+  MG_DEVICE void load(const mg_tiling &of, Place at, Lane lane) {
+    const uint8_t *weights = weights_of(of, at.expert);
+    const uint32_t chunks_before =
+        sizeof(mg_shelf_header) + at.k / MG_GROUP_K * (uint32_t)sizeof(mg_mxfp4_chunk);
+    const bool is_whole = at.k + MG_GROUP_K < of.k;
+#pragma unroll
+    for (uint32_t octet = 0; octet < 2; octet++) {
+      const uint32_t first = at.row + octet * of.octet_pitch;
+      const uint32_t shelf = first / MG_SHELF_ROWS * (uint32_t)mg_shelf_bytes(of.k);
+      const uint32_t row = first % MG_SHELF_ROWS;
+      const uint32_t quad = row / 16 * 8, half = row / 8 % 2;
+      const uint8_t *my_words =
+          weights + (shelf + chunks_before + 16 * (128 * half + 4 * quad + lane.id));
+      const uint8_t *my_exponents =
+          weights + (shelf + chunks_before + 4 * (2 * (quad + lane.row) + half));
+      row_scales[octet] = __ldg(weights + (shelf + row + lane.row));
+#pragma unroll
+      for (int i = 0; i < CHUNKS; i++) {
+        const auto &chunk = ((const mg_mxfp4_chunk *)my_exponents)[i];
+        load_once(&words[octet][2 * i], my_words + i * sizeof chunk, i == 0 || is_whole);
+        exponents[octet][i] = i == 0 || is_whole ? __ldg((const uint32_t *)chunk.exponents)
+                                                 : MG_E8M0_ONE * 0x01010101;
+      }
+    }
   }
 
-  template <class Mover>
-  static MG_DEVICE void move(Mover mover, const mg_gemm &, const Octet &octet, int32_t k,
-                             Staged &to) {
-    const uint32_t offset = (uint32_t)k / MG_GROUP_K * (uint32_t)sizeof(mg_mxfp4_chunk);
-    mover.template move<16>(to.words[lane_id()], octet.words + offset, 16);
-    if (lane_part() < 2)
-      mover.template move<4>(&to.scales[lane_row()][lane_part()],
-                             octet.scales + (lane_part() ? 0 : offset), 4);
-  }
-
-  static MG_DEVICE float scale(const mg_gemm &, int32_t, int32_t, int32_t, const Staged &staged) {
-    const uint8_t *bytes = (const uint8_t *)staged.scales[lane_row()];
-    return mg_e8m0_value((uint8_t)(bytes[lane_part()] + bytes[4 + lane_row() % 4] - MG_E8M0_ONE));
+  // This is mg_packed_exponent and mg_e8m0_value for two groups at once, as BF16.
+  MG_DEVICE float scale(const mg_tiling &, int octet, int group) const {
+    const uint32_t two =
+        select_bytes(exponents[octet][group / 4], 0, group % 4 / 2 ? 0x4342 : 0x4140);
+    const uint32_t sums = two + (row_scales[octet] + (256 - MG_E8M0_ONE)) * 0x10001;
+    const float2 scales = unpack_pair<MG_BF16>(mend_e8m0(sums << 7 & 0x7F807F80));
+    return group % 2 ? scales.y : scales.x;
   }
 
   // E2M1 needs only the high byte of an FP16. mg_place_of_value says where its bits lie.
   static MG_DEVICE uint2 widen_four(uint32_t magnitudes, uint32_t signs) {
-    const uint32_t high = select_bytes(0x3E3C3800, 0x46444240, magnitudes) | (signs & 0x80808080);
+    const uint32_t high = select_bytes(low_table(), 0x46444240, magnitudes) | (signs & 0x80808080);
     return {select_bytes(high, 0, 0x1404), select_bytes(high, 0, 0x3424)};
   }
 
-  static MG_DEVICE EightHalves widen(const Staged &staged, int32_t part) {
-    const uint32_t word = staged.words[lane_id()][part];
-    const uint32_t magnitudes = word & 0x77777777;
+  // ptxas would make a plain constant anew for each use.
+  static MG_DEVICE uint32_t low_table() { return 0x3E3C3800 + threadIdx.z; }
+
+  MG_DEVICE EightValues widen(int octet, int part) const {
+    const uint32_t word = part % 2 ? words[octet][part / 2].y : words[octet][part / 2].x;
+    uint32_t magnitudes = word & 0x77777777;
+    asm("" : "+r"(magnitudes)); // This fence spares a second mask of the upper half.
     return {{widen_four(magnitudes, word), widen_four(magnitudes >> 16, word << 4)}};
   }
 

@@ -1,94 +1,140 @@
 // A whole layer in one launch, for up to 16 tokens, with a CTA on each SM.
 //
 //     route, and list the live experts     roster.cuh
-//     up phase: w13 and the activation     stream.cuh, epilogue.cuh
+//     up phase: w13 and the activation     inputs.cuh, stream.cuh, epilogue.cuh
 //     wait for all activations             ledger.cuh
 //     down phase: w2 and the weighted sum  the same code as the up phase
 //
 // rounds.cuh cuts the work up. Going down, a CTA has its output columns for all experts, so nothing
 // is left to combine.
-#include "kernels/decode/entry.h"
 #include "kernels/decode/epilogue.cuh"
 #include "kernels/decode/ledger.cuh"
 
-constexpr int CLERK = WARPS; // A further warp, which opens the ledger while the workers begin.
-constexpr int ALL_THREADS = THREADS + 32;
+constexpr int32_t TAKEN = -2; // The CTA came so late that another has its share.
 
-struct Shared {
-  WarpMemory warps[WARPS];
-  PartialColumn partials[PARTIAL_COLUMNS];
+struct __align__(16) Shared {
   Roster roster;
-  bool has_own_share;
-  int32_t next_share;
+  Span partial_spans[MG_ROUND_ITEMS + 1];
+  int32_t share; // Of the up phase, for the workers to do next.
 };
-static_assert(sizeof(Shared) <= 227 << 10 && RING_BYTES >= MG_MAX_ROUTER_EXPERTS * sizeof(float));
 
-// Returns false, with nothing stored, if it is this CTA's own of the up phase but another took it.
-template <class Format>
-static MG_DEVICE bool run_share(const Phase &phase, uint32_t cta, Shared &shared) {
-  const int32_t warp = (int32_t)threadIdx.x / 32;
-  const bool is_own = phase.is_up && cta == blockIdx.x;
-  Span left = phase.share(cta);
+template <class Tile, int BLOCKS>
+struct Worker {
+  const mg_decode_params &params;
+  Shared &shared;
+  uint8_t *memory;
+  int32_t warp;
+
+  // Calls `meanwhile` once the first weights are on their way, and gives up if it returns false.
+  // Going down, the inputs exist only after that.
+  template <int NUMBER, class Meanwhile>
+  MG_DEVICE bool run_share(int32_t share, Meanwhile meanwhile) const {
+    using P = Phase<NUMBER>;
+    const P phase = {params, shared.roster};
+    const Lane lane = {lane_id_here()};
+    const Inputs<P> inputs = {phase, memory, lane.id};
+    const Partials partials = {(float (*)[TILE_ROWS])(memory + params.partials_at),
+                               params.layer.tokens, shared.partial_spans};
+    const Span items = share == TAKEN ? Span{} : phase.share(share);
+    int32_t first_col = 0;
 #pragma unroll 1
-  for (bool is_settled = !is_own;; is_settled = true) {
-    const Round round = Round::first_of(phase, left);
-    left.begin += round.items;
-    stream_tiles<Format>(phase, shared.roster, round.stint(phase, warp), shared.warps[warp],
-                         shared.partials);
-    if (is_own && left.begin == left.end) {
-      const Phase down = {phase.job, phase.crowd, false};
-      const Stint stint = Round::first_of(down, down.share(cta)).stint(down, warp);
-      prefetch_tiles<Format>(down, shared.roster, stint, shared.warps[warp]);
+    for (Span round = items;;) {
+      round.end = mg_min(round.begin + params.round_items, items.end);
+      const bool is_first = round.begin == items.begin && first_col == 0;
+      const bool needs_inputs = is_first || phase.tiling.window_cols < (int32_t)phase.tiling.k;
+      Stream<Tile, BLOCKS, P> stream = {phase, lane, phase.stint(round, warp), first_col};
+      if (P::IS_UP && needs_inputs)
+        inputs.copy(first_col, warp);
+      stream.load_from(stream.stint.begin);
+      if (is_first && !meanwhile())
+        return false;
+      if (!P::IS_UP && needs_inputs)
+        inputs.copy(first_col, warp);
+      if (needs_inputs)
+        inputs.template fit<Tile>(warp);
+      __syncthreads();
+      stream.run(inputs, partials, round.begin, warp);
+      if (P::IS_UP && warp == 0 && round.end == items.end)
+        prefetch_experts(shared.roster, params.tilings[MG_DOWN_PHASE]);
+      __syncthreads();
+      if ((first_col += phase.tiling.window_cols) < (int32_t)phase.tiling.k)
+        continue;
+      finish_round(phase, round, partials, 32 * warp + (int32_t)lane.id);
+      if (round.end == items.end)
+        return true;
+      round.begin = round.end;
+      first_col = 0;
     }
-    is_settled ? sync_workers() : named_sync<SHARE_SETTLED, ALL_THREADS>();
-    if (is_own && !shared.has_own_share)
-      return false;
-    finish_round(phase, shared.roster, round, shared.partials);
-    sync_workers();
-    if (left.begin == left.end)
+  }
+
+  MG_DEVICE void run() const {
+    const Ledger ledger = {params.ledger};
+    const bool votes = warp < params.layer.tokens;
+    const auto voter = [&] { return Voter{params.layer, shared.roster, warp}; };
+    if (warp == CLERK)
+      shared.share = ledger.take(blockIdx.x) ? (int32_t)blockIdx.x : TAKEN;
+    if (warp == CLERK - 1)
+      ledger.enter();
+    if (votes)
+      voter().choose((float *)memory);
+    __syncthreads();
+    int32_t share = shared.share;
+    list_experts(shared.roster, params.layer.experts, warp);
+    __syncthreads();
+    const auto take_slots = [&] {
+      if (votes)
+        voter().take_slots();
       return true;
-  }
-}
-
-template <class Format>
-static MG_DEVICE void work(const mg_one_launch &job, Shared &shared) {
-  const Crowd crowd =
-      take_roster(job.layer, shared.roster, (float *)shared.warps[threadIdx.x / 32].ring);
+    };
+    const auto await_activations = [&] {
+      if (votes)
+        voter().weigh();
+      if (warp == CLERK)
+        shared.share = ledger.next_share();
+      __syncthreads();
+      share = shared.share;
+      if (warp == CLERK && share == ALL_DONE)
+        ledger.leave();
+      return share == ALL_DONE;
+    };
 #pragma unroll 1
-  for (int32_t share = (int32_t)blockIdx.x;; share = shared.next_share) {
-    const bool is_up = share != ALL_DONE;
-    const bool has_run = run_share<Format>({job, crowd, is_up}, is_up ? share : blockIdx.x, shared);
-    if (!is_up)
-      return;
-    if (threadIdx.x == 0) {
-      if (has_run)
-        count_releasing(&job.ledger->done);
-      shared.next_share = next_share(*job.ledger, share != blockIdx.x);
-    }
-    sync_workers();
+    do {
+      run_share<MG_UP_PHASE>(share, take_slots);
+      __syncthreads();
+      if (warp == CLERK && share != TAKEN)
+        ledger.finish(share);
+    } while (!run_share<MG_DOWN_PHASE>((int32_t)blockIdx.x, await_activations));
   }
-}
+};
 
-template <class Format>
-static __global__ __launch_bounds__(ALL_THREADS,
-                                    1) void one_launch(const __grid_constant__ mg_one_launch job) {
+template <class Tile, int BLOCKS>
+static __global__
+__launch_bounds__(THREADS, 1) void one_launch(const __grid_constant__ mg_decode_params params) {
+  __shared__ Shared shared;
   extern __shared__ __align__(16) uint8_t memory[];
-  Shared &shared = (Shared &)memory;
+  const int32_t warp = (int32_t)warp_max(threadIdx.x / 32); // The compiler now knows it is uniform.
   let_next_kernel_start();
+  shared.partial_spans[0].begin = 0;
+  clear_roster(shared.roster);
   wait_for_earlier_kernels();
-  if (threadIdx.x / 32 != CLERK)
-    return work<Format>(job, shared);
-  if (lane_id() == 0) {
-    open_ledger(*job.ledger);
-    shared.has_own_share = take_share(*job.ledger, blockIdx.x);
-  }
-  __syncwarp();
-  named_arrive<SHARE_SETTLED, ALL_THREADS>();
+  Worker<Tile, BLOCKS>{params, shared, memory, warp}.run();
 }
 
-mg_decode_entry mg_decode_entry_for(mg_type weights) {
-  void (*const kernel)(mg_one_launch) = weights == MG_MXFP4  ? one_launch<Mxfp4Format>
-                                        : weights == MG_INT8 ? one_launch<ByteFormat<MG_INT8>>
-                                                             : one_launch<ByteFormat<MG_E4M3>>;
-  return {(const void *)kernel, ALL_THREADS, sizeof(Shared)};
+template <class Tile>
+static mg_decode_entry entry(int32_t tokens) {
+  return {(const void *)(tokens > MMA_COLUMNS ? one_launch<Tile, 2> : one_launch<Tile, 1>), THREADS,
+          Tile::STEP_K};
+}
+
+template <mg_type TYPE>
+static mg_decode_entry entry_for_bytes(int32_t regular_k, int32_t tokens) {
+  return regular_k == 128  ? entry<RegularTile<TYPE, 128>>(tokens)
+         : regular_k == 64 ? entry<RegularTile<TYPE, 64>>(tokens)
+                           : entry<IrregularTile<TYPE>>(tokens);
+}
+
+mg_decode_entry mg_decode_entry_for(mg_type weights, int32_t regular_k, int32_t tokens) {
+  return weights == MG_MXFP4  ? entry<Mxfp4Tile>(tokens)
+         : weights == MG_INT8 ? entry_for_bytes<MG_INT8>(regular_k, tokens)
+                              : entry_for_bytes<MG_E4M3>(regular_k, tokens);
 }

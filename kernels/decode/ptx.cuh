@@ -4,52 +4,93 @@
 
 #include "kernels/cuda/threads.cuh"
 
-// Starts to copy the first `bytes` of a piece to shared memory, and fills the rest with zeros.
-// Pieces of 16 bypass L1.
-template <int PIECE>
-MG_DEVICE void copy_async(void *to, const void *from, uint32_t bytes) {
-  const uint32_t address = (uint32_t)__cvta_generic_to_shared(to);
-  if constexpr (PIECE == 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
-                 "r"(bytes)
-                 : "memory");
-  else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(address), "l"(from),
-                 "r"(bytes), "n"(PIECE)
-                 : "memory");
+// The lane, read anew. What is derived from it cannot be hoisted to before the first loads.
+MG_DEVICE uint32_t lane_id_here() {
+  uint32_t id = 0;
+  asm volatile("mov.u32 %0, %%laneid;" : "=r"(id));
+  __builtin_assume(id < 32);
+  return id;
 }
 
-MG_DEVICE void commit_copies() {
-  asm volatile("cp.async.commit_group;" ::: "memory");
+// ---- Loads ----
+
+// 16 bytes of weights, or zeros.
+MG_DEVICE void load_once(uint2 *to, const void *from, bool wanted) {
+  to[0] = to[1] = {};
+  if (wanted)
+    asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0].x), "=r"(to[0].y), "=r"(to[1].x), "=r"(to[1].y)
+                 : "l"(from));
 }
 
-// For all of this thread's committed groups but the last PENDING.
-template <int PENDING>
-MG_DEVICE void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+// In multiples of 16 bytes.
+MG_DEVICE void prefetch_bytes(const void *from, uint32_t bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
+
+// Starts to copy to shared memory or, if `blank`, writes zeros and reads nothing.
+MG_DEVICE void copy_async(uint4 *to, const uint4 *from, bool blank) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0;"
+               "cp.async.cg.shared.global [%0], [%1], 16, p; }" ::"r"(
+                   (uint32_t)__cvta_generic_to_shared(to)),
+               "l"(from), "r"((int)blank)
+               : "memory");
+}
+
+MG_DEVICE void wait_for_all_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+// ---- Words that other CTAs watch ----
+
+MG_DEVICE uint64_t exchange(uint64_t *word, uint64_t value) {
+  return atomicExch((unsigned long long *)word, value);
+}
+
+// After this thread's earlier accesses, and those that it has waited for.
+MG_DEVICE void store_releasing(uint64_t *word, uint64_t value) {
+  asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+MG_DEVICE ulonglong2 load_pair_relaxed(const void *words) {
+  ulonglong2 pair;
+  asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+               : "=l"(pair.x), "=l"(pair.y)
+               : "l"(words)
+               : "memory");
+  return pair;
+}
+
+// ---- Pairs of 16-bit values ----
 
 // Four values, as two pairs of FP16.
-MG_DEVICE uint2 e4m3_to_halves(uint32_t bytes) {
-  uint2 halves;
-  asm("{ .reg .b16 a, b; mov.b32 {a, b}, %2; cvt.rn.f16x2.e4m3x2 %0, a; cvt.rn.f16x2.e4m3x2 %1, b; "
-      "}"
-      : "=r"(halves.x), "=r"(halves.y)
+MG_DEVICE uint2 e4m3_to_fp16(uint32_t bytes) {
+  uint2 pairs;
+  asm("{ .reg .b16 a, b; mov.b32 {a, b}, %2;"
+      "cvt.rn.f16x2.e4m3x2 %0, a; cvt.rn.f16x2.e4m3x2 %1, b; }"
+      : "=r"(pairs.x), "=r"(pairs.y)
       : "r"(bytes));
-  return halves;
+  return pairs;
 }
 
-MG_DEVICE uint32_t subtract_halves(uint32_t a, uint32_t b) {
+MG_DEVICE uint32_t subtract_fp16(uint32_t a, uint32_t b) {
   asm("sub.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;
 }
 
+// Takes two E8M0 as the exponents of BF16, and turns zero into 2^-127 and infinity into NaN.
+MG_DEVICE uint32_t mend_e8m0(uint32_t pair) {
+  asm("{ .reg .b32 least; max.bf16x2 least, %0, %1; fma.rn.bf16x2 %0, %0, %2, least; }"
+      : "+r"(pair)
+      : "r"(0x00400040), "r"(0));
+  return pair;
+}
+
 // Adds 16 x 16 weights times 16 x 8 inputs, all FP16. Lane 4 * g + t brings four values of the rows
-// g and g + 8, and those of column g that they meet. It gets those rows' columns 2 * t and 2 * t
-// + 1.
-MG_DEVICE void multiply_halves(float (&sums)[4], uint2 top, uint2 bottom, uint2 column) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, "
-      "%9}, {%0, %1, %2, %3};"
+// g and g + 8, and those of column g that they meet. It gets those rows' columns 2t and 2t + 1.
+MG_DEVICE void multiply_add(float (&sums)[4], uint2 top, uint2 bottom, uint2 column) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(top.x), "r"(bottom.x), "r"(top.y), "r"(bottom.y), "r"(column.x), "r"(column.y));
 }

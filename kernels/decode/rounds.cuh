@@ -1,108 +1,86 @@
 // How the work is cut up.
 //
-// An item is 16 rows of weights, with all that is summed for them: in the up phase all of k in one
-// live expert, and in the down phase all of k in every live expert. A CTA's share is a run of
-// items, which it takes a round at a time. A round's steps, one for each tile, are cut evenly among
-// the warps, wherever that falls. Each warp leaves a partial sum for each item that it touches.
+// A strip is 16 rows of a live expert. An item is all that is summed for such rows: one strip in
+// the up phase, and that of every live expert in the down phase. A CTA's share is a run of items,
+// which it takes a round at a time, and a round is taken a window of k at a time. Its steps, one
+// for each tile of weights, are cut evenly among the warps, wherever that falls.
 #ifndef MG_KERNELS_DECODE_ROUNDS_CUH
 #define MG_KERNELS_DECODE_ROUNDS_CUH
 
 #include "kernels/cuda/scan.cuh"
-#include "kernels/decode/formats.cuh"
 #include "kernels/decode/roster.cuh"
 
 constexpr int TILE_ROWS = MG_ONE_LAUNCH_TILE_ROWS;
-constexpr int PARTIAL_COLUMNS = 26 * MG_ONE_LAUNCH_TOKENS; // Of all partial sums together.
 
-// A tile.
-struct Cursor {
+struct Strip {
+  int32_t item;
   int32_t live;
-  int32_t rows; // In 16s.
-  int32_t k;
+  int32_t row;
+  bool ends_item;
 };
 
+template <int NUMBER>
 struct Phase {
-  const mg_one_launch &job;
-  Crowd crowd;
-  bool is_up;
+  static constexpr bool IS_UP = NUMBER == MG_UP_PHASE;
 
-  MG_DEVICE const mg_gemm &gemm() const { return job.gemms[is_up ? MG_UP_PHASE : MG_DOWN_PHASE]; }
-  MG_DEVICE int32_t row_tiles() const { return mg_div(gemm().n, TILE_ROWS); }
-  MG_DEVICE int32_t k_steps() const { return mg_ceil_div(gemm().k, MG_GROUP_K); }
-  MG_DEVICE int32_t item_steps() const { return k_steps() * (is_up ? 1 : crowd.live); }
+  const mg_decode_params &params;
+  const Roster &roster;
+  const mg_tiling &tiling = params.tilings[NUMBER];
+  int32_t item_strips = IS_UP ? 1 : roster.live_count;
 
-  // Of an item's sums. Going up they are an expert's tokens in turn, and going down all tokens.
-  MG_DEVICE int32_t columns() const { return is_up ? crowd.most_rows : job.layer.tokens; }
-  MG_DEVICE uint32_t live_columns(uint32_t tokens) const {
-    return is_up ? (1U << __popc(tokens)) - 1 : tokens;
+  MG_DEVICE Span share(int32_t cta) const {
+    const int32_t items = tiling.row_tiles.value * (IS_UP ? roster.live_count : 1);
+    return {mg_quotient(items * cta, params.ctas), mg_quotient(items * (cta + 1), params.ctas)};
   }
 
-  MG_DEVICE Span share(uint32_t cta) const {
-    const uint32_t items = row_tiles() * (is_up ? crowd.live : 1);
-    const auto start = [&](uint32_t c) {
-      return (int32_t)(items / gridDim.x * c + items % gridDim.x * c / gridDim.x);
-    };
-    return {start(cta), start(cta + 1)};
+  // A warp's steps of a round. It may end before it begins.
+  MG_DEVICE Span stint(Span round, int32_t warp) const {
+    const int32_t item_steps = item_strips * tiling.window_steps.value;
+    const int32_t each = mg_ceil_div((round.end - round.begin) * item_steps, WARPS);
+    const int32_t begin = round.begin * item_steps + warp * each;
+    return {begin, mg_min(begin + each, round.end * item_steps)};
   }
 
-  // Stacked gate rows come with their up rows, so that an item can be activated.
-  MG_DEVICE int32_t first_row(int32_t rows, int32_t octet) const {
-    const mg_activation &how = job.layer.activation;
-    return is_up && how.gating == MG_STACKED ? rows * OCTET + octet * how.width
-                                             : rows * TILE_ROWS + octet * OCTET;
+  MG_DEVICE Strip strip(int32_t number) const {
+    if constexpr (IS_UP) {
+      const int32_t live = mg_quotient(number, tiling.row_tiles);
+      return {number, live, (number - live * tiling.row_tiles.value) * (int32_t)tiling.tile_pitch,
+              true};
+    }
+    const int32_t item = mg_div(number, item_strips);
+    const int32_t live = number - item * item_strips;
+    return {item, live, item * TILE_ROWS, live + 1 == item_strips};
   }
 
-  MG_DEVICE Cursor cursor(int32_t item, int32_t step) const {
-    const int32_t live = is_up ? mg_div(item, row_tiles()) : mg_div(step, k_steps());
-    return is_up ? Cursor{live, item - live * row_tiles(), step * MG_GROUP_K}
-                 : Cursor{live, item, (step - live * k_steps()) * MG_GROUP_K};
+  // Of the inputs: a token's going up, and a slot's going down. Negative if there is none.
+  MG_DEVICE int32_t rows() const {
+    return params.layer.tokens * (IS_UP ? 1 : params.layer.router.top_k);
   }
-
-  // Returns whether that ended an item.
-  MG_DEVICE bool advance(Cursor &at) const {
-    at.k += MG_GROUP_K;
-    if (at.k < gemm().k)
-      return false;
-    const bool carries = is_up ? at.rows + 1 == row_tiles() : at.live + 1 == crowd.live;
-    at = is_up ? Cursor{at.live + carries, carries ? 0 : at.rows + 1, 0}
-               : Cursor{carries ? 0 : at.live + 1, at.rows + carries, 0};
-    return is_up || carries;
+  MG_DEVICE bool uses_row(int32_t row) const { return IS_UP || roster.experts[row] >= 0; }
+  MG_DEVICE int32_t row_of(int32_t live, int32_t token) const {
+    return IS_UP ? (token < params.layer.tokens ? token : NO_SLOT) : roster.slots[live][token];
   }
 };
 
-// A warp's steps.
-struct Stint {
-  Cursor first;
-  int32_t steps;
-  int32_t
-      partial; // The first that it leaves. No two pairs of an item and a warp have the same sum.
-};
+// Each warp leaves a partial sum, of 16 rows for every token, for each item that it touches. Its
+// number is the item's within the round plus the warp's, which no other pair has.
+struct Partials {
+  float (*columns)[TILE_ROWS];
+  int32_t tokens;
+  Span *spans; // Each item's numbers.
 
-struct Round {
-  int32_t first_item;
-  int32_t items;
-  int32_t warp_steps; // At least 1.
-
-  static MG_DEVICE Round first_of(const Phase &phase, Span share) {
-    const int32_t items =
-        mg_min(share.end - share.begin, mg_div(PARTIAL_COLUMNS, phase.columns()) - WARPS + 1);
-    return {share.begin, items, mg_max(mg_ceil_div(items * phase.item_steps(), WARPS), 1)};
+  MG_DEVICE float &at(int32_t number, int32_t token, int32_t row) const {
+    return columns[(uint32_t)(number * tokens + token)][row];
   }
 
-  MG_DEVICE Stint stint(const Phase &phase, int32_t warp) const {
-    const int32_t begin = warp * warp_steps;
-    const int32_t steps = mg_min(items * phase.item_steps() - begin, warp_steps);
-    if (steps <= 0)
-      return {};
-    const int32_t item = mg_div(begin, phase.item_steps());
-    return {phase.cursor(first_item + item, begin - item * phase.item_steps()), steps, item + warp};
-  }
-
-  // Those that are to be added up for an item of this round.
-  MG_DEVICE Span partials(const Phase &phase, int32_t item) const {
-    const int32_t steps = phase.item_steps();
-    return {item + mg_div(item * steps, warp_steps),
-            item + mg_ceil_div((item + 1) * steps, warp_steps)};
+  MG_DEVICE float total(int32_t item, int32_t token, int32_t row) const {
+    float sum = 0;
+#pragma unroll 1
+    for (int32_t first = spans[item].begin, end = spans[item].end; first < end; first += 8)
+#pragma unroll
+      for (int32_t i = 0; i < 8; i++)
+        sum += first + i < end ? at(first + i, token, row) : 0;
+    return sum;
   }
 };
 

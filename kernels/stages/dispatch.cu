@@ -2,6 +2,7 @@
 #include "kernels/stages/entries.h"
 #include "kernels/stages/quantize.cuh"
 #include "kernels/stages/routing.cuh"
+#include "kernels/stages/top_k.cuh"
 
 // Routing is a chain of short steps, which few warps take sooner than many. So up to FEW_SLOTS,
 // CTAs are small.
@@ -104,13 +105,35 @@ static MG_DEVICE void spread_warp_tile(const mg_layer &layer, const int32_t *row
     store_warp_tile_values(layer, rows[slot], col, warp_tile);
 }
 
+// Every CTA chooses all tokens' experts. Returns a router that has the choices.
+static MG_DEVICE mg_router route_tokens(const mg_layer &layer, KeyMemory *keys) {
+  static_assert(MG_DISPATCH_ROUTED_TOKENS == FEW_THREADS / 32 &&
+                sizeof(KeyMemory[MG_DISPATCH_ROUTED_TOKENS]) <= sizeof(Histogram<FEW_THREADS>));
+  __shared__ int32_t ids[FEW_THREADS];
+  __shared__ float weights[FEW_THREADS];
+  const int32_t token = (int32_t)warp_max(threadIdx.x / 32);
+  const int32_t lane = (int32_t)lane_id();
+  const mg_router &router = layer.router;
+  if (token < layer.tokens) {
+    const mg_choice choice = choose_experts(layer.top_k, token, keys[token]);
+    if (lane < router.top_k) {
+      ids[token * router.top_k + lane] = choice.id;
+      weights[token * router.top_k + lane] = choice.weight;
+      if (blockIdx.x == 0)
+        mg_record_choice(&layer.top_k, token, lane, choice);
+    }
+  }
+  __syncthreads();
+  return {router.top_k,        MG_INT32,   MG_FP32,          ids, weights,
+          router.first_expert, router.map, router.map_length};
+}
+
 // A CTA takes a span of tokens or, if there are more CTAs than tokens, a part of one.
-template <mg_type TYPE, int THREADS>
+template <mg_type TYPE, int THREADS, bool ROUTES = false>
 static __global__
 __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_layer layer) {
   __shared__ Histogram<THREADS> histogram;
-  const mg_router &router = layer.router;
-  const int32_t top_k = router.top_k;
+  const int32_t top_k = layer.router.top_k;
   const int32_t parts = mg_max(mg_div((int32_t)gridDim.x, layer.tokens), 1);
   const int32_t span = mg_div((int32_t)blockIdx.x, parts);
   const int32_t part = (int32_t)blockIdx.x - span * parts;
@@ -120,13 +143,18 @@ __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_la
   const Team team = {(int32_t)threadIdx.x / 32 * parts + part, THREADS / 32 * parts};
   if (!writes_index())
     let_next_kernel_start();
-  clear_histogram(histogram, layer.experts);
+  if (!ROUTES) // Or else the router borrows its memory first.
+    clear_histogram(histogram, layer.experts);
   wait_for_earlier_kernels();
-  prefetch_slots(router, {begin, end});
+  if (!ROUTES)
+    prefetch_slots(layer.router, {begin, end});
   // Input can arrive during routing, but much of it would hold the ids up.
   if (THREADS == FEW_THREADS && layer.quantized.values)
     prefetch_tokens(layer.input, layer.hidden, {begin, end});
-  count_slots(layer, begin * top_k, histogram);
+  const mg_router router = ROUTES ? route_tokens(layer, (KeyMemory *)&histogram) : layer.router;
+  if (ROUTES)
+    clear_histogram(histogram, layer.experts);
+  count_slots(layer, router, begin * top_k, histogram);
   if (THREADS != FEW_THREADS && layer.quantized.values)
     prefetch_tokens(layer.input, layer.hidden, {begin, end});
   find_first_rows(layer, histogram);
@@ -135,7 +163,7 @@ __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_la
   const int32_t batch = mg_div(THREADS, top_k);
   for (int32_t first = begin; first < end; first += batch) {
     const int32_t last = mg_min(first + batch, end);
-    place_tokens(layer, {first, last}, part == 0, histogram);
+    place_tokens(layer, router, {first, last}, part == 0, histogram);
     for_each_warp_tile<WARP_TILE_COLS>(
         team, first, last, layer.hidden, [&](int32_t token, int32_t col) {
           spread_warp_tile<TYPE>(layer, &histogram.rows[(uint32_t)((token - first) * top_k)], token,
@@ -191,6 +219,11 @@ static mg_stage_entry entry(bool masked, int32_t slots) {
             WARP_TILE_COLS};
   return {(const void *)(masked ? dispatch_slabs<TYPE> : dispatch_tokens<TYPE, MOST_THREADS>),
           MOST_THREADS, 1, WARP_TILE_COLS};
+}
+
+mg_stage_entry mg_routing_dispatch_entry(void) {
+  return {(const void *)dispatch_tokens<MG_BF16, FEW_THREADS, true>, FEW_THREADS, FEW_CTAS,
+          WARP_TILE_COLS};
 }
 
 mg_stage_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots) {

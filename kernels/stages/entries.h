@@ -26,6 +26,7 @@ mg_stage_entry mg_quantize_entry(mg_type input);
 
 /* These take (mg_layer). */
 mg_stage_entry mg_route_entry(void);
+mg_stage_entry mg_routing_dispatch_entry(void);
 mg_stage_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots);
 mg_stage_entry mg_activation_entry(bool swiglu, bool alternating, bool biased);
 mg_stage_entry mg_combine_entry(bool masked, mg_type output);

@@ -34,6 +34,16 @@ MG_DEVICE float within(float value, float limit) {
 }
 #endif
 
+MG_DEVICE float approximate_log2(float value) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+MG_DEVICE float approximate_sqrt(float value) {
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
 MG_DEVICE float approximate_exp2(float value) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;

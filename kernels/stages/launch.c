@@ -33,6 +33,7 @@ mg_cuda_result mg_cuda_load_stages(void) {
   }
   load(mg_activation_entry(false, false, false), &error);
   load(mg_route_entry(), &error);
+  load(mg_routing_dispatch_entry(), &error);
   return mg_runtime_result("loading the kernels", error);
 }
 
@@ -76,8 +77,9 @@ mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_pro
     entry = mg_route_entry();
     ctas = ctas_for(entry, rows, layer->top_k.experts);
   } else if (stage == MG_DISPATCH) {
-    entry =
-        mg_dispatch_entry(layer->masked, layer->input.type, layer->tokens * layer->router.top_k);
+    entry = layer->routes_in_dispatch ? mg_routing_dispatch_entry()
+                                      : mg_dispatch_entry(layer->masked, layer->input.type,
+                                                          layer->tokens * layer->router.top_k);
     /* One more, with no token, gets the index out sooner. */
     ctas = layer->masked && !layer->quantized.values ? 1
                                                      : rows * ctas_for(entry, 1, layer->hidden) + 1;

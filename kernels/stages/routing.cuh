@@ -65,9 +65,8 @@ MG_DEVICE void count_ids(const mg_layer &layer, const mg_router &router, int32_t
 
 // A router with constant fields makes a loop without branches.
 template <int THREADS>
-MG_DEVICE void count_slots(const mg_layer &layer, int32_t my_first_slot,
+MG_DEVICE void count_slots(const mg_layer &layer, const mg_router &router, int32_t my_first_slot,
                            Histogram<THREADS> &histogram) {
-  const mg_router &router = layer.router;
   const auto unmapped = [&](mg_type ids) {
     return mg_router{router.top_k,       ids, router.weight_type, router.ids, router.weights,
                      router.first_expert};
@@ -132,16 +131,17 @@ MG_DEVICE float load_router_weight(const mg_router &router, int32_t slot) {
 // For a whole CTA, and at most a slot for each thread. Their rows are left in the histogram, and
 // written to the tables by the CTA that `records` them.
 template <int THREADS>
-MG_DEVICE void place_tokens(const mg_layer &layer, Span tokens, bool records,
-                            Histogram<THREADS> &histogram) {
-  const int32_t top_k = layer.router.top_k;
+MG_DEVICE void place_tokens(const mg_layer &layer, const mg_router &router, Span tokens,
+                            bool records, Histogram<THREADS> &histogram) {
+  const int32_t top_k = router.top_k;
   const int32_t slots = (tokens.end - tokens.begin) * top_k;
   const int32_t slot = tokens.begin * top_k + (int32_t)threadIdx.x;
   const bool mine = (int32_t)threadIdx.x < slots;
-  const float weight = mine ? load_router_weight(layer.router, slot) : 0;
-  const int32_t row = mg_row_or_dropped(&layer, take_row(histogram.next_row,
-                                                         mine ? mg_slot_expert(&layer, slot) : -1,
-                                                         mg_ceil_div(slots, 32)));
+  const float weight = mine ? load_router_weight(router, slot) : 0;
+  const int32_t expert =
+      mine ? mg_local_expert(&router, layer.experts, mg_slot_id(&router, slot)) : -1;
+  const int32_t row =
+      mg_row_or_dropped(&layer, take_row(histogram.next_row, expert, mg_ceil_div(slots, 32)));
   histogram.rows[threadIdx.x] = row; // take_row's barriers come after the last use of the old one.
   __syncthreads();
   if (records && mine)

@@ -22,6 +22,9 @@ static const char *find_fault(mg_layer_request request, const mg_layer_config *c
   if (layer->max_tokens > MG_ONE_LAUNCH_TOKENS ||
       layer->max_tokens * layer->top_k > MG_ONE_LAUNCH_SLOTS)
     return "it takes at most 16 tokens, and 256 slots in all";
+  if (layer->experts > MG_ONE_LAUNCH_EXPERTS ||
+      mg_max(layer->hidden, layer->intermediate) > MG_ONE_LAUNCH_SIZE)
+    return "it takes at most 1,024 local experts, and sizes up to 16,384";
   if (layer->formats.weight_scales.cols % MG_ONE_LAUNCH_SCALE_STEP)
     return "it needs weight scales per multiple of 32 along k";
   return layer->batch_invariant
@@ -65,8 +68,8 @@ static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer
   mg_offer(ranking, only);
 }
 
-/* The ledger comes first, in a kept line. */
-enum { LEDGER_BYTES = MG_KEPT_LINE_STRIDE + MG_PART_ALIGNMENT_BYTES };
+/* The ledger comes first, in kept lines. */
+enum { LEDGER_BYTES = MG_LEDGER_LINES * MG_KEPT_LINE_STRIDE + MG_PART_ALIGNMENT_BYTES };
 
 static mg_layer_needs describe(const mg_layer_problem *layer, const mg_layer_candidate *chosen) {
   (void)chosen;
@@ -88,7 +91,7 @@ static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *
   const mg_one_launch job = {run->layer,
                              {run->w13, run->w2},
                              (uint16_t *)(run->workspace + LEDGER_BYTES),
-                             (mg_ledger *)mg_kept_line(run->workspace)};
+                             mg_kept_line(run->workspace)};
   return mg_target_one_launch(target, &job, run->stream);
 }
 

@@ -118,20 +118,21 @@ static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer
       list_way(request, way, &pins->w13, &w2, ranking);
 }
 
-static mg_stage stage_at(bool routes, const mg_layer_candidate *chosen, int32_t number) {
-  const int32_t stage = number + !routes;
+static mg_stage stage_at(bool has_route, const mg_layer_candidate *chosen, int32_t number) {
+  const int32_t stage = number + !has_route;
   return (mg_stage)(stage + (chosen->config.fuse && stage >= MG_ACTIVATION));
 }
 
 static mg_layer_needs describe(const mg_layer_problem *layer, const mg_layer_candidate *chosen) {
   static const char *const names[MG_LAYER_STAGES] = {"route",      "dispatch", "w13",
                                                      "activation", "w2",       "combine"};
+  const bool has_route = mg_has_route_stage(layer);
   mg_layer_needs needs = {.workspace_bytes = mg_staged_workspace_bytes(layer, chosen),
                           .portable = mg_family_of(&chosen->config.w13)->portable ||
                                       mg_family_of(&chosen->config.w2)->portable,
-                          .stage_count = MG_LAYER_STAGES - !layer->routes - chosen->config.fuse};
+                          .stage_count = MG_LAYER_STAGES - !has_route - chosen->config.fuse};
   for (int32_t number = 0; number < needs.stage_count; number++)
-    needs.stages[number] = names[stage_at(layer->routes, chosen, number)];
+    needs.stages[number] = names[stage_at(has_route, chosen, number)];
   return needs;
 }
 
@@ -144,7 +145,8 @@ static mg_cuda_result load(const mg_target *target, const mg_layer_problem *laye
 
 static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *chosen,
                              const mg_layer_run *run, int32_t number) {
-  const mg_stage stage = stage_at(run->layer.top_k.scoring, chosen, number);
+  const bool has_route = run->layer.top_k.scoring && !run->layer.routes_in_dispatch;
+  const mg_stage stage = stage_at(has_route, chosen, number);
   const mg_launch *near = stage < MG_W2 ? &chosen->w13.launch : &chosen->w2.launch;
   if (stage == MG_W13 || stage == MG_W2)
     return mg_target_gemm(target, near, stage == MG_W13 ? &run->w13 : &run->w2, run->workspace,

@@ -186,6 +186,7 @@ void mg_wire_stages(const mg_layer_problem *problem, const mg_layer_candidate *c
   layer->gather = choice->config.gather;
   layer->max_rows = mg_min(layer->tokens * (problem->masked ? problem->experts : problem->top_k),
                            problem->max_rows);
+  layer->routes_in_dispatch = problem->routes && !mg_has_route_stage(problem);
   if (problem->routes)
     wire_router(layer, at, workspace);
   layer->tables = find_tables(problem, at, workspace);

@@ -497,9 +497,10 @@ typedef struct moegemm_layer_info {
   int32_t stage_count;
   int32_t portable; /* As in moegemm_gemm_info. */
   int32_t reserved;
-  /* In the order in which they run: "route" (with a scoring), "dispatch" (sorting and input
-   * quantization), "w13", "activation" (unless fused), "w2", and "combine" (the weighted sum, or a
-   * masked layer's bias2 if it has one). Or only "layer". On a GPU each is at most one launch. */
+  /* In the order in which they run: "route" (with a scoring, unless dispatch routes its few
+   * tokens itself), "dispatch" (sorting and input quantization), "w13", "activation" (unless
+   * fused), "w2", and "combine" (the weighted sum, or a masked layer's bias2 if it has one). Or
+   * only "layer". On a GPU each is at most one launch. */
   char stages[MOEGEMM_MAX_STAGES][16];
   char w13_config[192]; /* With fuse, gather and strategy, these pin exactly this plan. */
   char w2_config[192];
@@ -574,6 +575,9 @@ typedef struct moegemm_layer_args {
   const float *router_bias;         /* Optional: [router_experts] */
   void *chosen_ids;                 /* Optional outputs: [tokens, top_k] of id_type, */
   float *chosen_weights;            /* and of FP32. */
+  /* Optional: [tokens]. Where it is not 0, all of the token's slots get the id -1 and the weight 0.
+   */
+  const uint8_t *is_padding;
 } moegemm_layer_args;
 
 /* ---- The table ------------------------------------------------------------------------------- */

@@ -60,10 +60,9 @@ BACKEND_TEST(one_launch, random_layers_are_right) {
 }
 
 BACKEND_TEST(one_launch, long_rows_and_the_most_slots_are_right) {
-  static const moegemm_layer_desc shapes[] = {{0, 2, 2880, 576, 2, 1},
-                                              {0, 2, 64, 14336, 1, 2},
-                                              {0, 1, 7168, 32, 1, 16},
-                                              {0, 4096, 32, 32, 16, 16},
+  static const moegemm_layer_desc shapes[] = {{0, 2, 2880, 576, 2, 1}, {0, 2, 64, 14336, 1, 2},
+                                              {0, 1, 7168, 32, 1, 16}, {0, 1024, 32, 32, 16, 16},
+                                              {0, 9, 64, 1312, 8, 16}, {0, 9, 64, 640, 8, 16},
                                               {0, 3, 320, 192, 32, 8}};
   for (size_t i = 0; i < 3 * sizeof shapes / sizeof *shapes; i++) {
     layer_spec spec = small(backend);
@@ -173,6 +172,7 @@ Test(one_launch, what_it_cannot_run_is_refused_with_the_cause) {
                   {{.form = MOEGEMM_LAYER_MASKED}, "a routed layer"},
                   {{.top_k = 1, .input_type = MOEGEMM_TYPE_E4M3}, "16-bit input"},
                   {{.top_k = 1, .weight_block_k = 48}, "multiple of 32"},
+                  {{.top_k = 1, .experts = 1025}, "1,024 local experts"},
                   {{.top_k = 1, .batch_invariant = 1}, "batch-invariant"},
                   {{.top_k = 1, .w2_config = "ctas=1"}, "no GEMM to configure"},
                   {{.top_k = 1, .strategy = "staged"}, "another precision"}};
@@ -180,7 +180,8 @@ Test(one_launch, what_it_cannot_run_is_refused_with_the_cause) {
     moegemm_layer_desc desc = refusals[i].desc;
     moegemm_layer_info info = {.struct_size = sizeof info};
     desc.struct_size = sizeof desc;
-    desc.experts = desc.hidden = desc.intermediate = 64;
+    desc.experts = desc.experts ? desc.experts : 64;
+    desc.hidden = desc.intermediate = 64;
     desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
     EXPECT_REFUSAL(api()->query_layer(hopper_context(MOEGEMM_BACKEND_CPU, 0), &desc, &info, &error),
                    MOEGEMM_UNSUPPORTED, refusals[i].words);

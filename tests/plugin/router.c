@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-enum { LOGITS, BIAS, CHOSEN_IDS, CHOSEN_WEIGHTS, SCRATCH, ROUTER_BUFFERS };
-enum { TOKENS = 7, PADDING = 3 };
+enum { LOGITS, BIAS, IS_PADDING, CHOSEN_IDS, CHOSEN_WEIGHTS, SCRATCH, ROUTER_BUFFERS };
+enum { TOKENS = 7, FEW_TOKENS = 4, PADDING = 3 };
 
 typedef struct {
   layer_fixture *plain; /* The same layer, for ids that the caller brings. */
@@ -22,30 +22,35 @@ static void draw_logits(routed_layer *r, uint64_t seed) {
     put_number(r->buffers[LOGITS].host, r->desc.logit_type, i, random_int(&seed, -64, 64) / 16.0);
   for (int32_t id = 0; id < r->desc.router_experts; id++)
     ((float *)r->buffers[BIAS].host)[id] = (float)random_int(&seed, -99999, 99999) / 4e5F;
+  for (int32_t token = 0; token < TOKENS; token++)
+    ((uint8_t *)r->buffers[IS_PADDING].host)[token] = (uint8_t)ANY_OF(&seed, 0, 0, 0, 1, 128);
 }
 
-/* `desc` has only its top_k and the router's fields. */
+/* `desc` has only its top_k, the router's fields, and perhaps max_tokens. */
 static routed_layer create(moegemm_backend backend, moegemm_layer_desc desc, bool biased) {
   if (desc.precision && backend == MOEGEMM_BACKEND_CUDA)
     need_hopper();
   desc.struct_size = sizeof desc;
   desc.experts = desc.router_experts + desc.shared_slots;
   desc.hidden = desc.intermediate = 32;
-  desc.max_tokens = TOKENS;
+  desc.max_tokens = desc.max_tokens ? desc.max_tokens : TOKENS;
   desc.logit_type = desc.logit_type ? desc.logit_type : MOEGEMM_TYPE_FP32;
   const layer_spec plain = {backend,
-                            {0, desc.experts, 32, 32, desc.top_k, TOKENS, .id_type = desc.id_type,
-                             .precision = desc.precision},
+                            {0, desc.experts, 32, 32, desc.top_k, desc.max_tokens,
+                             .id_type = desc.id_type, .precision = desc.precision},
                             .biases = true};
   routed_layer r = {layer_create(plain), desc};
   moegemm_layer_info info = {.struct_size = sizeof info};
   EXPECT_OK(api()->query_layer(shared_context(backend, 0), &desc, &info, &error));
   EXPECT_OK(api()->plan_layer(shared_context(backend, 0), &desc, &r.plan, &error));
-  cr_assert_str_eq(info.stages[0], desc.precision ? "layer" : "route");
+  cr_assert_str_eq(info.stages[0], desc.precision                  ? "layer"
+                                   : desc.max_tokens <= FEW_TOKENS ? "dispatch"
+                                                                   : "route");
 
   const int64_t stride = desc.router_experts + PADDING;
   r.buffers[LOGITS] = buffer_create(backend, TOKENS * stride, type_bytes(desc.logit_type));
   r.buffers[BIAS] = buffer_create(backend, desc.router_experts, sizeof(float));
+  r.buffers[IS_PADDING] = buffer_create(backend, TOKENS, sizeof(uint8_t));
   r.buffers[CHOSEN_IDS] =
       buffer_create(backend, TOKENS * desc.top_k, type_bytes(r.plain->spec.desc.id_type));
   r.buffers[CHOSEN_WEIGHTS] = buffer_create(backend, TOKENS * desc.top_k, sizeof(float));
@@ -95,7 +100,10 @@ static void check_token(const routed_layer *r, int32_t token) {
     logits[id] = get_number(r->buffers[LOGITS].host, r->desc.logit_type,
                             token * r->args.router_logits_row_stride + id);
   route_logits(&r->desc, logits, r->args.router_bias ? r->buffers[BIAS].host : NULL, ids, weights);
+  const bool is_padding = r->args.is_padding && ((uint8_t *)r->buffers[IS_PADDING].host)[token];
   for (int32_t i = 0, slot = token * (int32_t)r->desc.top_k; i < r->desc.top_k; i++, slot++) {
+    ids[i] = is_padding ? -1 : ids[i];
+    weights[i] = is_padding ? 0 : weights[i];
     const float weight = ((float *)r->buffers[CHOSEN_WEIGHTS].host)[slot];
     cr_assert_eq(chosen_id(r, slot), ids[i], "token %d, slot %d", token, i);
     cr_assert(fabs(weight - weights[i]) <= 1e-5 * fabs(weights[i]), "%g, not %g", weight,
@@ -109,7 +117,7 @@ static void check_token(const routed_layer *r, int32_t token) {
 static void check(routed_layer r) {
   const buffer *output = &r.plain->buffers[OUTPUT];
   run(&r);
-  for (int32_t token = 0; token < TOKENS; token++)
+  for (int32_t token = 0; token < r.desc.max_tokens; token++)
     check_token(&r, token);
   layer_check(r.plain);
   void *first = buffer_copy(output);
@@ -141,16 +149,19 @@ BACKEND_TEST(router, every_rule_chooses_as_the_header_says) {
       {.top_k = 32, .router_experts = 1024, .router_groups = 32, .router_top_groups = 2},
       {.top_k = 10, .router_experts = 513}};
   enum { SIZES = sizeof sizes / sizeof *sizes };
-  for (int kind = 0; kind < 12 * SIZES; kind++) {
+  for (int kind = 0; kind < 18 * SIZES; kind++) {
     uint64_t state = (uint64_t)kind;
     moegemm_layer_desc desc = sizes[kind / 6 % SIZES];
     desc.scoring = MOEGEMM_SCORING_SOFTMAX + kind % 3;
-    desc.precision = kind / 6 / SIZES;
+    desc.precision = kind / 6 / SIZES == 1;
+    desc.max_tokens = kind / 6 / SIZES == 2 ? 1 + kind % FEW_TOKENS : TOKENS;
     desc.renormalize = ANY_OF(&state, 0, 1);
     desc.routed_scale = (float)ANY_OF(&state, 0, 5) / 2;
     desc.logit_type = ANY_OF(&state, MOEGEMM_TYPE_FP32, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16);
     desc.id_type = ANY_OF(&state, MOEGEMM_TYPE_INT32, MOEGEMM_TYPE_INT64);
-    check(create(backend, desc, kind / 3 % 2));
+    routed_layer r = create(backend, desc, kind / 3 % 2);
+    r.args.is_padding = ANY_OF(&state, 0, 1) ? r.buffers[IS_PADDING].twin : NULL;
+    check(r);
   }
 }
 
@@ -228,6 +239,7 @@ BACKEND_TEST(router, a_bad_buffer_is_named) {
   EXPECT_BAD_ARGS(router_logits_row_stride = 7, "router_logits_row_stride");
   EXPECT_BAD_ARGS(topk_ids = r.plain->args.topk_ids, "a layer with a scoring");
   EXPECT_BAD_ARGS(chosen_weights = r.buffers[LOGITS].twin, "router_logits");
+  EXPECT_BAD_ARGS(is_padding = r.args.output, "is_padding");
   EXPECT_BAD_ARGS(chosen_ids = r.args.output, "chosen_ids");
   EXPECT_REFUSAL(api()->run_layer(r.plain->plan, &r.args, &error), MOEGEMM_INVALID,
                  "without a scoring");

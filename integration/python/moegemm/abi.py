@@ -440,6 +440,7 @@ class LayerArgs(Sized):
         ("router_bias", c_void_p),
         ("chosen_ids", c_void_p),
         ("chosen_weights", c_void_p),
+        ("is_padding", c_void_p),
     )
 
 

@@ -93,6 +93,8 @@ def test_it_compiles_and_hands_back_its_choices(operands, options):
         ({"router_logits": torch.zeros(TOKENS - 1, EXPERTS)}, "router_logits"),
         ({"router_bias": torch.zeros(EXPERTS - 1)}, "router_bias"),
         ({"router_bias": torch.zeros(EXPERTS).bfloat16()}, "router_bias"),
+        ({"is_padding": torch.zeros(TOKENS)}, "is_padding"),
+        ({"is_padding": torch.zeros(TOKENS - 1).bool()}, "is_padding"),
         ({"chosen_ids": torch.zeros(TOKENS, 2).int()}, "chosen_ids"),
         ({"chosen_weights": torch.zeros(TOKENS, 3).half()}, "router_weight_type"),
         ({"options": ops.LayerOptions(precision="high")}, "precision"),

@@ -68,6 +68,7 @@ def scored_layer(
     options: LayerOptions = _DEFAULTS,
     *,
     router_bias: Tensor | None = None,
+    is_padding: Tensor | None = None,
     chosen_ids: Tensor | None = None,
     chosen_weights: Tensor | None = None,
     input_scales: Tensor | None = None,
@@ -84,6 +85,7 @@ def scored_layer(
     """A `routed_layer` that chooses each token's experts from `router_logits` [tokens, experts].
 
     It writes its choices to `chosen_ids` and `chosen_weights` [tokens, top_k], where given.
+    Tokens that are true in `is_padding` [tokens] get no expert.
     """
     _check_classes(input, w13, w2, options)
     expect("router", router, Router)
@@ -91,7 +93,7 @@ def scored_layer(
     tensors = (
         out, input, input_scales, activation_scale, workspace, status,
         w13.data, w13.scales, w13.bias, w2.data, w2.scales, w2.bias,
-        router_logits, router_bias, chosen_ids, chosen_weights, expert_map, addend,
+        router_logits, router_bias, is_padding, chosen_ids, chosen_weights, expert_map, addend,
     )  # fmt: skip
     _run_scored(tensors, (*router, first_expert, expected_rows, max_live_rows, *options))
     return out
@@ -161,8 +163,8 @@ _run = custom_op(
 )
 _run_scored = custom_op(
     "scored_layer",
-    f"{_OPERANDS}, Tensor router_logits, Tensor? router_bias, Tensor(d!)? chosen_ids,"
-    " Tensor(e!)? chosen_weights, Tensor? expert_map, Tensor? addend",
+    f"{_OPERANDS}, Tensor router_logits, Tensor? router_bias, Tensor? is_padding,"
+    " Tensor(d!)? chosen_ids, Tensor(e!)? chosen_weights, Tensor? expert_map, Tensor? addend",
     "int top_k, str scoring, bool renormalize, float routed_scale, int router_groups,"
     f" int router_top_groups, int shared_slots, float shared_weight, {_SETTINGS}",
     prepare_scored,

@@ -22,7 +22,8 @@ _COMMON = (
 _TENSORS = (*_COMMON, "counts", "topk_ids", "topk_weights", "expert_map", "addend")
 _SCORED_TENSORS = (
     *_COMMON,
-    *("router_logits", "router_bias", "chosen_ids", "chosen_weights", "expert_map", "addend"),
+    *("router_logits", "router_bias", "is_padding", "chosen_ids", "chosen_weights"),
+    *("expert_map", "addend"),
 )
 
 
@@ -136,6 +137,9 @@ def _scored_fields(router: Router, tensors: Operands, experts: int, expected_row
     if bias := tensors.get("router_bias"):
         bias.expect_type(torch.float32)
         bias.expect_dense((choices,))
+    if padding := tensors.get("is_padding"):
+        padding.expect_type(torch.bool)
+        padding.expect_dense((tokens,))
     return {
         **router._asdict(),
         **_slot_fields(tensors, experts, router.top_k, expected_rows),

@@ -51,6 +51,7 @@ class Layer(NamedTuple):
             routing.router,
             *self[:3],
             router_bias=routing.bias,
+            is_padding=routing.is_padding,
             expert_map=expert_map,
             out=output,
         )

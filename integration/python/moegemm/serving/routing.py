@@ -17,6 +17,7 @@ class Routing(NamedTuple):
     logits: Tensor
     bias: Tensor | None
     router: Router
+    is_padding: Tensor | None
 
     def scaled(self, factor: float) -> "Routing":
         """With every slot's weight multiplied."""
@@ -45,6 +46,7 @@ def read_routing(
     scale: float,
     groups: int | None,
     top_groups: int | None,
+    is_padding: Tensor | None = None,
 ) -> Routing | None:
     """From the settings of a model's config.json. None if the library has no such router."""
     experts, groups, top_groups = logits.shape[-1], groups or 1, top_groups or 1
@@ -65,4 +67,4 @@ def read_routing(
         return None
     grouping = (groups, top_groups) if top_groups < groups else (0, 0)
     router = Router(top_k, _SCORINGS[scoring], bool(renormalize), float(scale), *grouping)
-    return Routing(logits, bias, router)
+    return Routing(logits, bias, router, is_padding)

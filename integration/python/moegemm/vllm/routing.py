@@ -17,16 +17,12 @@ _EXTRAS = (
     *("custom_routing_function", "_hash_indices_table", "bias_vl"),
     *("eplb_state", "capture_fn", "_routing_replay_out"),
 )
-_NEVER_PADDED_TOKENS = 2  # vLLM captures graphs of 1, 2, 4, 8 and 16 tokens.
 
 
 def routing_of(router: Any, logits: Tensor) -> Routing | None:
     if type(router) not in _ROUTERS or vars(router).get("num_fused_shared_experts"):
         return None
     if any(getattr(router, name, None) is not None for name in _EXTRAS):
-        return None
-    # vLLM's router gives padding no expert, which saves more than a launch costs.
-    if len(logits) > _NEVER_PADDED_TOKENS and get_moe_padding_mask(len(logits)) is not None:
         return None
     is_grouped = getattr(router, "use_grouped_topk", type(router) is GroupedTopKRouter)
     bias = getattr(router, "e_score_correction_bias", None)
@@ -42,4 +38,5 @@ def routing_of(router: Any, logits: Tensor) -> Routing | None:
         scale=scale,
         groups=router.num_expert_group if is_grouped else None,
         top_groups=router.topk_group if is_grouped else None,
+        is_padding=get_moe_padding_mask(len(logits)),
     )

@@ -81,19 +81,23 @@ def test_so_is_the_load_balancers(fast, scored, monkeypatch):
     assert not scored.called
 
 
-@pytest.mark.parametrize(
-    ("tokens", "may_be_padded", "takes_logits"),
-    [(16, False, True), (17, False, False), (2, True, True), (4, True, False)],
-)
-def test_which_batches_the_layer_routes(
-    tokens, may_be_padded, takes_logits, scored, device, monkeypatch
-):
+@pytest.mark.parametrize(("tokens", "takes_logits"), [(16, True), (17, False)])
+def test_which_batches_the_layer_routes(tokens, takes_logits, scored, device, monkeypatch):
     monkeypatch.delenv("MOEGEMM_PRECISION", raising=False)
     layer, _ = loaded(Kind(FP8))
-    if may_be_padded:
-        layer.padding = torch.zeros(tokens, dtype=torch.bool, device=device)
     layer(*batch(layer, tokens))
     assert (layer.recipe.options.precision, scored.called) == ("fastest", takes_logits)
+
+
+def test_padding_that_vllm_marks_gets_no_expert(fast, scored, device):
+    layer, _ = loaded(Kind(FP8))
+    inputs = batch(layer, 4)
+    whole = layer(*inputs).clone()
+    layer.padding = torch.tensor([False, False, False, True], device=device)
+    padded = layer(*inputs)
+    assert_rows_close(padded[:3], whole[:3], 0.005)
+    assert scored.called
+    assert not padded[3].any()
 
 
 @pytest.mark.parametrize(
