@@ -32,9 +32,10 @@ static bool parse_flag(const char *word, const char *key, int32_t *flag) {
   return *flag || strcmp(word + length, "=0") == 0;
 }
 
-static bool parse_gemm(const char *text, mg_config *config) {
+/* Only the staged strategy launches GEMMs. Any other leaves their configs empty. */
+static bool parse_gemm(const char *text, int32_t strategy, mg_config *config) {
   *config = mg_no_pins();
-  return text && (!*text || mg_parse_stored_config(text, config));
+  return text && (strategy == MG_STAGED ? mg_parse_stored_config(text, config) : !*text);
 }
 
 bool mg_parse_layer_config(char *text, mg_layer_config *config) {
@@ -42,7 +43,8 @@ bool mg_parse_layer_config(char *text, mg_layer_config *config) {
   return mg_parse_strategy(strsep(&text, " "), &config->strategy, &ignored) &&
          config->strategy != MG_UNPINNED && parse_flag(strsep(&text, " "), "fuse", &config->fuse) &&
          parse_flag(strsep(&text, ";"), "gather", &config->gather) &&
-         parse_gemm(strsep(&text, ";"), &config->w13) && parse_gemm(text, &config->w2);
+         parse_gemm(strsep(&text, ";"), config->strategy, &config->w13) &&
+         parse_gemm(text, config->strategy, &config->w2);
 }
 
 void mg_format_layer_config(const mg_layer_config *config, char text[MG_LAYER_CONFIG_TEXT_BYTES]) {
