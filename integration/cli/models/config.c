@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "models/model.h"
 #include "reference/portable.h"
@@ -44,9 +45,12 @@ static bool read_count(const struct json *config, const char *what, const char *
     char all[256] = "";
     for (; *keys; keys++)
       append_item(all, sizeof all, " or ", "%s", *keys);
-    return FAIL(failure, "it has no %s: there is no key %s", what, all);
+    return FAIL(failure, "it has no %s: no value is given for %s", what, all);
   }
   const struct json *value = setting(config, key);
+  if (*json_string(value))
+    return FAIL(failure, "%s is the text %.40s; it must be a number, without quotes", key,
+                spell_json(value));
   char text[64];
   snprintf(text, sizeof text, "%.15g", json_number(value)); /* 128.0 is 128. */
   if (!parse_integer(key, isnan(json_number(value)) ? spell_json(value) : text,
@@ -119,7 +123,38 @@ static bool read_activation(const struct json *config, struct recipe *recipe,
   return true;
 }
 
-static bool read_model(const struct json *config, struct model *model, struct failure *failure) {
+static struct json_document *read_json(const char *file, struct failure *failure) {
+  char *text = read_text(file, failure);
+  struct failure cause;
+  struct json_document *document = text ? parse_json(text, &cause) : NULL;
+  if (text && !document)
+    describe_failure(failure, "%s: %s", file, cause.text);
+  free(text);
+  return document;
+}
+
+/* Older checkpoints of ModelOpt's have their format in a file beside the config.json. */
+static bool read_format(const char *file, const struct json *config, const char *expert_dtype,
+                        struct model *model, struct failure *failure) {
+  const struct json *quantization = setting(config, "quantization_config");
+  const char *slash = strrchr(file, '/');
+  char beside[PATH_MAX];
+  snprintf(beside, sizeof beside, "%.*shf_quant_config.json", slash ? (int)(slash + 1 - file) : 0,
+           file);
+  if (quantization || strcmp(file, "-") == 0 || access(beside, F_OK) != 0)
+    return read_quantization(quantization, expert_dtype, model, failure);
+  struct json_document *document = read_json(beside, failure);
+  if (!document)
+    return false;
+  const struct json *top = json_root(document), *nested = json_member(top, "quantization");
+  struct failure cause;
+  const bool read = read_quantization(nested ? nested : top, expert_dtype, model, &cause);
+  free_json(document);
+  return read || FAIL(failure, "by %s, %s", beside, cause.text);
+}
+
+static bool read_model(const char *file, const struct json *config, struct model *model,
+                       struct failure *failure) {
   const char *type = json_string(json_member(config, "model_type"));
   const int length = (int)strspn(type, NAME_LETTERS);
   snprintf(model->name, sizeof model->name, "%.*s", length ? length : INT_MAX,
@@ -131,7 +166,7 @@ static bool read_model(const struct json *config, struct model *model, struct fa
   if (!*expert_dtype && strstr(type, "deepseek_v4"))
     expert_dtype = "fp4";
   struct failure fault;
-  if (!read_quantization(setting(config, "quantization_config"), expert_dtype, model, &fault))
+  if (!read_format(file, config, expert_dtype, model, &fault))
     model->format_fault = fault;
   return true;
 }
@@ -141,14 +176,12 @@ bool read_model_config(const char *path, struct model *model, struct failure *fa
   char file[PATH_MAX];
   snprintf(file, sizeof file, "%s%s", path,
            stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? "/config.json" : "");
-  char *text = read_text(file, failure);
-  if (!text)
+  struct json_document *config = read_json(file, failure);
+  if (!config)
     return false;
   *model = (struct model){0};
   struct failure cause;
-  struct json_document *config = parse_json(text, &cause);
-  const bool read = config && read_model(json_root(config), model, &cause);
+  const bool read = read_model(file, json_root(config), model, &cause);
   free_json(config);
-  free(text);
   return read || FAIL(failure, "%s: %s", file, cause.text);
 }

@@ -156,10 +156,11 @@ Test(models, the_first_presets_keep_128x128_blocks_for_any_share) {
 Test(models, a_bad_config_gets_its_key_named) {
   static const char *const bad[][2] = {
       {"'hidden_size': 256, 'intermediate_size': 512",
-       "no experts: there is no key n_routed_experts"},
+       "no experts: no value is given for n_routed_experts"},
       {"'text_config': {'num_experts': null}", "it has no experts"},
       {"'num_local_experts': 0", "num_local_experts is \"0\""},
-      {"'num_experts': 8", "no top-k: there is no key"},
+      {"'num_experts': 8", "no top-k: no value is given"},
+      {"'num_experts': '8'", "num_experts is the text \"8\"; it must be a number"},
       {SIZES(256, 512, 4, 6),
        "num_experts_per_tok is \"6\"; it must be a whole number from 1 to 4"},
       {SIZES(7.168, 512, 4, 2), "hidden_size is \"7.168\""},
@@ -210,6 +211,32 @@ Test(models, a_folder_stands_for_its_config) {
   cr_assert(loaded && list.count == 2, "%s", failure.text);
   cr_expect_str_eq(list.cases[1].name, "qwen3_moe-ep4-tp2-70");
   EXPECT_IN(describe().text, "256x768, 2 of 4");
+}
+
+/* Of a folder with a config.json and an hf_quant_config.json. */
+static bool load_pair(const char *members, const char *members_beside) {
+  char folder[] = P_tmpdir "/moegemm-test-XXXXXX", path[sizeof folder + 32], beside[sizeof path];
+  snprintf(path, sizeof path, "%s/config.json", mkdtemp(folder));
+  snprintf(beside, sizeof beside, "%s/hf_quant_config.json", folder);
+  cr_assert_eq(rename(write_config(members), path), 0);
+  cr_assert_eq(rename(write_config(members_beside), beside), 0);
+  const bool loaded = LOAD(folder, "--ep=1");
+  unlink(path);
+  unlink(beside);
+  rmdir(folder);
+  return loaded;
+}
+
+Test(models, a_config_without_a_format_takes_modelopt_s_beside_it) {
+  cr_assert(load_pair(SMALL, "'quantization': {'quant_algo': 'FP8'}"), "%s", failure.text);
+  EXPECT_IN(describe().text, "fp8 per channel by 128");
+  cr_assert(load_pair(SMALL QUANTIZED(BLOCKS), "'quantization': {'quant_algo': 'NVFP4'}"));
+  EXPECT_IN(describe().text, "fp8 per 128x128 by 128");
+  cr_expect_not(load_pair(SMALL, "'quantization': {'quant_algo': 'NVFP4'}"));
+  EXPECT_IN(failure.text, "hf_quant_config.json");
+  EXPECT_IN(failure.text, "the quant_algo \"NVFP4\"");
+  cr_expect_not(load_pair(SMALL, "'quantization': {"));
+  EXPECT_IN(failure.text, "hf_quant_config.json: unexpected end of data at line 1");
 }
 
 Test(models, a_token_keeps_to_its_router_s_groups) {
