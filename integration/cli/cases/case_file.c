@@ -107,7 +107,7 @@ static bool find_header(struct sheet *sheet, struct header *best, int *line,
 
 /* ---- Records ---- */
 
-/* Counts typed without quotes spill into further cells. Each starts after the end of the list so
+/* Counts typed without quotes run on into further cells. Each starts after the end of the list so
  * far, in the same buffer, so it can be moved up to join it. */
 static void join_count(char *list, size_t *length, const char *count, int empty_cells_before) {
   for (int i = 0; i <= empty_cells_before; i++)
