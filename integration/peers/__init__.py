@@ -4,7 +4,7 @@ From the root of the repository:
 
     python3 -m integration.peers --output results.tsv     needs a GPU and PyTorch
     python3 -m integration.peers.table results.tsv        prints Markdown tables
-    python3 -m integration.peers.chart PAGE.md CHART.svg  draws the tables of a page
+    python3 -m integration.peers.chart results.tsv a.svg  draws them
 """
 
 import sys
