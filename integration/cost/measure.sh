@@ -10,19 +10,40 @@ scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 mkdir -p "$folder"
 
-# Takes a case file's name, a name for the format, and options.
+# Takes a name for the timings, and options.
 measure() {
-  "$command" tune --all --backend cuda --format tsv --cache "$scratch/$1-$2" \
-    --cases "$cases/$1.tsv" "${@:3}" | xz >"$scratch/timings"
-  mv "$scratch/timings" "$folder/$1-$2.tsv.xz"
+  "$command" tune --all --backend cuda --format tsv --cache "$scratch/$1" "${@:2}" |
+    xz -9e >"$scratch/timings"
+  mv "$scratch/timings" "$folder/$1.tsv.xz"
 }
 
 for suite in blind fitting; do
-  measure $suite fp8
-  measure $suite mxfp4 --weights mxfp4
+  measure $suite-fp8 --cases "$cases/$suite.tsv"
+  measure $suite-mxfp4 --cases "$cases/$suite.tsv" --weights mxfp4
 done
-measure fitting-layers fp8
-measure fitting-layers ungated --only 'drawn-?,drawn-1?' --like nemotron
-measure fitting int8 --only 'fit-*' --weights int8
-measure fitting g64 --only 'fit-*' --input-group 64 --weight-block 64x64
-measure fitting g32 --only 'fit-*' --input-group 32 --weight-block 32x32
+
+named=(--cases "$cases/fitting.tsv" --only 'fit-*')
+measure fitting-int8 "${named[@]}" --weights int8
+measure fitting-g64 "${named[@]}" --input-group 64 --weight-block 64x64
+measure fitting-g32 "${named[@]}" --input-group 32 --weight-block 32x32
+
+layers=(--cases "$cases/fitting-layers.tsv")
+measure fitting-layers-fp8 "${layers[@]}"
+measure fitting-layers-ungated "${layers[@]}" --like nemotron --only 'drawn-[0-35-9],drawn-1?'
+measure fitting-layers-mxfp4 "${layers[@]}" --weights mxfp4 \
+  --only drawn-3,drawn-17,drawn-25,drawn-50,glmtp4-2,gptoss-768,granite-1536,olmoe-1 \
+  --only qwen235btp4-12,v2lite-1
+measure blind-nemotron --model nemotron --weight-block expert --tokens 1024,8192
+
+# Only the plan of each, with its router: these times decide between strategies.
+decode() {
+  "$command" bench --backend cuda --format tsv --no-cublaslt --no-stages --tokens 1,2,4,8,16 \
+    --router softmax --precision quantized --model "$@"
+}
+{
+  decode qwen30b
+  decode v3 --tp 8 | tail -n +2
+  decode v4flash --tp 4 --weights mxfp4 | tail -n +2
+  decode v4flash --weights mxfp4 | tail -n +2
+} | xz -9e >"$scratch/timings"
+mv "$scratch/timings" "$folder/fitting-decode.tsv.xz"

@@ -7,11 +7,12 @@ import re
 import shutil
 import statistics
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from moegemm import abi
-from moegemm.binding import Context, load_api
+from moegemm.binding import load_api
 
 from . import ROOT
 from .timings import Case, Desc
@@ -51,12 +52,18 @@ def build_adjustable(folder: Path) -> Path:
     return folder / "build/libmoegemm.so"
 
 
+class Score(NamedTuple):
+    """Of the model's choices in some cases. Each is a geometric mean, less 1."""
+
+    loss: float  # Their time over the tuner's. None counts as faster than that.
+    bias: float  # Their predicted time over their time,
+    error: float  # or the reverse where that is larger.
+
+
 class Model:
     def __init__(self, library: Path) -> None:
-        self._variables, api = ctypes.CDLL(str(library)), load_api(library)
-        self._context = functools.cache(
-            lambda card: Context(abi.ContextDesc(modelled_device=card.encode()), api)
-        )
+        self._variables, self._api = ctypes.CDLL(str(library)), load_api(library)
+        self._context = functools.cache(self._open_context)
 
     def adjust(self, constants: Mapping[str, float]) -> None:
         """Needs a library from `build_adjustable`."""
@@ -66,21 +73,33 @@ class Model:
     def predict(self, case: Case) -> list[float]:
         return [self._predict(self._context(case.card), desc) for desc in case.candidates]
 
-    def loss(self, cases: Sequence[Case]) -> float:
-        """The time of the model's choices over the fastest, less 1, as a geometric mean."""
-        chosen = (min(zip(self.predict(case), case.us, strict=True), key=_first) for case in cases)
-        ratios = (us / min(case.us) for case, (_, us) in zip(cases, chosen, strict=True))
-        return statistics.geometric_mean(ratios) - 1
+    def score(self, cases: Sequence[Case]) -> Score:
+        losses, ratios = [], []
+        for case in cases:
+            predicted = self.predict(case)
+            us = case.us[predicted.index(min(predicted))]
+            losses.append(max(us / case.tuned_us, 1))
+            ratios.append(min(predicted) / us)
+        errors = [max(ratio, 1 / ratio) for ratio in ratios]
+        return Score(*(statistics.geometric_mean(each) - 1 for each in (losses, ratios, errors)))
 
-    @staticmethod
-    def _predict(context: Context, desc: Desc) -> float:
-        (info,) = (
-            context.layer_configs(desc)
-            if isinstance(desc, abi.LayerDesc)
-            else context.gemm_configs(desc)
-        )
+    def _open_context(self, card: str) -> ctypes.c_void_p:
+        context, desc = ctypes.c_void_p(), abi.ContextDesc(modelled_device=card.encode())
+        _check(self._api.create_context, desc, context)
+        return context
+
+    def _predict(self, context: ctypes.c_void_p, desc: Desc) -> float:
+        """Asks for the first rank alone: the package's `Context` would rank twice."""
+        info: abi.LayerConfigInfo | abi.ConfigInfo
+        if isinstance(desc, abi.LayerDesc):
+            _check(
+                self._api.rank_layer_configs, context, desc, 0, info := abi.LayerConfigInfo(), None
+            )
+        else:
+            _check(self._api.rank_gemm_configs, context, desc, 0, info := abi.ConfigInfo(), None)
         return float(info.predicted_us) if info.legal else math.inf
 
 
-def _first(pair: tuple[float, float]) -> float:
-    return pair[0]
+def _check(slot: Callable[..., int], *arguments: object) -> None:
+    if status := slot(*arguments, error := abi.Error()):
+        raise abi.MoegemmError(error.message.decode(), status)

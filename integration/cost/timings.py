@@ -1,7 +1,9 @@
-"""Reads what `moegemm tune --all --format tsv | xz` wrote, from a folder named for its card."""
+"""Reads the command's `--format tsv` output, packed by xz, from a folder named for its card."""
 
 import csv
 import lzma
+import statistics
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
@@ -9,10 +11,13 @@ from typing import NamedTuple
 
 from moegemm import abi
 
+from ..peers.casefile import MASKED_CAPACITY
+
 FOLDER = Path(__file__).parent / "timings"
-MASKED_CAPACITY = 256  # As the command plans a masked case.
-_TIMED = ("winner", "finalist", "screened")
+_WON = ("winner", "ok")  # `bench` times only the plan.
+_TIMED = (*_WON, "finalist", "screened")
 _WEIGHTS = {"fp8": abi.Type.E4M3, "int8": abi.Type.INT8, "mxfp4": abi.Type.MXFP4}
+_BLOCKS = {"channel": (1, abi.WHOLE), "expert": (abi.WHOLE, abi.WHOLE)}
 
 Desc = abi.GemmDesc | abi.LayerDesc
 _Row = Mapping[str, str]
@@ -20,42 +25,39 @@ _Row = Mapping[str, str]
 
 class Case(NamedTuple):
     card: str
+    name: str
     candidates: list[Desc]  # Each pins all choices.
     us: list[float]
-
-    @property
-    def is_layer(self) -> bool:
-        return isinstance(self.candidates[0], abi.LayerDesc)
+    tuned_us: float  # Of the tuner's winner. A candidate that it only screened may seem faster.
 
 
 def _format(row: _Row) -> dict[str, int]:
     fields = {"weight_type": _WEIGHTS[row["weights"]], "input_group": int(row["input_group"])}
     if row["weights"] != "mxfp4":
-        block = (
-            (1, abi.WHOLE) if row["weight_block"] == "channel" else row["weight_block"].split("x")
-        )
-        fields["weight_block_n"], fields["weight_block_k"] = (int(size) for size in block)
+        block = _BLOCKS.get(row["weight_block"]) or map(int, row["weight_block"].split("x"))
+        fields["weight_block_n"], fields["weight_block_k"] = block
     return fields
 
 
-def _gemm(row: _Row) -> abi.GemmDesc:
+def _gemm(row: _Row, config: str) -> abi.GemmDesc:
     masked = row["layout"] == "masked"
     return abi.GemmDesc(
         layout=abi.Layout.MASKED if masked else abi.Layout.OFFSETS,
         max_rows=MASKED_CAPACITY if masked else int(row["m"]),
         expected_rows=int(row["m"]),
-        config=row["config"].encode(),
+        config=config.encode(),
         **{size: int(row[size]) for size in ("experts", "n", "k")},
         **_format(row),
     )
 
 
-def _layer(row: _Row) -> abi.LayerDesc:
-    pins = row["config"].split(",")
+def _layer(row: _Row, config: str) -> abi.LayerDesc:
+    pins = config.split(",")
 
     def pins_of(prefix: str) -> bytes:
         return ",".join(pin.removeprefix(prefix) for pin in pins if pin.startswith(prefix)).encode()
 
+    router = {"scoring": abi.Scoring.SOFTMAX, "router_experts": int(row["experts"])}
     return abi.LayerDesc(
         max_tokens=int(row["tokens"]),
         gate_order=abi.GateOrder[row["gate_order"].upper()],
@@ -66,19 +68,30 @@ def _layer(row: _Row) -> abi.LayerDesc:
             for way in ("fuse", "gather")
         },
         **{size: int(row[size]) for size in ("experts", "hidden", "intermediate", "top_k")},
+        **(router if "route" in row.get("stages", "") else {}),
         **_format(row),
+    )
+
+
+def _case(card: str, rows: list[_Row]) -> Case:
+    times = defaultdict(list)  # A layer's two races share some candidates.
+    for row in rows:
+        times[row.get("full_config", row["config"])].append(float(row["us"]))
+    describe = _layer if "hidden" in rows[0] else _gemm
+    return Case(
+        card,
+        rows[0]["name"],
+        [describe(rows[0], config) for config in times],
+        [statistics.fmean(us) for us in times.values()],
+        next(float(row["us"]) for row in reversed(rows) if row["status"] in _WON),
     )
 
 
 def read(path: Path) -> list[Case]:
     with lzma.open(path, "rt") as file:
         rows = [row for row in csv.DictReader(file, delimiter="\t") if row["status"] in _TIMED]
-    cases = []
-    for _, group in groupby(rows, lambda row: row["name"]):
-        timed = list(group)
-        candidates = [_layer(row) if "hidden" in row else _gemm(row) for row in timed]
-        cases.append(Case(path.parent.name, candidates, [float(row["us"]) for row in timed]))
-    return cases
+    groups = groupby(rows, lambda row: row["name"])
+    return [_case(path.parent.name, list(group)) for _, group in groups]
 
 
 def files(folder: Path = FOLDER) -> list[Path]:

@@ -19,7 +19,7 @@ class Shape(NamedTuple):
     rows: int
 
 
-class Family(NamedTuple):
+class Ranges(NamedTuple):
     """The lowest and highest base-2 logarithm of each size. n and k count in 128s."""
 
     layout: str
@@ -29,26 +29,25 @@ class Family(NamedTuple):
     mean_rows: tuple[float, float]
 
 
-PREFILL = Family("contiguous", (2, 7), (2, 6), (2, 6), (4, 9))
-DECODE = Family("masked", (2, 7), (2, 6), (2, 6), (-3, 5))
-FEW_EXPERTS = Family("contiguous", (1.5, 4.3), (4, 6.2), (4, 6.2), (4.5, 7.5))
-SHORT_K = Family("contiguous", (4.5, 7.3), (4, 6), (0, 2.4), (5.3, 8.6))
-FEW_ROWS = Family("masked", (3, 6), (2, 6), (2.5, 6), (-4, 0))
+PREFILL = Ranges("contiguous", (2, 7), (2, 6), (2, 6), (4, 9))
+DECODE = Ranges("masked", (2, 7), (2, 6), (2, 6), (-3, 5))
+FEW_EXPERTS = Ranges("contiguous", (1.5, 4.3), (4, 6.2), (4, 6.2), (4.5, 7.5))
+SHORT_K = Ranges("contiguous", (4.5, 7.3), (4, 6), (0, 2.4), (5.3, 8.6))
+FEW_ROWS = Ranges("masked", (3, 6), (2, 6), (2.5, 6), (-4, 0))
 
 
-def drawn_shape(number: int, *families: Family) -> Shape:
-    """A shape drawn at random. The families take turns by its number."""
-    family = families[number % len(families)]
+def drawn_shape(number: int, *kinds: Ranges) -> Shape:
+    """A shape drawn at random. The kinds take turns by its number."""
+    ranges = kinds[number % len(kinds)]
     generator = random.Random(number)
-    experts = round(2 ** generator.uniform(*family.experts))
-    n, k = (128 * round(2 ** generator.uniform(*size)) for size in (family.n, family.k))
-    rows = max(1, round(experts * 2 ** generator.uniform(*family.mean_rows)))
+    experts = round(2 ** generator.uniform(*ranges.experts))
+    n, k = (128 * round(2 ** generator.uniform(*size)) for size in (ranges.n, ranges.k))
+    rows = max(1, round(experts * 2 ** generator.uniform(*ranges.mean_rows)))
     routing = generator.choice(("random", "skewed"))
-    return Shape(f"drawn-{number}", family.layout, experts, n, k, routing, rows)
+    return Shape(f"drawn-{number}", ranges.layout, experts, n, k, routing, rows)
 
 
 SUITES = {
-    "drawn": tuple(drawn_shape(number, PREFILL, DECODE) for number in range(30)),
     # For judging the heuristics: no fit is made to these, or chosen by them.
     "blind": tuple(
         drawn_shape(number, PREFILL, DECODE, FEW_EXPERTS, SHORT_K, FEW_ROWS)

@@ -3,10 +3,11 @@
 #include "moe/layer_ranking.h"
 #include "moe/strategies/staged_wiring.h"
 
-/* These are fitted to layers on an H100. */
-static const double cold_code_us = 2;      /* The instruction caches hold only one GEMM kernel. */
-static const double pass_us = 1;           /* A small kernel between two others, */
-static const double pass_efficiency = 0.8; /* and its share of the bandwidth. */
+/* integration/cost fits these to layers on an H100. */
+static const double cold_code_us = 2.49;     /* The instruction caches hold only one GEMM kernel. */
+static const double route_us = 5.24;         /* The router, which nothing overlaps. */
+static const double pass_us = 0.984;         /* A small kernel between two others, */
+static const double pass_efficiency = 0.761; /* and its share of the bandwidth. */
 
 /* A kernel in a chain of dependent launches that only moves `bytes`. */
 static double predict_pass(const mg_profile *profile, double bytes) {
@@ -59,8 +60,7 @@ static double predict_passes(const mg_layer_problem *layer, const mg_profile *pr
       mg_layer_w13_cols(layer) * (double)sizeof(uint16_t) + layer->intermediate;
   const double combined_bytes =
       (rows + mg_layer_expected_tokens(layer)) * layer->hidden * sizeof(uint16_t);
-  return (layer->routes ? predict_pass(profile, 0) : 0) +
-         predict_pass(profile, copies * layer->hidden) +
+  return (layer->routes ? route_us : 0) + predict_pass(profile, copies * layer->hidden) +
          (layer->masked ? 0 : predict_pass(profile, combined_bytes)) +
          (way & FUSE ? 0 : predict_pass(profile, rows * row_bytes));
 }

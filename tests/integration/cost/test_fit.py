@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from integration.cost import ROOT, timings
-from integration.cost.fit import fit, worth
+from integration.cost.fit import fit, worths
 from integration.cost.model import SOURCES, Model, build_adjustable, read_constants, write_constants
+from moegemm import abi
 
 CASES = ROOT / "integration/peers/cases"
 
@@ -34,7 +35,9 @@ def as_predicted(folder, *options):
     rows = [
         row for row in run("explain", "--device", "h100", *options) if row["predicted_us"] != "-"
     ]
-    return stored([row | {"us": row["predicted_us"], "status": "screened"} for row in rows], folder)
+    for row in rows:
+        row.update(us=row["predicted_us"], status="winner" if row["rank"] == "0" else "screened")
+    return stored(rows, folder)
 
 
 @pytest.fixture(scope="module")
@@ -68,25 +71,30 @@ def test_a_replay_predicts_what_the_command_did(options, model, tmp_path):
 def test_the_tuners_own_output_is_read(options, tmp_path):
     rows = run("tune", "--backend", "cpu", "--cache", tmp_path / "cache", *options)
     (case,) = stored(rows, tmp_path)
-    assert case.us == [float(row["us"]) for row in rows]
-    assert case.is_layer == ("--model" in options)
+    times = [float(row["us"]) for row in rows]  # On the CPU each race has one candidate.
+    assert case.us == [pytest.approx(sum(times) / len(times))]
+    assert case.tuned_us == times[-1]
+    assert isinstance(case.candidates[0], abi.LayerDesc) == ("--model" in options)
 
 
 def test_a_fit_finds_the_constants_that_made_the_timings(model, tmp_path):
     cases = as_predicted(tmp_path, "--cases", CASES / "blind.tsv")
-    right = {name: read_constants()[name] for name in ("job_cycles", "tall_stretch", "split_us")}
+    right = {name: read_constants()[name] for name in ("job_cycles", "tensor_stretch", "counters_us")}
     wrong = {name: 2 * value for name, value in right.items()}
     model.adjust(wrong)
-    assert model.loss(cases) > 0.005
+    assert model.score(cases).loss > 0.005
     assert fit(model, cases, wrong) == pytest.approx(right, rel=0.15)
-    assert model.loss(cases) < 0.001
+    assert model.score(cases).loss < 0.001
 
 
-def test_a_term_that_decides_no_choice_is_worth_nothing(model, tmp_path):
-    cases, constants = as_predicted(tmp_path, "--cases", CASES / "blind.tsv"), read_constants()
-    assert worth(model, cases, "decode_cycles", constants["decode_cycles"]) == 0
-    assert worth(model, cases, "swapped_row_cycles", constants["swapped_row_cycles"]) > 0
-    assert model.loss(cases) == 0
+def test_a_term_that_changes_no_prediction_is_worth_nothing(model, tmp_path):
+    cases = as_predicted(tmp_path, "--cases", CASES / "blind.tsv")
+    before = model.score(cases)
+    terms = {name: read_constants()[name] for name in ("swapped_row_cycles", "decode_cycles")}
+    worth = worths(model, [cases], terms)
+    assert worth["swapped_row_cycles"] > 0.005
+    assert worth["decode_cycles"] == 0
+    assert model.score(cases) == before
 
 
 def test_constants_go_back_into_the_sources(tmp_path):
