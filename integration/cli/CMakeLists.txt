@@ -14,7 +14,7 @@ add_library(moegemm_cli STATIC ${sources} host.c load_cases.c options.c
   cublaslt/groups.c cublaslt/operands.c device/cpu.c device/pool.c device/timing.c)
 target_include_directories(moegemm_cli PUBLIC . .. PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(moegemm_cli PUBLIC $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
-target_link_libraries(moegemm_cli PUBLIC moegemm::moegemm m PRIVATE moegemm_warnings yyjson::yyjson)
+target_link_libraries(moegemm_cli PUBLIC moegemm::moegemm m yyjson::yyjson PRIVATE moegemm_warnings)
 
 if(MOEGEMM_CUDA)
   target_sources(moegemm_cli PRIVATE device/cuda.cu device/cuda_timing.cu)

@@ -6,10 +6,6 @@
 
 enum { CLOSING_RANKS = 8 };
 
-bool uses_builtin_cases(const struct options *options) {
-  return !options->case_file && !options->has_shape;
-}
-
 static bool set_rows(const struct options *options, struct gemm_case *gemm,
                      struct failure *failure) {
   const struct shape_options *shape = &options->shape;

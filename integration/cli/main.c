@@ -12,7 +12,7 @@ static bool run_command(const struct host *host, struct case_list *list) {
   if (options->command == EXPLAIN)
     return run_explain(host, list);
 
-  if (!on_gpu(host) && uses_builtin_cases(options)) {
+  if (!on_gpu(host) && !options->case_file && !options->has_shape) {
     note("the built-in cases are scaled down for the CPU; their times say nothing about a GPU");
     scale_down(list,
                options->operands.weight_type == MOEGEMM_TYPE_MXFP4 ? MXFP4_GROUP : DIMENSION_STEP);

@@ -36,7 +36,7 @@ static const struct choice PRECISIONS[] = {{"quantized", MOEGEMM_PRECISION_QUANT
                                            {NULL, 0}};
 const struct choice BACKENDS[] = {
     {"cuda", MOEGEMM_BACKEND_CUDA}, {"cpu", MOEGEMM_BACKEND_CPU}, {NULL, 0}};
-const struct choice OUTPUT_TYPES[] = {
+static const struct choice OUTPUT_TYPES[] = {
     {"bf16", MOEGEMM_TYPE_BF16}, {"fp16", MOEGEMM_TYPE_FP16}, {NULL, 0}};
 const struct choice GATE_ORDERS[] = {{"stacked", MOEGEMM_GATE_STACKED},
                                      {"alternating", MOEGEMM_GATE_ALTERNATING},

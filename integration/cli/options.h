@@ -71,7 +71,6 @@ struct options {
 
 extern const struct choice BACKENDS[];
 extern const struct choice INPUT_TYPES[];
-extern const struct choice OUTPUT_TYPES[];
 extern const struct choice GATE_ORDERS[];
 extern const struct choice LAYER_FORMS[];
 
@@ -81,8 +80,6 @@ bool parse_options(const char *const *arguments, struct options *options, struct
 /* The cases that the options name. It also completes their format, which a model may decide.
  * `list` is to be freed even if this fails. */
 bool load_cases(struct options *options, struct case_list *list, struct failure *failure);
-/* The models count as built in. */
-bool uses_builtin_cases(const struct options *options);
 /* The layers that end the table of a `bench` that names no cases. Otherwise none. */
 bool load_closing_cases(const struct options *options, struct case_list *list,
                         struct failure *failure);

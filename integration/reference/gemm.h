@@ -10,7 +10,7 @@ enum { PATCH_ROWS = 8, PATCH_COLS = 4 };
 
 struct fp64_job {
   struct tensor input, weights;
-  const struct segment *strips; /* The owned rows, at most PATCH_ROWS at a time. */
+  const struct segment *blocks; /* The owned rows, at most PATCH_ROWS at a time. */
   float *output;                /* [slots, n]. */
 };
 
@@ -22,7 +22,7 @@ struct operand_row {
   uint64_t word;
 };
 
-/* At the edge of a strip or of the weights it repeats the last row, which keeps the loops free of
+/* At the edge of a block or of the weights it repeats the last row, which keeps the loops free of
  * conditions. */
 struct patch {
   struct operand_row input[PATCH_ROWS], weights[PATCH_COLS];
@@ -96,17 +96,17 @@ PORTABLE void store_patch(const struct patch *patch, int64_t rows, int64_t cols,
   }
 }
 
-PORTABLE int64_t patches_of_strip(const struct fp64_job *job) {
+PORTABLE int64_t patches_across(const struct fp64_job *job) {
   return divide_up(job->weights.rows, PATCH_COLS);
 }
 
 PORTABLE void fp64_item(const struct fp64_job *job, int64_t item) {
   const int64_t n = job->weights.rows;
-  const struct segment strip = job->strips[item / patches_of_strip(job)];
-  const int64_t first_col = item % patches_of_strip(job) * PATCH_COLS;
+  const struct segment block = job->blocks[item / patches_across(job)];
+  const int64_t first_col = item % patches_across(job) * PATCH_COLS;
   struct patch patch = {{{NULL, 0, 0, 0}}, {{NULL, 0, 0, 0}}, {{0}}};
-  start_rows(patch.input, PATCH_ROWS, &job->input, strip.first_row, strip.rows);
-  start_rows(patch.weights, PATCH_COLS, &job->weights, strip.expert * n + first_col, n - first_col);
+  start_rows(patch.input, PATCH_ROWS, &job->input, block.first_row, block.rows);
+  start_rows(patch.weights, PATCH_COLS, &job->weights, block.expert * n + first_col, n - first_col);
 
   /* Constant types give each format a loop of its own, with no choice left in it. */
   if (job->weights.type == MOEGEMM_TYPE_INT8)
@@ -115,7 +115,7 @@ PORTABLE void fp64_item(const struct fp64_job *job, int64_t item) {
     add_products(&patch, job, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_MXFP4);
   else
     add_products(&patch, job, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_E4M3);
-  store_patch(&patch, strip.rows, n - first_col, job->output + strip.first_slot * n + first_col, n);
+  store_patch(&patch, block.rows, n - first_col, job->output + block.first_slot * n + first_col, n);
 }
 
 #endif

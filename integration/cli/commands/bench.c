@@ -20,7 +20,7 @@ static double floor_us(const struct trial *trial) {
   return fmax(memory_us + card->launch_us, card->fp8_tflops > 0 ? compute_us : 0);
 }
 
-static double host_us(const struct contender *contender) {
+static double host_us(struct contender *contender) {
   const struct host *host = contender->trial->host;
   if (!on_gpu(host) || contender->standing != CORRECT)
     return NAN;
@@ -40,20 +40,15 @@ static int prefixes_to_time(const struct contender *contender) {
 /* Times the correct contenders and the peer in turns. Returns the peer's time, or NaN. */
 static double time_trial(struct trial *trial, const struct peer *peer) {
   struct call calls[MAX_REPEATS * MOEGEMM_MAX_STAGES + 1];
-  double us[LENGTH_OF(calls)];
+  double peer_us = NAN;
   int count = 0;
   for (int i = 0; i < trial->contender_count; i++)
     for (int stages = 0; stages < prefixes_to_time(&trial->contenders[i]); stages++)
       calls[count++] = prefix_call(&trial->contenders[i].prefixes[stages]);
   if (peer->gemm)
-    calls[count++] = (struct call){peer->library->rerun, peer->gemm};
-  time_calls(trial->host->device, calls, count, FULL_TIMING, us);
-
-  const double *next = us;
-  for (int i = 0; i < trial->contender_count; i++)
-    for (int stages = 0; stages < prefixes_to_time(&trial->contenders[i]); stages++)
-      trial->contenders[i].prefixes[stages].us = *next++;
-  return peer->gemm ? *next : NAN;
+    calls[count++] = (struct call){peer->library->rerun, peer->gemm, &peer_us};
+  time_calls(trial->host->device, calls, count, FULL_TIMING);
+  return peer_us;
 }
 
 /* What the stage adds to the run that stops before it. Noise can put the end of a prefix before
@@ -85,8 +80,7 @@ static void put_stage_times(struct report *row, const struct contender *contende
   put_figure(row, "combine_us", width, stage_us(contender, "combine"));
 }
 
-static void report_contender(struct bench *bench, const struct contender *contender,
-                             double cublaslt_us) {
+static void report_contender(struct bench *bench, struct contender *contender, double cublaslt_us) {
   const struct trial *trial = contender->trial;
   const double us = time_of(contender);
   const bool layer = is_layer(trial), planned = contender->standing != REFUSED;
@@ -118,7 +112,7 @@ static void report_contender(struct bench *bench, const struct contender *conten
 
 static bool bench_case(struct bench *bench, const struct case_list *list, int index) {
   const struct text_list *configs = &bench->host->options->configs;
-  announce_case(list, index);
+  show_progress(index, list->count, list->cases[index].name);
   struct trial trial;
   struct peer peer = {.library = bench->cublaslt};
   double cublaslt_us = NAN;
@@ -130,7 +124,7 @@ static bool bench_case(struct bench *bench, const struct case_list *list, int in
     cublaslt_us = time_trial(&trial, &peer);
   }
   for (int i = 0; i < trial.contender_count; i++) {
-    const struct contender *contender = &trial.contenders[i];
+    struct contender *contender = &trial.contenders[i];
     report_contender(bench, contender, cublaslt_us);
     add_ratio(&bench->over_first[i], time_of(trial.contenders) / time_of(contender));
     add_ratio(&bench->over_cublaslt[i], cublaslt_us / time_of(contender));

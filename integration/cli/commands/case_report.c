@@ -1,7 +1,5 @@
 #include "commands/case_report.h"
 
-#include "layer/pins.h"
-
 enum { STAGE_LIST_WIDTH = sizeof "route,dispatch,w13,activation,w2,combine" - 1 };
 
 static int widened(int width, const char *text) {
@@ -25,10 +23,6 @@ struct case_report begin_case_report(const struct host *host, const struct case_
   }
   note("device: %s", host->info.device_name);
   return report;
-}
-
-void announce_case(const struct case_list *list, int index) {
-  show_progress("[%d/%d] %s", index + 1, list->count, list->cases[index].name);
 }
 
 static struct report *begin_named_row(struct case_report *report,

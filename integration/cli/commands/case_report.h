@@ -20,8 +20,6 @@ struct case_report {
 struct case_report begin_case_report(const struct host *host, const struct case_list *list,
                                      bool with_shape);
 
-void announce_case(const struct case_list *list, int index);
-
 /* These start a row, and return the report that takes the rest of it. */
 struct report *begin_gemm_row(struct case_report *report, const struct named_case *subject);
 struct report *begin_case_row(struct case_report *report, const struct trial *trial);

@@ -2,7 +2,6 @@
 
 #include "commands/case_report.h"
 #include "commands/commands.h"
-#include "layer/pins.h"
 
 enum { RUNNERS_UP = 3, VERDICT_WIDTH = 64 };
 

@@ -2,7 +2,6 @@
 
 #include "commands/case_report.h"
 #include "commands/commands.h"
-#include "layer/pins.h"
 
 enum { FINALISTS = 4 }; /* Besides the heuristics' choice, if that is not among them. */
 
@@ -39,14 +38,10 @@ static int by_time(const void *a, const void *b) {
 static void time_and_sort(const struct device *device, struct contender **runners, int count,
                           struct timing_method method) {
   struct call *calls = allocate_array(count, sizeof *calls);
-  double *us = allocate_array(count, sizeof *us);
   for (int i = 0; i < count; i++)
     calls[i] = prefix_call(&runners[i]->prefixes[0]);
-  time_calls(device, calls, count, method, us);
-  for (int i = 0; i < count; i++)
-    runners[i]->prefixes[0].us = us[i];
+  time_calls(device, calls, count, method);
   qsort(runners, (size_t)count, sizeof(struct contender *), by_time);
-  free(us);
   free(calls);
 }
 
@@ -112,12 +107,10 @@ static void report_candidates(struct tuner *tuner, const struct trial *trial,
 static void store_winner(struct tuner *tuner, const struct contender *winner) {
   const struct host *host = tuner->host;
   const struct trial *trial = winner->trial;
-  struct pins pins = {0};
   moegemm_error error;
   moegemm_status status = MOEGEMM_OK;
   if (is_layer(trial)) {
-    parse_pins(winner->config, &pins, &(struct failure){0});
-    const moegemm_layer_desc desc = pinned(trial->draw.desc, &pins);
+    const moegemm_layer_desc desc = pinned(trial->draw.desc, &winner->pins);
     status =
         host->api->store_layer_tuning(host->context, tuner->cache, &desc, time_of(winner), &error);
   } else {
@@ -209,7 +202,7 @@ bool run_tune(const struct host *host, const struct case_list *list) {
   tuner.report = begin_case_report(host, list, false);
   bool succeeded = true;
   for (int i = 0; i < list->count && !tuner.cache_failed; i++) {
-    announce_case(list, i);
+    show_progress(i, list->count, list->cases[i].name);
     succeeded &=
         (list->kind == LAYER_CASES ? tune_layer : tune_gemm)(&tuner, i, options->configs.texts[0]);
   }

@@ -31,7 +31,7 @@ static void check_against_both(struct contender *contender, const struct peer *p
 static bool validate_case(struct case_report *report, const struct host *host,
                           const struct cublaslt *cublaslt, int index) {
   const struct text_list *configs = &host->options->configs;
-  announce_case(report->list, index);
+  show_progress(index, report->list->count, report->list->cases[index].name);
   struct trial trial;
   struct peer peer = {.library = cublaslt};
   const bool opened = open_trial(&trial, host, report->list, index, configs->texts, configs->count);

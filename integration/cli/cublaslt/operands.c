@@ -44,11 +44,8 @@ static const float *transpose_input_scales(const struct problem *problem, struct
       for (int64_t group = 0; group < groups; group++)
         to[group * slots_of(segment) + row] = from[row * groups + group];
   }
-  const float *uploaded =
-      pool_copy(pool, transposed, placement->slot_count * groups, sizeof *transposed);
-  free(transposed);
   free(scales);
-  return uploaded;
+  return pool_move(pool, transposed, placement->slot_count * groups, sizeof *transposed);
 }
 
 static const float *pad_weight_scales(const struct problem *problem, int64_t padded_groups,
@@ -60,10 +57,8 @@ static const float *pad_weight_scales(const struct problem *problem, int64_t pad
   for (int64_t block = 0; block < blocks; block++)
     memcpy(padded + block * padded_groups, scales + block * groups,
            (size_t)groups * sizeof *scales);
-  const float *uploaded = pool_copy(pool, padded, blocks * padded_groups, sizeof *padded);
-  free(padded);
   free(scales);
-  return uploaded;
+  return pool_move(pool, padded, blocks * padded_groups, sizeof *padded);
 }
 
 struct block_scaled_operands arrange_block_scaled(const struct problem *problem,

@@ -32,6 +32,7 @@ __BEGIN_DECLS
 struct call {
   void (*run)(const void *subject);
   const void *subject;
+  double *us;
 };
 
 struct timing_method {
@@ -71,9 +72,9 @@ extern const struct timing_method FULL_TIMING;
 /* A seventh of the work: enough to tell the fast from the slow. */
 extern const struct timing_method QUICK_TIMING;
 
-/* Lets the calls take turns, and sets us[call] to the median of its rounds. */
+/* Lets the calls take turns, and sets the `us` of each to the median of its rounds. */
 void time_calls(const struct device *device, const struct call *calls, int count,
-                struct timing_method method, double *us);
+                struct timing_method method);
 
 /* What it costs the host to launch a call, outside any graph. */
 double time_launch(const struct device *device, const struct call *call);

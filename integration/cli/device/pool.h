@@ -15,6 +15,7 @@ struct pool {
 void *pool_allocate(struct pool *pool, int64_t count, size_t size);
 void *pool_filled(struct pool *pool, int64_t count, size_t size, int byte);
 void *pool_copy(struct pool *pool, const void *from, int64_t count, size_t size);
+void *pool_move(struct pool *pool, void *from, int64_t count, size_t size); /* Frees `from`. */
 void release_pool(struct pool *pool);
 
 #endif

@@ -19,12 +19,12 @@ static double median(double *samples, int count) {
 }
 
 void time_calls(const struct device *device, const struct call *calls, int count,
-                struct timing_method method, double *us) {
+                struct timing_method method) {
   const int64_t rounds = method.rounds;
   double *samples = allocate_array(count * rounds, sizeof *samples);
   device->time_rounds(calls, count, method, samples);
   for (int i = 0; i < count; i++)
-    us[i] = median(samples + i * rounds, method.rounds);
+    *calls[i].us = median(samples + i * rounds, method.rounds);
   free(samples);
 }
 

@@ -174,9 +174,9 @@ void free_draw(struct draw *draw) {
   free(draw->routes);
   free(draw->terms);
   free(draw->activations);
-  free_placement(&draw->ends);
-  free_placement(&draw->w13);
-  free_placement(&draw->w2);
+  free(draw->ends.segments);
+  free(draw->w13.segments);
+  free(draw->w2.segments);
 }
 
 double touched_bytes(const struct draw *draw) {

@@ -110,7 +110,7 @@ static void upload_routing(struct layer *layer, struct pool *pool) {
   if (is_masked(draw)) {
     int64_t length;
     int32_t *counts = make_expert_index(&draw->ends, &length);
-    args->counts = move_to_device(pool, counts, length);
+    args->counts = pool_move(pool, counts, length, sizeof *counts);
     return;
   }
   args->first_expert = draw->first_expert;

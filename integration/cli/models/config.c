@@ -27,19 +27,19 @@ static const struct choice ACTIVATIONS[] = {{"silu", MOEGEMM_ACTIVATION_SILU},
                                             {NULL, 0}};
 
 /* That of text_config, or else that at the top. */
-static const struct json *setting(const struct json *config, const char *key) {
-  const struct json *nested = json_member(json_member(config, "text_config"), key);
+static yyjson_val *setting(yyjson_val *config, const char *key) {
+  yyjson_val *nested = json_member(json_member(config, "text_config"), key);
   return nested ? nested : json_member(config, key);
 }
 
-static const char *first_key(const struct json *config, const char *const *keys) {
+static const char *first_key(yyjson_val *config, const char *const *keys) {
   while (*keys && !setting(config, *keys))
     keys++;
   return *keys;
 }
 
-static bool read_count(const struct json *config, const char *what, const char *const *keys,
-                       int64_t step, int64_t most, int64_t *count, struct failure *failure) {
+static bool read_count(yyjson_val *config, const char *what, const char *const *keys, int64_t step,
+                       int64_t most, int64_t *count, struct failure *failure) {
   const char *key = first_key(config, keys);
   if (!key) {
     char all[256] = "";
@@ -47,7 +47,7 @@ static bool read_count(const struct json *config, const char *what, const char *
       append_item(all, sizeof all, " or ", "%s", *keys);
     return FAIL(failure, "it has no %s: no value is given for %s", what, all);
   }
-  const struct json *value = setting(config, key);
+  yyjson_val *value = setting(config, key);
   if (*json_string(value))
     return FAIL(failure, "%s is the text %.40s; it must be a number, without quotes", key,
                 spell_json(value));
@@ -60,8 +60,7 @@ static bool read_count(const struct json *config, const char *what, const char *
          FAIL(failure, "%s is %" PRId64 "; it must be a multiple of %" PRId64, key, *count, step);
 }
 
-static bool read_shape(const struct json *config, struct layer_case *layer,
-                       struct failure *failure) {
+static bool read_shape(yyjson_val *config, struct layer_case *layer, struct failure *failure) {
   return read_count(config, "experts",
                     KEYS("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts"),
                     1, MOEGEMM_MAX_EXPERTS, &layer->experts, failure) &&
@@ -78,8 +77,7 @@ static bool read_shape(const struct json *config, struct layer_case *layer,
                     DIMENSION_STEP, MOEGEMM_MAX_DIMENSION, &layer->intermediate, failure);
 }
 
-static bool read_groups(const struct json *config, struct layer_case *layer,
-                        struct failure *failure) {
+static bool read_groups(yyjson_val *config, struct layer_case *layer, struct failure *failure) {
   const char *const *keys = KEYS("n_group", "num_expert_group"), *key = first_key(config, keys);
   int64_t groups;
   if (!key || json_number(setting(config, key)) <= 1 || !setting(config, "topk_group"))
@@ -95,12 +93,11 @@ static bool read_groups(const struct json *config, struct layer_case *layer,
 }
 
 /* Or else zero, which is the library's default. */
-static float positive(const struct json *config, const char *key) {
+static float positive(yyjson_val *config, const char *key) {
   return (float)fmin(fmax(json_number(setting(config, key)), 0), FLT_MAX);
 }
 
-static bool read_activation(const struct json *config, struct recipe *recipe,
-                            struct failure *failure) {
+static bool read_activation(yyjson_val *config, struct recipe *recipe, struct failure *failure) {
   const char *key = first_key(
       config, KEYS("mlp_hidden_act", "hidden_activation", "hidden_act", "activation_function"));
   if (key && !parse_choice(key, json_string(setting(config, key)), ACTIVATIONS, &recipe->activation,
@@ -123,10 +120,10 @@ static bool read_activation(const struct json *config, struct recipe *recipe,
   return true;
 }
 
-static struct json_document *read_json(const char *file, struct failure *failure) {
+static yyjson_doc *read_json(const char *file, struct failure *failure) {
   char *text = read_text(file, failure);
   struct failure cause;
-  struct json_document *document = text ? parse_json(text, &cause) : NULL;
+  yyjson_doc *document = text ? parse_json(text, &cause) : NULL;
   if (text && !document)
     describe_failure(failure, "%s: %s", file, cause.text);
   free(text);
@@ -134,26 +131,26 @@ static struct json_document *read_json(const char *file, struct failure *failure
 }
 
 /* Older checkpoints of ModelOpt's have their format in a file beside the config.json. */
-static bool read_format(const char *file, const struct json *config, const char *expert_dtype,
+static bool read_format(const char *file, yyjson_val *config, const char *expert_dtype,
                         struct model *model, struct failure *failure) {
-  const struct json *quantization = setting(config, "quantization_config");
+  yyjson_val *quantization = setting(config, "quantization_config");
   const char *slash = strrchr(file, '/');
   char beside[PATH_MAX];
   snprintf(beside, sizeof beside, "%.*shf_quant_config.json", slash ? (int)(slash + 1 - file) : 0,
            file);
   if (quantization || strcmp(file, "-") == 0 || access(beside, F_OK) != 0)
     return read_quantization(quantization, expert_dtype, model, failure);
-  struct json_document *document = read_json(beside, failure);
+  yyjson_doc *document = read_json(beside, failure);
   if (!document)
     return false;
-  const struct json *top = json_root(document), *nested = json_member(top, "quantization");
+  yyjson_val *top = yyjson_doc_get_root(document), *nested = json_member(top, "quantization");
   struct failure cause;
   const bool read = read_quantization(nested ? nested : top, expert_dtype, model, &cause);
-  free_json(document);
+  yyjson_doc_free(document);
   return read || FAIL(failure, "by %s, %s", beside, cause.text);
 }
 
-static bool read_model(const char *file, const struct json *config, struct model *model,
+static bool read_model(const char *file, yyjson_val *config, struct model *model,
                        struct failure *failure) {
   const char *type = json_string(json_member(config, "model_type"));
   const int length = (int)strspn(type, NAME_LETTERS);
@@ -176,12 +173,12 @@ bool read_model_config(const char *path, struct model *model, struct failure *fa
   char file[PATH_MAX];
   snprintf(file, sizeof file, "%s%s", path,
            stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? "/config.json" : "");
-  struct json_document *config = read_json(file, failure);
+  yyjson_doc *config = read_json(file, failure);
   if (!config)
     return false;
   *model = (struct model){0};
   struct failure cause;
-  const bool read = read_model(file, json_root(config), model, &cause);
-  free_json(config);
+  const bool read = read_model(file, yyjson_doc_get_root(config), model, &cause);
+  yyjson_doc_free(config);
   return read || FAIL(failure, "%s: %s", file, cause.text);
 }

@@ -25,7 +25,7 @@ const char *preset_names(void); /* With commas and spaces between them. */
 bool read_model_config(const char *path, struct model *model, struct failure *failure);
 
 /* `expert_dtype` is the model's own, or empty. */
-bool read_quantization(const struct json *config, const char *expert_dtype, struct model *model,
+bool read_quantization(yyjson_val *config, const char *expert_dtype, struct model *model,
                        struct failure *failure);
 
 /* ---- What one rank runs of it (rank.c) ---- */

@@ -3,19 +3,19 @@
 #include "models/model.h"
 #include "reference/numbers.h"
 
-static const char *text_at(const struct json *object, const char *key) {
+static const char *text_at(yyjson_val *object, const char *key) {
   return json_string(json_member(object, key));
 }
 
-static double number_at(const struct json *object, const char *key) {
+static double number_at(yyjson_val *object, const char *key) {
   return json_number(json_member(object, key));
 }
 
-static bool says(const struct json *object, const char *key, const char *word) {
+static bool says(yyjson_val *object, const char *key, const char *word) {
   return same_word(text_at(object, key), word);
 }
 
-static bool lack(const struct json *object, const char *key, struct failure *failure) {
+static bool lack(yyjson_val *object, const char *key, struct failure *failure) {
   return FAIL(failure, "its quantization_config has the %s %.400s, which moegemm lacks", key,
               spell_json(json_member(object, key)));
 }
@@ -25,9 +25,9 @@ static bool is_size(double size, int step) {
 }
 
 /* Of 8-bit weights. Without that key they run per channel. */
-static bool read_block(const struct json *object, const char *key, struct operand_format *format,
+static bool read_block(yyjson_val *object, const char *key, struct operand_format *format,
                        struct failure *failure) {
-  const struct json *block = json_member(object, key);
+  yyjson_val *block = json_member(object, key);
   const double rows = json_number(json_element(block, 0)),
                cols = json_number(json_element(block, 1));
   if (block && !(is_size(rows, 1) && is_size(cols, DIMENSION_STEP)))
@@ -39,9 +39,9 @@ static bool read_block(const struct json *object, const char *key, struct operan
 
 /* ---- compressed-tensors ---- */
 
-static bool read_weights(const struct json *scheme, struct operand_format *format,
+static bool read_weights(yyjson_val *scheme, struct operand_format *format,
                          struct failure *failure) {
-  const struct json *weights = json_member(scheme, "weights");
+  yyjson_val *weights = json_member(scheme, "weights");
   const bool floats = says(weights, "type", "float");
   const double bits = number_at(weights, "num_bits"), group = number_at(weights, "group_size");
   format->weight_type = !floats     ? MOEGEMM_TYPE_INT8
@@ -54,8 +54,8 @@ static bool read_weights(const struct json *scheme, struct operand_format *forma
   return read_block(weights, "block_structure", format, failure);
 }
 
-static bool read_inputs(const struct json *scheme, struct model *model, struct failure *failure) {
-  const struct json *inputs = json_member(scheme, "input_activations");
+static bool read_inputs(yyjson_val *scheme, struct model *model, struct failure *failure) {
+  yyjson_val *inputs = json_member(scheme, "input_activations");
   const bool integers = model->format.weight_type == MOEGEMM_TYPE_INT8;
   model->has_16_bit_inputs = !inputs;
   if (!inputs)
@@ -75,13 +75,13 @@ static bool read_inputs(const struct json *scheme, struct model *model, struct f
 }
 
 /* Only experts have 4-bit weights. Failing that, a scheme may name them. */
-static int claim_to_experts(const struct json *scheme) {
+static int claim_to_experts(yyjson_val *scheme) {
   return 2 * (number_at(json_member(scheme, "weights"), "num_bits") == 4) +
          (strstr(spell_json(json_member(scheme, "targets")), "experts") != NULL);
 }
 
-static bool read_schemes(const struct json *config, struct model *model, struct failure *failure) {
-  const struct json *schemes = json_member(config, "config_groups"), *scheme;
+static bool read_schemes(yyjson_val *config, struct model *model, struct failure *failure) {
+  yyjson_val *schemes = json_member(config, "config_groups"), *scheme;
   int best = -1;
   bool read = lack(config, "config_groups", failure);
   for (int i = 0; (scheme = json_element(schemes, i)); i++)
@@ -101,7 +101,7 @@ static bool read_schemes(const struct json *config, struct model *model, struct 
 
 /* ---- DeepSeek's style, and the others ---- */
 
-static bool read_fp8(const struct json *config, const char *expert_dtype, struct model *model,
+static bool read_fp8(yyjson_val *config, const char *expert_dtype, struct model *model,
                      struct failure *failure) {
   if (json_member(config, "expert_dtype"))
     expert_dtype = text_at(config, "expert_dtype");
@@ -119,7 +119,7 @@ static bool read_fp8(const struct json *config, const char *expert_dtype, struct
   return true;
 }
 
-bool read_quantization(const struct json *config, const char *expert_dtype, struct model *model,
+bool read_quantization(yyjson_val *config, const char *expert_dtype, struct model *model,
                        struct failure *failure) {
   if (!config)
     return FAIL(failure, "it has no quantization_config, and moegemm runs only quantized experts");

@@ -30,15 +30,10 @@ void note(const char *format, ...) {
   va_end(arguments);
 }
 
-void show_progress(const char *format, ...) {
+void show_progress(int index, int count, const char *name) {
   clear_progress();
-  va_list arguments;
-  va_start(arguments, format);
-  vfprintf(stderr, format, arguments);
-  va_end(arguments);
   progress_is_showing = isatty(STDERR_FILENO);
-  if (!progress_is_showing)
-    fputc('\n', stderr);
+  fprintf(stderr, "[%d/%d] %s%s", index + 1, count, name, progress_is_showing ? "" : "\n");
 }
 
 void die(const char *format, ...) {

@@ -23,7 +23,7 @@ PRINTF_LIKE(2) void describe_failure(struct failure *failure, const char *format
 PRINTF_LIKE(1) void note(const char *format, ...);
 
 /* On a terminal, a line that lasts until the next output. Elsewhere, a line like any other. */
-PRINTF_LIKE(1) void show_progress(const char *format, ...);
+void show_progress(int index, int count, const char *name);
 void clear_progress(void);
 
 /* For what the command cannot go on from, such as a faulted GPU. */

@@ -3,18 +3,17 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <yyjson.h>
 
 static const yyjson_write_flag WRITING =
     YYJSON_WRITE_ESCAPE_UNICODE | YYJSON_WRITE_ALLOW_INVALID_UNICODE;
 
-static const struct json *wrap(yyjson_val *value) {
+static yyjson_val *unless_null(yyjson_val *value) {
   const bool is_null =
       yyjson_is_null(value) || (yyjson_is_real(value) && !isfinite(yyjson_get_real(value)));
-  return is_null ? NULL : (const struct json *)value;
+  return is_null ? NULL : value;
 }
 
-struct json_document *parse_json(const char *text, struct failure *failure) {
+yyjson_doc *parse_json(const char *text, struct failure *failure) {
   yyjson_read_err error;
   yyjson_doc *document =
       yyjson_read_opts((char *)text, strlen(text),
@@ -25,49 +24,40 @@ struct json_document *parse_json(const char *text, struct failure *failure) {
       line += text[at] == '\n';
     describe_failure(failure, "%s at line %zu", error.msg, line);
   }
-  return (struct json_document *)document;
+  return document;
 }
 
-void free_json(struct json_document *document) {
-  yyjson_doc_free((yyjson_doc *)document);
+yyjson_val *json_member(yyjson_val *object, const char *key) {
+  return unless_null(yyjson_obj_get(object, key));
 }
 
-const struct json *json_root(struct json_document *document) {
-  return wrap(yyjson_doc_get_root((yyjson_doc *)document));
-}
-
-const struct json *json_member(const struct json *object, const char *key) {
-  return wrap(yyjson_obj_get((yyjson_val *)object, key));
-}
-
-const struct json *json_element(const struct json *array_or_object, int index) {
-  yyjson_obj_iter members = yyjson_obj_iter_with((yyjson_val *)array_or_object);
+yyjson_val *json_element(yyjson_val *array_or_object, int index) {
+  yyjson_obj_iter members = yyjson_obj_iter_with(array_or_object);
   for (yyjson_val *key; (key = yyjson_obj_iter_next(&members));)
     if (members.idx == (size_t)index + 1)
-      return wrap(yyjson_obj_iter_get_val(key));
-  return wrap(yyjson_arr_get((yyjson_val *)array_or_object, (size_t)index));
+      return unless_null(yyjson_obj_iter_get_val(key));
+  return unless_null(yyjson_arr_get(array_or_object, (size_t)index));
 }
 
-const char *json_string(const struct json *value) {
-  return yyjson_is_str((yyjson_val *)value) ? yyjson_get_str((yyjson_val *)value) : "";
+const char *json_string(yyjson_val *value) {
+  return yyjson_is_str(value) ? yyjson_get_str(value) : "";
 }
 
-double json_number(const struct json *value) {
-  yyjson_val *number = (yyjson_val *)value;
-  return yyjson_is_bool(number)  ? yyjson_get_bool(number)
-         : yyjson_is_num(number) ? yyjson_get_num(number)
-                                 : NAN;
+double json_number(yyjson_val *value) {
+  return yyjson_is_bool(value)  ? yyjson_get_bool(value)
+         : yyjson_is_num(value) ? yyjson_get_num(value)
+                                : NAN;
 }
 
-const char *spell_json(const struct json *value) {
+const char *spell_json(yyjson_val *value) {
   static char *text;
   free(text);
-  text = yyjson_val_write((yyjson_val *)value, WRITING, NULL);
+  text = yyjson_val_write(value, WRITING, NULL);
   return text ? text : "null";
 }
 
 const char *quote_json(const char *text) {
   yyjson_val string = {0};
   yyjson_set_str(&string, text);
-  return spell_json((const struct json *)&string);
+  return spell_json(&string);
 }

@@ -1,13 +1,5 @@
 #include "trial/buffers.h"
 
-#include <stdlib.h>
-
-const int32_t *move_to_device(struct pool *pool, int32_t *array, int64_t length) {
-  const int32_t *uploaded = pool_copy(pool, array, length, sizeof *array);
-  free(array);
-  return uploaded;
-}
-
 void create_buffers(struct buffers *buffers, const struct placement *placement,
                     const struct device *device, int64_t workspace_bytes) {
   *buffers = (struct buffers){.placement = placement,
@@ -16,15 +8,11 @@ void create_buffers(struct buffers *buffers, const struct placement *placement,
                               .workspace_bytes = workspace_bytes};
   struct pool *pool = &buffers->pool;
   const int64_t rows = placement->buffer_rows;
-  buffers->slots = move_to_device(pool, make_slots(placement), rows);
+  buffers->slots = pool_move(pool, make_slots(placement), rows, sizeof(int32_t));
   buffers->row_errors = pool_allocate(pool, rows, sizeof *buffers->row_errors);
   buffers->output = pool_allocate(pool, rows * placement->desc.n, sizeof(uint16_t));
   buffers->workspace = pool_allocate(pool, workspace_bytes, 1);
   buffers->device_status = pool_allocate(pool, 1, sizeof *buffers->device_status);
-}
-
-void destroy_buffers(struct buffers *buffers) {
-  release_pool(&buffers->pool);
 }
 
 void reset_outputs(const struct buffers *buffers) {

@@ -30,7 +30,6 @@ struct buffers {
 
 void create_buffers(struct buffers *buffers, const struct placement *placement,
                     const struct device *device, int64_t workspace_bytes);
-void destroy_buffers(struct buffers *buffers);
 
 static inline struct result output_of(const struct buffers *buffers) {
   return (struct result){buffers->output, buffers->placement->desc.output_type, .by_slot = false};
@@ -38,8 +37,5 @@ static inline struct result output_of(const struct buffers *buffers) {
 
 /* Dirties the output and the workspace, so that no run can profit from an earlier one. */
 void reset_outputs(const struct buffers *buffers);
-
-/* Frees `array`. */
-const int32_t *move_to_device(struct pool *pool, int32_t *array, int64_t length);
 
 #endif

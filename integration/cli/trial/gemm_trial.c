@@ -39,7 +39,7 @@ static bool generate(struct trial *trial, const struct contender *planned, int64
   trial->args = (moegemm_gemm_args){
       .struct_size = sizeof trial->args,
       .rows = trial->placement.desc.max_rows,
-      .expert_index = move_to_device(&buffers->pool, index, index_length),
+      .expert_index = pool_move(&buffers->pool, index, index_length, sizeof *index),
       .input = trial->problem.input.codes,
       .input_scales = trial->problem.input.scales,
       .weights = weights.data,

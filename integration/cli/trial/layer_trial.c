@@ -1,4 +1,3 @@
-#include "layer/pins.h"
 #include "trial/trial.h"
 
 /* Each row of the ends is an input, a quantized input and an output, and each slot is in two
@@ -17,10 +16,9 @@ static struct work lay_out(struct trial *trial) {
 
 static bool plan(struct contender *contender, struct failure *failure) {
   const struct host *host = contender->trial->host;
-  struct pins pins;
-  if (!parse_pins(contender->config, &pins, failure))
+  if (!parse_pins(contender->config, &contender->pins, failure))
     return false;
-  const moegemm_layer_desc desc = pinned(contender->trial->draw.desc, &pins);
+  const moegemm_layer_desc desc = pinned(contender->trial->draw.desc, &contender->pins);
   moegemm_layer_info info = {.struct_size = sizeof info};
   moegemm_error error;
   if (host->api->query_layer(host->context, &desc, &info, &error) ||

@@ -1,7 +1,5 @@
 #include "trial/placement.h"
 
-#include <stdlib.h>
-
 #include "reference/numbers.h"
 
 enum { USUAL_MASKED_CAPACITY = 256, NO_EXPERT = -1 };
@@ -60,11 +58,6 @@ struct placement place_case(const struct gemm_case *gemm, const struct options *
       place_rows(gemm, options->alignment, &options->operands, options->output_type);
   placement.desc.batch_invariant = options->batch_invariant;
   return placement;
-}
-
-void free_placement(struct placement *placement) {
-  free(placement->segments);
-  placement->segments = NULL;
 }
 
 moegemm_gemm_desc configured(const struct placement *placement, const char *config) {

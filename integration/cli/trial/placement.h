@@ -15,7 +15,7 @@ enum {
 struct placement {
   moegemm_gemm_desc desc; /* Without a config. */
   struct operand_format format;
-  struct segment *segments; /* Of the experts that have rows, in order. */
+  struct segment *segments; /* Of the experts that have rows, in order. Owned. */
   int64_t segment_count;
   int64_t owned_rows;
   int64_t buffer_rows; /* Of the input and the output, through all slabs and the guard. */
@@ -27,7 +27,6 @@ struct placement place_rows(const struct gemm_case *gemm, int64_t alignment,
                             const struct operand_format *format, moegemm_type output_type);
 /* That, as the options ask for. */
 struct placement place_case(const struct gemm_case *gemm, const struct options *options);
-void free_placement(struct placement *placement);
 
 /* The problem, with `config` pinned unless that is DEFAULT_CONFIG. */
 moegemm_gemm_desc configured(const struct placement *placement, const char *config);

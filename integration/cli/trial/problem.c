@@ -1,7 +1,5 @@
 #include "trial/problem.h"
 
-#include <stdlib.h>
-
 /* Of a group or block along an axis. A negative size stands for all of it. */
 static int64_t extent_of(int32_t size, int64_t axis) {
   return larger(size < 0 ? axis : smaller(size, axis), 1);
@@ -101,27 +99,25 @@ struct problem generate_problem(struct buffers *buffers, int64_t seed) {
   return problem;
 }
 
-static const struct segment *upload_strips(const struct placement *placement, struct pool *pool,
+static const struct segment *upload_blocks(const struct placement *placement, struct pool *pool,
                                            int64_t *count) {
-  struct segment *strips = allocate_array(placement->slot_count / PATCH_ROWS, sizeof *strips);
+  struct segment *blocks = allocate_array(placement->slot_count / PATCH_ROWS, sizeof *blocks);
   *count = 0;
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment whole = placement->segments[i];
     for (int64_t row = 0; row < whole.rows; row += PATCH_ROWS)
-      strips[(*count)++] = (struct segment){whole.expert, smaller(PATCH_ROWS, whole.rows - row),
+      blocks[(*count)++] = (struct segment){whole.expert, smaller(PATCH_ROWS, whole.rows - row),
                                             whole.first_row + row, whole.first_slot + row};
   }
-  const struct segment *uploaded = pool_copy(pool, strips, *count, sizeof *strips);
-  free(strips);
-  return uploaded;
+  return pool_move(pool, blocks, *count, sizeof *blocks);
 }
 
 struct result multiply_in_fp64(const struct problem *problem, struct pool *pool) {
   const int64_t n = problem->placement->desc.n;
-  int64_t strip_count;
+  int64_t block_count;
   struct fp64_job job = {.input = problem->input, .weights = problem->weights};
-  job.strips = upload_strips(problem->placement, pool, &strip_count);
+  job.blocks = upload_blocks(problem->placement, pool, &block_count);
   job.output = pool_allocate(pool, problem->placement->slot_count * n, sizeof(float));
-  problem->device->multiply_fp64(&job, strip_count * patches_of_strip(&job));
+  problem->device->multiply_fp64(&job, block_count * patches_across(&job));
   return (struct result){job.output, MOEGEMM_TYPE_FP32, .by_slot = true};
 }

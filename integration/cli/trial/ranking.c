@@ -1,16 +1,15 @@
-#include "layer/pins.h"
+#include <stdlib.h>
+
 #include "trial/trial.h"
 
 struct ranking rank_case(const struct host *host, const struct named_case *subject,
                          const char *config) {
   struct placement placement = place_case(&subject->gemm, host->options);
   struct ranking ranking = {.desc = configured(&placement, config)};
-  free_placement(&placement);
+  free(placement.segments);
   moegemm_error error;
-  if (host->api->rank_gemm_configs(host->context, &ranking.desc, 0, NULL, &ranking.count, &error)) {
+  if (host->api->rank_gemm_configs(host->context, &ranking.desc, 0, NULL, &ranking.count, &error))
     note("%s is refused: %s", subject->name, error.message);
-    ranking.count = 0;
-  }
   ranking.configs = allocate_array(ranking.count, sizeof *ranking.configs);
   for (int rank = 0; rank < ranking.count; rank++) {
     moegemm_config_info *info = &ranking.configs[rank];

@@ -8,26 +8,16 @@ static const double BYTES_PER_GB = 1e9;
 /* Several seconds of one core, for each pass over the case. */
 static const double LONG_CPU_MULTIPLY_ADDS = 1e10;
 
-struct label {
-  char text[512];
-};
-
-static struct label label_of(const struct contender *contender) {
-  struct label label;
-  const char *name = contender->trial->subject->name;
-  const bool pinned = !same_word(contender->config, DEFAULT_CONFIG);
-  snprintf(label.text, sizeof label.text, pinned ? "%s with %s" : "%s", name, contender->config);
-  return label;
-}
-
 static bool plan_contender(struct contender *contender, const struct trial *trial,
                            const char *config) {
   *contender = (struct contender){.trial = trial, .config = config, .errors = {NAN, NAN}};
+  snprintf(contender->label, sizeof contender->label,
+           same_word(config, DEFAULT_CONFIG) ? "%s" : "%s with %s", trial->subject->name, config);
   for (int stages = 0; stages < MOEGEMM_MAX_STAGES; stages++)
     contender->prefixes[stages] = (struct prefix){contender, stages, NAN};
   struct failure failure;
   if (!trial->kind->plan(contender, &failure)) {
-    note("%s is refused: %s", label_of(contender).text, failure.text);
+    note("%s is refused: %s", contender->label, failure.text);
     return false;
   }
   contender->standing = PLANNED;
@@ -84,19 +74,19 @@ bool open_trial(struct trial *trial, const struct host *host, const struct case_
 }
 
 void close_trial(struct trial *trial) {
-  destroy_buffers(&trial->buffers);
+  release_pool(&trial->buffers.pool);
   for (int i = 0; i < trial->contender_count; i++) {
     trial->host->api->destroy_plan(trial->contenders[i].plan, NULL);
     if (is_layer(trial))
       trial->host->api->destroy_layer_plan(trial->contenders[i].layer_plan, NULL);
   }
   free(trial->contenders);
-  free_placement(&trial->placement);
+  free(trial->placement.segments);
   free_draw(&trial->draw);
 }
 
 void mark_wrong(struct contender *contender, const char *cause) {
-  note("%s: %s", label_of(contender).text, cause);
+  note("%s: %s", contender->label, cause);
   contender->standing = WRONG;
 }
 
@@ -111,7 +101,7 @@ void check_contender(struct contender *contender) {
   struct failure failure;
   reset_outputs(buffers);
   const bool ran = run_once(&contender->prefixes[0], &failure);
-  buffers->device->finish(label_of(contender).text);
+  buffers->device->finish(contender->label);
   uint32_t status;
   buffers->device->copy(&status, buffers->device_status, sizeof status);
   if (ran &&
@@ -138,9 +128,9 @@ static void run_or_die(const void *subject) {
   const struct prefix *prefix = subject;
   struct failure failure;
   if (!run_once(prefix, &failure))
-    die("%s: %s", label_of(prefix->contender).text, failure.text);
+    die("%s: %s", prefix->contender->label, failure.text);
 }
 
-struct call prefix_call(const struct prefix *prefix) {
-  return (struct call){run_or_die, prefix};
+struct call prefix_call(struct prefix *prefix) {
+  return (struct call){run_or_die, prefix, &prefix->us};
 }

@@ -4,6 +4,7 @@
 
 #include "host.h"
 #include "layer/layer.h"
+#include "layer/pins.h"
 #include "trial/check.h"
 
 enum standing { REFUSED, PLANNED, WRONG, CORRECT };
@@ -18,6 +19,7 @@ struct prefix {
 struct contender {
   const struct trial *trial;
   const char *config; /* Borrowed. */
+  char label[512];    /* For messages. */
   enum standing standing;
   int64_t workspace_bytes;
   bool portable;                              /* As its query says. */
@@ -28,6 +30,7 @@ struct contender {
   moegemm_plan *plan;
   moegemm_gemm_info gemm_info;
   moegemm_config_info choice;
+  struct pins pins;
   moegemm_layer_plan *layer_plan;
   moegemm_layer_info layer_info;
 };
@@ -96,7 +99,7 @@ bool check_contenders(struct trial *trial);
 
 void mark_wrong(struct contender *contender, const char *cause);
 
-struct call prefix_call(const struct prefix *prefix);
+struct call prefix_call(struct prefix *prefix);
 
 /* Of the whole run. NaN until it is timed. */
 static inline double time_of(const struct contender *contender) {
