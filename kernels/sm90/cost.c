@@ -7,52 +7,50 @@
 /* integration/cost fits each `static const double` that is one number to timings on an H100. */
 
 /* One step of one SM, in its cycles. */
-static const double tensor_stretch = 0.866;     /* The tensor cores' time, over the profile's. */
-static const double swapped_cycles = 122;       /* A swapped step, for each warp group, */
-static const double swapped_row_cycles = 2.25;  /* and for each of its rows. */
-static const double decode_cycles = 133;        /* The same with MXFP4, */
-static const double decode_row_cycles = 2.18;   /* and for each row. */
-static const double decoder_cycles = 498;       /* A step that MXFP4's decoder feeds, */
-static const double decoder_row_cycles = 3.44;  /* and for each row. */
-static const double shortest_step_cycles = 220; /* The loader's loop, or one wgmma's latency. */
-static const double gather_row_cycles = 7.82;   /* More in that loop, for each gathered row. */
-static const double stage_cycles = 1710;        /* From one load into a stage to the next. */
-static const double int8_stretch = 1.2;         /* Converting the products. */
-static const double tall_promotion = 0.481;     /* Of a step, for each further scale group in it. */
-static const double swapped_promotion = 0.455;
-static const double lockstep = 0.0541; /* Of a step, by the square of a cluster's further CTAs. */
+static const double tensor_stretch = 0.889;     /* The tensor cores' time, over the profile's. */
+static const double swapped_cycles = 134;       /* A swapped step, for each warp group, */
+static const double swapped_row_cycles = 2.33;  /* and for each of its rows. */
+static const double decoder_cycles = 500;       /* A step that MXFP4's decoder feeds, */
+static const double decoder_row_cycles = 3.59;  /* and for each row. */
+static const double shortest_step_cycles = 230; /* The loader's loop, or one wgmma's latency. */
+static const double gather_row_cycles = 8.11;   /* More in that loop, for each gathered row. */
+static const double stage_cycles = 1760;        /* From one load into a stage to the next. */
+static const double int8_stretch = 1.16;        /* Converting the products. */
+static const double promotion = 0.467;          /* Of a step, for each further scale group in it. */
+static const double lockstep = 0.0514; /* Of a step, by the square of a cluster's further CTAs. */
 
 /* From one tile to the next, in cycles. */
-static const double job_cycles = 597;
-static const double job_row_cycles = 9.89;
-static const double decode_job_cycles = 288;  /* For each warp group, to decode a first step. */
-static const double refetch_cycles = 120;     /* Instructions, for each further MXFP4 height. */
-static const double decoder_multicast = 0.82; /* The decoder's kernel in a cluster, over alone. */
-static const double activate_cycles = 1210;   /* A fused activation. */
+static const double job_cycles = 628;
+static const double job_row_cycles = 9.7;
+static const double decode_job_cycles = 283;   /* For each warp group, to decode a first step. */
+static const double refetch_cycles = 130;      /* Instructions, for each further MXFP4 height. */
+static const double decoder_multicast = 0.826; /* The decoder's kernel in a cluster, over alone. */
+static const double activate_cycles = 1250;    /* A fused activation. */
 static const double ungated_stretch = 1.91; /* Without a gate, a tile has twice the activations. */
-static const double contention = 0.251;     /* Of all that, more for each further CTA of the SM. */
+static const double contention = 0.233;     /* Of all that, more for each further CTA of the SM. */
 
 /* Fixed costs. */
-static const double cold_job = 2.73;        /* Of the time between tiles, for cold code, once. */
-static const double cold_height_us = 0.371; /* An SM's first MXFP4 tile of each height. */
-static const double tall_start_us = 0.912;
-static const double counters_us = 0.6; /* Zeroing them. */
-static const double gather_us = 1.78;  /* Both GEMMs of the layer run their full instance. */
+static const double cold_job = 2.59;        /* Of the time between tiles, for cold code, once. */
+static const double cold_height_us = 0.564; /* An SM's first MXFP4 tile of each height. */
+static const double tall_start_us = 0.761;
+static const double counters_us = 0.658; /* Zeroing them. */
+static const double gather_us = 1.81;    /* Both GEMMs of the layer run their full instance. */
 
 /* Memory. */
-static const double l2_bytes = 38.3;   /* An SM's share of L2 in a cycle, when all SMs read. */
-static const double reread = 0.112;    /* Of shared weights, which L2 has lost meanwhile. */
-static const double crowding = 0.0171; /* Of the bandwidth, lost as CTAs make rings shallower. */
+static const double l2_bytes = 37.9;   /* An SM's share of L2 in a cycle, when all SMs read. */
+static const double reread = 0.108;    /* Of shared weights, which L2 has lost meanwhile. */
+static const double crowding = 0.0209; /* Of the bandwidth, lost as more CTAs get fewer stages. */
 
 /* A p-norm joins an SM's time to memory's. These are its p. */
-static const double swapped_overlap = 4.25;
-static const double tall_overlap = 2.77;
+static const double swapped_overlap = 4.65;
+static const double tall_overlap = 2.82;
 
 /* Sharing tiles among SMs. */
-static const double spreading = 0.62; /* Of the SMs, which get a CTA before any gets another. */
-static const double ramp = 0.116;     /* Of a tile's time, by which workers finish apart. */
-static const double drift = 0.562;    /* Of a standard deviation, that tiles dealt in turn lose, */
-static const double unfairness = 0.0167; /* and of the memory's time, which SMs share unevenly. */
+static const double spreading = 0.603; /* Of the SMs, which get a CTA before any gets another. */
+static const double ramp = 0.105;      /* Of a tile's time, by which workers finish apart. */
+static const double blur = 0.905;      /* How soon unequal heights make the waves run together. */
+static const double drift = 0.45;      /* Of a standard deviation, that tiles dealt in turn lose, */
+static const double unfairness = 0.0148; /* and of the memory's time, which SMs share unevenly. */
 
 /* What the kernel weighs before it splits K. Timings depend on these, so a fit leaves them. */
 static const struct {
@@ -99,8 +97,7 @@ static double step_compute_us(const mg_profile *profile, const mg_kernel *kernel
     return fmax(tensor_us, mg_cycles_to_us(profile, decoder_cycles + decoder_row_cycles * height));
   if (mg_swapped_rows(height, kernel->tall) < height)
     return tensor_us;
-  const double cycles = kernel->weights == MG_MXFP4 ? decode_cycles + decode_row_cycles * height
-                                                    : swapped_cycles + swapped_row_cycles * height;
+  const double cycles = swapped_cycles + swapped_row_cycles * height;
   return fmax(tensor_us, mg_cycles_to_us(profile, kernel->n_groups * kernel->k_groups * cycles));
 }
 
@@ -184,7 +181,6 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
                             const mg_config *config, tile_model *tile) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];
   const double loader = shortest_step_cycles + problem->gathers * gather_row_cycles * tile->height;
-  const double promotion = kernel->tall ? tall_promotion : swapped_promotion;
   tile->loader_us = mg_cycles_to_us(profile, fmax(loader, stage_cycles / config->stages));
   tile->between_us = mg_cycles_to_us(profile, between_cycles(problem, config, tile));
   tile->compute_us *= (1 + lockstep * square(config->cluster - 1)) *
@@ -195,8 +191,9 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
 static void model_traffic(const mg_problem *problem, const mg_profile *profile,
                           const mg_config *config, tile_model *tile) {
   const mg_type type = problem->formats.weights;
-  const double weight_bytes =
-      config->cluster * mg_step_weight_bytes(type, mg_kernels[config->kernel].tile_n);
+  const int32_t tile_n = mg_kernels[config->kernel].tile_n;
+  const double element_bytes = (double)mg_step_weight_bytes(type, tile_n) / (tile_n * MG_GROUP_K);
+  const double weight_bytes = config->cluster * tile_n * MG_GROUP_K * element_bytes;
   const double token_bytes = tile->height * (double)MG_ROW_BYTES;
   const double token_reads = problem->gathers ? config->cluster : 1;
   tile->l2_us = mg_cycles_to_us(profile, (weight_bytes + token_bytes * token_reads) / l2_bytes) /
@@ -212,7 +209,7 @@ static void model_traffic(const mg_problem *problem, const mg_profile *profile,
   const double all_steps = tile->blocks * tile->columns * mg_ceil_div(problem->k, MG_GROUP_K);
   const double shared_bytes = weight_bytes * (1 - 1 / tile->readers) + token_bytes;
   const double bytes_per_us =
-      profile->memory_gbps * 1e3 / (1 + crowding * square(config->ctas - 1));
+      profile->memory_gbps * 1e3 / (1 + crowding * element_bytes * square(config->ctas - 1));
   tile->memory_us = all_bytes / all_steps / bytes_per_us;
   tile->scattered_us = stream_k.scatter * shared_bytes / bytes_per_us;
 }
@@ -247,13 +244,11 @@ static mg_split_policy make_policy(const mg_profile *profile, const mg_config *c
                            .peer_us = (float)(stream_k.peer_us + move_us)};
 }
 
-/* Adds `waves` in each of which `workers` take `steps` steps side by side. Unless they are `spread`
- * over the SMs as at the launch, some SM has all its CTAs among them. */
+/* Adds `waves` in each of which `workers` take `steps` steps side by side. */
 static void add_waves(mg_cost *cost, const mg_profile *profile, const mg_config *config,
-                      const tile_model *tile, double waves, int32_t workers, double steps,
-                      bool spread) {
+                      const tile_model *tile, double waves, int32_t workers, double steps) {
   const double rounds = fmax(workers * config->cluster / (spreading * profile->sm_count), 1);
-  const double resident = spread ? fmin(rounds, config->ctas) : config->ctas;
+  const double resident = fmin(rounds, config->ctas);
   const double between_us = tile->between_us * (1 + contention * (resident - 1));
   const double sm_us = steps * step_us(tile, resident) + between_us;
   const double memory_us = workers * steps * fmax(tile->memory_us, tile->l2_us);
@@ -261,6 +256,12 @@ static void add_waves(mg_cost *cost, const mg_profile *profile, const mg_config 
   cost->sm_us += waves * sm_us;
   cost->memory_us += waves * memory_us;
   cost->total_us += waves * sm_us * pow(1 + pow(memory_us / sm_us, overlap), 1 / overlap);
+}
+
+/* Even with a queue, the scheduler deals the first wave in turn, and the second if k is short. */
+static bool draws_tickets(const mg_config *config, const mg_partition *partition) {
+  const int32_t dealt_waves = partition->steps <= 2 * MG_STAGES ? 2 : 1;
+  return config->queue && mg_unit_total(partition) > dealt_waves * partition->workers;
 }
 
 static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profile,
@@ -273,16 +274,19 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
   const int32_t tail = tiles % partition.workers;
   const int32_t shares = mg_max(partition.shares, tail);
   const double last_steps = tail ? (double)steps * tail / shares : steps;
+  /* As far as waves run together, the tail costs only its share of a full one. */
+  const double blurred = shares > tail ? 0 : 1 - exp(-blur * tile->variation * sqrt(waves));
 
   mg_cost cost = {0};
-  add_waves(&cost, profile, config, tile, waves, partition.workers, steps, true);
+  add_waves(&cost, profile, config, tile, waves + blurred * tail / partition.workers,
+            partition.workers, steps);
   if (tail) {
     tile_model last = *tile;
     last.memory_us += mg_is_one_region(tail, shares) ? tile->scattered_us : 0;
-    add_waves(&cost, profile, config, &last, 1, shares, last_steps, !waves || !config->queue);
+    add_waves(&cost, profile, config, &last, 1 - blurred, shares, last_steps);
   }
   double late_us = ramp * step_us(tile, 1) * last_steps;
-  if (waves && !config->queue)
+  if (waves && !draws_tickets(config, &partition))
     late_us += drift * tile->variation * cost.sm_us / sqrt(waves) / config->ctas +
                unfairness * cost.memory_us;
   if (problem->formats.weights == MG_MXFP4) {

@@ -79,7 +79,9 @@ def test_the_tuners_own_output_is_read(options, tmp_path):
 
 def test_a_fit_finds_the_constants_that_made_the_timings(model, tmp_path):
     cases = as_predicted(tmp_path, "--cases", CASES / "blind.tsv")
-    right = {name: read_constants()[name] for name in ("job_cycles", "tensor_stretch", "counters_us")}
+    right = {
+        name: read_constants()[name] for name in ("job_cycles", "tensor_stretch", "counters_us")
+    }
     wrong = {name: 2 * value for name, value in right.items()}
     model.adjust(wrong)
     assert model.score(cases).loss > 0.005
@@ -90,10 +92,10 @@ def test_a_fit_finds_the_constants_that_made_the_timings(model, tmp_path):
 def test_a_term_that_changes_no_prediction_is_worth_nothing(model, tmp_path):
     cases = as_predicted(tmp_path, "--cases", CASES / "blind.tsv")
     before = model.score(cases)
-    terms = {name: read_constants()[name] for name in ("swapped_row_cycles", "decode_cycles")}
+    terms = {name: read_constants()[name] for name in ("swapped_row_cycles", "decoder_cycles")}
     worth = worths(model, [cases], terms)
     assert worth["swapped_row_cycles"] > 0.005
-    assert worth["decode_cycles"] == 0
+    assert worth["decoder_cycles"] == 0
     assert model.score(cases) == before
 
 

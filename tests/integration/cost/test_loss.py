@@ -11,7 +11,7 @@ from integration.peers.make_cases import CASE_FOLDER
 
 H100 = timings.FOLDER / "h100"
 GOAL = 0.02
-SHORT_OF_GOAL = {"fitting-mxfp4": 0.025, "blind-mxfp4": 0.027}  # As docs/tuning.md admits.
+SHORT_OF_GOAL = {"fitting-mxfp4": 0.022, "blind-mxfp4": 0.027}  # As docs/tuning.md admits.
 NAMES = [path.name.removesuffix(".tsv.xz") for path in timings.files() if path.parent == H100]
 
 read = functools.cache(lambda name: timings.read(H100 / f"{name}.tsv.xz"))
@@ -37,7 +37,7 @@ def test_choices_that_are_not_get_no_worse(name, score):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_predicted_times_are_near_the_measured_ones(name, score):
-    assert score(name).error <= 0.15
+    assert score(name).error <= (0.15 if len(read(name)) < 10 else 0.08)
 
 
 def test_small_layers_are_predicted_well_enough_to_compare_strategies(score):
