@@ -128,8 +128,8 @@ struct IrregularTile : Bytes<TYPE> {
 // ---- Packed MXFP4 ----
 
 // It scales each group in FP32, so a wide shelf costs no more than any other.
+template <int CHUNKS>
 struct Mxfp4Tile {
-  static constexpr int CHUNKS = 2;
   static constexpr int STEP_K = CHUNKS * MG_GROUP_K;
   static constexpr int SCALE_K = MG_MXFP4_GROUP;
 

@@ -45,7 +45,7 @@ struct Worker {
       Stream<Tile, BLOCKS, P> stream = {phase, lane, phase.stint(round, warp), first_col};
       if (P::IS_UP && needs_inputs)
         inputs.copy(first_col, warp);
-      stream.load_from(stream.stint.begin);
+      stream.load(stream.stint.begin);
       if (is_first && !meanwhile())
         return false;
       if (!P::IS_UP && needs_inputs)
@@ -120,10 +120,11 @@ __launch_bounds__(THREADS, 1) void one_launch(const __grid_constant__ mg_decode_
   Worker<Tile, BLOCKS>{params, shared, memory, warp}.run();
 }
 
-template <class Tile>
+template <class Tile, class ManyTokensTile = Tile>
 static mg_decode_entry entry(int32_t tokens) {
-  return {(const void *)(tokens > MMA_COLUMNS ? one_launch<Tile, 2> : one_launch<Tile, 1>), THREADS,
-          Tile::STEP_K};
+  if (tokens > MMA_COLUMNS)
+    return {(const void *)one_launch<ManyTokensTile, 2>, THREADS, ManyTokensTile::STEP_K};
+  return {(const void *)one_launch<Tile, 1>, THREADS, Tile::STEP_K};
 }
 
 template <mg_type TYPE>
@@ -134,7 +135,7 @@ static mg_decode_entry entry_for_bytes(int32_t regular_k, int32_t tokens) {
 }
 
 mg_decode_entry mg_decode_entry_for(mg_type weights, int32_t regular_k, int32_t tokens) {
-  return weights == MG_MXFP4  ? entry<Mxfp4Tile>(tokens)
+  return weights == MG_MXFP4  ? entry<Mxfp4Tile<2>, Mxfp4Tile<1>>(tokens)
          : weights == MG_INT8 ? entry_for_bytes<MG_INT8>(regular_k, tokens)
                               : entry_for_bytes<MG_E4M3>(regular_k, tokens);
 }

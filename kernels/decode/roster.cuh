@@ -76,7 +76,7 @@ MG_DEVICE void prefetch_experts(const Roster &roster, const mg_tiling &of) {
   const uint32_t bytes = min(pieces * 256, of.slice_bytes);
   const uint8_t *slices = of.weights + blockIdx.x * of.slice_bytes;
 #pragma unroll 1
-  for (int32_t i = (int32_t)lane_id(); bytes && i < roster.live_count; i += 32)
+  for (int32_t i = (int32_t)lane_id_here(); bytes && i < roster.live_count; i += 32)
     prefetch_bytes(slices + (uint64_t)roster.live[i] * of.expert_bytes, bytes);
   __syncwarp();
 }

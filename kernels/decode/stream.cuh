@@ -1,5 +1,5 @@
-// A warp loads its tiles straight into registers, a few at a time, and multiplies them as they
-// come.
+// A warp loads its tiles straight into registers, one at a time. On an H100 two were up to 15%
+// slower, and asking L2 for later ones gained nothing.
 //
 // Weights are the 16 rows of an FP16 MMA, and tokens its columns, in BLOCKS of 8.
 #ifndef MG_KERNELS_DECODE_STREAM_CUH
@@ -12,8 +12,6 @@ constexpr int MMA_COLUMNS = 8;
 
 template <class Tile, int BLOCKS, class Phase>
 struct Stream {
-  static constexpr int DEPTH = Tile::STEP_K == MG_GROUP_K ? 3 : 3 - BLOCKS; // What registers hold.
-
   struct Step {
     Tile tile;
     int32_t live;
@@ -25,7 +23,7 @@ struct Stream {
   Lane lane;
   Span stint;
   int32_t first_col;
-  Step steps[DEPTH];
+  Step step;
 
   // Of a lane's sums, as multiply_add orders them.
   MG_DEVICE int32_t token_of(int block, int i) const {
@@ -35,7 +33,7 @@ struct Stream {
   // The last window may reach past the end of k.
   MG_DEVICE bool has_cols(int32_t col) const { return first_col + col < (int32_t)phase.tiling.k; }
 
-  MG_DEVICE void load(Step &step, int32_t number) const {
+  MG_DEVICE void load(int32_t number) {
     if (number >= stint.end)
       return;
     const mg_divisor strip_steps = phase.tiling.window_steps;
@@ -52,15 +50,8 @@ struct Stream {
           lane);
   }
 
-  MG_DEVICE void load_from(int32_t number) {
-#pragma unroll
-    for (int i = 0; i < DEPTH; i++)
-      load(steps[i], number + i);
-  }
-
   // A token that did not choose the expert multiplies some other's inputs, and is left out.
-  MG_DEVICE void multiply(const Step &step, const Inputs<Phase> &inputs,
-                          float (&sums)[BLOCKS][4]) const {
+  MG_DEVICE void multiply(const Inputs<Phase> &inputs, float (&sums)[BLOCKS][4]) const {
     constexpr int GROUP_PARTS = Tile::SCALE_K / PART_K;
     const uint4 *columns[BLOCKS];
 #pragma unroll
@@ -121,26 +112,19 @@ struct Stream {
         phase.strip(mg_quotient(stint.begin, phase.tiling.window_steps)).item - first_item;
     float sums[BLOCKS][4] = {};
 #pragma unroll 1
-    for (int32_t number = stint.begin;;) {
-#pragma unroll
-      for (int i = 0; i < DEPTH; i++) {
-        if (number == stint.end)
-          continue;
-        const bool ends_item = steps[i].ends_item;
-        if (has_cols(steps[i].col))
-          multiply(steps[i], inputs, sums);
-        const bool is_last = ++number == stint.end;
-        if (ends_item || is_last)
-          leave(sums, partials, item + warp);
-        if (ends_item) {
-          partials.spans[item].end = item + warp + 1;
-          partials.spans[item + 1].begin = item + warp + 1 + is_last;
-          item++;
-        }
+    for (int32_t number = stint.begin;; load(number)) {
+      if (has_cols(step.col))
+        multiply(inputs, sums);
+      const bool is_last = ++number == stint.end;
+      if (step.ends_item || is_last)
+        leave(sums, partials, item + warp);
+      if (step.ends_item) {
+        partials.spans[item].end = item + warp + 1;
+        partials.spans[item + 1].begin = item + warp + 1 + is_last;
+        item++;
       }
-      if (number == stint.end)
+      if (is_last)
         return;
-      load_from(number);
     }
   }
 };

@@ -2,11 +2,11 @@
 
 #include "kernels/arena.h"
 
-/* These are estimates from the kernel's instructions, and not fitted. */
-static const double handover_us = 4; /* Routing, and the wait between the two phases. */
-static const double streaming_efficiency = 0.92;
-static const double tile_cycles = 95;     /* Of an SM, for 16 by 128 weights, */
-static const double tile_row_cycles = 27; /* and for each token that they meet. */
+/* From an H100's times for ten layers. */
+static const double handover_us = 8.6; /* Routing, and the wait between the two phases. */
+static const double streaming_efficiency = 0.78;
+static const double tile_cycles = 125;          /* Of an SM, for 16 by 128 weights. */
+static const double many_tokens_stretch = 1.25; /* Past 8 tokens, each tile takes two multiplies. */
 
 static const char *find_fault(mg_layer_request request, const mg_layer_config *config,
                               const mg_layer_config *pins) {
@@ -34,10 +34,10 @@ static const char *find_fault(mg_layer_request request, const mg_layer_config *c
 
 /* A CTA takes whole tiles of rows, so the busiest may have more than its share. */
 static double predict_phase(const mg_profile *profile, double bytes, double items,
-                            double item_cycles) {
+                            double item_tiles) {
   const double busiest = ceil(items / mg_usable_sms(profile));
   return fmax(bytes / (streaming_efficiency * profile->memory_gbps * 1e3),
-              mg_cycles_to_us(profile, busiest * item_cycles));
+              mg_cycles_to_us(profile, busiest * item_tiles * tile_cycles));
 }
 
 static double predict(const mg_layer_problem *layer, const mg_profile *profile) {
@@ -45,18 +45,16 @@ static double predict(const mg_layer_problem *layer, const mg_profile *profile) 
                            .expected_rows = layer->expected_rows,
                            .expected_tokens = mg_layer_expected_tokens(layer)};
   const double live = mg_live_experts(&rows);
-  const double cycles = tile_cycles + tile_row_cycles * layer->expected_rows / live;
   const mg_type type = layer->formats.weights;
   const int32_t up = mg_layer_w13_cols(layer);
   const int32_t hidden = layer->hidden;
   const int32_t width = layer->intermediate;
-  return profile->launch_us + handover_us +
-         predict_phase(profile, live * (double)mg_weight_bytes(type, up, hidden),
-                       live * mg_div(up, MG_ONE_LAUNCH_TILE_ROWS),
-                       cycles * mg_ceil_div(hidden, MG_GROUP_K)) +
-         predict_phase(profile, live * (double)mg_weight_bytes(type, hidden, width),
-                       mg_div(hidden, MG_ONE_LAUNCH_TILE_ROWS),
-                       cycles * live * mg_ceil_div(width, MG_GROUP_K));
+  const double us =
+      predict_phase(profile, live * (double)mg_weight_bytes(type, up, hidden),
+                    live * mg_div(up, MG_ONE_LAUNCH_TILE_ROWS), mg_ceil_div(hidden, MG_GROUP_K)) +
+      predict_phase(profile, live * (double)mg_weight_bytes(type, hidden, width),
+                    mg_div(hidden, MG_ONE_LAUNCH_TILE_ROWS), live * mg_ceil_div(width, MG_GROUP_K));
+  return profile->launch_us + handover_us + us * (layer->max_tokens > 8 ? many_tokens_stretch : 1);
 }
 
 static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer_ranking *ranking) {

@@ -575,8 +575,7 @@ typedef struct moegemm_layer_args {
   const float *router_bias;         /* Optional: [router_experts] */
   void *chosen_ids;                 /* Optional outputs: [tokens, top_k] of id_type, */
   float *chosen_weights;            /* and of FP32. */
-  /* Optional: [tokens]. Where it is not 0, all of the token's slots get the id -1 and the weight 0.
-   */
+  /* Optional: [tokens]. Where it is not 0, the token's slots get the id -1 and the weight 0. */
   const uint8_t *is_padding;
 } moegemm_layer_args;
 
