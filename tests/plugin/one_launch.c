@@ -149,7 +149,8 @@ static moegemm_layer_info query_h100(moegemm_layer_desc desc) {
 }
 
 Test(one_launch, it_is_planned_only_where_the_precision_allows) {
-  moegemm_layer_desc desc = {sizeof desc, 128, 2048, 768, 8, 1};
+  moegemm_layer_desc desc = {
+      sizeof desc, 128, 2048, 768, 8, 1, .scoring = MOEGEMM_SCORING_SOFTMAX, .router_experts = 128};
   cr_assert_eq(query_h100(desc).precision, MOEGEMM_PRECISION_QUANTIZED);
   desc.precision = MOEGEMM_PRECISION_FASTEST;
   const moegemm_layer_info info = query_h100(desc);
