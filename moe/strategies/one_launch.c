@@ -3,7 +3,8 @@
 #include "kernels/arena.h"
 
 /* From an H100's times for ten layers. */
-static const double handover_us = 8.6; /* Routing, and the wait between the two phases. */
+static const double handover_us = 7.1; /* The start, and the wait between the two phases. */
+static const double routing_us = 1.5;
 static const double streaming_efficiency = 0.78;
 static const double tile_cycles = 125;          /* Of an SM, for 16 by 128 weights. */
 static const double many_tokens_stretch = 1.25; /* Past 8 tokens, each tile takes two multiplies. */
@@ -54,7 +55,8 @@ static double predict(const mg_layer_problem *layer, const mg_profile *profile) 
                     live * mg_div(up, MG_ONE_LAUNCH_TILE_ROWS), mg_ceil_div(hidden, MG_GROUP_K)) +
       predict_phase(profile, live * (double)mg_weight_bytes(type, hidden, width),
                     mg_div(hidden, MG_ONE_LAUNCH_TILE_ROWS), live * mg_ceil_div(width, MG_GROUP_K));
-  return profile->launch_us + handover_us + us * (layer->max_tokens > 8 ? many_tokens_stretch : 1);
+  return profile->launch_us + handover_us + (layer->routes ? routing_us : 0) +
+         us * (layer->max_tokens > 8 ? many_tokens_stretch : 1);
 }
 
 static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer_ranking *ranking) {

@@ -34,7 +34,7 @@ static void replay(const subject *s, const graph *g, const buffer *routings, int
   ON_GPU(cudaStreamSynchronize(s->stream));
 }
 
-static void soak(subject s, const char *config) {
+static void soak(subject s, const char *config, void (*check)(const subject *)) {
   const graph g = graph_capture(&s, GRAPH_CALLS);
   buffer routings = draw_routings(&s);
   cr_log_info("%s", config);
@@ -51,7 +51,7 @@ static void soak(subject s, const char *config) {
   subject_route(&s, 0);
   subject_run(&s);
   cr_assert_arr_eq(s.output->host, first, s.output->bytes, "%s", config);
-  subject_check(&s);
+  check(&s);
   free(first);
   buffer_destroy(&routings);
   graph_destroy(&g);
@@ -72,7 +72,7 @@ static void soak_gemm(int kernel, int32_t ctas, int32_t cluster) {
   fixture *f = fixture_create((fixture_spec){
       MOEGEMM_BACKEND_CUDA, MOEGEMM_LAYOUT_OFFSETS, EXPERTS, 4160, 160, counts,
       .rows = EXPERTS * rows, .format = format_of_kernel(kernel), .config = config.text});
-  soak(subject_of_gemm(f, rows), config.text);
+  soak(subject_of_gemm(f, rows), config.text, subject_check);
 }
 
 static void soak_fused_layer(int kernel, int32_t ctas) {
@@ -87,7 +87,12 @@ static void soak_fused_layer(int kernel, int32_t ctas) {
                       .fuse = MOEGEMM_ON,
                       .w13_config = config.text}};
   SET_FORMAT(spec.desc, format_of_kernel(kernel));
-  soak(subject_of_layer(layer_create(spec)), config.text);
+  soak(subject_of_layer(layer_create(spec)), config.text, subject_check);
+}
+
+/* For a layer whose whole reference would take minutes. */
+static void check_last_token(const subject *s) {
+  cr_assert(layer_row_is_right(s->layer, s->layer->rows - 1));
 }
 
 TestSuite(gpu_soak, .init = need_hopper);
@@ -103,7 +108,7 @@ Test(gpu_soak, a_layer_of_2880_in_clusters_of_4) {
                             .max_tokens = 1025,
                             .fuse = MOEGEMM_ON,
                             .w13_config = config}};
-  soak(subject_of_layer(layer_create(spec)), config);
+  soak(subject_of_layer(layer_create(spec)), config, check_last_token);
 }
 
 Test(gpu_soak, one_launch) {
@@ -117,7 +122,7 @@ Test(gpu_soak, one_launch) {
                         .precision = MOEGEMM_PRECISION_UNQUANTIZED},
                        .share = BY_RANGE};
     SET_FORMAT(spec.desc, sample_formats[sample]);
-    soak(subject_of_layer(layer_create(spec)), "one_launch");
+    soak(subject_of_layer(layer_create(spec)), "one_launch", subject_check);
   }
 }
 

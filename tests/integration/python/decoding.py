@@ -9,11 +9,9 @@ FEW = (1, 2, 9, 16)
 FP32_DISTANCE = 0.007  # A few roundings to BF16. FP8 inputs cost about 0.045.
 
 
-def allow_16_bits(selection, device, monkeypatch):
-    """As by default. But the CPU backend finds 8 bits faster, so there they are asked for."""
-    monkeypatch.delenv("MOEGEMM_PRECISION", raising=False)
-    if device.type == "cpu":
-        monkeypatch.setattr(selection, "precision", lambda is_strict: "unquantized")
+def ask_for_16_bits(selection, monkeypatch):
+    """By default a layer keeps them only where that is faster."""
+    monkeypatch.setattr(selection, "precision", lambda is_strict: "unquantized")
 
 
 def batch(layer, tokens=9):

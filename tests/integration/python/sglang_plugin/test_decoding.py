@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 import torch
-from decoding import allow_16_bits, assert_near_fp32, batch
+from decoding import ask_for_16_bits, assert_near_fp32, batch
 from reference import assert_same_bits
 from sglang.srt.layers.moe import topk
 from sglang.srt.runtime_context import get_exec
@@ -30,7 +30,7 @@ ROUTERS = {
 
 @pytest.fixture
 def fast(device, monkeypatch):
-    allow_16_bits(selection, device, monkeypatch)
+    ask_for_16_bits(selection, monkeypatch)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 import torch
-from decoding import allow_16_bits, assert_near_fp32, batch, outputs
+from decoding import ask_for_16_bits, assert_near_fp32, batch, outputs
 from reference import assert_rows_close
 from vllm_layers import FP8, HIDDEN, KINDS, Kind, loaded
 
@@ -25,13 +25,19 @@ ROUTERS = {
 
 @pytest.fixture
 def fast(device, monkeypatch):
-    allow_16_bits(selection, device, monkeypatch)
+    ask_for_16_bits(selection, monkeypatch)
 
 
 @pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if not kind.variables])
 def test_each_kind_is_near_fp32(name, fast, scored):
     assert_near_fp32(*loaded(KINDS[name]), KINDS[name].options, (1, 16))
     assert scored.called
+
+
+def test_one_token_keeps_16_bits_by_default(cuda, monkeypatch):
+    monkeypatch.delenv("MOEGEMM_PRECISION")
+    layer, checkpoint = loaded(Kind(FP8))
+    assert_near_fp32(layer, checkpoint, layer.recipe.options, (1,))
 
 
 @pytest.mark.parametrize("name", ROUTERS)
