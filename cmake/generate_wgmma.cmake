@@ -24,12 +24,16 @@ function(instruction result types constraint first_row n a_in_registers)
     set(a_inputs "\"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])")
   endif()
   set(signs "")
-  if(constraint STREQUAL "f")
+  set(k 32)
+  if(types MATCHES "16$")
+    set(signs ", 1, 1, 0")
+    set(k 16)
+  elseif(constraint STREQUAL "f")
     set(signs ", 1, 1")
   endif()
   math(EXPR b_units "${first_row} * 128 / 16")
   set(${result} "  asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %${in0}, 0;\"
-               \"wgmma.mma_async.sync.aligned.m64n${n}k32.${types}\"
+               \"wgmma.mma_async.sync.aligned.m64n${n}k${k}.${types}\"
                \" {${registers}}, ${a}, %${in1}, p${signs}; }\"
                : ${outputs}
                : \"r\"(accumulate), \"l\"(b + ${b_units}), ${a_inputs});
@@ -44,6 +48,12 @@ foreach(n RANGE 8 160 8)
   instruction(body f32.e4m3.e4m3 f 0 ${n} TRUE)
   string(APPEND text
          "MG_DEVICE void wgmma(float (&d)[${count}], const uint32_t (&a)[4], ${tail}${body}}\n")
+  foreach(type bf16 f16)
+    string(REGEX REPLACE "^f" "fp" name ${type})
+    instruction(body f32.${type}.${type} f 0 ${n} TRUE)
+    string(APPEND text "MG_DEVICE void wgmma_${name}(float (&d)[${count}], "
+                       "const uint32_t (&a)[4], ${tail}${body}}\n")
+  endforeach()
 
   # Above 32, INT8's N comes in steps of 16. A second instruction takes the 8 that may be left.
   math(EXPR bulk "${n} / 16 * 16")

@@ -35,10 +35,16 @@ foreach(list MXFP4 MXFP4_FINE E4M3 INT8 G64 G32)
   target_compile_definitions(${name} PRIVATE MG_KERNEL_LIST=MG_SM90_${list}_KERNELS)
 endforeach()
 
+foreach(list BF16 FP16)
+  string(TOLOWER moegemm_dequant_${list} name)
+  add_hopper_kernels(${name} dequant/kernel.cu)
+  target_compile_definitions(${name} PRIVATE MG_KERNEL_LIST=MG_DEQUANT_${list}_KERNELS)
+endforeach()
+
 add_hopper_kernels(moegemm_decode decode/layer.cu)
 
 add_kernels(moegemm_simt simt/gemm.cu stages/activation.cu stages/combine.cu stages/dispatch.cu
-            stages/mxfp4_packing.cu stages/quantize.cu stages/route.cu)
+            stages/mxfp4_packing.cu stages/nibbles_packing.cu stages/quantize.cu stages/route.cu)
 set_target_properties(moegemm_simt PROPERTIES CUDA_ARCHITECTURES "${MOEGEMM_SIMT_ARCHITECTURES}")
 if(MOEGEMM_MAC_HOOK)
   set_source_files_properties(simt/gemm.cu PROPERTIES

@@ -19,6 +19,7 @@ typedef struct {
   const char *name;
   const mg_family *family;
   mg_type weights; /* MG_NO_TYPE if it takes any. */
+  mg_type input;   /* Set if its family has kernels of the same weights for several. */
   int32_t group;   /* It changes scales every so many elements along k, and so many weight rows. */
   int32_t tile_n;
   int32_t tile_rows;

@@ -20,7 +20,7 @@ typedef struct {
   uint16_t *output;
   int64_t input_stride;
   int64_t output_stride;
-  mg_scales input_scales;  /* By expert, and by row as segments count them. */
+  mg_scales input_scales;  /* By expert, and by row as segments count them. 16 bits have none. */
   mg_scales weight_scales; /* Packed weights have only their grouping here. */
   uint32_t *status;        /* May be NULL. */
 
@@ -50,11 +50,32 @@ MG_PORTABLE int32_t mg_output_row(const mg_gemm *gemm, int32_t expert, int32_t r
   return gemm->output_shifts ? row + gemm->output_shifts[expert] : row;
 }
 
+MG_PORTABLE mg_weight_shape mg_gemm_shape(const mg_gemm *gemm) {
+  const mg_weight_shape shape = {gemm->weight_type, gemm->n, gemm->k, gemm->weight_scales.grouping};
+  return shape;
+}
+
 /* The weight that multiplies element `i` of a row into the output's column `col`. */
 MG_PORTABLE_INLINE mg_element mg_weight_at(const mg_gemm *gemm, int32_t expert, int32_t col,
                                            int32_t i) {
-  const mg_element at = {gemm->weights, gemm->n, gemm->k, expert, col, i};
+  const mg_element at = {gemm->weights, mg_gemm_shape(gemm), expert, col, i};
   return at;
+}
+
+/* The index in `input` of a row's first element. */
+MG_PORTABLE int64_t mg_input_start(const mg_gemm *gemm, int32_t row) {
+  return (gemm->input_rows ? gemm->input_rows[row] : row) * gemm->input_stride;
+}
+
+/* Without its scale. */
+MG_PORTABLE_INLINE float mg_input_value(const mg_gemm *gemm, int64_t index) {
+  return mg_is_16_bit(gemm->input_type) ? mg_scale_value(gemm->input, gemm->input_type, index)
+                                        : mg_code_value(gemm->input_type, gemm->input[index]);
+}
+
+MG_PORTABLE_INLINE float mg_input_scale(const mg_gemm *gemm, int32_t expert, int32_t row,
+                                        int32_t i) {
+  return mg_is_16_bit(gemm->input_type) ? 1 : mg_scale_of(&gemm->input_scales, expert, row, i);
 }
 
 #endif

@@ -87,6 +87,11 @@ typedef struct {
   mg_top_k top_k;   /* If it has a scoring, its outputs are the router's ids and weights. */
 } mg_layer;
 
+/* Whether dispatch leaves the input alone, since w13 reads its 16 bits where they lie. */
+MG_PORTABLE bool mg_only_sorts(const mg_layer *layer) {
+  return mg_is_16_bit(layer->quantized.rule.type);
+}
+
 MG_PORTABLE int64_t mg_slot_id(const mg_router *router, int32_t slot) {
   return router->id_type == MG_INT64 ? ((const int64_t *)router->ids)[slot]
                                      : ((const int32_t *)router->ids)[slot];

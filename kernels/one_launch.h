@@ -6,7 +6,6 @@
 
 /* What the GPU's kernel takes. The CPU backend has no limits. */
 enum {
-  MG_ONE_LAUNCH_CAPABILITY = 90,
   MG_ONE_LAUNCH_TOKENS = 16,
   MG_ONE_LAUNCH_SLOTS = 256,
   MG_ONE_LAUNCH_SIZE = 16384, /* Hidden and intermediate. */

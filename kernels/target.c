@@ -52,7 +52,7 @@ mg_cuda_result mg_target_quantize(const mg_target *target, const mg_quantization
 }
 
 static void pack_on_the_cpu(const mg_packing *job, bool unpack) {
-  const mg_weight_format *format = mg_format_of(job->type);
+  const mg_weight_format *format = mg_format_of(job->shape.type);
   if (!unpack)
     format->pack(job);
   else if (!format->unpack(job) && job->status)

@@ -21,8 +21,12 @@ typedef struct {
   int32_t expected_rows; /* At least 1. */
   mg_type input_type;
   mg_type output_type;
-  mg_formats formats; /* As the caller states them. */
+  mg_formats formats; /* As the caller states them. Unless quantized, the input is `input_type`. */
 } mg_layer_problem;
+
+static inline bool mg_layer_quantizes(const mg_layer_problem *layer) {
+  return mg_is_quantized(layer->formats.input);
+}
 
 static inline int32_t mg_layer_w13_cols(const mg_layer_problem *layer) {
   return mg_w13_cols(layer->gating, layer->intermediate);

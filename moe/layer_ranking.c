@@ -28,7 +28,7 @@ void mg_offer(mg_layer_ranking *ranking, mg_layer_candidate candidate) {
 }
 
 static bool has_precision(const mg_strategy *strategy, const mg_layer_problem *layer) {
-  return layer->precision == MG_FASTEST || layer->precision == strategy->precision;
+  return layer->precision != MG_QUANTIZED || !strategy->never_quantizes;
 }
 
 /* Leaves the ranking empty, or with only the tuned candidate. */

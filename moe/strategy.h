@@ -45,7 +45,7 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  mg_precision precision; /* It is not asked for candidates where the other is wanted. */
+  bool never_quantizes; /* Otherwise it multiplies inputs of the problem's formats. */
 
   /* Planning. These are pure functions, which need no GPU. */
 

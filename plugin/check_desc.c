@@ -17,6 +17,18 @@ static moegemm_status check_shape(const moegemm_gemm_desc *desc, mg_type weights
   return mg_check_range("alignment", desc->alignment, 0, MAX_ALIGNMENT, error);
 }
 
+static moegemm_status check_input(const moegemm_gemm_desc *desc, mg_formats *formats,
+                                  moegemm_error *error) {
+  MG_TRY(mg_check_type("input_type", desc->input_type, MG_16_BIT_TYPES | MG_ONLY(formats->input),
+                       error));
+  formats->input = mg_type_or(desc->input_type, formats->input ? formats->input : MG_BF16);
+  if (mg_is_quantized(formats->input))
+    return MOEGEMM_OK;
+  formats->input_scales = MG_NO_SCALES;
+  MG_TRY(mg_check_unused("input_scale_type", desc->input_scale_type, "16-bit input", error));
+  return mg_check_unused("input_group", desc->input_group, "16-bit input", error);
+}
+
 static mg_problem make_problem(const moegemm_gemm_desc *desc, mg_formats formats) {
   const mg_routing capacity = {.layout = (mg_layout)desc->layout,
                                .experts = (int32_t)desc->experts,
@@ -39,7 +51,7 @@ moegemm_status mg_check_desc(const moegemm_gemm_desc *desc, mg_problem *problem,
   mg_formats formats;
   MG_TRY(mg_check_formats(MG_FORMAT_FIELDS(&known), &formats, error));
   MG_TRY(check_shape(&known, formats.weights, error));
-  MG_TRY(mg_check_type("input_type", known.input_type, MG_ONLY(formats.input), error));
+  MG_TRY(check_input(&known, &formats, error));
   MG_TRY(mg_check_type("output_type", known.output_type, MG_16_BIT_TYPES, error));
   MG_TRY(mg_check_range("batch_invariant", known.batch_invariant, 0, 1, error));
   MG_TRY(mg_check_range("reserved", known.reserved, 0, 0, error));

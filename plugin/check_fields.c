@@ -20,6 +20,9 @@ SAME(MG_INT64, MOEGEMM_TYPE_INT64);
 SAME(MG_INT8, MOEGEMM_TYPE_INT8);
 SAME(MG_E8M0, MOEGEMM_TYPE_E8M0);
 SAME(MG_MXFP4, MOEGEMM_TYPE_MXFP4);
+SAME(MG_NVFP4, MOEGEMM_TYPE_NVFP4);
+SAME(MG_INT4, MOEGEMM_TYPE_INT4);
+SAME(MG_UINT4, MOEGEMM_TYPE_UINT4);
 SAME(MG_STACKED, MOEGEMM_GATE_STACKED);
 SAME(MG_ALTERNATING, MOEGEMM_GATE_ALTERNATING);
 SAME(MG_UNGATED, MOEGEMM_GATE_NONE);
@@ -38,7 +41,7 @@ moegemm_status mg_check_dimension(const char *field, int64_t value, int32_t step
 }
 
 int32_t mg_column_step(mg_type weights) {
-  return mg_max(mg_format_of(weights)->group, 1);
+  return mg_is_packed(weights) ? MG_PACKED_K_STEP : 1;
 }
 
 moegemm_status mg_check_weight_shape(int64_t experts, int64_t n, int64_t k, mg_type weights,
@@ -89,14 +92,31 @@ static unsigned weight_types(void) {
   return types;
 }
 
+moegemm_status mg_check_packed_scales(const mg_weight_format *format, const char *type_field,
+                                      moegemm_type type, const char *group_field, int32_t group,
+                                      mg_grouping *scales, moegemm_error *error) {
+  *scales = (mg_grouping){format->scale_type, 1, format->group};
+  if (format->group) {
+    MG_TRY(mg_check_unused(type_field, type, "this packed format", error));
+    return mg_check_unused(group_field, group, "this packed format", error);
+  }
+  MG_TRY(mg_check_type(type_field, type, MG_16_BIT_TYPES, error));
+  scales->type = mg_type_or(type, MG_BF16);
+  MG_TRY(read_size(group_field, group, MOEGEMM_WHOLE, 1, &scales->cols, error));
+  if (group > 0 && (group < MG_PACKED_K_STEP || MG_GROUP_K % group))
+    return mg_fail(error, MOEGEMM_UNSUPPORTED, "%s is %d; %s supports: 32, 64, 128, MOEGEMM_WHOLE",
+                   group_field, group, mg_type_name(format->type));
+  return MOEGEMM_OK;
+}
+
 static moegemm_status read_weight_scales(mg_format_fields fields, const mg_weight_format *format,
                                          mg_grouping *scales, moegemm_error *error) {
   if (format->layout) {
-    *scales = (mg_grouping){format->scale_type, 1, MG_WHOLE};
-    MG_TRY(
-        mg_check_unused("weight_scale_type", fields.weight_scale_type, "a packed format", error));
-    MG_TRY(mg_check_unused("weight_block_n", fields.weight_block_n, "a packed format", error));
-    return mg_check_unused("weight_block_k", fields.weight_block_k, "a packed format", error);
+    MG_TRY(mg_check_packed_scales(format, "weight_scale_type", fields.weight_scale_type,
+                                  "weight_block_k", fields.weight_block_k, scales, error));
+    if (format->type == MG_MXFP4) /* Its groups' scales are relative to their row's. */
+      scales->cols = MG_WHOLE;
+    return mg_check_unused("weight_block_n", fields.weight_block_n, "a packed format", error);
   }
   MG_TRY(mg_check_type("weight_scale_type", fields.weight_scale_type,
                        MG_FLOAT_TYPES | MG_ONLY(MG_E8M0), error));

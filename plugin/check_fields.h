@@ -3,6 +3,7 @@
 #define MG_PLUGIN_CHECK_FIELDS_H
 
 #include "moe/config.h"
+#include "scales/format.h"
 #include "scales/quantize.h"
 
 #include <moegemm.h>
@@ -32,8 +33,13 @@ typedef struct {
   ((mg_format_fields){(desc)->weight_type, (desc)->input_scale_type, (desc)->weight_scale_type,    \
                       (desc)->input_group, (desc)->weight_block_n, (desc)->weight_block_k})
 
-/* `formats->input` becomes the type that these weights are multiplied with. */
+/* `formats->input` becomes the quantized type that these weights take, or MG_NO_TYPE. */
 moegemm_status mg_check_formats(mg_format_fields fields, mg_formats *formats, moegemm_error *error);
+
+/* The type and the group of the scales of a packed format's checkpoint. */
+moegemm_status mg_check_packed_scales(const mg_weight_format *format, const char *type_field,
+                                      moegemm_type type, const char *group_field, int32_t group,
+                                      mg_grouping *scales, moegemm_error *error);
 
 /* A field that is `step` times something, up to `most`. */
 moegemm_status mg_check_dimension(const char *field, int64_t value, int32_t step, int64_t most,

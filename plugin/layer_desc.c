@@ -47,18 +47,36 @@ static moegemm_status check_shape(const moegemm_layer_desc *desc, mg_type weight
   return mg_check_range("expected_rows", desc->expected_rows, 0, INT64_MAX, error);
 }
 
+static moegemm_status choose_gemm_input(const moegemm_layer_desc *desc, mg_formats *formats,
+                                        moegemm_error *error) {
+  MG_TRY(mg_check_range("precision", desc->precision, 0, MOEGEMM_PRECISION_FASTEST, error));
+  if (formats->input && desc->precision != MOEGEMM_PRECISION_UNQUANTIZED)
+    return MOEGEMM_OK;
+  if (desc->precision == MOEGEMM_PRECISION_QUANTIZED)
+    return mg_fail(error, MOEGEMM_UNSUPPORTED,
+                   "precision is QUANTIZED, but %s weights take only 16-bit input: ask for "
+                   "UNQUANTIZED or FASTEST",
+                   mg_type_name(formats->weights));
+  formats->input = mg_type_or(desc->input_type, MG_BF16);
+  if (mg_is_quantized(formats->input))
+    return mg_fail(error, MOEGEMM_UNSUPPORTED,
+                   "input_type is %s, but the precision UNQUANTIZED needs 16-bit input",
+                   mg_type_name(formats->input));
+  return MOEGEMM_OK;
+}
+
 static moegemm_status check_numbers(const moegemm_layer_desc *desc, mg_formats *formats,
                                     moegemm_error *error) {
   MG_TRY(mg_check_formats(MG_FORMAT_FIELDS(desc), formats, error));
   MG_TRY(mg_check_type("input_type", desc->input_type, MG_16_BIT_TYPES | MG_ONLY(formats->input),
                        error));
-  if (desc->input_type != (moegemm_type)formats->input)
+  MG_TRY(choose_gemm_input(desc, formats, error));
+  if (!mg_is_quantized((mg_type)desc->input_type))
     MG_TRY(mg_check_type("input_scale_type", desc->input_scale_type, MG_ONLY(MG_FP32), error));
   MG_TRY(mg_check_type("output_type", desc->output_type, MG_16_BIT_TYPES, error));
   MG_TRY(mg_check_type("id_type", desc->id_type, MG_ONLY(MG_INT32) | MG_ONLY(MG_INT64), error));
   MG_TRY(mg_check_type("router_weight_type", desc->router_weight_type, MG_FLOAT_TYPES, error));
   MG_TRY(mg_check_type("bias_type", desc->bias_type, MG_FLOAT_TYPES, error));
-  MG_TRY(mg_check_range("precision", desc->precision, 0, MOEGEMM_PRECISION_FASTEST, error));
   return mg_check_range("batch_invariant", desc->batch_invariant, 0, 1, error);
 }
 
@@ -88,7 +106,7 @@ static mg_layer_problem make_problem(const moegemm_layer_desc *desc, mg_formats 
       .gating = (mg_gating)desc->gate_order,
       .batch_invariant = desc->batch_invariant,
       .routes = desc->scoring != MOEGEMM_SCORING_NONE,
-      .precision = (mg_precision)desc->precision,
+      .precision = mg_is_quantized(formats.input) ? (mg_precision)desc->precision : MG_UNQUANTIZED,
       .experts = (int32_t)desc->experts,
       .hidden = (int32_t)desc->hidden,
       .intermediate = (int32_t)desc->intermediate,
@@ -138,6 +156,7 @@ moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec
   spec->problem = make_problem(&known, formats);
   spec->blank = make_blank(&known, &spec->problem, activation, rule);
   MG_TRY(mg_check_scoring(&known, &spec->blank.top_k, error));
-  spec->weight_before_w2 = known.weighting == MOEGEMM_WEIGHT_BEFORE_W2;
+  spec->weight_before_w2 =
+      known.weighting == MOEGEMM_WEIGHT_BEFORE_W2 && mg_is_quantized(formats.input);
   return read_pins(&known, pins, error);
 }

@@ -68,7 +68,9 @@ moegemm_status mg_query_layer(const moegemm_context *context, const moegemm_laye
       .weight_layout = mg_format_of(formats->weights)->layout,
       .stage_count = plan.needs.stage_count,
       .portable = plan.needs.portable,
-      .precision = (moegemm_precision)plan.strategy->precision};
+      .precision = plan.strategy->never_quantizes || !mg_layer_quantizes(problem)
+                       ? MOEGEMM_PRECISION_UNQUANTIZED
+                       : MOEGEMM_PRECISION_QUANTIZED};
   for (int32_t i = 0; i < needs.stage_count; i++)
     (void)snprintf(needs.stages[i], sizeof *needs.stages, "%s", plan.needs.stages[i]);
   WRITE_PINS(needs, config);

@@ -47,7 +47,7 @@ mg_region mg_input_scales_region(const char *name, const mg_scales *scales,
 
 mg_region mg_weights_region(const char *name, const mg_gemm *gemm) {
   return mg_array_region(name, gemm->weights, gemm->routing.experts,
-                         mg_weight_bytes(gemm->weight_type, gemm->n, gemm->k));
+                         mg_weight_bytes(mg_gemm_shape(gemm)));
 }
 
 mg_region mg_weight_scales_region(const char *name, const mg_gemm *gemm) {

@@ -45,7 +45,7 @@ static moegemm_status choose(const moegemm_context *context, const moegemm_gemm_
 
 moegemm_weight_info mg_describe_weights(const mg_formats *formats, int32_t n, int32_t k) {
   const bool packed = mg_is_packed(formats->weights);
-  return (moegemm_weight_info){mg_weight_bytes(formats->weights, n, k),
+  return (moegemm_weight_info){mg_weight_bytes(mg_shape_of(formats, n, k)),
                                packed ? 0 : mg_ceil_div(n, formats->weight_scales.rows),
                                packed ? 0 : mg_ceil_div(k, formats->weight_scales.cols)};
 }
@@ -62,7 +62,9 @@ moegemm_status mg_query_gemm(const moegemm_context *context, const moegemm_gemm_
       .workspace_bytes = plan.workspace_bytes,
       .alignment_bytes = mg_operand_alignment(problem),
       .weight_bytes = weights.bytes,
-      .input_scale_cols = mg_ceil_div(problem->k, problem->formats.input_scales.cols),
+      .input_scale_cols = mg_is_quantized(problem->formats.input)
+                              ? mg_ceil_div(problem->k, problem->formats.input_scales.cols)
+                              : 0,
       .weight_scale_rows = weights.scale_rows,
       .weight_scale_cols = weights.scale_cols,
       .index_length = mg_index_length(capacity),

@@ -11,8 +11,12 @@ static moegemm_status check_buffers(const moegemm_plan *plan, const moegemm_gemm
   const mg_target *target = &plan->target;
   const int32_t alignment = mg_operand_alignment(&plan->problem);
   MG_CHECK_BUFFER(expert_index, sizeof(int32_t));
-  MG_CHECK_BUFFER(input, alignment);
-  MG_CHECK_BUFFER(input_scales, mg_type_bytes(plan->problem.formats.input_scales.type));
+  const mg_formats *formats = &plan->problem.formats;
+  MG_CHECK_BUFFER(input, mg_max(alignment, mg_type_bytes(formats->input)));
+  if (mg_is_quantized(formats->input))
+    MG_CHECK_BUFFER(input_scales, mg_type_bytes(formats->input_scales.type));
+  else
+    MG_CHECK_ABSENT(input_scales, "16-bit input");
   MG_CHECK_BUFFER(output, mg_max(alignment, sizeof(uint16_t)));
   return mg_check_scratch(target, args->workspace, args->workspace_bytes, plan->workspace_bytes,
                           args->device_status, error);

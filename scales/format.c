@@ -1,7 +1,8 @@
 #include "scales/format.h"
 
 #define PLAIN(name, format, inputs) {.type = (format), .input = (inputs)},
-#define PACKED(name, ...) {__VA_ARGS__, mg_##name##_pack, mg_##name##_unpack},
+#define PACKED(name, format, packing, ...)                                                         \
+  {.type = (format), .pack = mg_##packing##_pack, .unpack = mg_##packing##_unpack, __VA_ARGS__},
 const mg_weight_format mg_weight_formats[] = {MG_PLAIN_FORMATS(PLAIN) MG_PACKED_FORMATS(PACKED)};
 const int32_t mg_weight_format_count = sizeof mg_weight_formats / sizeof *mg_weight_formats;
 

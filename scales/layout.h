@@ -5,10 +5,12 @@
 #include "scales/numbers.h"
 
 enum {
-  MG_GROUP_K = 128,   /* Elements along k that usually share a scale. */
-  MG_BLOCK_N = 128,   /* Weight rows that usually do. */
-  MG_GROUP_STEP = 16, /* Every group along k is a multiple of this. */
-  MG_WHOLE = 1 << 30  /* A size that covers any axis. */
+  MG_GROUP_K = 128,      /* Elements along k that usually share a scale. */
+  MG_BLOCK_N = 128,      /* Weight rows that usually do. */
+  MG_GROUP_STEP = 16,    /* Every group along k is a multiple of this. */
+  MG_SHELF_ROWS = 64,    /* Rows of packed weights that lie together, */
+  MG_PACKED_K_STEP = 32, /* and what their k is a multiple of. */
+  MG_WHOLE = 1 << 30     /* A size that covers any axis. */
 };
 
 /* A scale of `type` for each block of `rows` by `cols` elements. */
@@ -18,11 +20,13 @@ typedef struct {
   int32_t cols;
 } mg_grouping;
 
+#define MG_NO_SCALES ((mg_grouping){MG_FP32, MG_WHOLE, MG_WHOLE}) /* Of 16-bit inputs. */
+
 typedef struct {
   mg_type input;
   mg_type weights;
   mg_grouping input_scales;
-  mg_grouping weight_scales; /* Of packed weights, those of the rows. */
+  mg_grouping weight_scales; /* Of MXFP4, those of the rows. */
 } mg_formats;
 
 /* Along an axis that has one scale, the stride is 0. */
@@ -34,27 +38,44 @@ typedef struct {
   mg_grouping grouping;
 } mg_scales;
 
-/* One weight of experts that are each n by k. */
+/* The weights of an expert are n by k. */
 typedef struct {
-  const uint8_t *weights;
+  mg_type type;
   int32_t n;
   int32_t k;
+  mg_grouping scales;
+} mg_weight_shape;
+
+/* One weight. */
+typedef struct {
+  const uint8_t *weights;
+  mg_weight_shape shape;
   int32_t expert;
   int32_t row;
   int32_t col;
 } mg_element;
 
-/* Between a checkpoint's values and scales, and packed weights. */
+/* Between a checkpoint's tensors, which are as in moegemm_pack_args, and packed weights. */
 typedef struct {
-  mg_type type;
+  mg_weight_shape shape;
   int32_t experts;
-  int32_t n;
-  int32_t k;
   uint8_t *values;
   uint8_t *scales;
+  float *global_scales;
+  uint8_t *zero_points;
   uint8_t *packed;
   uint32_t *status; /* May be NULL. */
 } mg_packing;
+
+MG_PORTABLE mg_weight_shape mg_shape_of(const mg_formats *formats, int32_t n, int32_t k) {
+  const mg_weight_shape shape = {formats->weights, n, k, formats->weight_scales};
+  return shape;
+}
+
+/* Of a row within its shelf. In an operand of the tensor cores, a quad of threads has two rows. */
+MG_PORTABLE uint32_t mg_quad_of_row(uint32_t row) {
+  return row / 16 * 8 + row % 8;
+}
 
 MG_PORTABLE bool mg_is_per_channel(mg_grouping grouping) {
   return grouping.rows == 1 && grouping.cols == MG_WHOLE;

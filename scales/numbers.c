@@ -14,9 +14,9 @@ static const float_format bf16 = {7, -126, 0x7F80};
 static const float_format fp16 = {10, -14, 0x7C00};
 
 const char *mg_type_name(mg_type type) {
-  static const char *const names[] = {NULL,    "e4m3",  "bf16", "fp16", "fp32",
-                                      "int32", "int64", "int8", "e8m0", "mxfp4"};
-  return type >= MG_E4M3 && type <= MG_MXFP4 ? names[type] : NULL;
+  static const char *const names[] = {NULL,   "e4m3", "bf16",  "fp16",  "fp32", "int32", "int64",
+                                      "int8", "e8m0", "mxfp4", "nvfp4", "int4", "uint4"};
+  return type >= MG_E4M3 && type <= MG_UINT4 ? names[type] : NULL;
 }
 
 /* For a format that has an infinity. */

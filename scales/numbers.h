@@ -16,13 +16,20 @@ typedef enum {
   MG_INT64,
   MG_INT8,
   MG_E8M0,
-  MG_MXFP4
+  MG_MXFP4,
+  MG_NVFP4,
+  MG_INT4,
+  MG_UINT4
 } mg_type;
 
 #define MG_NAN_BITS 0x7FFFFFFFU
 
+MG_PORTABLE bool mg_is_16_bit(mg_type type) {
+  return type == MG_BF16 || type == MG_FP16;
+}
+
 MG_PORTABLE int32_t mg_type_bytes(mg_type type) {
-  if (type == MG_BF16 || type == MG_FP16)
+  if (mg_is_16_bit(type))
     return 2;
   return type == MG_FP32 || type == MG_INT32 ? 4 : type == MG_INT64 ? 8 : 1;
 }
@@ -51,6 +58,11 @@ MG_PORTABLE_INLINE float mg_e8m0_value(uint8_t bits) {
 MG_PORTABLE_INLINE float mg_fp16_value(uint16_t bits) {
   const uint32_t moved = (bits & 0x8000U) << 16 | (bits & 0x7FFFU) << 13;
   return mg_float_of_bits((bits & 0x7C00) == 0x7C00 ? moved | 0x7F800000U : moved) * 0x1p112F;
+}
+
+/* Likewise. */
+MG_PORTABLE_INLINE float mg_e2m1_value(uint8_t code) {
+  return mg_float_of_bits((code & 8U) << 28 | (code & 7U) << 22) * 0x1p126F;
 }
 
 /* Element `index` of an array of FP32, BF16, FP16 or E8M0. */

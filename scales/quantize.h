@@ -20,9 +20,9 @@ MG_PORTABLE_INLINE float mg_value_at(const mg_matrix *matrix, int32_t row, int32
 }
 
 typedef struct {
-  mg_type type;             /* E4M3 or INT8. */
-  int32_t group;            /* 32, 64, 128 or MG_WHOLE. */
-  bool power_of_two;        /* Scales are rounded up to one. */
+  mg_type type;      /* E4M3 or INT8. A layer that keeps 16 bits has that type, and no scales. */
+  int32_t group;     /* 32, 64, 128 or MG_WHOLE. */
+  bool power_of_two; /* Scales are rounded up to one. */
   const float *given_scale; /* With MG_WHOLE, that of all rows. If NULL, each row gets its own. */
 } mg_quantizer;
 

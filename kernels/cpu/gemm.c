@@ -1,6 +1,9 @@
 #include "kernels/cpu/family.h"
 
-enum { LANES = 4 }; /* Independent sums, which the processor can overlap. */
+enum {
+  LANES = 4,      /* Independent sums, which the processor can overlap. */
+  BLOCK_ROWS = 16 /* That share the work of decoding a run of weights. */
+};
 
 typedef struct {
   const mg_gemm *gemm;
@@ -9,45 +12,57 @@ typedef struct {
   double weights[256];
 } cpu_job;
 
-/* Products are multiples of 2^-18 below 2^18, so FP64 adds a run exactly, in any order. */
-static double dot(const cpu_job *job, const uint8_t *input, const uint8_t *weights,
-                  int32_t length) {
+typedef struct {
+  int32_t length;
+  double scale;
+  double values[MG_GROUP_K];
+} weight_run;
+
+static void decode_run(const cpu_job *job, mg_element first, weight_run *run) {
+  run->length = mg_min(job->run, first.shape.k - first.col);
+  run->scale = mg_weight_scale(first, &job->gemm->weight_scales);
+  for (int32_t i = 0; i < run->length; i++, first.col++)
+    run->values[i] = job->weights[mg_weight_code(first)];
+}
+
+static double read_input(const cpu_job *job, int64_t index) {
+  const mg_gemm *gemm = job->gemm;
+  return mg_is_16_bit(gemm->input_type) ? mg_input_value(gemm, index)
+                                        : job->inputs[gemm->input[index]];
+}
+
+/* Products of 8 bits are multiples of 2^-18 below 2^18, so FP64 adds a run exactly. */
+static double dot(const cpu_job *job, int64_t first, const weight_run *run) {
   double sums[LANES] = {0};
   int32_t i = 0;
-  for (; i + LANES <= length; i += LANES)
+  for (; i + LANES <= run->length; i += LANES)
     for (int32_t lane = 0; lane < LANES; lane++)
-      sums[lane] += job->inputs[input[i + lane]] * job->weights[weights[i + lane]];
-  for (; i < length; i++)
-    sums[0] += job->inputs[input[i]] * job->weights[weights[i]];
+      sums[lane] += read_input(job, first + i + lane) * run->values[i + lane];
+  for (; i < run->length; i++)
+    sums[0] += read_input(job, first + i) * run->values[i];
   return sums[0] + sums[1] + sums[2] + sums[3];
 }
 
-static double multiply_run(const cpu_job *job, int32_t expert, int32_t row, int32_t col,
-                           int32_t at) {
+static void multiply_column(const cpu_job *job, mg_segment block, int32_t col) {
   const mg_gemm *gemm = job->gemm;
-  const int32_t length = mg_min(job->run, gemm->k - at);
-  const mg_type type = gemm->weight_type;
-  const mg_element first = mg_weight_at(gemm, expert, col, at);
-  uint8_t unpacked[MG_GROUP_K];
-  const uint8_t *weights = unpacked;
-  if (mg_is_packed(type))
-    for (mg_element weight = first; weight.col < at + length; weight.col++)
-      unpacked[weight.col - at] = mg_weight_code(type, weight);
-  else
-    weights = gemm->weights + ((int64_t)expert * gemm->n + col) * gemm->k + at;
-  return (double)mg_scale_of(&gemm->input_scales, expert, row, at) *
-         mg_weight_scale(type, first, &gemm->weight_scales) *
-         dot(job, gemm->input + row * gemm->input_stride + at, weights, length);
+  double sums[BLOCK_ROWS] = {0};
+  weight_run run;
+  for (int32_t at = 0; at < gemm->k; at += job->run) {
+    decode_run(job, mg_weight_at(gemm, block.expert, col, at), &run);
+    for (int32_t row = block.begin; row < block.end; row++)
+      sums[row - block.begin] += (double)mg_input_scale(gemm, block.expert, row, at) * run.scale *
+                                 dot(job, mg_input_start(gemm, row) + at, &run);
+  }
+  for (int32_t row = block.begin; row < block.end; row++)
+    gemm->output[mg_output_row(gemm, block.expert, row) * gemm->output_stride + col] =
+        mg_round_to_16_bits(sums[row - block.begin], gemm->output_type);
 }
 
-static void multiply_row(const cpu_job *job, int32_t expert, int32_t row) {
-  const mg_gemm *gemm = job->gemm;
-  uint16_t *output = gemm->output + mg_output_row(gemm, expert, row) * gemm->output_stride;
-  for (int32_t col = 0; col < gemm->n; col++) {
-    double sum = 0;
-    for (int32_t at = 0; at < gemm->k; at += job->run)
-      sum += multiply_run(job, expert, row, col, at);
-    output[col] = mg_round_to_16_bits(sum, gemm->output_type);
+static void multiply_segment(const cpu_job *job, mg_segment segment) {
+  for (mg_segment block = segment; block.begin < segment.end; block.begin = block.end) {
+    block.end = mg_min(block.begin + BLOCK_ROWS, segment.end);
+    for (int32_t col = 0; col < job->gemm->n; col++)
+      multiply_column(job, block, col);
   }
 }
 
@@ -67,8 +82,7 @@ static mg_cuda_result run(const mg_launch *launch, const mg_gemm *gemm, void *wo
     const mg_segment segment = mg_next_segment(&gemm->routing, &cursor);
     if (segment.clamped && gemm->status)
       *gemm->status |= MG_STATUS_CLAMPED;
-    for (int32_t row = segment.begin; row < segment.end; row++)
-      multiply_row(&job, segment.expert, row);
+    multiply_segment(&job, segment);
   }
   return (mg_cuda_result){0};
 }

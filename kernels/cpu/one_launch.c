@@ -16,11 +16,10 @@ static double multiply(const mg_gemm *gemm, int32_t expert, int32_t col, const m
   const mg_type type = gemm->weight_type;
   double sum = 0;
   for (mg_element at = mg_weight_at(gemm, expert, col, 0); at.col < gemm->k;) {
-    const double scale = mg_weight_scale(type, at, &gemm->weight_scales);
+    const double scale = mg_weight_scale(at, &gemm->weight_scales);
     double run = 0;
     for (const int32_t end = at.col + MG_GROUP_STEP; at.col < end; at.col++)
-      run +=
-          (double)mg_code_value(type, mg_weight_code(type, at)) * mg_value_at(input, row, at.col);
+      run += (double)mg_code_value(type, mg_weight_code(at)) * mg_value_at(input, row, at.col);
     sum += scale * run;
   }
   return sum;

@@ -24,6 +24,8 @@ void mg_cpu_quantize(const mg_quantization *job) {
 static void pack_row(const mg_layer *layer, int32_t input_row, int32_t row) {
   const mg_matrix *input = &layer->input;
   const mg_quantized *to = &layer->quantized;
+  if (mg_only_sorts(layer))
+    return;
   if (!mg_is_quantized(input->type)) {
     mg_quantize_row(read_row, &(matrix_row){input, input_row}, layer->hidden, to, row);
     return;
@@ -99,8 +101,15 @@ static float activate(const void *source, int32_t col) {
 }
 
 static void activate_row(const mg_layer *layer, int32_t expert, int32_t row) {
-  mg_quantize_row(activate, &(packed_row){layer, expert, row}, layer->activation.width,
-                  &layer->activation.output, row);
+  const mg_quantized *to = &layer->activation.output;
+  const packed_row source = {layer, expert, row};
+  if (mg_is_quantized(to->rule.type)) {
+    mg_quantize_row(activate, &source, layer->activation.width, to, row);
+    return;
+  }
+  for (int32_t col = 0; col < layer->activation.width; col++)
+    ((uint16_t *)to->values)[row * to->stride + col] =
+        mg_round_to_16_bits(activate(&source, col), to->rule.type);
 }
 
 /* ---- Combine ---- */

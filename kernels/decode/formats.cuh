@@ -49,10 +49,7 @@ struct Bytes {
   static MG_DEVICE uint2 widen_four(uint32_t bytes) {
     if constexpr (TYPE == MG_E4M3)
       return e4m3_to_fp16(bytes);
-    // A byte, made unsigned, is the low half of 1,024 plus itself.
-    const uint32_t raised = bytes ^ 0x80808080;
-    return {subtract_fp16(select_bytes(raised, 0x64, 0x4140), 0x64806480),
-            subtract_fp16(select_bytes(raised, 0x64, 0x4342), 0x64806480)};
+    return {int8_pair_to_fp16(bytes, 0x4140), int8_pair_to_fp16(bytes, 0x4342)};
   }
 
   MG_DEVICE EightValues widen(int octet, int part) const {
@@ -163,12 +160,10 @@ struct Mxfp4Tile {
     }
   }
 
-  // This is mg_packed_exponent and mg_e8m0_value for two groups at once, as BF16.
   MG_DEVICE float scale(const mg_tiling &, int octet, int group) const {
     const uint32_t two =
         select_bytes(exponents[octet][group / 4], 0, group % 4 / 2 ? 0x4342 : 0x4140);
-    const uint32_t sums = two + (row_scales[octet] + (256 - MG_E8M0_ONE)) * 0x10001;
-    const float2 scales = unpack_pair<MG_BF16>(mend_e8m0(sums << 7 & 0x7F807F80));
+    const float2 scales = unpack_pair<MG_BF16>(mxfp4_scales(two, row_scales[octet] * 0x10001));
     return group % 2 ? scales.y : scales.x;
   }
 

@@ -30,7 +30,7 @@ static bool is_regular(const mg_gemm *gemm) {
 /* Stacked gate rows come with their up rows, so that a tile can be activated. */
 static mg_tiling cut_into_tiles(const mg_gemm *gemm, bool stacked, int32_t ctas) {
   const mg_scales *scales = &gemm->weight_scales;
-  const uint32_t bytes = (uint32_t)mg_weight_bytes(gemm->weight_type, gemm->n, gemm->k);
+  const uint32_t bytes = (uint32_t)mg_weight_bytes(mg_gemm_shape(gemm));
   return (mg_tiling){.weights = gemm->weights,
                      .scales = *scales,
                      .expert_bytes = bytes,

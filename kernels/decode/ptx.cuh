@@ -2,7 +2,7 @@
 #ifndef MG_KERNELS_DECODE_PTX_CUH
 #define MG_KERNELS_DECODE_PTX_CUH
 
-#include "kernels/cuda/threads.cuh"
+#include "kernels/cuda/pairs.cuh"
 
 // The lane, read anew. What is derived from it cannot be hoisted to before the first loads.
 MG_DEVICE uint32_t lane_id_here() {
@@ -61,30 +61,7 @@ MG_DEVICE ulonglong2 load_pair_relaxed(const void *words) {
   return pair;
 }
 
-// ---- Pairs of 16-bit values ----
-
-// Four values, as two pairs of FP16.
-MG_DEVICE uint2 e4m3_to_fp16(uint32_t bytes) {
-  uint2 pairs;
-  asm("{ .reg .b16 a, b; mov.b32 {a, b}, %2;"
-      "cvt.rn.f16x2.e4m3x2 %0, a; cvt.rn.f16x2.e4m3x2 %1, b; }"
-      : "=r"(pairs.x), "=r"(pairs.y)
-      : "r"(bytes));
-  return pairs;
-}
-
-MG_DEVICE uint32_t subtract_fp16(uint32_t a, uint32_t b) {
-  asm("sub.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-  return a;
-}
-
-// Takes two E8M0 as the exponents of BF16, and turns zero into 2^-127 and infinity into NaN.
-MG_DEVICE uint32_t mend_e8m0(uint32_t pair) {
-  asm("{ .reg .b32 least; max.bf16x2 least, %0, %1; fma.rn.bf16x2 %0, %0, %2, least; }"
-      : "+r"(pair)
-      : "r"(0x00400040), "r"(0));
-  return pair;
-}
+// ---- Tensor cores ----
 
 // Adds 16 x 16 weights times 16 x 8 inputs, all FP16. Lane 4 * g + t brings four values of the rows
 // g and g + 8, and those of column g that they meet. It gets those rows' columns 2t and 2t + 1.

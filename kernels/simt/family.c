@@ -25,8 +25,8 @@ static void assess(const mg_problem *problem, const mg_profile *profile, mg_cand
   candidate->launch.workers = mg_resident_ctas(profile, MG_SIMT_CTAS);
   if (profile->compute_capability < MG_SIMT_CAPABILITY)
     candidate->fault = too_old;
-  else if (problem->gathers || problem->activates)
-    candidate->fault = "it neither gathers nor fuses the activation";
+  else if (problem->activates || (problem->gathers && mg_is_quantized(problem->formats.input)))
+    candidate->fault = "it neither gathers quantized rows nor fuses the activation";
   else
     candidate->cost = predict(problem, profile);
 }

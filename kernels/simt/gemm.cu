@@ -39,16 +39,16 @@ static MG_DEVICE void load_slices(const mg_gemm &gemm, const mg_tile &tile, int3
   const int32_t col = tile.col + at;
   const int32_t inputs = at < tile.rows ? gemm.k - k : 0;
   const int32_t weights = col < gemm.n ? gemm.k - k : 0;
-  const float input_scale = inputs > 0 ? mg_scale_of(&gemm.input_scales, tile.expert, row, k) : 0;
-  const mg_type type = gemm.weight_type;
+  const float input_scale = inputs > 0 ? mg_input_scale(&gemm, tile.expert, row, k) : 0;
+  const int64_t first = inputs > 0 ? mg_input_start(&gemm, row) + k : 0;
   mg_element weight = mg_weight_at(&gemm, tile.expert, col, k);
-  const float weight_scale = weights > 0 ? mg_weight_scale(type, weight, &gemm.weight_scales) : 0;
+  const float weight_scale = weights > 0 ? mg_weight_scale(weight, &gemm.weight_scales) : 0;
 #pragma unroll
   for (int32_t i = 0; i < VECTOR_COLS; i++, weight.col++) {
-    const uint8_t input = i < inputs ? gemm.input[row * gemm.input_stride + k + i] : 0;
-    const uint8_t code = i < weights ? mg_weight_code(type, weight) : 0;
-    slices.input[in_slice + i][at] = input_scale * mg_code_value(gemm.input_type, input);
-    slices.weights[in_slice + i][at] = weight_scale * mg_code_value(type, code);
+    const uint8_t code = i < weights ? mg_weight_code(weight) : 0;
+    slices.input[in_slice + i][at] =
+        i < inputs ? input_scale * mg_input_value(&gemm, first + i) : 0;
+    slices.weights[in_slice + i][at] = weight_scale * mg_code_value(gemm.weight_type, code);
   }
 }
 

@@ -9,8 +9,8 @@
 #ifndef MG_KERNELS_SM90_BANDS_CUH
 #define MG_KERNELS_SM90_BANDS_CUH
 
+#include "kernels/cuda/wgmma.cuh"
 #include "kernels/schedule/group_map.h"
-#include "kernels/sm90/wgmma.cuh"
 
 enum class Form { TALL, HALF, SWAPPED };
 

@@ -200,7 +200,8 @@ static void model_traffic(const mg_problem *problem, const mg_profile *profile,
                 profile->sm_count;
 
   const double all_weight_bytes =
-      mg_live_experts(problem) * (double)mg_weight_bytes(type, problem->n, problem->k);
+      mg_live_experts(problem) *
+      (double)mg_weight_bytes(mg_shape_of(&problem->formats, problem->n, problem->k));
   const double input_rows = problem->gathers ? mg_expected_tokens(problem) : problem->expected_rows;
   const double output_row_bytes =
       problem->n * (problem->activates ? 1.0 / mg_w13_cols(problem->gating, 1) : 2.0);

@@ -88,6 +88,8 @@ static const char *find_misfit(const mg_problem *problem, const mg_profile *prof
     return "it needs a Hopper GPU (compute capability 9.0)";
   if (kernel->weights != problem->formats.weights)
     return "it is for weights of another type";
+  if (mg_is_16_bit(problem->formats.input))
+    return "it is for quantized inputs";
   if (!group)
     return "it needs scales per 32, 64, 128 or all of k, and per channel or multiple of 32 rows";
   if (kernel->group != group)

@@ -2,18 +2,13 @@
 #ifndef MG_KERNELS_SM90_GEOMETRY_H
 #define MG_KERNELS_SM90_GEOMETRY_H
 
+#include "kernels/cuda/hopper.h"
 #include "kernels/schedule/tiles.h"
 #include "scales/format.h"
 
 enum {
-  MG_SM90_CAPABILITY = 90,
-  MG_GROUP_WARPS = 4,
-  MG_GROUP_THREADS = 128,
   MG_PRODUCER_REGISTERS = 40,
-  MG_WGMMA_M = 64,
   MG_WGMMA_K = 32,
-  MG_ROW_STEP = 8,    /* wgmma's N comes in these steps, and the swizzle repeats after them. */
-  MG_ROW_BYTES = 128, /* Of a row in shared memory: one scale group, and the swizzle's span. */
   MG_MAX_CLUSTER = 4,
   MG_GATED_TILE_N = 2 * MG_GROUP_K, /* The gate and up rows that make one group of activations. */
   MG_STAGES = 12 /* The most steps in flight. Tall tiles fill the ring with fewer. */

@@ -14,11 +14,11 @@
 #ifndef MG_KERNELS_SM90_KERNEL_CUH
 #define MG_KERNELS_SM90_KERNEL_CUH
 
+#include "kernels/cuda/listing.cuh"
 #include "kernels/sm90/consumer.cuh"
 #include "kernels/sm90/counters.cuh"
 #include "kernels/sm90/decoder.cuh"
 #include "kernels/sm90/fused_activation.cuh"
-#include "kernels/sm90/listing.cuh"
 #include "kernels/sm90/operand_loader.cuh"
 #include "kernels/sm90/scale_loader.cuh"
 #include "kernels/sm90/scheduler.cuh"

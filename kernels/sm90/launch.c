@@ -32,10 +32,7 @@ static void bind_workspace(mg_sm90_params *params, const mg_launch *launch, char
   params->counter_count = parts.counters;
   params->partials = (float *)(memory + parts.partials_offset);
   params->partial_floats = parts.partial_floats;
-  if (parts.segments)
-    params->table = (mg_segment_table){&latches[1], (int32_t *)(memory + parts.count_offset),
-                                       (mg_segment *)(memory + parts.segments_offset),
-                                       (int32_t *)(memory + parts.tiles_before_offset)};
+  params->table = mg_bind_table(&parts.table, memory, &latches[1]);
 }
 
 /* A cluster's CTAs take neighbouring columns. If it activates stacked gate and up rows, half of
@@ -75,9 +72,7 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
                            .policy = launch->policy,
                            .steps = mg_ceil_div(gemm->k, MG_GROUP_K),
                            .workers = launch->workers};
-  params.max_blocks =
-      mg_max_blocks(&params.tiling, mg_total_rows(routing),
-                    routing->layout == MG_ROW_IDS ? MG_WINDOW_ROWS : routing->experts);
+  params.max_blocks = mg_launch_blocks(&params.tiling, routing);
   const int32_t height = mg_kernel_height(kernel, routing->rows);
   while (!gemm->input_rows && params.token_maps < MG_TOKEN_MAPS &&
          mg_token_box_rows(params.token_maps) <= height)
@@ -116,11 +111,10 @@ mg_cuda_result mg_sm90_run(const mg_launch *launch, const mg_gemm *gemm, void *w
   if (encoded.call)
     return encoded;
 
-  const int32_t rows = gemm->routing.rows;
-  const int32_t window = gemm->routing.layout == MG_ROW_IDS ? MG_WINDOW_ROWS : rows;
   cudaError_t error = cudaSuccess;
-  for (; !error && params.window_begin < rows; params.window_begin = params.window_end) {
-    params.window_end = params.window_begin + mg_min(window, rows - params.window_begin);
+  for (; !error && params.window_begin < gemm->routing.rows;
+       params.window_begin = params.window_end) {
+    params.window_end = mg_window_end(&gemm->routing, params.window_begin);
     error = start_gemm(&maps, &params, stream);
   }
   return mg_runtime_result("cudaLaunchKernelExC", error);

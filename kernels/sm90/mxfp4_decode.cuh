@@ -3,7 +3,7 @@
 #ifndef MG_KERNELS_SM90_MXFP4_DECODE_CUH
 #define MG_KERNELS_SM90_MXFP4_DECODE_CUH
 
-#include "kernels/sm90/ptx.cuh"
+#include "kernels/cuda/hopper.cuh"
 #include "scales/formats/mxfp4.h"
 
 // A word and an exponent byte for each group of each of the thread's two rows.

@@ -5,6 +5,7 @@
 #include "kernels/cuda/device.h"
 #include "kernels/gemm.h"
 #include "kernels/launch.h"
+#include "kernels/schedule/segment_table.h"
 #include "kernels/sm90/geometry.h"
 #include "kernels/sm90/table.h"
 
@@ -28,14 +29,6 @@ typedef struct {
   CUtensorMap output;
   CUtensorMap tokens[MG_TOKEN_MAPS];
 } mg_tensor_maps;
-
-/* Segments that one CTA lists for all. All NULL if each finds them for itself. */
-typedef struct {
-  uint64_t *latch;
-  int32_t *count;
-  mg_segment *segments;
-  int32_t *tiles_before; /* One more than the segments: the last is the total. */
-} mg_segment_table;
 
 /* The scale loader has a loop for each. */
 typedef enum {

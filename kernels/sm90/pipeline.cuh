@@ -17,8 +17,9 @@
 #ifndef MG_KERNELS_SM90_PIPELINE_CUH
 #define MG_KERNELS_SM90_PIPELINE_CUH
 
+#include "kernels/cuda/hopper.cuh"
+#include "kernels/cuda/numbering.cuh"
 #include "kernels/sm90/params.h"
-#include "kernels/sm90/ptx.cuh"
 #include "kernels/sm90/ring.h"
 #include "kernels/sm90/scale_layout.cuh"
 #include "kernels/sm90/workspace.h"
@@ -57,6 +58,8 @@ struct Kernel {
   static constexpr int PRODUCER_THREADS = (1 + HAS_DECODER) * MG_GROUP_THREADS;
   static constexpr int THREADS = CONSUMER_THREADS + PRODUCER_THREADS;
 
+  static MG_DEVICE mg_row_cut cut() { return mg_kernel_cut(ROWS, TALL); }
+
   static_assert(PANELS <= 2);
   static_assert(!PACKED || K_GROUPS == 1);
   static_assert((CONSUMER_THREADS * REGISTERS + PRODUCER_THREADS * MG_PRODUCER_REGISTERS) * CTAS <=
@@ -78,13 +81,7 @@ struct JobSlot {
   int32_t arrived_last; // Of the slices of a split tile.
 };
 
-// Barrier 0 is __syncthreads', and 1 the numbering's.
-enum NamedBarrier { CONSUMERS = 2, OWNERS, PRODUCERS, DECODERS, BARRIERS_READY, TILES_NUMBERED };
-
-template <class K>
-MG_DEVICE void sync_consumers() {
-  named_sync<CONSUMERS, K::CONSUMER_THREADS>();
-}
+enum NamedBarrier { OWNERS = CONSUMERS + 1, PRODUCERS, DECODERS, BARRIERS_READY, TILES_NUMBERED };
 
 // The loader takes about as long for these steps as the scheduler does to find a job.
 constexpr int32_t NOTICE_STEPS = 4;

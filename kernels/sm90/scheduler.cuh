@@ -2,7 +2,7 @@
 #ifndef MG_KERNELS_SM90_SCHEDULER_CUH
 #define MG_KERNELS_SM90_SCHEDULER_CUH
 
-#include "kernels/sm90/numbering.cuh"
+#include "kernels/cuda/numbering.cuh"
 #include "kernels/sm90/pipeline.cuh"
 
 // At the start, consumers number the tiles while the scheduler sets up the barriers.
@@ -56,15 +56,6 @@ template <class K>
 MG_DEVICE int32_t draw_ticket(const Pipeline<K> &pipe, const mg_sm90_params &params) {
   barrier_wait(pipe.zeroed(), 0);
   return lane_id() == 0 ? (int32_t)atomicInc((uint32_t *)params.counters, INT32_MAX) : 0;
-}
-
-template <class K>
-MG_DEVICE mg_tile find_tile(const mg_sm90_params &params, const int32_t *tiles_before,
-                            int32_t segments, int32_t tile) {
-  const TileSource source = tile_source(params);
-  const mg_tiling tiling = tiling_of<K>(source);
-  const int32_t index = mg_find_segment(tiles_before, segments, tile);
-  return mg_segment_tile(&tiling, segment_at(source, index), tile - tiles_before[index]);
 }
 
 // For the jobs before the last, which ends the kernel and is never finished.

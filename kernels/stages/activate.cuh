@@ -120,6 +120,12 @@ MG_DEVICE Vector activate_vector(const mg_activation &how, const GateUp &gate_up
   return gate;
 }
 
+MG_DEVICE void store_16_bits(const mg_quantized &to, int32_t row, int32_t col,
+                             const Vector &vector) {
+  *(uint4 *)((uint16_t *)to.values + row * to.stride + col) =
+      to.rule.type == MG_FP16 ? round_vector<MG_FP16>(vector) : round_vector<MG_BF16>(vector);
+}
+
 // Activations are approximate anyway, so the scale's reciprocal serves without a correction.
 MG_DEVICE QuantizedVector quantize_activations(mg_type type, Vector vector, Divisor scale) {
   transform(vector, [&](float value) { return value * scale.reciprocal; });

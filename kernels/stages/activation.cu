@@ -5,7 +5,7 @@
 constexpr int THREADS = 256;
 constexpr int CTAS = 4;
 
-template <class Form>
+template <class Form, bool QUANTIZES = true>
 static __global__ __launch_bounds__(THREADS,
                                     CTAS) void activation(const __grid_constant__ mg_layer layer) {
   const mg_activation &how = layer.activation;
@@ -23,13 +23,23 @@ static __global__ __launch_bounds__(THREADS,
     return activate_vector<Form>(how, gate_up, row_weight(how, row), expert, col);
   };
   const mg_quantizer &rule = how.output.rule;
-  for_each_scaled_warp_tile<WARP_COLS>(
-      rule, rows, how.width, read, [&](int32_t row, int32_t col, float row_scale) {
-        const Vector vector = read(row, readable_col(col, how.width));
-        const Divisor scale = measure_vector(rule, vector, row_scale);
-        if (col < how.width)
-          store_quantized(how.output, row, col, quantize_activations(rule.type, vector, scale));
-      });
+  if constexpr (!QUANTIZES)
+    for_each_warp_tile<WARP_COLS>(whole_grid(), 0, rows, how.width, [&](int32_t row, int32_t col) {
+      if (col < how.width)
+        store_16_bits(how.output, row, col, read(row, col));
+    });
+  else
+    for_each_scaled_warp_tile<WARP_COLS>(
+        rule, rows, how.width, read, [&](int32_t row, int32_t col, float row_scale) {
+          const Vector vector = read(row, readable_col(col, how.width));
+          const Divisor scale = measure_vector(rule, vector, row_scale);
+          if (col < how.width)
+            store_quantized(how.output, row, col, quantize_activations(rule.type, vector, scale));
+        });
+}
+
+mg_stage_entry mg_16_bit_activation_entry(void) {
+  return {(const void *)activation<AnyActivation, false>, THREADS, CTAS, WARP_COLS};
 }
 
 mg_stage_entry mg_activation_entry(bool swiglu, bool alternating, bool biased) {

@@ -32,7 +32,8 @@ static MG_DEVICE void prefetch_slots(const mg_router &router, Span tokens) {
   }
 }
 
-// MG_E4M3 stands for any input that is already quantized, here and below.
+// MG_E4M3 stands for any input that is already quantized, here and below. MG_NO_TYPE stands for
+// input that w13 takes as it is.
 template <mg_type TYPE>
 static MG_DEVICE WarpTile read_warp_tile(const mg_layer &layer, int32_t token, int32_t col) {
   const mg_matrix &input = layer.input;
@@ -140,7 +141,8 @@ __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_la
   const int32_t share = mg_ceil_div(layer.tokens, (int32_t)gridDim.x);
   const int32_t begin = mg_min(span * share, layer.tokens);
   const int32_t end = mg_min(begin + share, layer.tokens);
-  const Team team = {(int32_t)threadIdx.x / 32 * parts + part, THREADS / 32 * parts};
+  [[maybe_unused]] const Team team = {(int32_t)threadIdx.x / 32 * parts + part,
+                                      THREADS / 32 * parts};
   if (!writes_index())
     let_next_kernel_start();
   if (!ROUTES) // Or else the router borrows its memory first.
@@ -164,11 +166,12 @@ __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_la
   for (int32_t first = begin; first < end; first += batch) {
     const int32_t last = mg_min(first + batch, end);
     place_tokens(layer, router, {first, last}, part == 0, histogram);
-    for_each_warp_tile<WARP_TILE_COLS>(
-        team, first, last, layer.hidden, [&](int32_t token, int32_t col) {
-          spread_warp_tile<TYPE>(layer, &histogram.rows[(uint32_t)((token - first) * top_k)], token,
-                                 col);
-        });
+    if constexpr (TYPE != MG_NO_TYPE)
+      for_each_warp_tile<WARP_TILE_COLS>(
+          team, first, last, layer.hidden, [&](int32_t token, int32_t col) {
+            spread_warp_tile<TYPE>(layer, &histogram.rows[(uint32_t)((token - first) * top_k)],
+                                   token, col);
+          });
   }
 }
 
@@ -204,7 +207,7 @@ static __global__ __launch_bounds__(MOST_THREADS,
   wait_for_earlier_kernels();
   pack_slabs(layer, offsets);
   let_w13_start();
-  if constexpr (TYPE != MG_E4M3) // w13 reads quantized slabs where they are.
+  if constexpr (mg_is_16_bit(TYPE)) // w13 reads other slabs where they are.
     quantize_rows<TYPE>(layer.input, layer.quantized, offsets[layer.experts], layer.hidden,
                         [&](int32_t row) {
                           const int32_t expert = mg_row_expert(offsets, layer.experts, row);
@@ -221,13 +224,15 @@ static mg_stage_entry entry(bool masked, int32_t slots) {
           MOST_THREADS, 1, WARP_TILE_COLS};
 }
 
-mg_stage_entry mg_routing_dispatch_entry(void) {
-  return {(const void *)dispatch_tokens<MG_BF16, FEW_THREADS, true>, FEW_THREADS, FEW_CTAS,
-          WARP_TILE_COLS};
+mg_stage_entry mg_routing_dispatch_entry(bool only_sorts) {
+  return {(const void *)(only_sorts ? dispatch_tokens<MG_NO_TYPE, FEW_THREADS, true>
+                                    : dispatch_tokens<MG_BF16, FEW_THREADS, true>),
+          FEW_THREADS, FEW_CTAS, WARP_TILE_COLS};
 }
 
 mg_stage_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots) {
   return mg_is_quantized(input) ? entry<MG_E4M3>(masked, slots)
          : input == MG_FP16     ? entry<MG_FP16>(masked, slots)
-                                : entry<MG_BF16>(masked, slots);
+         : input == MG_BF16     ? entry<MG_BF16>(masked, slots)
+                                : entry<MG_NO_TYPE>(masked, slots);
 }

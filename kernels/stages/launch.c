@@ -3,7 +3,7 @@
 #include "kernels/cuda/driver.h"
 #include "kernels/stages/entries.h"
 
-#define PACKER(name, type, ...) [type] = mg_##name##_packing_entry,
+#define PACKER(name, type, layout, ...) [type] = mg_##layout##_packing_entry,
 static mg_stage_entry (*const packers[])(bool unpacks) = {MG_PACKED_FORMATS(PACKER)};
 
 static void load(mg_stage_entry entry, cudaError_t *error) {
@@ -15,14 +15,16 @@ static void load(mg_stage_entry entry, cudaError_t *error) {
 mg_cuda_result mg_cuda_load_stages(void) {
   cudaError_t error = cudaSuccess;
   static const mg_type floats[] = {MG_BF16, MG_FP16, MG_FP32};
-  static const mg_type inputs[] = {MG_BF16, MG_FP16, MG_E4M3};
-  for (int i = 0; i < 3; i++) {
+  static const mg_type inputs[] = {MG_BF16, MG_FP16, MG_E4M3, MG_NO_TYPE};
+  for (int i = 0; i < 3; i++)
     load(mg_quantize_entry(floats[i]), &error);
+  for (int i = 0; i < 4; i++) {
     load(mg_dispatch_entry(true, inputs[i], 0), &error);
     load(mg_dispatch_entry(false, inputs[i], 1), &error);
     load(mg_dispatch_entry(false, inputs[i], INT32_MAX), &error);
   }
   for (int i = 0; i < 2; i++) {
+    load(mg_routing_dispatch_entry(i), &error);
     for (size_t type = 0; type < sizeof packers / sizeof *packers; type++)
       if (packers[type])
         load(packers[type](i), &error);
@@ -33,7 +35,7 @@ mg_cuda_result mg_cuda_load_stages(void) {
   }
   load(mg_activation_entry(false, false, false), &error);
   load(mg_route_entry(), &error);
-  load(mg_routing_dispatch_entry(), &error);
+  load(mg_16_bit_activation_entry(), &error);
   return mg_runtime_result("loading the kernels", error);
 }
 
@@ -58,13 +60,29 @@ static int64_t ctas_for(mg_stage_entry entry, int32_t rows, int32_t cols) {
 
 mg_cuda_result mg_cuda_pack(const mg_packing *job, bool unpack, const mg_profile *profile,
                             void *stream) {
-  return start(packers[job->type](unpack), INT32_MAX, profile, false, job, stream);
+  return start(packers[job->shape.type](unpack), INT32_MAX, profile, false, job, stream);
 }
 
 mg_cuda_result mg_cuda_quantize(const mg_quantization *job, const mg_profile *profile,
                                 void *stream) {
   const mg_stage_entry entry = mg_quantize_entry(job->input.type);
   return start(entry, ctas_for(entry, job->rows, job->cols), profile, true, job, stream);
+}
+
+static mg_stage_entry dispatch_entry(const mg_layer *layer) {
+  if (layer->routes_in_dispatch)
+    return mg_routing_dispatch_entry(mg_only_sorts(layer));
+  return mg_dispatch_entry(layer->masked, mg_only_sorts(layer) ? MG_NO_TYPE : layer->input.type,
+                           layer->tokens * layer->router.top_k);
+}
+
+/* One more than the work needs, with no token, gets the index out sooner. */
+static int64_t dispatch_ctas(mg_stage_entry entry, const mg_layer *layer, int32_t rows) {
+  enum { SORTED_SLOTS = 64 }; /* By one CTA, whose warps take turns. */
+  if (layer->masked && !layer->quantized.values)
+    return 1;
+  return 1 + (mg_only_sorts(layer) ? mg_ceil_div(rows * layer->router.top_k, SORTED_SLOTS)
+                                   : rows * ctas_for(entry, 1, layer->hidden));
 }
 
 mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_profile *profile,
@@ -77,15 +95,13 @@ mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_pro
     entry = mg_route_entry();
     ctas = ctas_for(entry, rows, layer->top_k.experts);
   } else if (stage == MG_DISPATCH) {
-    entry = layer->routes_in_dispatch ? mg_routing_dispatch_entry()
-                                      : mg_dispatch_entry(layer->masked, layer->input.type,
-                                                          layer->tokens * layer->router.top_k);
-    /* One more, with no token, gets the index out sooner. */
-    ctas = layer->masked && !layer->quantized.values ? 1
-                                                     : rows * ctas_for(entry, 1, layer->hidden) + 1;
+    entry = dispatch_entry(layer);
+    ctas = dispatch_ctas(entry, layer, rows);
   } else if (stage == MG_ACTIVATION) {
-    entry = mg_activation_entry(mg_is_swiglu(activation), activation->gating == MG_ALTERNATING,
-                                activation->bias.data);
+    entry = mg_only_sorts(layer)
+                ? mg_16_bit_activation_entry()
+                : mg_activation_entry(mg_is_swiglu(activation),
+                                      activation->gating == MG_ALTERNATING, activation->bias.data);
     ctas = ctas_for(entry, layer->max_rows, activation->width);
   } else {
     entry = mg_combine_entry(layer->masked, layer->output_type);

@@ -23,7 +23,7 @@ static MG_DEVICE void pack_shelf(const mg_packing &job, int32_t expert, int32_t 
 }
 
 static __global__ __launch_bounds__(THREADS) void pack(const __grid_constant__ mg_packing job) {
-  const int32_t shelves = mg_ceil_div(job.n, MG_SHELF_ROWS);
+  const int32_t shelves = mg_ceil_div(job.shape.n, MG_SHELF_ROWS);
   for (int32_t i = (int32_t)blockIdx.x; i < job.experts * shelves; i += (int32_t)gridDim.x)
     pack_shelf(job, i / shelves, i % shelves * MG_SHELF_ROWS);
 }

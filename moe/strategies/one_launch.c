@@ -1,6 +1,7 @@
 #include "moe/strategies/one_launch.h"
 
 #include "kernels/arena.h"
+#include "kernels/cuda/hopper.h"
 
 /* From an H100's times for ten layers. */
 static const double handover_us = 7.1; /* The start, and the wait between the two phases. */
@@ -18,8 +19,10 @@ static const char *find_fault(mg_layer_request request, const mg_layer_config *c
     return "it always fuses and gathers, and has no GEMM to configure";
   if (!request.profile->compute_capability)
     return NULL;
-  if (request.profile->compute_capability != MG_ONE_LAUNCH_CAPABILITY)
+  if (request.profile->compute_capability != MG_SM90_CAPABILITY)
     return "it needs a Hopper GPU (compute capability 9.0)";
+  if (!mg_format_of(layer->formats.weights)->input)
+    return "it takes only E4M3, INT8 and MXFP4 weights";
   if (layer->max_tokens > MG_ONE_LAUNCH_TOKENS ||
       layer->max_tokens * layer->top_k > MG_ONE_LAUNCH_SLOTS)
     return "it takes at most 16 tokens, and 256 slots in all";
@@ -46,14 +49,14 @@ static double predict(const mg_layer_problem *layer, const mg_profile *profile) 
                            .expected_rows = layer->expected_rows,
                            .expected_tokens = mg_layer_expected_tokens(layer)};
   const double live = mg_live_experts(&rows);
-  const mg_type type = layer->formats.weights;
+  const mg_formats *formats = &layer->formats;
   const int32_t up = mg_layer_w13_cols(layer);
   const int32_t hidden = layer->hidden;
   const int32_t width = layer->intermediate;
   const double us =
-      predict_phase(profile, live * (double)mg_weight_bytes(type, up, hidden),
+      predict_phase(profile, live * (double)mg_weight_bytes(mg_shape_of(formats, up, hidden)),
                     live * mg_div(up, MG_ONE_LAUNCH_TILE_ROWS), mg_ceil_div(hidden, MG_GROUP_K)) +
-      predict_phase(profile, live * (double)mg_weight_bytes(type, hidden, width),
+      predict_phase(profile, live * (double)mg_weight_bytes(mg_shape_of(formats, hidden, width)),
                     mg_div(hidden, MG_ONE_LAUNCH_TILE_ROWS), live * mg_ceil_div(width, MG_GROUP_K));
   return profile->launch_us + handover_us + (layer->routes ? routing_us : 0) +
          us * (layer->max_tokens > 8 ? many_tokens_stretch : 1);
@@ -96,7 +99,7 @@ static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *
 }
 
 const mg_strategy mg_one_launch_strategy = {.name = "one_launch",
-                                            .precision = MG_UNQUANTIZED,
+                                            .never_quantizes = true,
                                             .list = list,
                                             .describe = describe,
                                             .load = load,

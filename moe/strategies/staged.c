@@ -29,7 +29,7 @@ static mg_problem w13_gemm(const mg_layer_problem *layer, bool fuse, bool gather
   mg_problem problem = packed_gemm(layer, mg_layer_w13_cols(layer), layer->hidden, MG_BF16);
   if (mg_reads_slabs(layer)) {
     problem.capacity = (mg_routing){NULL, MG_MASKED, layer->experts, layer->max_tokens, 1};
-    problem.formats = layer->formats;
+    problem.formats = mg_layer_quantizes(layer) ? layer->formats : problem.formats;
   }
   problem.gathers = gather;
   problem.activates = fuse;
@@ -55,9 +55,11 @@ enum { FUSE = 1, GATHER = 2 }; /* A way to run w13 is a set of these. */
 /* The time of the work that w13 leaves to other kernels. */
 static double predict_passes(const mg_layer_problem *layer, const mg_profile *profile, int way) {
   const double rows = layer->expected_rows;
-  const double copies = way & GATHER ? mg_layer_expected_tokens(layer) : rows;
-  const double row_bytes =
-      mg_layer_w13_cols(layer) * (double)sizeof(uint16_t) + layer->intermediate;
+  const double copies = !mg_layer_quantizes(layer) ? 0
+                        : way & GATHER             ? mg_layer_expected_tokens(layer)
+                                                   : rows;
+  const double row_bytes = mg_layer_w13_cols(layer) * (double)sizeof(uint16_t) +
+                           layer->intermediate * mg_type_bytes(layer->formats.input);
   const double combined_bytes =
       (rows + mg_layer_expected_tokens(layer)) * layer->hidden * sizeof(uint16_t);
   return (layer->routes ? route_us : 0) + predict_pass(profile, copies * layer->hidden) +
@@ -87,7 +89,8 @@ static void list_way(mg_layer_request request, int way, const mg_config *w13_pin
   const mg_grouping *scales = &request.layer->formats.input_scales;
   mg_ranking w13;
   rank(request, w13_gemm(request.layer, way & FUSE, way & GATHER), w13_pins, &w13);
-  if (way & FUSE && scales->rows == 1 && scales->cols == MG_WHOLE) {
+  if (way & FUSE && mg_layer_quantizes(request.layer) && scales->rows == 1 &&
+      scales->cols == MG_WHOLE) {
     w13.candidates[0].fault =
         "a scale per token needs all of a row, and a fused activation has only a tile";
     w13.count = 1;
@@ -109,11 +112,15 @@ static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer
   mg_ranking w2;
   rank(request, packed_gemm(layer, layer->hidden, layer->intermediate, mg_product_type(layer)),
        &pins->w2, &w2);
+  const int needed = mg_layer_quantizes(layer) || layer->masked ? 0 : GATHER;
   if (!request.profile->compute_capability) { /* The CPU has one way, whatever the pins. */
-    list_way(request, 0, &pins->w13, &w2, ranking);
+    list_way(request, needed, &pins->w13, &w2, ranking);
     return;
   }
-  for (int way = 0; way <= (FUSE | GATHER); way++)
+  if (needed && pins->gather == 0)
+    mg_offer(ranking, (mg_layer_candidate){.config = mg_gemmless_config(MG_STAGED),
+                                           .fault = "16-bit rows are always gathered"});
+  for (int way = needed; way <= (FUSE | GATHER); way++)
     if (mg_allows(pins->fuse, (way & FUSE) != 0) && mg_allows(pins->gather, (way & GATHER) != 0))
       list_way(request, way, &pins->w13, &w2, ranking);
 }
@@ -157,7 +164,6 @@ static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *
 }
 
 const mg_strategy mg_staged_strategy = {.name = "staged",
-                                        .precision = MG_QUANTIZED,
                                         .list = list,
                                         .describe = describe,
                                         .load = load,

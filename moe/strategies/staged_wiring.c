@@ -21,12 +21,15 @@ typedef struct {
 } workspace_parts;
 
 bool mg_reads_slabs(const mg_layer_problem *layer) {
-  return layer->masked && mg_is_quantized(layer->input_type);
+  return layer->masked && layer->input_type == layer->formats.input;
 }
 
 mg_formats mg_packed_formats(const mg_layer_problem *layer) {
   mg_formats formats = layer->formats;
-  formats.input_scales = (mg_grouping){MG_FP32, 1, mg_min(formats.input_scales.cols, MG_GROUP_K)};
+  formats.input_scales =
+      mg_layer_quantizes(layer)
+          ? (mg_grouping){MG_FP32, 1, mg_min(formats.input_scales.cols, MG_GROUP_K)}
+          : MG_NO_SCALES;
   return formats;
 }
 
@@ -35,6 +38,8 @@ mg_type mg_product_type(const mg_layer_problem *layer) {
 }
 
 static int64_t scale_stride(const mg_layer_problem *problem, int32_t cols) {
+  if (!mg_layer_quantizes(problem))
+    return 0;
   return mg_round_up(mg_ceil_div(cols, mg_packed_formats(problem).input_scales.cols),
                      MG_PACKED_SCALE_STEP);
 }
@@ -45,7 +50,8 @@ static int64_t larger(int64_t a, int64_t b) {
 
 /* The rows of input values that dispatch writes. */
 static int64_t input_copies(const mg_layer_problem *problem, const mg_layer_candidate *choice) {
-  if (mg_reads_slabs(problem) || (choice->config.gather && mg_is_quantized(problem->input_type)))
+  if (mg_reads_slabs(problem) ||
+      (choice->config.gather && problem->input_type == problem->formats.input))
     return 0;
   return choice->config.gather ? problem->max_tokens : problem->max_rows;
 }
@@ -79,7 +85,7 @@ static workspace_parts lay_out(const mg_layer_problem *problem, const mg_layer_c
       &input_bytes, mg_reads_slabs(problem) ? 0 : rows * scale_stride(problem, hidden),
       sizeof(float));
   int64_t activation_bytes = 0;
-  mg_append_part(&activation_bytes, rows, width);
+  mg_append_part(&activation_bytes, rows * width, mg_type_bytes(problem->formats.input));
   const int64_t to_activation_scales =
       mg_append_part(&activation_bytes, rows * scale_stride(problem, width), sizeof(float));
   const int64_t gate_up_bytes = rows * mg_layer_w13_cols(problem) * (int64_t)sizeof(uint16_t);
@@ -154,7 +160,7 @@ static void wire_w13(const mg_layer_problem *problem, const mg_layer_candidate *
   }
   if (mg_reads_slabs(problem)) {
     w13->routing = (mg_routing){layer->tables.counts, MG_MASKED, layer->experts, layer->tokens, 1};
-    w13->input_scales = layer->input_scales;
+    w13->input_scales = mg_layer_quantizes(problem) ? layer->input_scales : w13->input_scales;
     w13->output_shifts = layer->tables.to_packed;
     w13->output_rows = layer->max_rows;
   }

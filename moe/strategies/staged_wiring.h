@@ -4,10 +4,11 @@
 
 #include "moe/strategy.h"
 
-/* Whether w13 reads the caller's slabs, which are already quantized, where they lie. */
+/* Whether w13 reads the caller's slabs, which are already of the type that it takes, where they
+ * lie. */
 bool mg_reads_slabs(const mg_layer_problem *layer);
 
-/* Those of a GEMM that reads packed rows. They have FP32 scales, and coarse ones are repeated. */
+/* Those of a GEMM that reads packed rows. Any scales are FP32, and coarse ones are repeated. */
 mg_formats mg_packed_formats(const mg_layer_problem *layer);
 
 /* w2's output. Ahead of its router weight, an expert's output may be too large for FP16. */

@@ -6,7 +6,8 @@
  *
  *     output[r][c] = sum over i < k of input[r][i] * weights[e][c][i]
  *
- * where each element is multiplied by the scale of its group or block.
+ * where each element is multiplied by the scale of its group or block. Input of 16 bits has no
+ * scales. A weight that meets it is exact, or is rounded once to the input's type.
  *
  * A host takes five steps:
  *
@@ -137,7 +138,12 @@ enum {
   MOEGEMM_TYPE_INT64 = 6,
   MOEGEMM_TYPE_INT8 = 7,
   MOEGEMM_TYPE_E8M0 = 8, /* The scale 2^(byte - 127). Byte 255 is NaN. */
-  MOEGEMM_TYPE_MXFP4 = 9 /* Weights that pack_weights has packed, scales and all. */
+  /* The rest are weights that pack_weights has packed, scales and all. */
+  MOEGEMM_TYPE_MXFP4 = 9, /* E2M1, with an E8M0 scale per 32. */
+  /* These three are since 1.1, and take only 16-bit input. */
+  MOEGEMM_TYPE_NVFP4 = 10, /* E2M1, with an E4M3 scale per 16 and a global one. */
+  MOEGEMM_TYPE_INT4 = 11,  /* A code from 0 to 15, less 8, with a 16-bit scale per group. */
+  MOEGEMM_TYPE_UINT4 = 12  /* The same, but less its group's zero point. */
 };
 
 /* In place of the size of a scale group or block. */
@@ -154,22 +160,26 @@ typedef struct moegemm_gemm_desc {
   size_t struct_size;
   int64_t experts;
   int64_t n; /* Output columns. The last scale block may be short. */
-  int64_t k; /* Input columns: for MXFP4, a multiple of 32. The last scale group may be short. */
+  int64_t k; /* Input columns: if packed, a multiple of 32. The last scale group may be short. */
   /* The most that moegemm_gemm_args.rows will be: all rows, or each expert's capacity if masked. */
   int64_t max_rows;
   /* How many rows the experts usually own together. A hint: a wrong one costs time, never
    * correctness. Default: every row. */
   int64_t expected_rows;
   moegemm_layout layout;
-  int32_t alignment;              /* In rows. Only PREFIX_SUMS needs it. Default: 1. */
-  moegemm_type input_type;        /* INT8 for INT8 weights, or else E4M3. That is the default. */
-  moegemm_type weight_type;       /* E4M3 (default), INT8 or MXFP4. */
-  moegemm_type output_type;       /* BF16 (default) or FP16. */
-  moegemm_type input_scale_type;  /* FP32 (default), BF16 or E8M0. */
-  moegemm_type weight_scale_type; /* Likewise, or FP16. Leave it and the blocks 0 for MXFP4. */
+  int32_t alignment; /* In rows. Only PREFIX_SUMS needs it. Default: 1. */
+  /* By default INT8 for INT8 weights, and E4M3 for E4M3 and MXFP4. Since 1.1, all weights also take
+   * BF16, the default of the others, and FP16. Those have no input_scale_type or input_group. */
+  moegemm_type input_type;
+  moegemm_type weight_type;      /* E4M3 (default), INT8, or a packed one. */
+  moegemm_type output_type;      /* BF16 (default) or FP16. */
+  moegemm_type input_scale_type; /* FP32 (default), BF16 or E8M0. */
+  /* Likewise, or FP16. Leave it and the blocks 0 for packed weights. But INT4 and UINT4 have the
+   * scale_type and the group that they were packed with here and in weight_block_k. */
+  moegemm_type weight_scale_type;
   /* Elements that share a scale: 128 by default, any number of weight rows, any multiple of 16
-   * along k, or MOEGEMM_WHOLE. Weight scales per channel are 1 x WHOLE, and per expert WHOLE x
-   * WHOLE. docs/formats.md says which combinations have tuned kernels. */
+   * along k, or MOEGEMM_WHOLE. Weight scales per channel are 1 x WHOLE, per expert WHOLE x WHOLE,
+   * and MXFP8's 1 x 32 of E8M0. docs/formats.md says which combinations have tuned kernels. */
   int32_t input_group; /* Along k. It may also be MOEGEMM_PER_TENSOR. */
   int32_t weight_block_n;
   int32_t weight_block_k;
@@ -204,7 +214,10 @@ typedef struct moegemm_config_info {
 typedef int32_t moegemm_weight_layout;
 enum {
   MOEGEMM_WEIGHTS_ROW_MAJOR = 0, /* [experts, n, k], as checkpoints hold them. */
-  MOEGEMM_WEIGHTS_MXFP4_V1 = 1   /* As pack_weights writes them. There are no weight_scales. */
+  MOEGEMM_WEIGHTS_MXFP4_V1 = 1,  /* As pack_weights writes them. There are no weight_scales. */
+  MOEGEMM_WEIGHTS_NVFP4_V1 = 2,  /* Likewise, and since 1.1. */
+  MOEGEMM_WEIGHTS_INT4_V1 = 3,
+  MOEGEMM_WEIGHTS_UINT4_V1 = 4
 };
 
 /* What a problem needs from the host. */
@@ -248,7 +261,7 @@ typedef struct moegemm_gemm_args {
   int64_t rows; /* All rows, or each expert's capacity if masked. At most the plan's max_rows. */
   const int32_t *expert_index; /* See moegemm_layout. Read on the device, when the run executes. */
   const void *input;
-  const void *input_scales;
+  const void *input_scales; /* NULL for 16-bit input. */
   const void *weights;
   const void *weight_scales;
   void *output;              /* [rows, n], or [experts, rows, n] if masked. */
@@ -264,22 +277,31 @@ typedef struct moegemm_gemm_args {
 
 /* ---- Packed weights -------------------------------------------------------------------------- */
 
-/* MXFP4 weights, in a checkpoint's layout and packed. Each expert's packed bytes stand alone, and
- * their number depends on n and k only, so one expert can be packed, moved or replaced in place,
- * even under a captured graph. They are the same on every backend, and may be stored. Packing loses
- * nothing: unpack_weights gives back the very bytes. Buffers are as in moegemm_gemm_args. */
+/* 4-bit weights, in a checkpoint's layout and packed. Each expert's packed bytes stand alone, and
+ * their number depends on n, k and the group only, so one expert can be packed, moved or replaced
+ * in place, even under a captured graph. They are the same on every backend, and may be stored.
+ * Packing loses nothing: unpack_weights gives back the very bytes. Buffers are as in
+ * moegemm_gemm_args. */
 typedef struct moegemm_pack_args {
   size_t struct_size;
   int64_t experts;
   int64_t n;
   int64_t k;                           /* A multiple of 32. */
-  moegemm_weight_layout weight_layout; /* MXFP4_V1, as a query gave it. It has no default. */
+  moegemm_weight_layout weight_layout; /* As a query gave it. It has no default. */
   int32_t reserved;                    /* Zero. */
   void *values;                        /* [experts, n, k / 2] bytes, even k in the low nibble. */
-  void *scales;                        /* [experts, n, k / 32] of E8M0. */
+  void *scales;                        /* [experts, n, groups]. The last group may be short. */
   void *packed;            /* For each expert, the weight bytes that a query gave. Aligned to 16. */
   uint32_t *device_status; /* Optional. See MOEGEMM_DEVICE_NOT_PACKED. */
   void *stream;
+
+  /* Since 1.1. Each is left 0 for layouts that do not have it. */
+  /* NVFP4: [experts, 2]. The first multiplies the rows below n / 2, and the second the others, so
+   * that stacked gate and up rows keep their own. */
+  float *global_scales;
+  void *zero_points; /* UINT4: [experts, (n + 1) / 2, groups] bytes, even rows in the low nibble. */
+  int32_t group;     /* INT4 and UINT4: 128 (default), 64, 32 or MOEGEMM_WHOLE, */
+  moegemm_type scale_type; /* and BF16 (default) or FP16. */
 } moegemm_pack_args;
 
 /* ---- The quantizer --------------------------------------------------------------------------- */
@@ -384,9 +406,9 @@ enum {
 typedef int32_t moegemm_precision;
 enum {
   MOEGEMM_PRECISION_QUANTIZED = 0, /* The formula above. */
-  /* Nothing is quantized: gate, up = x * w13 + bias13, and y = bf16(activation(gate, up)) * w2. The
-   * router weight multiplies y, whatever the weighting. It needs a routed layer with 16-bit input
-   * and, on a GPU, the strategy "one_launch". */
+  /* `quantize` only rounds to the input's type, which has 16 bits, and the router weight multiplies
+   * y whatever the weighting. The strategy "one_launch" rounds the activations to BF16, and nothing
+   * else. Weights that take only 16-bit input need this precision or the next. */
   MOEGEMM_PRECISION_UNQUANTIZED = 1,
   MOEGEMM_PRECISION_FASTEST = 2 /* Either. moegemm_layer_info says which. */
 };
@@ -421,7 +443,7 @@ enum { MOEGEMM_AUTO = 0, MOEGEMM_ON = 1, MOEGEMM_OFF = 2 };
 typedef struct moegemm_layer_desc {
   size_t struct_size;
   int64_t experts;      /* Local ones. */
-  int64_t hidden;       /* A multiple of 16, or of 32 for MXFP4. */
+  int64_t hidden;       /* A multiple of 16, or of 32 for packed weights. */
   int64_t intermediate; /* Likewise. */
   int64_t top_k;        /* Routed only. */
   int64_t max_tokens;   /* The most that moegemm_layer_args.tokens will be. */

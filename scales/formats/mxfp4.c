@@ -18,7 +18,7 @@ static void pack_shelf(const mg_packing *job, int32_t expert, int32_t first_row)
 
 void mg_mxfp4_pack(const mg_packing *job) {
   for (int32_t expert = 0; expert < job->experts; expert++)
-    for (int32_t row = 0; row < job->n; row += MG_SHELF_ROWS)
+    for (int32_t row = 0; row < job->shape.n; row += MG_SHELF_ROWS)
       pack_shelf(job, expert, row);
 }
 

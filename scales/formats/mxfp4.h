@@ -14,7 +14,6 @@
 
 enum {
   MG_MXFP4_GROUP = 32,
-  MG_SHELF_ROWS = 64,
   MG_CHUNK_GROUPS = MG_GROUP_K / MG_MXFP4_GROUP,
   MG_E8M0_ONE = 127,
   MG_LEAST_FOLDED = MG_E8M0_ONE - 5,
@@ -43,8 +42,8 @@ MG_PORTABLE int64_t mg_shelf_bytes(int32_t k) {
          mg_ceil_div(k, MG_GROUP_K) * (int64_t)sizeof(mg_mxfp4_chunk);
 }
 
-MG_PORTABLE int64_t mg_mxfp4_bytes(int32_t n, int32_t k) {
-  return mg_ceil_div(n, MG_SHELF_ROWS) * mg_shelf_bytes(k);
+MG_PORTABLE int64_t mg_mxfp4_bytes(mg_weight_shape shape) {
+  return mg_ceil_div(shape.n, MG_SHELF_ROWS) * mg_shelf_bytes(shape.k);
 }
 
 /* Of the shelf that holds `row`, from the first expert. */
@@ -55,11 +54,6 @@ MG_PORTABLE int64_t mg_shelf_offset(int32_t n, int32_t k, int32_t expert, int32_
 
 MG_PORTABLE_INLINE const mg_mxfp4_chunk *mg_chunks_of(const mg_shelf_header *shelf) {
   return (const mg_mxfp4_chunk *)(shelf + 1);
-}
-
-/* Of a row within its shelf. */
-MG_PORTABLE uint32_t mg_quad_of_row(uint32_t row) {
-  return row / 16 * 8 + row % 8;
 }
 
 typedef struct {
@@ -115,7 +109,8 @@ MG_PORTABLE_INLINE uint8_t mg_packed_exponent(const uint8_t *packed, mg_group_pl
 }
 
 MG_PORTABLE_INLINE mg_group_place mg_place_of_element(mg_element at) {
-  return mg_place_of_group(at.n, at.k, at.expert, at.row, mg_div(at.col, MG_MXFP4_GROUP));
+  return mg_place_of_group(at.shape.n, at.shape.k, at.expert, at.row,
+                           mg_div(at.col, MG_MXFP4_GROUP));
 }
 
 MG_PORTABLE_INLINE uint8_t mg_mxfp4_code(mg_element at) {
@@ -126,9 +121,8 @@ MG_PORTABLE_INLINE float mg_mxfp4_scale(mg_element at) {
   return mg_e8m0_value(mg_packed_exponent(at.weights, mg_place_of_element(at)));
 }
 
-/* Puts E2M1's bits where FP32 has the same fields, and corrects the exponent's bias. */
 MG_PORTABLE_INLINE float mg_mxfp4_value(uint8_t code) {
-  return mg_float_of_bits((code & 8U) << 28 | (code & 7U) << 22) * 0x1p126F;
+  return mg_e2m1_value(code);
 }
 
 /* A row scale is neither of E8M0's special cases, 0 and 255. */

@@ -23,18 +23,18 @@ MG_PORTABLE mg_spread mg_join_spreads(mg_spread a, mg_spread b) {
 }
 
 MG_PORTABLE int32_t mg_row_groups(const mg_packing *job) {
-  return mg_div(job->k, MG_MXFP4_GROUP);
+  return mg_div(job->shape.k, MG_MXFP4_GROUP);
 }
 
 MG_PORTABLE int64_t mg_group_number(const mg_packing *job, int32_t expert, int32_t row,
                                     int32_t group) {
-  return ((int64_t)expert * job->n + row) * mg_row_groups(job) + group;
+  return ((int64_t)expert * job->shape.n + row) * mg_row_groups(job) + group;
 }
 
 /* Zeros are exact under any exponent, and so do not count. A NaN cannot be folded at all. */
 MG_PORTABLE mg_spread mg_group_spread(const mg_packing *job, int32_t expert, int32_t row,
                                       int32_t group) {
-  if (row >= job->n)
+  if (row >= job->shape.n)
     return mg_no_spread();
   const int64_t number = mg_group_number(job, expert, row, group);
   const int32_t exponent = job->scales[number];
@@ -57,7 +57,7 @@ MG_PORTABLE uint8_t mg_row_scale(mg_spread row, bool wide_shelf) {
 /* For every row and group of a whole shelf and chunk. Those past n or k become zeros. */
 MG_PORTABLE_INLINE void mg_pack_group(const mg_packing *job, int32_t expert, int32_t row,
                                       int32_t group, uint8_t row_scale, bool wide_shelf) {
-  const bool present = row < job->n && group < mg_row_groups(job);
+  const bool present = row < job->shape.n && group < mg_row_groups(job);
   const int64_t number = mg_group_number(job, expert, row, group);
   uint32_t words[4] = {0, 0, 0, 0};
   for (uint32_t i = 0; i < MG_MXFP4_GROUP; i++) {
@@ -67,7 +67,7 @@ MG_PORTABLE_INLINE void mg_pack_group(const mg_packing *job, int32_t expert, int
     words[place.thread] |= (value & 7) << place.magnitude_shift | (value >> 3 & 1)
                                                                       << place.sign_shift;
   }
-  const mg_group_place at = mg_place_of_group(job->n, job->k, expert, row, group);
+  const mg_group_place at = mg_place_of_group(job->shape.n, job->shape.k, expert, row, group);
   mg_mxfp4_chunk *chunk = (mg_mxfp4_chunk *)(job->packed + at.chunk);
   for (uint32_t thread = 0; thread < 4; thread++)
     chunk->words[at.half][4 * at.quad + thread][at.group] = words[thread];
@@ -87,8 +87,8 @@ MG_PORTABLE_INLINE void mg_pack_group(const mg_packing *job, int32_t expert, int
 MG_PORTABLE_INLINE bool mg_unpack_group(const mg_packing *job, int64_t number) {
   const int64_t row = number / mg_row_groups(job);
   const mg_group_place at =
-      mg_place_of_group(job->n, job->k, (int32_t)(row / job->n), (int32_t)(row % job->n),
-                        (int32_t)(number % mg_row_groups(job)));
+      mg_place_of_group(job->shape.n, job->shape.k, (int32_t)(row / job->shape.n),
+                        (int32_t)(row % job->shape.n), (int32_t)(number % mg_row_groups(job)));
   for (uint32_t i = 0; i < MG_MXFP4_GROUP; i += 2)
     job->values[number * (MG_MXFP4_GROUP / 2) + i / 2] =
         (uint8_t)(mg_packed_value(job->packed, at, i) | mg_packed_value(job->packed, at, i + 1)

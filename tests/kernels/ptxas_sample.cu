@@ -1,5 +1,5 @@
 // A kernel that is sound, unless it is compiled with SPILL or SERIALISE. See ptxas.sh.
-#include "kernels/sm90/wgmma.cuh"
+#include "kernels/cuda/wgmma.cuh"
 
 #ifdef SPILL
 constexpr int KEPT = 300; // More than a thread has registers.

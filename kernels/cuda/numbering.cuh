@@ -1,9 +1,20 @@
 // Numbers the tiles of all segments, with the consumers of a CTA.
-#ifndef MG_KERNELS_SM90_NUMBERING_CUH
-#define MG_KERNELS_SM90_NUMBERING_CUH
+//
+// K gives the kernel's CONSUMER_THREADS, which are its first, and its row cut(). The Pipeline gives
+// its `cluster`, and shared memory for control().warp_totals.
+#ifndef MG_KERNELS_CUDA_NUMBERING_CUH
+#define MG_KERNELS_CUDA_NUMBERING_CUH
 
 #include "kernels/cuda/scan.cuh"
-#include "kernels/sm90/pipeline.cuh"
+#include "kernels/gemm.h"
+#include "kernels/schedule/segment_table.h"
+
+constexpr int CONSUMERS = 2; // A named barrier. 0 is __syncthreads', and 1 the prefix sums'.
+
+template <class K>
+MG_DEVICE void sync_consumers() {
+  named_sync<CONSUMERS, K::CONSUMER_THREADS>();
+}
 
 // The parameters that say where the tiles are. They are few enough to pass in registers.
 struct TileSource {
@@ -14,7 +25,8 @@ struct TileSource {
   uint32_t *status;
 };
 
-MG_DEVICE TileSource tile_source(const mg_sm90_params &params) {
+template <class Params>
+MG_DEVICE TileSource tile_source(const Params &params) {
   return {params.gemm.routing, params.table, params.tiling, params.max_blocks, params.gemm.status};
 }
 
@@ -27,12 +39,12 @@ MG_DEVICE mg_segment segment_at(const TileSource &source, int32_t index) {
 template <class K>
 MG_DEVICE mg_tiling tiling_of(const TileSource &source) {
   mg_tiling tiling = source.tiling;
-  tiling.cut = mg_kernel_cut(K::ROWS, K::TALL);
+  tiling.cut = K::cut();
   return tiling;
 }
 
 // Fills tiles_before[0] to tiles_before[segments], and reports a corrupt index.
-template <class K>
+template <class K, template <class> class Pipeline>
 MG_DEVICE void number_tiles(const Pipeline<K> &pipe, const TileSource &source, int32_t segments,
                             int32_t *tiles_before) {
   const mg_tiling tiling = tiling_of<K>(source);
@@ -57,6 +69,16 @@ MG_DEVICE void number_tiles(const Pipeline<K> &pipe, const TileSource &source, i
     tiles_before[0] = 0;
   if (clamped && source.status)
     atomicOr(source.status, MG_STATUS_CLAMPED);
+}
+
+// For a whole warp.
+template <class K, class Params>
+MG_DEVICE mg_tile find_tile(const Params &params, const int32_t *tiles_before, int32_t segments,
+                            int32_t tile) {
+  const TileSource source = tile_source(params);
+  const mg_tiling tiling = tiling_of<K>(source);
+  const int32_t index = mg_find_segment(tiles_before, segments, tile);
+  return mg_segment_tile(&tiling, segment_at(source, index), tile - tiles_before[index]);
 }
 
 #endif

@@ -1,10 +1,11 @@
 // Fills the segment table, where segments are too many or too irregular for each CTA to find them
 // itself. The consumers of the first CTA to come do it for all.
-#ifndef MG_KERNELS_SM90_LISTING_CUH
-#define MG_KERNELS_SM90_LISTING_CUH
+#ifndef MG_KERNELS_CUDA_LISTING_CUH
+#define MG_KERNELS_CUDA_LISTING_CUH
 
+#include "kernels/cuda/hopper.cuh"
 #include "kernels/cuda/latch.cuh"
-#include "kernels/sm90/numbering.cuh"
+#include "kernels/cuda/numbering.cuh"
 
 // With row ids, a segment is a run of equal, local ids, cut at the ends of the window. A word has a
 // bit for each of 32 rows.
@@ -48,7 +49,7 @@ MG_DEVICE void mark_edges(const int32_t *ids, uint32_t rows, uint32_t experts, E
   }
 }
 
-template <class K>
+template <class K, template <class> class Pipeline>
 MG_DEVICE int32_t list_runs(const Pipeline<K> &pipe, const mg_routing &routing, Span window,
                             const mg_segment_table &table) {
   EdgeWord *words = (EdgeWord *)table.tiles_before; // Not yet in use, and longer than the window.
@@ -99,7 +100,7 @@ MG_DEVICE int32_t list_experts(const mg_routing &routing, const mg_segment_table
 
 // For all consumers of every CTA. Once a cluster's first thread returns, the table is ready.
 // Inlined, it slows short runs that never take it by up to 0.7%.
-template <class K>
+template <class K, template <class> class Pipeline>
 __device__ __noinline__ void open_table(Pipeline<K> pipe, TileSource source, Span window) {
   const mg_segment_table &table = source.table;
   const bool by_row = source.routing.layout == MG_ROW_IDS;

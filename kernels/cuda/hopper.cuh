@@ -1,6 +1,6 @@
 // Thin names for the PTX that the Hopper kernels use. Shared-memory addresses are 32 bits wide.
-#ifndef MG_KERNELS_SM90_PTX_CUH
-#define MG_KERNELS_SM90_PTX_CUH
+#ifndef MG_KERNELS_CUDA_HOPPER_CUH
+#define MG_KERNELS_CUDA_HOPPER_CUH
 
 #include "kernels/cuda/atomics.cuh"
 

@@ -1,12 +1,13 @@
 // Warp-group matrix instructions, on operands that TMA has laid out with the 128-byte swizzle.
-#ifndef MG_KERNELS_SM90_WGMMA_CUH
-#define MG_KERNELS_SM90_WGMMA_CUH
+#ifndef MG_KERNELS_CUDA_WGMMA_CUH
+#define MG_KERNELS_CUDA_WGMMA_CUH
 
-#include "kernels/sm90/geometry.h"
-#include "kernels/sm90/ptx.cuh"
+#include "kernels/cuda/hopper.cuh"
+#include "kernels/cuda/hopper.h"
 
 // wgmma(d[N / 2], a, b, accumulate): d[64][N] (+)= a[64][32] * b[N][32], for E4M3 if `d` is of
 // floats and INT8 if of integers. `a` is a descriptor, or for E4M3 four registers.
+// wgmma_bf16 and wgmma_fp16 take four registers of a[64][16].
 // Thread t of the group holds, at d[i], row 16 * (t / 32) + t % 32 / 4 + 8 * (i / 2 % 2) and
 // column 8 * (i / 4) + 2 * (t % 4) + i % 2.
 #include "wgmma_shapes.cuh"

@@ -1,0 +1,22 @@
+/* Descriptions of tensors for TMA, with the swizzle that wgmma reads. */
+#ifndef MG_KERNELS_CUDA_TENSOR_MAP_H
+#define MG_KERNELS_CUDA_TENSOR_MAP_H
+
+#include "kernels/cuda/driver.h"
+#include "kernels/gemm.h"
+
+/* A tensor of three axes, innermost first, whose box is 128 bytes wide. */
+typedef struct {
+  uintptr_t address;
+  uint32_t element_bytes;
+  cuuint64_t extents[3];
+  cuuint64_t stride_bytes[2];
+  uint32_t box_rows;
+} mg_tensor;
+
+CUresult mg_encode_tensor(CUtensorMap *map, mg_tensor of, CUtensorMapL2promotion promotion);
+
+/* Plain weights, as (k, row, expert). */
+CUresult mg_encode_weights(CUtensorMap *map, const mg_gemm *gemm, int32_t box_rows);
+
+#endif

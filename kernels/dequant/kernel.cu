@@ -1,0 +1,107 @@
+// The grouped GEMM for 16-bit inputs: a persistent kernel whose warps each keep to one role.
+//
+//     weight loader  finds each tile, and brings its weights by TMA     producers.cuh
+//     token loaders  copy rows from wherever they lie
+//     relay          hands those on to the tensor cores
+//     consumers      decode and multiply                                mainloop.cuh, formats.cuh
+//                    add the slices of a split tile                     reduce.cuh
+//                    store or activate                                  epilogue.cuh
+//
+// The build compiles this file once for each list of the kernel table.
+#include "kernels/cuda/listing.cuh"
+#include "kernels/dequant/epilogue.cuh"
+#include "kernels/dequant/producers.cuh"
+#include "kernels/dequant/reduce.cuh"
+
+#ifndef MG_KERNEL_LIST
+#define MG_KERNEL_LIST MG_DEQUANT_KERNELS
+#endif
+
+enum ProducerWarp { WEIGHT_LOADER, RELAY, FIRST_TOKEN_LOADER };
+
+template <class K>
+MG_DEVICE void prepare(Shared<K> &shared, const mg_dequant_params &params, uint32_t warp) {
+  if (warp == K::CONSUMER_WARPS) {
+    shared.job_ring.init(1, MG_DEQUANT_WARPS - 1);
+    shared.weight_ring.init(K::SHELVES, K::CONSUMER_WARPS);
+    shared.token_ring.init(1, K::CONSUMER_WARPS);
+    if (lane_id() < K::TOKEN_SLOTS)
+      barrier_init(shared_address(&shared.landed[lane_id()]), TOKEN_WARPS * 32);
+    publish_barriers();
+  }
+  if (params.starts_early)
+    acquire_early();
+  else
+    wait_for_earlier_kernels();
+  const TileSource source = tile_source(params);
+  if (warp < K::CONSUMER_WARPS && source.table.count)
+    open_table(Pipeline<K>{}, source, {params.window_begin, params.window_end});
+  else if (warp < K::CONSUMER_WARPS)
+    number_tiles(Pipeline<K>{}, source, source.routing.experts, shared.tiles_before);
+  __syncthreads();
+}
+
+// Only weights are loaded before the kernel ahead has ended.
+template <class K>
+MG_DEVICE void produce(Shared<K> &shared, const mg_dequant_params &params, uint32_t role) {
+  shrink_registers<MG_DEQUANT_PRODUCER_REGISTERS>();
+  if (role == WEIGHT_LOADER)
+    return lead_jobs(shared, params);
+  wait_for_earlier_kernels();
+  let_next_kernel_start();
+  if (role == RELAY)
+    relay_tokens(shared, params);
+  else
+    load_tokens(shared, params, threadIdx.x % (TOKEN_WARPS * 32));
+}
+
+// There is a mainloop for each height. Returns whether the tile is whole, and has been staged.
+template <class K, int HEIGHT = MG_ROW_STEP>
+MG_DEVICE bool sum_tile(Consumer<K> &consumer, const Job &job, int32_t rows) {
+  if constexpr (HEIGHT < MG_DEQUANT_ROWS)
+    if (rows > HEIGHT)
+      return sum_tile<K, mg_dequant_height(HEIGHT + 1)>(consumer, job, rows);
+  Sums<K, HEIGHT> sums;
+  consumer.multiply_job(job, sums);
+  if (warp_uniform(job.slice.peers > 1) && !add_slices(consumer.params, job.slice, sums))
+    return false;
+  stage_tile(consumer, job.tile, sums);
+  return true;
+}
+
+template <class K>
+MG_DEVICE void consume(Shared<K> &shared, const mg_dequant_params &params, uint32_t group) {
+  grow_registers<MG_DEQUANT_REGISTERS>();
+  wait_for_earlier_kernels();
+  Consumer<K> consumer = {shared, params, group};
+#pragma unroll 1
+  for (JobReader jobs(shared); jobs.wait(); jobs.finish()) {
+    const Job &job = jobs.job();
+    if (!sum_tile(consumer, job, warp_uniform(job.tile.rows)))
+      continue;
+    if (params.gemm.activation.width)
+      activate_tile(shared, params, job.tile);
+    else
+      store_tile(shared, params, job.tile);
+  }
+}
+
+template <class K>
+static __global__
+__launch_bounds__(MG_DEQUANT_WARPS * 32,
+                  1) void dequant_gemm(const __grid_constant__ mg_dequant_params params) {
+  Shared<K> &shared = Pipeline<K>::control();
+  const uint32_t warp = warp_uniform(threadIdx.x / 32);
+  prepare(shared, params, warp);
+  if (warp < K::CONSUMER_WARPS)
+    consume(shared, params, warp / MG_GROUP_WARPS);
+  else
+    produce(shared, params, warp - K::CONSUMER_WARPS);
+}
+
+#define DEFINE_ENTRY(name, ...)                                                                    \
+  mg_dequant_entry mg_entry_of_##name(void) {                                                      \
+    using K = Kernel<__VA_ARGS__>;                                                                 \
+    return {(const void *)dequant_gemm<K>, sizeof(Shared<K>)};                                     \
+  }
+MG_KERNEL_LIST(DEFINE_ENTRY)

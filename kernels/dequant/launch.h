@@ -1,0 +1,11 @@
+/* Launches the dequantizing kernels, as mg_family describes. */
+#ifndef MG_KERNELS_DEQUANT_LAUNCH_H
+#define MG_KERNELS_DEQUANT_LAUNCH_H
+
+#include "kernels/family.h"
+
+mg_cuda_result mg_dequant_load(int32_t kernel);
+mg_cuda_result mg_dequant_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
+                              void *stream);
+
+#endif

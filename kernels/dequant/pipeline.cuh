@@ -1,0 +1,156 @@
+// The shared memory through which the roles of a CTA hand work on. It is three rings:
+//
+//     jobs     weight loader --> all other roles
+//     weights  weight loader --> consumers              a slot is a step
+//     tokens   token loaders --> relay --> consumers    a slot is a panel, or a short tile's step
+//
+// With rings of their own, short tiles have as many weights in flight as memory needs, and tall
+// ones still have room for their tokens.
+#ifndef MG_KERNELS_DEQUANT_PIPELINE_CUH
+#define MG_KERNELS_DEQUANT_PIPELINE_CUH
+
+#include "kernels/cuda/numbering.cuh"
+#include "kernels/dequant/formats.cuh"
+
+constexpr int PANEL_K = MG_ROW_BYTES / sizeof(uint16_t); // Half a step.
+constexpr int SHORT_ROWS = MG_DEQUANT_ROWS / 2;
+constexpr int TOKEN_SLOT_BYTES = MG_DEQUANT_ROWS * MG_ROW_BYTES;
+constexpr int TOKEN_WARPS = 2;
+
+// A row of MG_DEQUANT_KERNELS.
+template <mg_type WEIGHTS, mg_type INPUT_, int TILE_N_>
+struct Kernel {
+  using Format = FormatOf<WEIGHTS, INPUT_>;
+  static constexpr mg_type INPUT = INPUT_;
+  static constexpr int TILE_N = TILE_N_;
+  static constexpr int SHELVES = TILE_N / MG_SHELF_ROWS;
+  static constexpr int GROUP_SHELVES = SHELVES / MG_DEQUANT_CONSUMER_GROUPS;
+  static constexpr int CONSUMER_WARPS = MG_DEQUANT_CONSUMER_GROUPS * MG_GROUP_WARPS;
+  static constexpr int CONSUMER_THREADS = 32 * CONSUMER_WARPS;
+  static constexpr int TOKEN_SLOTS = TILE_N == 128 ? 6 : 4;
+  static constexpr int WEIGHT_SLOTS =
+      (TILE_N == 128 ? 80 << 10 : 93 << 10) / (SHELVES * sizeof(typename Format::Stored));
+
+  static MG_DEVICE mg_row_cut cut() { return mg_dequant_cut(); }
+};
+
+// One slice of one tile. A job without rows ends the kernel.
+struct Job {
+  mg_tile tile;
+  mg_slice slice;
+};
+
+template <int SLOTS>
+struct Ring {
+  uint64_t full[SLOTS];
+  uint64_t empty[SLOTS];
+
+  MG_DEVICE void init(uint32_t fillers, uint32_t emptiers) {
+    if (lane_id() < SLOTS) {
+      barrier_init(shared_address(&full[lane_id()]), fillers);
+      barrier_init(shared_address(&empty[lane_id()]), emptiers);
+    }
+  }
+};
+
+// A role's place in a ring.
+template <int SLOTS>
+struct Cursor {
+  Ring<SLOTS> &ring;
+  uint32_t slot = 0;
+  uint32_t phase = 0;
+
+  MG_DEVICE uint32_t full() const { return shared_address(&ring.full[slot]); }
+  MG_DEVICE void wait_until_full() const { barrier_wait(full(), phase); }
+  MG_DEVICE void wait_until_empty() const {
+    barrier_wait(shared_address(&ring.empty[slot]), phase ^ 1);
+  }
+
+  MG_DEVICE void advance() {
+    slot = slot + 1 == SLOTS ? 0 : slot + 1;
+    phase ^= slot == 0;
+  }
+
+  // For a whole warp, which then moves on.
+  MG_DEVICE void release() {
+    __syncwarp();
+    if (elect_one())
+      barrier_arrive(shared_address(&ring.empty[slot]));
+    advance();
+  }
+};
+
+constexpr int JOB_SLOTS = 8;
+
+template <class K>
+struct Shared {
+  alignas(1024) uint8_t tokens[K::TOKEN_SLOTS][TOKEN_SLOT_BYTES];
+  typename K::Format::Stored weights[K::WEIGHT_SLOTS][K::SHELVES];
+  uint4 output[MG_DEQUANT_ROWS][K::TILE_N / VECTOR_COLS]; // See staged_vector.
+  Job jobs[JOB_SLOTS];
+  Ring<JOB_SLOTS> job_ring;
+  Ring<K::WEIGHT_SLOTS> weight_ring;
+  Ring<K::TOKEN_SLOTS> token_ring;
+  uint64_t landed[K::TOKEN_SLOTS];
+  int32_t warp_totals[K::CONSUMER_WARPS];
+  int32_t tiles_before[MG_DEQUANT_SEGMENTS + 1];
+};
+
+// As numbering.cuh sees it.
+template <class K>
+struct Pipeline {
+  static constexpr uint32_t cluster = 1;
+
+  static MG_DEVICE Shared<K> &control() {
+    static_assert(sizeof(Shared<K>) <= 227 << 10);
+    extern __shared__ __align__(1024) uint8_t memory[];
+    return *(Shared<K> *)memory;
+  }
+};
+
+// Gives a whole warp the jobs of its CTA.
+struct JobReader {
+  const Job *all;
+  Cursor<JOB_SLOTS> cursor;
+
+  template <class K>
+  MG_DEVICE explicit JobReader(Shared<K> &shared) : all(shared.jobs), cursor{shared.job_ring} {}
+
+  MG_DEVICE const Job &job() const { return all[cursor.slot]; }
+
+  // Returns false after the last.
+  MG_DEVICE bool wait() const {
+    cursor.wait_until_full();
+    return warp_uniform(job().tile.rows);
+  }
+
+  MG_DEVICE void finish() { cursor.release(); }
+};
+
+// The weights of a tile's shelf. An activated tile of stacked rows has gate's in its first half,
+// and up's in the other. The row is n if no column of the output needs the shelf.
+template <class K>
+MG_DEVICE Shelf shelf_of(const mg_dequant_params &params, const mg_tile &tile, int32_t number) {
+  const mg_activation &how = params.gemm.activation;
+  const int32_t n = params.gemm.n;
+  if (how.width && how.gating == MG_STACKED) {
+    const int32_t col = tile.col + number % (K::SHELVES / 2) * MG_SHELF_ROWS;
+    return {tile.expert, col < how.width ? col + (number < K::SHELVES / 2 ? 0 : how.width) : n};
+  }
+  const int32_t first = how.width && how.gating == MG_ALTERNATING ? 2 * tile.col : tile.col;
+  return {tile.expert, mg_min(first + number * MG_SHELF_ROWS, n)};
+}
+
+// Counts the slices of a split tile. It is a latch, which the relay claims ahead of the mainloop.
+MG_DEVICE uint64_t *counter_of(const mg_dequant_params &params, const mg_slice &slice) {
+  const uint32_t line = (uint32_t)slice.counter / MG_DEQUANT_LINE_COUNTERS;
+  return (uint64_t *)(params.counter_lines + line * MG_KEPT_LINE_STRIDE) +
+         (uint32_t)slice.counter % MG_DEQUANT_LINE_COUNTERS;
+}
+
+// The last step lacks its second panel if k ends in the first.
+MG_DEVICE int32_t end_of_panels(const mg_dequant_params &params, const mg_slice &slice) {
+  return mg_min(slice.end * MG_GROUP_K, mg_round_up(params.gemm.k, PANEL_K));
+}
+
+#endif
