@@ -63,6 +63,11 @@ static bool parse_value(const mg_config_key *key, const char *text, int length, 
     }
     append(allowed, sizeof allowed, ", ", word);
   }
+  if (key->offset == offsetof(mg_config, kernel)) /* All names would not fit. */
+    return mg_refuse(why,
+                     "kernel is \"%.*s\", which names no kernel. rank_gemm_configs and `moegemm "
+                     "explain --all` list those that fit a problem",
+                     mg_min(length, WORD_BYTES), text);
   return mg_refuse(why, "%s is \"%.*s\"; allowed: %s", key->name, mg_min(length, WORD_BYTES), text,
                    allowed);
 }

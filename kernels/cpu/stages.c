@@ -57,6 +57,7 @@ static void dispatch_tokens(const mg_layer *layer) {
                             mg_float_at(router->weights, router->weight_type, slot)};
     tables->slots[slot] = placed;
     if (placed.row >= 0) {
+      tables->row_tokens[placed.row] = slot / router->top_k;
       tables->row_weights[placed.row] = placed.weight;
       pack_row(layer, slot / router->top_k, placed.row);
     }

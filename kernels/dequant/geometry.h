@@ -29,7 +29,9 @@
   X(dequant_int8_fp16_n128, MG_INT8, MG_FP16, 128)
 
 /* Each of the lists is compiled on its own. */
-#define MG_DEQUANT_KERNELS(X) MG_DEQUANT_BF16_KERNELS(X) MG_DEQUANT_FP16_KERNELS(X)
+#define MG_DEQUANT_KERNELS(X)                                                                      \
+  MG_DEQUANT_BF16_KERNELS(X)                                                                       \
+  MG_DEQUANT_FP16_KERNELS(X)
 
 enum {
   MG_DEQUANT_ROWS = 128, /* Of the tallest tile. */

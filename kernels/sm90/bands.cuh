@@ -11,6 +11,7 @@
 
 #include "kernels/cuda/wgmma.cuh"
 #include "kernels/schedule/group_map.h"
+#include "kernels/sm90/geometry.h"
 
 enum class Form { TALL, HALF, SWAPPED };
 

@@ -44,13 +44,13 @@ BACKEND_TEST(stored, packed_weights_unpack_multiply_and_pack_to_the_same_bytes) 
                                              .exponent_spread = 40});
   cr_assert_eq(f->weights.bytes, sizeof mxfp4_packed);
   memcpy(f->weights.host, mxfp4_packed, sizeof mxfp4_packed);
-  cr_assert_eq(checkpoint_unpack(&f->mxfp4, &f->weights), 0);
-  cr_assert_arr_eq(f->mxfp4.values.host, mxfp4_values, sizeof mxfp4_values);
-  cr_assert_arr_eq(f->mxfp4.scales.host, mxfp4_scales, sizeof mxfp4_scales);
+  cr_assert_eq(checkpoint_unpack(&f->source, &f->weights), 0);
+  cr_assert_arr_eq(f->source.values.host, mxfp4_values, sizeof mxfp4_values);
+  cr_assert_arr_eq(f->source.scales.host, mxfp4_scales, sizeof mxfp4_scales);
   fixture_run(f);
   fixture_check(f);
   memset(f->weights.host, POISON, f->weights.bytes);
-  checkpoint_pack(&f->mxfp4, &f->weights);
+  checkpoint_pack(&f->source, &f->weights);
   cr_assert_arr_eq(f->weights.host, mxfp4_packed, sizeof mxfp4_packed);
   fixture_destroy(f);
 }

@@ -28,6 +28,15 @@ static void reach_gemm(moegemm_backend backend, int kernel, format of) {
   check_gemm(spec);
 }
 
+/* Likewise split, and then with runs of rows to list. */
+static void reach_dequant_gemm(moegemm_backend backend, int kernel) {
+  const pins split = pin_kernel(kernel, "split=2");
+  for (moegemm_layout layout = 0; layout <= MOEGEMM_LAYOUT_ROW_IDS; layout++)
+    check_gemm((fixture_spec){backend, layout, COUNTS(125, 0, 5), .n = 144, .k = 288,
+                              .sm_limit = SMS + 1, .format = format_of_kernel(kernel),
+                              .config = split.text});
+}
+
 static layer_spec small_layer(moegemm_backend backend) {
   return (layer_spec){
       backend,
@@ -71,6 +80,7 @@ static void reach_stages(moegemm_backend backend) {
 static void reach_one_launch(moegemm_backend backend, format of) {
   layer_spec spec = small_layer(backend);
   SET_FORMAT(spec.desc, of);
+  spec.desc.strategy = "one_launch";
   spec.desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
   if (is_hopper(backend))
     check_layer(spec);
@@ -99,12 +109,12 @@ static void reach_quantizer(moegemm_backend backend, moegemm_type type) {
     buffer_destroy(&parts[i]);
 }
 
-static void reach_packing(moegemm_backend backend) {
+static void reach_packing(moegemm_backend backend, moegemm_type type) {
   fixture *f = fixture_create((fixture_spec){backend, COUNTS(1), .n = 80, .k = 160, .sm_limit = SMS,
-                                             .format.weight_type = MOEGEMM_TYPE_MXFP4});
-  void *values = buffer_copy(&f->mxfp4.values);
-  cr_assert_eq(checkpoint_unpack(&f->mxfp4, &f->weights), 0);
-  cr_assert_arr_eq(f->mxfp4.values.host, values, f->mxfp4.values.bytes);
+                                             .format = {type, .input_type = MOEGEMM_TYPE_BF16}});
+  void *values = buffer_copy(&f->source.values);
+  cr_assert_eq(checkpoint_unpack(&f->source, &f->weights), 0);
+  cr_assert_arr_eq(f->source.values.host, values, f->source.values.bytes);
   free(values);
   fixture_destroy(f);
 }
@@ -115,6 +125,10 @@ BACKEND_TEST(smoke, every_kernel) {
     reach_gemm(backend, kernel, format_of_kernel(kernel));
     reach_gather_and_fused_activation(backend, kernel);
   }
+  FOR_EACH_DEQUANT_KERNEL (kernel) {
+    reach_dequant_gemm(backend, kernel);
+    reach_gather_and_fused_activation(backend, kernel);
+  }
   for (int sample = 0; sample < 3; sample++) { /* Each type of weights. */
     reach_gemm(backend, MG_KERNEL_SIMT, sample_formats[sample]);
     reach_one_launch(backend, sample_formats[sample]);
@@ -122,5 +136,6 @@ BACKEND_TEST(smoke, every_kernel) {
   reach_stages(backend);
   for (moegemm_type type = MOEGEMM_TYPE_BF16; type <= MOEGEMM_TYPE_FP32; type++)
     reach_quantizer(backend, type);
-  reach_packing(backend);
+  for (moegemm_type type = MOEGEMM_TYPE_MXFP4; type <= MOEGEMM_TYPE_UINT4; type++)
+    reach_packing(backend, type);
 }

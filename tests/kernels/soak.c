@@ -65,10 +65,9 @@ static pins pin_schedule(int kernel, int32_t ctas, int32_t cluster) {
   return pin_kernel(kernel, choices);
 }
 
-static void soak_gemm(int kernel, int32_t ctas, int32_t cluster) {
+static void soak_gemm(int kernel, pins config) {
   static const int32_t counts[EXPERTS] = {0};
   const int32_t rows = mg_kernels[kernel].tile_rows * 2;
-  const pins config = pin_schedule(kernel, ctas, cluster);
   fixture *f = fixture_create((fixture_spec){
       MOEGEMM_BACKEND_CUDA, MOEGEMM_LAYOUT_OFFSETS, EXPERTS, 4160, 160, counts,
       .rows = EXPERTS * rows, .format = format_of_kernel(kernel), .config = config.text});
@@ -119,6 +118,7 @@ Test(gpu_soak, one_launch) {
                         .intermediate = 352,
                         .top_k = 4,
                         .max_tokens = 1 + 4 * sample,
+                        .strategy = "one_launch",
                         .precision = MOEGEMM_PRECISION_UNQUANTIZED},
                        .share = BY_RANGE};
     SET_FORMAT(spec.desc, sample_formats[sample]);
@@ -132,11 +132,16 @@ Test(gpu_soak, one_launch) {
   }
 
 static void soak_kernel(int kernel) {
+  if (mg_kernels[kernel].input) { /* It has no clusters, and one CTA on an SM. */
+    soak_gemm(kernel, pin_kernel(kernel, "split=2"));
+    return;
+  }
   const int32_t most_ctas = mg_kernels[kernel].ctas_per_sm;
   soak_fused_layer(kernel, most_ctas);
   for (int32_t ctas = most_ctas; ctas > 0; ctas--)
     for (int32_t cluster = 4; cluster > 0; cluster /= 2)
-      soak_gemm(kernel, ctas, cluster);
+      soak_gemm(kernel, pin_schedule(kernel, ctas, cluster));
 }
 
 MG_SM90_KERNELS(SOAK)
+MG_DEQUANT_KERNELS(SOAK)

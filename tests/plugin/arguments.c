@@ -31,7 +31,7 @@ BACKEND_TEST(arguments, of_a_problem) {
   REFUSE_DESC((desc.weight_type = MOEGEMM_TYPE_MXFP4, desc.k = 48), UNSUPPORTED,
               "k is 48; supported: multiples of 32");
   REFUSE_DESC((desc.weight_type = MOEGEMM_TYPE_MXFP4, desc.weight_block_k = 32), INVALID,
-              "weight_block_k is 32, but a packed format");
+              "weight_block_k is 32, but this packed format");
   REFUSE_DESC(desc.input_type = MOEGEMM_TYPE_INT8, UNSUPPORTED, "(int8); supported: e4m3");
   REFUSE_DESC(desc.k = -16, INVALID, "k is -16");
   REFUSE_DESC(desc.n = INT64_MAX, INVALID, "n is 9223372036854775807");
@@ -47,7 +47,7 @@ BACKEND_TEST(arguments, of_a_problem) {
   REFUSE_DESC(desc.weight_block_n = MOEGEMM_PER_TENSOR, INVALID, "weight_block_n is -2");
   REFUSE_DESC(desc.reserved = 1, INVALID, "reserved is 1");
   REFUSE_DESC(desc.config = "cluster=3", INVALID, "cluster is \"3\"; allowed: 1, 2, 4");
-  REFUSE_DESC(desc.config = "kernel=best", INVALID, "allowed: cpu, simt, sm90_");
+  REFUSE_DESC(desc.config = "kernel=best", INVALID, "which names no kernel");
   REFUSE_DESC(desc.config = "stages", INVALID, "not key=value");
   REFUSE_DESC(desc.config =
                   backend == MOEGEMM_BACKEND_CPU ? "kernel=sm90_e4m3_n128_m280" : "kernel=cpu",

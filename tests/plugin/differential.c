@@ -2,7 +2,7 @@
 #include "tests/support/draw.h"
 #include "tests/support/reproduce.h"
 
-enum { SHARDS = 8, SHARD_SEEDS = 640, CPU_SHARD_SEEDS = 50, LAYER_EVERY = 5 };
+enum { SHARDS = 8, SHARD_SEEDS = 800, CPU_SHARD_SEEDS = 50, LAYER_EVERY = 5 };
 
 static moegemm_backend tested;
 

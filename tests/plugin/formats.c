@@ -21,11 +21,11 @@ static fixture *make_probe(moegemm_backend backend, int32_t spread) {
 }
 
 static void expect_the_weights(fixture *f) {
-  checkpoint_pack(&f->mxfp4, &f->weights);
+  checkpoint_pack(&f->source, &f->weights);
   fixture_run(f);
   double weights[160];
   for (int32_t col = 0; col < f->spec.n; col++) {
-    checkpoint_read_row(&f->mxfp4, col, weights);
+    checkpoint_read_row(&f->source, col, weights);
     bool spoilt = false;
     for (int32_t i = 0; i < f->spec.k; i++)
       spoilt |= isnan(weights[i]);
@@ -50,7 +50,7 @@ BACKEND_TEST(formats, mxfp4_is_exact_at_any_spread_of_exponents) {
 /* The same plan serves, as it must under a captured graph. */
 BACKEND_TEST(formats, mxfp4_may_be_reloaded_with_outliers_or_a_nan) {
   fixture *f = make_probe(backend, 3);
-  uint8_t *scales = f->mxfp4.scales.host;
+  uint8_t *scales = f->source.scales.host;
   expect_the_weights(f);
   scales[70 * 5 + 1] = 200;
   expect_the_weights(f);

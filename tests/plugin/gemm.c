@@ -119,10 +119,9 @@ static int32_t first_row_of(const fixture *f, int32_t expert) {
 }
 
 static void kill_expert(fixture *f, int32_t expert) {
-  if (f->mxfp4.experts) {
-    const size_t bytes = f->mxfp4.values.bytes / (size_t)f->spec.experts;
-    memset((char *)f->mxfp4.values.host + (size_t)expert * bytes, 0, bytes);
-    checkpoint_pack(&f->mxfp4, &f->weights);
+  if (f->source.experts) {
+    checkpoint_clear_expert(&f->source, expert);
+    checkpoint_pack(&f->source, &f->weights);
     return;
   }
   for (int32_t group = 0; group < f->spec.k / GROUP; group++)
@@ -133,7 +132,7 @@ BACKEND_TEST(gemm, dead_rows_and_experts_are_finite) {
   fixture_spec spec = {backend, COUNTS(4, 140, 6), .n = 64, .k = 256};
   FOR_EACH_SAMPLE_AND_LAYOUT(spec) {
     fixture *f = fixture_create(spec);
-    memset(fixture_input(f, 1), 0, 256);
+    memset(fixture_input(f, 1), 0, fixture_row_bytes(f));
     for (int32_t group = 0; group < f->groups; group++) {
       *(float *)fixture_input_scale(f, 2, group) = 0;
       *(float *)fixture_input_scale(f, first_row_of(f, 1) + 26, group) = 1e-30F;
@@ -151,8 +150,8 @@ BACKEND_TEST(gemm, a_nan_stays_in_its_token) {
     fixture *f = fixture_create(spec);
     const int32_t rows[] = {3, 19, first_row_of(f, 1) + 57, first_row_of(f, 1) + 135};
     for (int i = 0; i < 4; i++)
-      if (i % 2 && spec.format.weight_type != MOEGEMM_TYPE_INT8)
-        fixture_input(f, rows[i])[200] = E4M3_NAN;
+      if (spec.format.input_type || (i % 2 && spec.format.weight_type != MOEGEMM_TYPE_INT8))
+        put_number(fixture_input(f, rows[i]), fixture_input_type(f), 200, NAN);
       else
         *(float *)fixture_input_scale(f, rows[i], 1) = NAN;
     fixture_run(f);
@@ -228,7 +227,7 @@ static void check_batch_invariance(moegemm_backend backend, const format *sample
     fixture *f = fixture_create((fixture_spec){backend, i % 4, COUNTS(batches[i], 3), .n = N,
                                                .k = K, .batch_invariant = true, .format = *sample,
                                                .config = i > 1 ? tallest.text : NULL});
-    memcpy(fixture_input(f, last), fixture_input(f, 0), K);
+    memcpy(fixture_input(f, last), fixture_input(f, 0), fixture_row_bytes(f));
     for (int32_t group = 0; group < f->groups; group++)
       *(float *)fixture_input_scale(f, last, group) = *(float *)fixture_input_scale(f, 0, group);
     fixture_run(f);

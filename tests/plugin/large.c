@@ -7,7 +7,7 @@
 
 enum { ROWS = 9 }; /* Odd, so that an offset that wraps lands in another row of the pattern. */
 static const int64_t wrap = INT64_C(1) << 32;
-static const size_t arena_bytes = (size_t)40 << 30;
+static const size_t arena_bytes = (size_t)44 << 30;
 
 /* ---- Memory ---- */
 
@@ -24,13 +24,13 @@ static void open_arena(moegemm_backend backend) {
     arena.base = mmap(NULL, arena_bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (arena.base == MAP_FAILED)
-      cr_skip_test("the system does not grant 40 GiB of address space");
+      cr_skip_test("the system does not grant 44 GiB of address space");
     return;
   }
   size_t free_and_total[2] = {0, 0};
   ON_GPU(cudaMemGetInfo(&free_and_total[0], &free_and_total[1]));
   if (free_and_total[0] < arena_bytes)
-    cr_skip_test("the GPU has less than 40 GiB free");
+    cr_skip_test("the GPU has less than 44 GiB free");
   arena.base = backend_alloc(backend, arena_bytes);
 }
 
@@ -97,7 +97,7 @@ static void run_gemm(const subject *s, const huge_problem *p) {
   EXPECT_OK(api()->plan_gemm(context, &desc, &plan, &error));
   args.expert_index = route(s, p);
   args.input = p->input;
-  args.input_scales = p->input_scales;
+  args.input_scales = args.input_scales ? p->input_scales : NULL;
   args.output = p->output;
   args.input_row_stride = args.output_row_stride = p->row_stride;
   args.weights = last_of(&f->weights, p->experts);

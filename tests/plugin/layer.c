@@ -80,16 +80,17 @@ BACKEND_TEST(layer, the_check_notices_one_value_of_a_lone_token_that_is_5_percen
     layer_fixture *f = layer_create(spec);
     layer_run(f);
     layer_check(f);
+    const moegemm_type type = f->spec.desc.output_type;
     uint16_t *output = layer_output(f, 0);
     double mean = 0;
     for (int32_t col = 0; col < 64; col++)
-      mean += fabs(output_value(output[col], MOEGEMM_TYPE_BF16)) / 64;
+      mean += fabs(output_value(output[col], type)) / 64;
     for (int32_t col = 0; col < 64; col++) {
-      const double right = output_value(output[col], MOEGEMM_TYPE_BF16);
-      put_number(output, MOEGEMM_TYPE_BF16, col, right * (col % 2 ? 1.05 : 0.95));
+      const double right = output_value(output[col], type);
+      put_number(output, type, col, right * (col % 2 ? 1.05 : 0.95));
       cr_assert(fabs(right) < mean || !layer_row_is_right(f, 0), "sample %d, column %d",
                 (int)(sample - sample_formats), col);
-      put_number(output, MOEGEMM_TYPE_BF16, col, right);
+      put_number(output, type, col, right);
     }
     layer_destroy(f);
   }
@@ -102,7 +103,8 @@ BACKEND_TEST(layer, scales_in_either_order_and_of_any_size) {
     spec.column_major_scales = kind / 2;
     FOR_EACH_SAMPLE_AND_WAY(spec) {
       layer_spec typed = spec;
-      typed.desc.input_type = spec.column_major_scales ? operand_type(spec.desc.weight_type) : 0;
+      if (spec.column_major_scales)
+        typed.desc.input_type = layer_operand_type(&spec.desc);
       check_layer(typed);
     }
   }
@@ -119,8 +121,8 @@ BACKEND_TEST(layer, long_sums_of_one_sign_stay_accurate) {
     FOR_EACH_SAMPLE_AND_WAY(spec) {
       layer_fixture *f = layer_create(spec);
       drop_signs(&f->buffers[INPUT], MOEGEMM_TYPE_BF16);
-      drop_weight_signs(&f->buffers[W13], spec.desc.weight_type, &f->mxfp4[0]);
-      drop_weight_signs(&f->buffers[W2], spec.desc.weight_type, &f->mxfp4[1]);
+      drop_weight_signs(&f->buffers[W13], spec.desc.weight_type, &f->sources[0]);
+      drop_weight_signs(&f->buffers[W2], spec.desc.weight_type, &f->sources[1]);
       run_and_check(f);
     }
   }
@@ -210,11 +212,13 @@ BACKEND_TEST(layer, zero_rows_and_dead_experts_stay_finite) {
     layer_spec spec = busy(backend, form);
     FOR_EACH_SAMPLE_AND_WAY(spec) {
       layer_fixture *f = layer_create(spec);
-      const buffer *dead = f->mxfp4->experts ? &f->mxfp4->values : &f->buffers[W13_SCALES];
+      const buffer *scales = &f->buffers[W13_SCALES];
       memset(f->buffers[INPUT].host, 0, 2 * (size_t)spec.desc.hidden * sizeof(uint16_t));
-      memset((char *)dead->host + dead->bytes / 5, 0, dead->bytes / 5);
-      if (f->mxfp4->experts)
-        checkpoint_pack(f->mxfp4, &f->buffers[W13]);
+      memset((char *)scales->host + scales->bytes / 5, 0, scales->bytes / 5);
+      if (f->sources->experts) {
+        checkpoint_clear_expert(f->sources, 1);
+        checkpoint_pack(f->sources, &f->buffers[W13]);
+      }
       run_and_check(f);
     }
   }
@@ -225,11 +229,11 @@ static void check_nan_token(layer_spec spec, int at) {
   layer_fixture *f = layer_create(spec);
   layer_run(f);
   uint16_t *clean = buffer_copy(&f->buffers[OUTPUT]);
-  put_number(f->buffers[INPUT].host, MOEGEMM_TYPE_BF16, SPOILT * spec.desc.hidden + 3, NAN);
+  put_number(f->buffers[INPUT].host, f->spec.desc.input_type, SPOILT * spec.desc.hidden + 3, NAN);
   layer_run(f);
   for (int64_t i = 0; i < f->rows * spec.desc.hidden; i++) {
     const uint16_t bits = layer_output(f, 0)[i];
-    if (i / spec.desc.hidden == SPOILT ? !isnan(output_value(bits, MOEGEMM_TYPE_BF16))
+    if (i / spec.desc.hidden == SPOILT ? !isnan(output_value(bits, f->spec.desc.output_type))
                                        : bits != clean[i])
       cr_assert_fail("element %d, form %d, case %d", (int)i, spec.desc.form, at);
   }
@@ -296,7 +300,8 @@ static void check_clamped(layer_spec spec, const int32_t given[5], const int32_t
   FOR_EACH_SAMPLE_AND_WAY(spec)
   for (int quantized = 0; quantized < 2; quantized++) {
     layer_spec typed = spec;
-    typed.desc.input_type = quantized ? operand_type(spec.desc.weight_type) : 0;
+    if (quantized)
+      typed.desc.input_type = layer_operand_type(&spec.desc);
     layer_fixture *f = layer_create(typed);
     memcpy(f->buffers[COUNTS].host, given, f->buffers[COUNTS].bytes);
     layer_run(f);
@@ -356,9 +361,10 @@ BACKEND_TEST(layer, rows_past_max_live_rows_become_nan_and_are_reported) {
     spec.biases = true;
     spec.share = form == MOEGEMM_LAYER_ROUTED ? BY_RANGE : ALL_LOCAL;
     FOR_EACH_SAMPLE_AND_WAY(spec) {
-      const moegemm_type inputs[] = {0, MOEGEMM_TYPE_FP16, operand_type(spec.desc.weight_type)};
+      const moegemm_type inputs[] = {0, MOEGEMM_TYPE_FP16, layer_operand_type(&spec.desc)};
       layer_spec typed = spec;
       typed.desc.input_type = inputs[at % 3];
+      layer_fit_pins(&typed);
       check_bound(typed);
     }
   }

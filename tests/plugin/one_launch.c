@@ -15,6 +15,7 @@ static layer_spec small(moegemm_backend backend) {
                        .intermediate = 96,
                        .top_k = 3,
                        .max_tokens = 5,
+                       .strategy = "one_launch",
                        .precision = MOEGEMM_PRECISION_UNQUANTIZED},
                       .share = BY_MAP};
 }
@@ -67,6 +68,7 @@ BACKEND_TEST(one_launch, long_rows_and_the_most_slots_are_right) {
   for (size_t i = 0; i < 3 * sizeof shapes / sizeof *shapes; i++) {
     layer_spec spec = small(backend);
     spec.desc = shapes[i / 3];
+    spec.desc.strategy = "one_launch";
     spec.desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
     SET_FORMAT(spec.desc, sample_formats[i % 3]);
     spec.share = ALL_LOCAL;
@@ -176,13 +178,14 @@ Test(one_launch, what_it_cannot_run_is_refused_with_the_cause) {
                   {{.top_k = 1, .experts = 1025}, "1,024 local experts"},
                   {{.top_k = 1, .batch_invariant = 1}, "batch-invariant"},
                   {{.top_k = 1, .w2_config = "ctas=1"}, "no GEMM to configure"},
-                  {{.top_k = 1, .strategy = "staged"}, "another precision"}};
+                  {{.top_k = 1, .weight_type = MOEGEMM_TYPE_NVFP4}, "only E4M3, INT8 and MXFP4"}};
   for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
     moegemm_layer_desc desc = refusals[i].desc;
     moegemm_layer_info info = {.struct_size = sizeof info};
     desc.struct_size = sizeof desc;
     desc.experts = desc.experts ? desc.experts : 64;
     desc.hidden = desc.intermediate = 64;
+    desc.strategy = "one_launch";
     desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
     EXPECT_REFUSAL(api()->query_layer(hopper_context(MOEGEMM_BACKEND_CPU, 0), &desc, &info, &error),
                    MOEGEMM_UNSUPPORTED, refusals[i].words);

@@ -31,13 +31,15 @@ static routed_layer create(moegemm_backend backend, moegemm_layer_desc desc, boo
   if (desc.precision && backend == MOEGEMM_BACKEND_CUDA)
     need_hopper();
   desc.struct_size = sizeof desc;
+  desc.strategy = desc.precision ? "one_launch" : NULL;
   desc.experts = desc.router_experts + desc.shared_slots;
   desc.hidden = desc.intermediate = 32;
   desc.max_tokens = desc.max_tokens ? desc.max_tokens : TOKENS;
   desc.logit_type = desc.logit_type ? desc.logit_type : MOEGEMM_TYPE_FP32;
   const layer_spec plain = {backend,
                             {0, desc.experts, 32, 32, desc.top_k, desc.max_tokens,
-                             .id_type = desc.id_type, .precision = desc.precision},
+                             .id_type = desc.id_type, .strategy = desc.strategy,
+                             .precision = desc.precision},
                             .biases = true};
   routed_layer r = {layer_create(plain), desc};
   moegemm_layer_info info = {.struct_size = sizeof info};

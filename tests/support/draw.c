@@ -9,13 +9,18 @@ static bool one_in(uint64_t *state, uint64_t count) {
 /* The kernel that a problem is made to fit. Any problem fits the SIMT kernel. */
 static int draw_kernel(uint64_t *state) {
   return one_in(state, 4) ? MG_KERNEL_SIMT
-                          : random_int(state, MG_FIRST_SM90_KERNEL, MG_KERNEL_COUNT - 1);
+                          : random_int(state, MG_FIRST_DEQUANT_KERNEL, MG_KERNEL_COUNT - 1);
 }
 
 static format draw_format_for(int kernel, uint64_t *state) {
-  if (kernel == MG_KERNEL_SIMT)
+  if (kernel == MG_KERNEL_SIMT && !one_in(state, 3))
     return draw_format(state);
-  const format plain = format_of_kernel(kernel);
+  const format plain =
+      format_of_kernel(kernel != MG_KERNEL_SIMT
+                           ? kernel
+                           : random_int(state, MG_FIRST_DEQUANT_KERNEL, MG_FIRST_SM90_KERNEL - 1));
+  if (plain.input_type)
+    return draw_16_bit_format(plain.weight_type, plain.input_type, state);
   return one_in(state, 3) ? plain : draw_tuned_format(plain.weight_type, plain.input_group, state);
 }
 
@@ -44,12 +49,13 @@ static void draw_gemm_shape(drawn_gemm *drawn, int kernel, uint64_t *state) {
 }
 
 static void draw_gemm_numbers(fixture_spec *spec, int kernel, uint64_t *state) {
-  if (kernel == MG_KERNEL_SIMT && one_in(state, 4))
+  if (kernel == MG_KERNEL_SIMT && !spec->format.input_type && one_in(state, 4))
     spec->format.input_group = 16 * random_int(state, 1, 20);
   spec->scales = (scale_order)random_int(state, 0, SCALE_ORDERS - 1);
   spec->output_type = random_int(state, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16);
-  const bool narrow =
-      spec->output_type == MOEGEMM_TYPE_FP16 || spec->format.weight_scale_type == MOEGEMM_TYPE_FP16;
+  const bool narrow = spec->output_type == MOEGEMM_TYPE_FP16 ||
+                      spec->format.input_type == MOEGEMM_TYPE_FP16 ||
+                      spec->format.weight_scale_type == MOEGEMM_TYPE_FP16;
   spec->scale_spread = !narrow ? random_size(state, 40) : 0;
   spec->exponent_spread = one_in(state, 8) ? 30 : random_int(state, 0, 14);
 }
@@ -102,7 +108,8 @@ static void draw_layer_numbers(layer_spec *spec, int kernel, uint64_t *state) {
   moegemm_layer_desc *desc = &spec->desc;
   const format drawn = draw_format_for(kernel, state);
   SET_FORMAT(*desc, drawn);
-  desc->input_type = draw_type(state, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_FP16);
+  if (!drawn.input_type)
+    desc->input_type = draw_type(state, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_FP16);
   if (desc->input_type == MOEGEMM_TYPE_E4M3)
     desc->input_type = operand_type(desc->weight_type);
   else

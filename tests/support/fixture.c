@@ -79,8 +79,18 @@ void *fixture_weight_scale(const fixture *f, int32_t expert, int32_t block, int3
                   f->args.weight_scale_strides, expert, block, group);
 }
 
+moegemm_type fixture_input_type(const fixture *f) {
+  const format *of = &f->spec.format;
+  return of->input_type ? of->input_type : operand_type(of->weight_type);
+}
+
+size_t fixture_row_bytes(const fixture *f) {
+  return (size_t)f->spec.k * type_bytes(fixture_input_type(f));
+}
+
 uint8_t *fixture_input(const fixture *f, int32_t row) {
-  return (uint8_t *)f->input.host + row * f->args.input_row_stride;
+  return (uint8_t *)f->input.host +
+         (size_t)(row * f->args.input_row_stride) * type_bytes(fixture_input_type(f));
 }
 
 uint16_t *fixture_output(const fixture *f, int32_t row) {
@@ -124,7 +134,7 @@ void fixture_route(fixture *f, const int32_t *counts) {
 void fixture_spoil_unowned_rows(fixture *f) {
   for (int32_t row = 0; row < f->total_rows; row++)
     if (f->owners[row] < 0) {
-      memset(fixture_input(f, row), POISON, (size_t)f->spec.k);
+      memset(fixture_input(f, row), POISON, fixture_row_bytes(f));
       for (int32_t group = 0; group < f->groups && !is_per_tensor(f); group++)
         put_number(fixture_input_scale(f, row, group), scale_type(f->spec.format.input_scale_type),
                    0, row % 2 ? NAN : INFINITY);
@@ -152,10 +162,10 @@ static void fill_scale(const fixture *f, void *scale, moegemm_type type, uint64_
 
 static void fill_weights(fixture *f, const moegemm_gemm_info *info, uint64_t *state) {
   const fixture_spec *spec = &f->spec;
-  if (spec->format.weight_type == MOEGEMM_TYPE_MXFP4) {
-    f->mxfp4 = checkpoint_create(spec->backend, spec->experts, spec->n, spec->k,
-                                 124 - spec->exponent_spread, spec->exponent_spread, state);
-    checkpoint_pack(&f->mxfp4, &f->weights);
+  if (is_packed(spec->format.weight_type)) {
+    f->source = checkpoint_create(spec->backend, spec->format, spec->experts, spec->n, spec->k,
+                                  124 - spec->exponent_spread, spec->exponent_spread, state);
+    checkpoint_pack(&f->source, &f->weights);
     return;
   }
   fill_values(f, f->weights.host, f->weights.bytes, state);
@@ -166,17 +176,25 @@ static void fill_weights(fixture *f, const moegemm_gemm_info *info, uint64_t *st
                    state);
 }
 
+static void fill_input(const fixture *f, int32_t row, uint64_t *state) {
+  const moegemm_type type = f->spec.format.input_type;
+  if (!type)
+    fill_values(f, fixture_input(f, row), (size_t)f->spec.k, state);
+  for (int32_t i = 0; type && i < f->spec.k; i++)
+    put_number(fixture_input(f, row), type, i, random_int(state, -9999, 9999) / 1e4);
+}
+
 static void fill_operands(fixture *f, const moegemm_gemm_info *info) {
   uint64_t state = f->spec.seed;
   fill_weights(f, info, &state);
   for (int32_t row = 0; row < f->total_rows; row++) {
-    fill_values(f, fixture_input(f, row), (size_t)f->spec.k, &state);
+    fill_input(f, row, &state);
     for (int32_t group = 0; group < f->groups; group++)
       fill_scale(f, fixture_input_scale(f, row, group), f->spec.format.input_scale_type, &state);
   }
   if (f->spec.one_sign) {
-    drop_signs(&f->input, operand_type(f->spec.format.weight_type));
-    drop_weight_signs(&f->weights, f->spec.format.weight_type, &f->mxfp4);
+    drop_signs(&f->input, fixture_input_type(f));
+    drop_weight_signs(&f->weights, f->spec.format.weight_type, &f->source);
   }
 }
 
@@ -235,7 +253,8 @@ static void make_buffers(fixture *f, const moegemm_gemm_info *info) {
   f->index = buffer_create(f->spec.backend,
                            spec->layout == MOEGEMM_LAYOUT_ROW_IDS ? spec->rows : info->index_length,
                            sizeof(int32_t));
-  f->input = buffer_create(f->spec.backend, f->total_rows * args->input_row_stride, 1);
+  f->input = buffer_create(f->spec.backend, f->total_rows * args->input_row_stride,
+                           type_bytes(fixture_input_type(f)));
   f->weights = buffer_create(f->spec.backend, spec->experts * info->weight_bytes, 1);
   f->output =
       buffer_create(f->spec.backend, f->total_rows * args->output_row_stride, sizeof(uint16_t));
@@ -262,6 +281,7 @@ fixture *fixture_create(fixture_spec spec) {
   f->total_rows = is_masked(f) ? spec.experts * spec.rows : spec.rows;
   f->owners = backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)f->total_rows * sizeof *f->owners);
   const moegemm_gemm_info info = make_plan(f);
+  memcpy(f->kernel, info.kernel, sizeof f->kernel);
   f->groups = (int32_t)info.input_scale_cols;
   make_buffers(f, &info);
   fill_operands(f, &info);
@@ -273,8 +293,8 @@ void fixture_destroy(fixture *f) {
   buffer_list buffers = buffers_of(f);
   for (int i = 0; i < BUFFERS; i++)
     buffer_destroy(&buffers.all[i]);
-  if (f->mxfp4.experts)
-    checkpoint_destroy(&f->mxfp4);
+  if (f->source.experts)
+    checkpoint_destroy(&f->source);
   EXPECT_OK(api()->destroy_plan(f->plan, &error));
   free(f->owners);
   free(f);

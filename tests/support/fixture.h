@@ -2,7 +2,7 @@
 #ifndef MG_TESTS_FIXTURE_H
 #define MG_TESTS_FIXTURE_H
 
-#include "tests/support/weights.h"
+#include "tests/support/checkpoint.h"
 
 #define COUNTS(...)                                                                                \
   .counts = (const int32_t[]){__VA_ARGS__},                                                        \
@@ -31,7 +31,7 @@ typedef struct {
   bool batch_invariant;
   bool one_sign; /* No value is negative. */
   format format;
-  int32_t exponent_spread; /* Of MXFP4 weights. From 12 up, they cannot be folded. */
+  int32_t exponent_spread; /* Of packed weights' scales. From 12 up, MXFP4's cannot be folded. */
   const char *config;      /* It must suit a Hopper GPU. Other devices run without it. */
   uint64_t seed;
 } fixture_spec;
@@ -42,9 +42,10 @@ typedef struct {
   moegemm_plan *plan;
   moegemm_gemm_args args; /* For the twins. */
   int32_t total_rows;
-  int32_t groups;   /* Of input scales. */
-  checkpoint mxfp4; /* What `weights` are packed from, in that format. */
-  int32_t *owners;  /* Each row's expert, or -1. */
+  int32_t groups;    /* Of input scales. */
+  checkpoint source; /* What `weights` are packed from, if they are. */
+  char kernel[64];
+  int32_t *owners; /* Each row's expert, or -1. */
   buffer index, input, input_scales, weights, weight_scales, output, workspace, status;
 } fixture;
 
@@ -53,6 +54,9 @@ moegemm_gemm_info fixture_on_hopper(fixture_spec spec);
 
 fixture *fixture_create(fixture_spec spec);
 void fixture_destroy(fixture *f);
+
+moegemm_type fixture_input_type(const fixture *f);
+size_t fixture_row_bytes(const fixture *f); /* Of the input, without padding. */
 
 /* These change or point to the host's bytes. */
 void fixture_route(fixture *f, const int32_t *counts);

@@ -17,6 +17,22 @@ static int32_t all_experts(const layer_fixture *f) {
   return FIRST_EXPERT + (int32_t)f->spec.desc.experts + FOREIGN_AFTER;
 }
 
+format layer_format(const layer_fixture *f) {
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  return (format){desc->weight_type,
+                  desc->input_scale_type,
+                  desc->weight_scale_type,
+                  desc->input_group,
+                  desc->weight_block_n,
+                  desc->weight_block_k,
+                  desc->precision == MOEGEMM_PRECISION_UNQUANTIZED ? desc->input_type : 0};
+}
+
+moegemm_type layer_operand_type(const moegemm_layer_desc *desc) {
+  return desc->precision == MOEGEMM_PRECISION_UNQUANTIZED ? desc->input_type
+                                                          : operand_type(desc->weight_type);
+}
+
 bool layer_is_per_tensor(const layer_fixture *f) {
   return f->spec.desc.input_group == MOEGEMM_PER_TENSOR;
 }
@@ -150,11 +166,12 @@ static void fill_weights(layer_fixture *f, int which, int64_t n, int64_t k, doub
   const buffer *weights = &f->buffers[which];
   const buffer *scales = &f->buffers[which + 1];
   const double scale = gain / sqrt((double)k);
-  if (desc->weight_type == MOEGEMM_TYPE_MXFP4) {
-    checkpoint *c = &f->mxfp4[which == W2];
-    *c = checkpoint_create(f->spec.backend, desc->experts, n, k,
+  if (is_packed(desc->weight_type)) {
+    checkpoint *c = &f->sources[which == W2];
+    *c = checkpoint_create(f->spec.backend, layer_format(f), desc->experts, n, k,
                            (which == W2 ? 125 : 127) + ilogb(scale), which == W2, state);
-    for (size_t i = 0; which == W13 && i < c->values.bytes; i++)
+    for (size_t i = 0;
+         which == W13 && desc->weight_type == MOEGEMM_TYPE_MXFP4 && i < c->values.bytes; i++)
       ((uint8_t *)c->values.host)[i] &= 0xBB; /* Up to 3 halves. */
     checkpoint_pack(c, weights);
     return;
@@ -177,8 +194,9 @@ static void fill_numbers(const buffer *b, moegemm_type type, double size, uint64
 static void fill_operands(layer_fixture *f) {
   const moegemm_layer_desc *desc = &f->spec.desc;
   uint64_t state = f->spec.seed;
-  /* Gates and ups often pass the limits of the clamps. */
-  fill_weights(f, W13, layer_w13_rows(desc), desc->hidden, 8, &state);
+  /* Gates and ups often pass the limits of the clamps, unless activations must fit FP16. */
+  fill_weights(f, W13, layer_w13_rows(desc), desc->hidden,
+               layer_format(f).input_type == MOEGEMM_TYPE_FP16 ? 1 : 8, &state);
   fill_weights(f, W2, desc->hidden, desc->intermediate,
                desc->activation == MOEGEMM_ACTIVATION_SQUARED_RELU ? 0.02 : 0.1, &state);
   fill_numbers(&f->buffers[W13_BIAS], desc->bias_type, 3, &state);
@@ -261,6 +279,8 @@ static bool suits_hopper(layer_spec spec) {
 }
 
 void layer_fit_pins(layer_spec *spec) {
+  if (spec->desc.precision == MOEGEMM_PRECISION_UNQUANTIZED) /* It has no choice. */
+    spec->desc.gather = MOEGEMM_AUTO;
   if (!suits_hopper(*spec))
     spec->desc.w13_config = spec->desc.w2_config = NULL;
   if (!suits_hopper(*spec))
@@ -330,8 +350,8 @@ layer_fixture *layer_create(layer_spec spec) {
 void layer_destroy(layer_fixture *f) {
   for (int i = 0; i < LAYER_BUFFERS; i++)
     buffer_destroy(&f->buffers[i]);
-  for (int i = 0; i < 2 && f->mxfp4[i].experts; i++)
-    checkpoint_destroy(&f->mxfp4[i]);
+  for (int i = 0; i < 2 && f->sources[i].experts; i++)
+    checkpoint_destroy(&f->sources[i]);
   EXPECT_OK(api()->destroy_layer_plan(f->plan, &error));
   free(f->experts);
   free(f);

@@ -3,7 +3,7 @@
 #ifndef MG_TESTS_LAYER_FIXTURE_H
 #define MG_TESTS_LAYER_FIXTURE_H
 
-#include "tests/support/weights.h"
+#include "tests/support/checkpoint.h"
 
 typedef enum { ALL_LOCAL, BY_RANGE, BY_MAP } expert_share;
 
@@ -52,8 +52,13 @@ typedef struct {
   int32_t slots;           /* Of each row: top_k, or 1 if masked. */
   int32_t *experts;        /* Each slot's local expert, or -1. */
   buffer buffers[LAYER_BUFFERS];
-  checkpoint mxfp4[2]; /* What w13 and w2 are packed from, in that format. */
+  checkpoint sources[2]; /* What w13 and w2 are packed from, if they are. */
 } layer_fixture;
+
+format layer_format(const layer_fixture *f);
+
+/* The input_type with which a layer has nothing to convert. */
+moegemm_type layer_operand_type(const moegemm_layer_desc *desc);
 
 bool layer_is_per_tensor(const layer_fixture *f);
 

@@ -44,6 +44,10 @@ static bool quantizes(const layer_fixture *f) {
   return f->info.precision == MOEGEMM_PRECISION_QUANTIZED;
 }
 
+static bool is_staged(const layer_fixture *f) {
+  return strcmp(f->info.strategy, "staged") == 0;
+}
+
 /* 0 unless it is per tensor. */
 static float given_scale(const layer_fixture *f, int which) {
   return layer_is_per_tensor(f) ? *(float *)f->buffers[which].host : 0;
@@ -92,9 +96,8 @@ static void quantize_activations(const layer_fixture *f, estimate *values, int64
   }
 }
 
-static estimate rounded_to_bf16(estimate e) {
-  return (estimate){round_to(e.value, MOEGEMM_TYPE_BF16), round_to(e.low, MOEGEMM_TYPE_BF16),
-                    round_to(e.high, MOEGEMM_TYPE_BF16)};
+static estimate rounded(estimate e, moegemm_type type) {
+  return (estimate){round_to(e.value, type), round_to(e.low, type), round_to(e.high, type)};
 }
 
 static void read_input(const reference *r, int32_t row) {
@@ -121,14 +124,16 @@ static double *dequantize(const layer_fixture *f, int which, int64_t n, int64_t 
       backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)(desc->experts * n * k) * sizeof(double));
   for (int64_t row = 0; row < desc->experts * n; row++) {
     const int64_t first_scale = row / n * strides.expert + row % n / block_n * strides.row;
-    if (desc->weight_type == MOEGEMM_TYPE_MXFP4)
-      checkpoint_read_row(&f->mxfp4[which == W2], row, values + row * k);
+    if (is_packed(desc->weight_type))
+      checkpoint_read_row(&f->sources[which == W2], row, values + row * k);
     else
       for (int64_t i = 0; i < k; i += block_k)
         read_bytes((uint8_t *)f->buffers[which].host + row * k + i, operand_type(desc->weight_type),
                    number(f, which + 1, scale_type(desc->weight_scale_type),
                           first_scale + i / block_k * strides.col),
                    smaller(block_k, k - i), values + row * k + i);
+    round_as_decoded(values + row * k, k, layer_format(f),
+                     which == W13 ? f->info.w13_config : f->info.w2_config);
   }
   return values;
 }
@@ -143,7 +148,7 @@ static void multiply_by_w13(const reference *r, int32_t expert) {
         0x1p-22 * (sqrt((double)k) * fabs(sum.value) + sum.magnitude); /* In FP32. */
     const double bias = number(r->f, W13_BIAS, desc->bias_type, expert * n + col);
     const estimate exact = {sum.value, sum.value - adding, sum.value + adding};
-    const estimate kept = quantizes(r->f) ? rounded_to_bf16(exact) : exact;
+    const estimate kept = is_staged(r->f) ? rounded(exact, MOEGEMM_TYPE_BF16) : exact;
     r->gate_up[col] = (estimate){kept.value + bias, kept.low + bias, kept.high + bias};
   }
 }
@@ -177,7 +182,7 @@ static expected_sum multiply_by_w2(const reference *r, const double *weights) {
     squares += product * product;
   }
   sum.rounding = (lossy ? 0x1p-8 : 0x1p-16) * (sqrt(squares) + fabs(sum.value) / 4) +
-                 (quantizes(r->f) ? 0x1p-8 * (fabs(sum.value) + sum.ties) : 0);
+                 (is_staged(r->f) ? 0x1p-8 * (fabs(sum.value) + sum.ties) : 0);
   return sum;
 }
 
@@ -192,7 +197,8 @@ static void add_expert(const reference *r, int32_t expert, double weight) {
   for (int64_t col = 0; col < width; col++)
     r->activations[col] = estimate_activation(r, col, before ? weight : 1);
   for (int64_t col = 0; !quantizes(f) && col < width; col++)
-    r->activations[col] = rounded_to_bf16(r->activations[col]);
+    r->activations[col] =
+        rounded(r->activations[col], is_staged(f) ? desc->input_type : MOEGEMM_TYPE_BF16);
   for (int64_t first = 0; quantizes(f) && first < width; first += group)
     quantize_activations(f, r->activations + first, smaller(group, width - first));
   for (int64_t col = 0, row = expert * desc->hidden; col < desc->hidden; col++, row++) {

@@ -8,6 +8,9 @@
 #define FOR_EACH_HOPPER_KERNEL(kernel)                                                             \
   for (int32_t kernel = MG_FIRST_SM90_KERNEL; (kernel) < MG_KERNEL_COUNT; (kernel)++)
 
+#define FOR_EACH_DEQUANT_KERNEL(kernel)                                                            \
+  for (int32_t kernel = MG_FIRST_DEQUANT_KERNEL; (kernel) < MG_FIRST_SM90_KERNEL; (kernel)++)
+
 typedef struct {
   char text[192];
 } pins;

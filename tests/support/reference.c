@@ -19,16 +19,15 @@ static void read_weights(const fixture *f, operands *of, int32_t expert) {
   for (int32_t col = 0; col < spec->n; col++) {
     const int64_t row = (int64_t)expert * spec->n + col;
     double *to = of->weights + (int64_t)col * spec->k;
-    if (f->mxfp4.experts) {
-      checkpoint_read_row(&f->mxfp4, row, to);
-      continue;
-    }
-    for (int32_t i = 0; i < spec->k; i += block_k)
+    if (f->source.experts)
+      checkpoint_read_row(&f->source, row, to);
+    for (int32_t i = 0; !f->source.experts && i < spec->k; i += block_k)
       read_bytes((uint8_t *)f->weights.host + row * spec->k + i,
                  operand_type(spec->format.weight_type),
                  get_number(fixture_weight_scale(f, expert, col / block_n, i / block_k),
                             scale_type(spec->format.weight_scale_type), 0),
                  smaller(block_k, spec->k - i), to + i);
+    round_as_decoded(to, spec->k, spec->format, f->kernel);
   }
   of->expert = expert;
 }
@@ -36,7 +35,9 @@ static void read_weights(const fixture *f, operands *of, int32_t expert) {
 static void read_operands(const fixture *f, operands *of, int32_t row) {
   const fixture_spec *spec = &f->spec;
   const int32_t group = (int32_t)group_size(spec->format.input_group, spec->k);
-  for (int32_t i = 0; i < spec->k; i += group)
+  for (int32_t i = 0; spec->format.input_type && i < spec->k; i++)
+    of->input[i] = get_number(fixture_input(f, row), spec->format.input_type, i);
+  for (int32_t i = 0; !spec->format.input_type && i < spec->k; i += group)
     read_bytes(fixture_input(f, row) + i, operand_type(spec->format.weight_type),
                get_number(fixture_input_scale(f, row, i / group),
                           scale_type(spec->format.input_scale_type), 0),
@@ -60,13 +61,16 @@ static bool has_wide_shelf(const fixture *f, int32_t expert, int32_t col) {
 /* As a part of a sum's magnitude. FP8 tensor cores align the products of a group to the largest,
  * and drop their low bits. Those losses add up if all have one sign. Where MXFP4's exponents are
  * folded into its values, they hit three quarters of the products if one stands far above its
- * neighbours. INT8's groups are exact, and then added in FP32. */
+ * neighbours. INT8's groups are exact, and then added in FP32. With 16-bit inputs, each 16 products
+ * are added to an FP32 sum, which is cut off and not rounded. NVFP4's two scales meet in FP32. */
 static double adding_error(const fixture *f, int32_t expert, int32_t col) {
   if (f->spec.backend == MOEGEMM_BACKEND_CPU)
-    return 0x1p-40;
+    return f->source.global_scales.bytes ? 0x1p-24 : 0x1p-40;
+  if (f->spec.format.input_type)
+    return f->spec.one_sign ? 0x1p-14 : 0x1p-17;
   if (f->spec.format.weight_type == MOEGEMM_TYPE_INT8)
     return 0x1p-17;
-  if (f->mxfp4.experts && f->spec.exponent_spread && !has_wide_shelf(f, expert, col))
+  if (f->source.experts && f->spec.exponent_spread && !has_wide_shelf(f, expert, col))
     return 0x1p-8;
   return f->spec.one_sign ? 0x1p-10 : 0x1p-11;
 }

@@ -87,7 +87,7 @@ static layer_spec describe_layer(const subject_spec *spec) {
                       .sm_limit = spec->sm_limit};
   SET_FORMAT(layer.desc, *sample);
   if (layer_ways[way].quantized)
-    layer.desc.input_type = operand_type(sample->weight_type);
+    layer.desc.input_type = layer_operand_type(&layer.desc);
   if (layer.desc.form == MOEGEMM_LAYER_ROUTED) {
     layer.desc.top_k = spec->experts > 1 ? 3 : 1;
     layer.share = spec->experts > 1 ? BY_RANGE : ALL_LOCAL;

@@ -1,4 +1,4 @@
-/* Random expert weights in any format, as a checkpoint holds them and as a backend takes them. */
+/* The formats of operands that tests go through. */
 #ifndef MG_TESTS_WEIGHTS_H
 #define MG_TESTS_WEIGHTS_H
 
@@ -13,61 +13,46 @@ typedef struct {
   int32_t input_group;
   int32_t weight_block_n;
   int32_t weight_block_k;
+  moegemm_type input_type; /* BF16 or FP16, or 0 for quantized input. */
 } format;
 
-#define SET_FORMAT(desc, f)                                                                        \
-  ((desc).weight_type = (f).weight_type, (desc).input_scale_type = (f).input_scale_type,           \
-   (desc).weight_scale_type = (f).weight_scale_type, (desc).input_group = (f).input_group,         \
-   (desc).weight_block_n = (f).weight_block_n, (desc).weight_block_k = (f).weight_block_k)
+void set_gemm_format(moegemm_gemm_desc *desc, format f);
 
-/* One format for each kind of kernel. On a GPU the last gets the SIMT kernel. */
-enum { SAMPLE_FORMATS = 7 };
+/* One with 16-bit input makes it a staged layer that quantizes nothing, until the next. */
+void set_layer_format(moegemm_layer_desc *desc, format f);
+
+#define SET_FORMAT(desc, f)                                                                        \
+  _Generic((desc), moegemm_gemm_desc: set_gemm_format, moegemm_layer_desc: set_layer_format)(      \
+      &(desc), f)
+
+/* One format for each kind of kernel. On a GPU the seventh gets the SIMT kernel. */
+enum { SAMPLE_FORMATS = 10 };
 extern const format sample_formats[SAMPLE_FORMATS];
 
 #define FOR_EACH_SAMPLE(sample)                                                                    \
   for (const format *(sample) = sample_formats; (sample) < sample_formats + SAMPLE_FORMATS;        \
        (sample)++)
 
+bool is_packed(moegemm_type weight_type);
+
 /* What k is a multiple of, given that it is one of `step`. */
 int32_t k_step(moegemm_type weight_type, int32_t step);
 
-/* What inputs are multiplied as, and what scales are, by default too. */
+/* What quantized inputs are multiplied as, and what scales are, by default too. */
 moegemm_type operand_type(moegemm_type weight_type);
 moegemm_type scale_type(moegemm_type type);
 
 /* Any format that a Hopper kernel of this weight type and scale group takes. */
 format draw_tuned_format(moegemm_type weight_type, int32_t group, uint64_t *state);
 
-/* Any format at all, with one of the quantizer's input groups. */
+/* Any format that the Hopper kernels for such 16-bit input take. INT4 may become UINT4. */
+format draw_16_bit_format(moegemm_type weight_type, moegemm_type input_type, uint64_t *state);
+
+/* Any format of quantized inputs, with one of the quantizer's groups. */
 format draw_format(uint64_t *state);
 
-/* MXFP4 in a checkpoint's layout. */
-typedef struct {
-  int64_t experts;
-  int64_t n;
-  int64_t k;
-  buffer values;
-  buffer scales;
-} checkpoint;
-
-/* Exponents lie within `spread` above `least`. Some groups are zeros, with any exponent. */
-checkpoint checkpoint_create(moegemm_backend backend, int64_t experts, int64_t n, int64_t k,
-                             int least, int spread, uint64_t *state);
-void checkpoint_destroy(checkpoint *c);
-
-/* `row` counts through all experts. */
-void checkpoint_read_row(const checkpoint *c, int64_t row, double *values);
-
-moegemm_pack_args checkpoint_pack_args(const checkpoint *c, const buffer *packed);
-
-/* Packs on the backend. `packed` then has the bytes on the host too. */
-void checkpoint_pack(const checkpoint *c, const buffer *packed);
-
-/* The other way. Returns the device's status. */
-uint32_t checkpoint_unpack(const checkpoint *c, const buffer *packed);
-
-/* These make the host's values positive. MXFP4 weights are packed again, from `mxfp4`. */
-void drop_signs(const buffer *values, moegemm_type type);
-void drop_weight_signs(const buffer *weights, moegemm_type type, const checkpoint *mxfp4);
+/* Rounds a row of weights as the kernel that `config` or a name gives does, where that is not
+ * exact. */
+void round_as_decoded(double *weights, int64_t k, format of, const char *kernel);
 
 #endif

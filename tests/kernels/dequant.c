@@ -1,0 +1,114 @@
+/* Forces every kernel for 16-bit inputs, at each tile height and for each weight. */
+#include "tests/support/fixture.h"
+#include "tests/support/layer_fixture.h"
+#include "tests/support/pins.h"
+
+TestSuite(gpu_dequant, .init = need_hopper);
+
+/* One expert for each multiple of 8, full or up to 7 rows short. k ends in either panel. */
+static void check_every_height(fixture_spec spec, const char *choices) {
+  enum { EXPERTS = MG_DEQUANT_ROWS / 8 };
+  int32_t counts[EXPERTS];
+  for (int32_t e = 0; e < EXPERTS; e++)
+    counts[e] = 8 * (e + 1) - e * 3 % 8;
+  FOR_EACH_DEQUANT_KERNEL (kernel) {
+    const pins config = pin_kernel(kernel, choices);
+    spec.backend = MOEGEMM_BACKEND_CUDA;
+    spec.experts = EXPERTS;
+    spec.counts = counts;
+    spec.n = 272;
+    spec.format = format_of_kernel(kernel);
+    spec.config = config.text;
+    check_gemm(spec);
+  }
+}
+
+Test(gpu_dequant, every_height_in_bf16) {
+  check_every_height((fixture_spec){.k = 544}, "split=1");
+}
+Test(gpu_dequant, every_height_split_in_fp16) {
+  check_every_height((fixture_spec){.k = 608, .output_type = MOEGEMM_TYPE_FP16}, "split=3");
+}
+Test(gpu_dequant, every_height_in_many_short_jobs_on_one_sm) {
+  check_every_height((fixture_spec){.k = 64, .sm_limit = 1}, "split=1");
+}
+
+Test(gpu_dequant, as_many_experts_as_a_cta_can_number_and_one_more) {
+  static int32_t counts[MG_DEQUANT_SEGMENTS + 1];
+  for (int32_t e = 0; e <= MG_DEQUANT_SEGMENTS; e++)
+    counts[e] = e % 128 == 0 || e % 128 == 127 ? 1 + e % 9 : 0;
+  for (int32_t more = 0; more < 2; more++)
+    check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, MOEGEMM_LAYOUT_OFFSETS,
+                              MG_DEQUANT_SEGMENTS + more, 16, 32, counts,
+                              .format = format_of_kernel(MG_FIRST_DEQUANT_KERNEL)});
+}
+
+Test(gpu_dequant, every_kernel_activates_in_every_gate_order) {
+  FOR_EACH_DEQUANT_KERNEL (kernel)
+    for (int way = 0; way < 6; way++) {
+      const pins config = pin_kernel(kernel, way / 3 ? "split=2" : "split=1");
+      layer_spec spec = {MOEGEMM_BACKEND_CUDA,
+                         {.experts = 3,
+                          .hidden = 288,
+                          .intermediate = 320,
+                          .top_k = way % 2 ? 0 : 2,
+                          .max_tokens = 120,
+                          .form = way % 2,
+                          .gate_order = way % 3,
+                          .fuse = MOEGEMM_ON,
+                          .w13_config = config.text},
+                         .biases = kernel % 2};
+      SET_FORMAT(spec.desc, format_of_kernel(kernel));
+      check_layer(spec);
+    }
+}
+
+/* Token t holds a single 1, at k = t, so the check's bound is that of one weight. Scales take all
+ * their type's values that give a finite weight, and a NaN spoils only its own column. */
+static void check_each_weight(moegemm_backend backend, int kernel) {
+  enum { K = 160, SPOILT = 77 };
+  const pins config = pin_kernel(kernel, "");
+  fixture *f = fixture_create((fixture_spec){backend, COUNTS(K), .n = 144, .k = K,
+                                             .format = format_of_kernel(kernel),
+                                             .exponent_spread = 100, .config = config.text});
+  for (int32_t row = 0; row < K; row++) {
+    memset(fixture_input(f, row), 0, fixture_row_bytes(f));
+    put_number(fixture_input(f, row), fixture_input_type(f), row, 1);
+  }
+  const buffer *scales = f->source.experts ? &f->source.scales : &f->weight_scales;
+  if (f->source.global_scales.bytes)
+    for (size_t i = 0; i < scales->bytes; i++)
+      ((uint8_t *)scales->host)[i] = (uint8_t)(i % 128 == 127 ? 0 : i);
+  for (int spoil = 0; spoil < 2; spoil++) {
+    const size_t row_bytes = scales->bytes / (size_t)f->spec.n;
+    memset((char *)scales->host + SPOILT * row_bytes, POISON, spoil ? row_bytes : 0);
+    if (f->source.experts)
+      checkpoint_pack(&f->source, &f->weights);
+    fixture_run(f);
+    for (int32_t i = 0; spoil && i < K * f->spec.n; i++)
+      if ((i % f->spec.n == SPOILT) !=
+          !!isnan(output_value(fixture_output(f, 0)[i], MOEGEMM_TYPE_BF16)))
+        cr_assert_fail("%s: output %d", mg_kernels[kernel].name, i);
+    if (!spoil)
+      fixture_check(f);
+  }
+  fixture_destroy(f);
+}
+
+BACKEND_TEST(decoding, each_weight_is_exact_or_rounded_once) {
+  FOR_EACH_DEQUANT_KERNEL (kernel)
+    check_each_weight(backend, kernel);
+}
+
+Test(decoding, only_tuned_formats_escape_the_portable_kernel) {
+  fixture_spec spec = {MOEGEMM_BACKEND_CPU, COUNTS(5), .n = 64, .k = 64};
+  uint64_t state = 0;
+  FOR_EACH_DEQUANT_KERNEL (kernel) {
+    const format plain = format_of_kernel(kernel);
+    spec.format = draw_16_bit_format(plain.weight_type, plain.input_type, &state);
+    cr_assert(strstr(fixture_on_hopper(spec).kernel, "dequant_"));
+  }
+  spec.format = (format){MOEGEMM_TYPE_INT4, .weight_scale_type = MOEGEMM_TYPE_FP16,
+                         .input_type = MOEGEMM_TYPE_BF16};
+  cr_assert(fixture_on_hopper(spec).portable);
+}
