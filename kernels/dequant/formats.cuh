@@ -266,6 +266,24 @@ struct Mxfp4 {
 
 // ---- E4M3 and INT8 ----
 
+// One of 1, 2 or 4 bytes. Without a branch, nothing waits for it until it is used.
+MG_DEVICE uint32_t load_element(const void *array, int64_t index, int32_t bytes) {
+  uint32_t bits = 0;
+  asm volatile("{ .reg .pred one, two, four; setp.eq.s32 one, %2, 1; setp.eq.s32 two, %2, 2; "
+               "setp.eq.s32 four, %2, 4;"
+               "@one ld.global.nc.u8 %0, [%1]; @two ld.global.nc.u16 %0, [%1]; @four "
+               "ld.global.nc.u32 %0, [%1]; }"
+               : "+r"(bits)
+               : "l"((const char *)array + index * bytes), "r"(bytes));
+  return bits;
+}
+
+MG_DEVICE float scale_of_bits(uint32_t bits, mg_type type) {
+  const float e8m0 = mg_e8m0_value((uint8_t)bits), fp16 = unpack_pair<MG_FP16>(bits).x;
+  const float others = __uint_as_float(bits << (type == MG_BF16 ? 16 : 0));
+  return type == MG_E8M0 ? e8m0 : type == MG_FP16 ? fp16 : others;
+}
+
 // Scales that change along k are read a step ahead, and multiply the values in FP32.
 template <mg_type TYPE, mg_type INPUT>
 struct Bytes {
@@ -276,7 +294,7 @@ struct Bytes {
   Thread thread;
   int64_t first_scales[2]; // By row.
   float scales[2];         // Of this thread's block,
-  float next_scales[2];    // and of that in the next step.
+  uint32_t next_bits[2];   // and of that in the next step. To convert them would wait for them.
 
   static MG_DEVICE void request(const mg_dequant_params &params, Request from, Stored &to) {
     barrier_expect(from.barrier, sizeof to);
@@ -301,14 +319,15 @@ struct Bytes {
     const int64_t along = mg_quotient(col, params.scale_cols) * all.group_stride;
 #pragma unroll
     for (int half = 0; half < 2; half++)
-      next_scales[half] =
-          all.group_stride ? mg_scale_value(all.data, all.grouping.type, first_scales[half] + along)
-                           : 1;
+      next_bits[half] =
+          load_element(all.data, first_scales[half] + along, mg_type_bytes(all.grouping.type));
   }
 
   MG_DEVICE void open(const mg_dequant_params &params, const Stored &, int32_t k) {
-    scales[0] = next_scales[0];
-    scales[1] = next_scales[1];
+    const mg_scales &all = params.gemm.weight_scales;
+#pragma unroll
+    for (int half = 0; half < 2; half++)
+      scales[half] = all.group_stride ? scale_of_bits(next_bits[half], all.grouping.type) : 1;
     read_scales(params, k + MG_GROUP_K);
   }
 

@@ -1,8 +1,8 @@
 // The grouped GEMM for 16-bit inputs: a persistent kernel whose warps each keep to one role.
 //
-//     weight loader  finds each tile, and brings its weights by TMA     producers.cuh
-//     token loaders  copy rows from wherever they lie
-//     relay          hands those on to the tensor cores
+//     weight loader  finds each tile, and brings its weights by TMA     weight_loader.cuh
+//     token loader   brings its rows by TMA,                            token_loader.cuh
+//     gatherers      or these copy them from wherever they lie
 //     consumers      decode and multiply                                mainloop.cuh, formats.cuh
 //                    add the slices of a split tile                     reduce.cuh
 //                    store or activate                                  epilogue.cuh
@@ -10,23 +10,24 @@
 // The build compiles this file once for each list of the kernel table.
 #include "kernels/cuda/listing.cuh"
 #include "kernels/dequant/epilogue.cuh"
-#include "kernels/dequant/producers.cuh"
 #include "kernels/dequant/reduce.cuh"
+#include "kernels/dequant/token_loader.cuh"
+#include "kernels/dequant/weight_loader.cuh"
 
 #ifndef MG_KERNEL_LIST
 #define MG_KERNEL_LIST MG_DEQUANT_KERNELS
 #endif
 
-enum ProducerWarp { WEIGHT_LOADER, RELAY, FIRST_TOKEN_LOADER };
+enum ProducerWarp { WEIGHT_LOADER, TOKEN_LOADER, FIRST_GATHERER };
 
 template <class K>
 MG_DEVICE void prepare(Shared<K> &shared, const mg_dequant_params &params, uint32_t warp) {
   if (warp == K::CONSUMER_WARPS) {
-    shared.job_ring.init(1, MG_DEQUANT_WARPS - 1);
+    shared.job_ring.init(1, K::CONSUMER_WARPS + 1 + (params.gemm.input_rows ? GATHER_WARPS : 0));
     shared.weight_ring.init(K::SHELVES, K::CONSUMER_WARPS);
     shared.token_ring.init(1, K::CONSUMER_WARPS);
     if (lane_id() < K::TOKEN_SLOTS)
-      barrier_init(shared_address(&shared.landed[lane_id()]), TOKEN_WARPS * 32);
+      barrier_init(shared_address(&shared.landed[lane_id()]), GATHER_THREADS);
     publish_barriers();
   }
   if (params.starts_early)
@@ -47,12 +48,14 @@ MG_DEVICE void produce(Shared<K> &shared, const mg_dequant_params &params, uint3
   shrink_registers<MG_DEQUANT_PRODUCER_REGISTERS>();
   if (role == WEIGHT_LOADER)
     return lead_jobs(shared, params);
+  if (role == TOKEN_LOADER && !params.gemm.input_rows)
+    tma_prefetch_descriptor(&params.tokens[0]);
   wait_for_earlier_kernels();
   let_next_kernel_start();
-  if (role == RELAY)
-    relay_tokens(shared, params);
-  else
-    load_tokens(shared, params, threadIdx.x % (TOKEN_WARPS * 32));
+  if (role == TOKEN_LOADER)
+    load_tokens(shared, params);
+  else if (params.gemm.input_rows)
+    gather_tokens(shared, params);
 }
 
 // There is a mainloop for each height. Returns whether the tile is whole, and has been staged.

@@ -56,12 +56,28 @@ static mg_dequant_params make_params(const mg_launch *launch, const mg_gemm *gem
   return params;
 }
 
+static CUresult encode_maps(mg_dequant_params *params) {
+  const mg_gemm *gemm = &params->gemm;
+  const cuuint64_t pitch = (cuuint64_t)gemm->input_stride * sizeof(uint16_t);
+  mg_tensor tokens = {
+      .address = (uintptr_t)gemm->input,
+      .element_bytes = sizeof(uint16_t),
+      .extents = {(cuuint64_t)gemm->k, (cuuint64_t)mg_total_rows(&gemm->routing), 1},
+      .stride_bytes = {pitch, pitch}};
+  CUresult error = CUDA_SUCCESS;
+  if (!mg_is_packed(gemm->weight_type))
+    error = mg_encode_weights(&params->plain_weights, gemm, MG_SHELF_ROWS);
+  for (int tall = 0; !error && !gemm->input_rows && tall < 2; tall++) {
+    tokens.box_rows = tall ? MG_DEQUANT_TALL_BOX_ROWS : MG_ROW_STEP;
+    error = mg_encode_tensor(&params->tokens[tall], tokens, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+  }
+  return error;
+}
+
 mg_cuda_result mg_dequant_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
                               void *stream) {
   mg_dequant_params params = make_params(launch, gemm, workspace);
-  const CUresult encoded = mg_is_packed(gemm->weight_type)
-                               ? CUDA_SUCCESS
-                               : mg_encode_weights(&params.plain_weights, gemm, MG_SHELF_ROWS);
+  const CUresult encoded = encode_maps(&params);
   if (encoded)
     return mg_driver_result("cuTensorMapEncodeTiled", encoded);
 

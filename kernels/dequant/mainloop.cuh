@@ -24,7 +24,7 @@ template <class K>
 struct Consumer {
   using Format = typename K::Format;
   using Panel = Fragment[K::GROUP_SHELVES][PANEL_FRAGMENTS];
-  static constexpr int PANEL_REGISTERS = sizeof(Panel) / sizeof(uint32_t);
+  static constexpr int PARTS = 2 * K::GROUP_SHELVES;
 
   Shared<K> &shared;
   const mg_dequant_params &params;
@@ -40,53 +40,56 @@ struct Consumer {
     return shared.weights[weights.slot][shelf_number(shelf)];
   }
 
-  MG_DEVICE void decode(const Format *formats, int panel, Panel &fragments) const {
-#pragma unroll
-    for (int shelf = 0; shelf < K::GROUP_SHELVES; shelf++)
-#pragma unroll
-      for (int block = 0; block < 2; block++)
-        formats[shelf].decode(stored(shelf), 2 * panel + block, &fragments[shelf][2 * block]);
-    pin_registers<PANEL_REGISTERS>(fragments[0][0]);
-  }
-
-  // Waits for a step, and decodes its first panel.
-  MG_DEVICE void open_step(Format *formats, int32_t k, Panel &fragments) const {
+  // Waits for a step.
+  MG_DEVICE void open_step(Format *formats, int32_t k) const {
     weights.wait_until_full();
 #pragma unroll
     for (int shelf = 0; shelf < K::GROUP_SHELVES; shelf++)
       formats[shelf].open(params, stored(shelf), k);
-    decode(formats, 0, fragments);
   }
 
-  template <int HEIGHT>
-  MG_DEVICE void start_multiplying(int panel, const Panel &fragments, Sums<K, HEIGHT> &sums) const {
-    const bool shares_slot = panel == 1 && HEIGHT <= SHORT_ROWS;
+  // Returns a function that decodes one of a panel's PARTS, which is a block of a shelf.
+  MG_DEVICE auto decoder(const Format *formats, int panel, Panel &fragments) const {
+    return [=, &fragments](int part) __attribute__((always_inline)) {
+      const int shelf = part % K::GROUP_SHELVES, block = part / K::GROUP_SHELVES;
+      Fragment *two = &fragments[shelf][2 * block];
+      formats[shelf].decode(stored(shelf), 2 * panel + block, two);
+      pin_registers<2 * sizeof(Fragment) / sizeof(uint32_t)>(*two);
+    };
+  }
+
+  // A warp waits while the tensor cores take in its operand A, so the work that it does `meanwhile`
+  // is spread between the wgmma.
+  //
+  // ptxas serialises those that are in flight at the end of a loop's body, so this waits for all.
+  template <int HEIGHT, class Meanwhile>
+  MG_DEVICE void multiply(int panel, bool is_last, const Panel &fragments, Sums<K, HEIGHT> &sums,
+                          Meanwhile meanwhile) {
+    constexpr bool IS_SHORT = HEIGHT <= SHORT_ROWS;
+    const bool shares_slot = IS_SHORT && panel == 1;
     if (!shares_slot)
       tokens.wait_until_full();
     const uint32_t first = descriptor_units(
         shared_address(shared.tokens[tokens.slot] + (shares_slot ? SHORT_ROWS * MG_ROW_BYTES : 0)));
-    wgmma_fence();
 #pragma unroll
-    for (int i = 0; i < PANEL_FRAGMENTS; i++)
-#pragma unroll
-      for (int shelf = 0; shelf < K::GROUP_SHELVES; shelf++) {
-        const uint64_t rows =
-            matrix_descriptor(first + i * WGMMA_K * sizeof(uint16_t) / DESCRIPTOR_UNIT_BYTES);
-        if constexpr (K::INPUT == MG_BF16)
-          wgmma_bf16(sums.of[shelf], fragments[shelf][i], rows, 1);
-        else
-          wgmma_fp16(sums.of[shelf], fragments[shelf][i], rows, 1);
-      }
-    wgmma_commit();
-  }
-
-  // ptxas serialises wgmma that are in flight at the end of a loop's body. The other warp group
-  // keeps the tensor cores busy while this one waits.
-  template <int HEIGHT>
-  MG_DEVICE void finish_multiplying(bool ends_slot, Sums<K, HEIGHT> &sums) {
+    for (int i = 0; i < 2 * PARTS; i++) {
+      const int shelf = i % K::GROUP_SHELVES, along = i / K::GROUP_SHELVES;
+      const uint64_t rows =
+          matrix_descriptor(first + along * WGMMA_K * sizeof(uint16_t) / DESCRIPTOR_UNIT_BYTES);
+      if (i % 2 == 0)
+        wgmma_fence();
+      if constexpr (K::INPUT == MG_BF16)
+        wgmma_bf16(sums.of[shelf], fragments[shelf][along], rows, 1);
+      else
+        wgmma_fp16(sums.of[shelf], fragments[shelf][along], rows, 1);
+      if (i + 1 == 2 * PARTS)
+        wgmma_commit();
+      if (i % 2)
+        meanwhile(i / 2);
+    }
     wgmma_wait<0>();
     pin_registers<Sums<K, HEIGHT>::COUNT>(sums.of[0]);
-    if (ends_slot)
+    if (!IS_SHORT || panel == 1 || is_last)
       tokens.release();
   }
 
@@ -98,25 +101,25 @@ struct Consumer {
     Format formats[] = {
         {params, shelf_of<K>(params, job.tile, shelf_number(0)), thread, k},
         {params, shelf_of<K>(params, job.tile, shelf_number(K::GROUP_SHELVES - 1)), thread, k}};
+    const auto nothing = [](int) {};
     Panel first, second;
     clear_registers<Sums<K, HEIGHT>::COUNT>(sums.of[0]);
-    open_step(formats, k, first);
+    open_step(formats, k);
+#pragma unroll
+    for (int part = 0; part < PARTS; part++)
+      decoder(formats, 0, first)(part);
 #pragma unroll 1
     for (;;) {
-      start_multiplying(0, first, sums);
       if (k + PANEL_K == end) {
         weights.release();
-        return finish_multiplying(true, sums);
+        return multiply(0, true, first, sums, nothing);
       }
-      decode(formats, 1, second);
+      multiply(0, false, first, sums, decoder(formats, 1, second));
       weights.release();
-      finish_multiplying(HEIGHT > SHORT_ROWS, sums);
-
-      start_multiplying(1, second, sums);
       if ((k += MG_GROUP_K) == end)
-        return finish_multiplying(true, sums);
-      open_step(formats, k, first);
-      finish_multiplying(true, sums);
+        return multiply(1, true, second, sums, nothing);
+      open_step(formats, k);
+      multiply(1, false, second, sums, decoder(formats, 0, first));
     }
   }
 };

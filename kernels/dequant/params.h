@@ -14,8 +14,12 @@
 extern "C" {
 #endif
 
+enum { MG_DEQUANT_TALL_BOX_ROWS = 32 };
+
 typedef struct {
   CUtensorMap plain_weights; /* Its box is a step of a shelf. */
+  CUtensorMap
+      tokens[2]; /* Unless they are gathered. Their boxes are a panel of 8 rows, and a tall one. */
   mg_gemm gemm;
   mg_tiling tiling;
   mg_split_policy policy;

@@ -1,8 +1,8 @@
 // The shared memory through which the roles of a CTA hand work on. It is three rings:
 //
 //     jobs     weight loader --> all other roles
-//     weights  weight loader --> consumers              a slot is a step
-//     tokens   token loaders --> relay --> consumers    a slot is a panel, or a short tile's step
+//     weights  weight loader --> consumers    a slot is a step
+//     tokens   token loader --> consumers     a slot is a panel, or a short tile's step
 //
 // With rings of their own, short tiles have as many weights in flight as memory needs, and tall
 // ones still have room for their tokens.
@@ -15,7 +15,8 @@
 constexpr int PANEL_K = MG_ROW_BYTES / sizeof(uint16_t); // Half a step.
 constexpr int SHORT_ROWS = MG_DEQUANT_ROWS / 2;
 constexpr int TOKEN_SLOT_BYTES = MG_DEQUANT_ROWS * MG_ROW_BYTES;
-constexpr int TOKEN_WARPS = 2;
+constexpr int GATHER_WARPS = 2;
+constexpr int GATHER_THREADS = 32 * GATHER_WARPS;
 
 // A row of MG_DEQUANT_KERNELS.
 template <mg_type WEIGHTS, mg_type INPUT_, int TILE_N_>
@@ -91,7 +92,7 @@ struct Shared {
   Ring<JOB_SLOTS> job_ring;
   Ring<K::WEIGHT_SLOTS> weight_ring;
   Ring<K::TOKEN_SLOTS> token_ring;
-  uint64_t landed[K::TOKEN_SLOTS];
+  uint64_t landed[K::TOKEN_SLOTS]; // What the gatherers have copied.
   int32_t warp_totals[K::CONSUMER_WARPS];
   int32_t tiles_before[MG_DEQUANT_SEGMENTS + 1];
 };
@@ -141,7 +142,8 @@ MG_DEVICE Shelf shelf_of(const mg_dequant_params &params, const mg_tile &tile, i
   return {tile.expert, mg_min(first + number * MG_SHELF_ROWS, n)};
 }
 
-// Counts the slices of a split tile. It is a latch, which the relay claims ahead of the mainloop.
+// Counts the slices of a split tile. It is a latch, which the token loader claims before the job's
+// last slot.
 MG_DEVICE uint64_t *counter_of(const mg_dequant_params &params, const mg_slice &slice) {
   const uint32_t line = (uint32_t)slice.counter / MG_DEQUANT_LINE_COUNTERS;
   return (uint64_t *)(params.counter_lines + line * MG_KEPT_LINE_STRIDE) +

@@ -1,0 +1,64 @@
+// The warp that finds a CTA's jobs, and loads their weights.
+#ifndef MG_KERNELS_DEQUANT_WEIGHT_LOADER_CUH
+#define MG_KERNELS_DEQUANT_WEIGHT_LOADER_CUH
+
+#include "kernels/dequant/pipeline.cuh"
+
+// Each of the first lanes loads a shelf.
+template <class K>
+MG_DEVICE void load_weights(Shared<K> &shared, const mg_dequant_params &params, const mg_tile &tile,
+                            Span steps, Cursor<K::WEIGHT_SLOTS> &weights) {
+  const auto lane = (int32_t)lane_id();
+  const Shelf shelf = shelf_of<K>(params, tile, lane);
+  const uint64_t policy = warp_uniform(params.evict && tile.readers == 1) ? evict_first_policy()
+                                                                          : evict_normal_policy();
+#pragma unroll 1
+  for (int32_t step = steps.begin; step < steps.end; step++, weights.advance()) {
+    weights.wait_until_empty();
+    if (lane < K::SHELVES && shelf.row < params.gemm.n)
+      K::Format::request(params, {shelf, step * MG_GROUP_K, weights.full(), policy},
+                         shared.weights[weights.slot][lane]);
+    else if (lane < K::SHELVES)
+      barrier_arrive(weights.full());
+    __syncwarp();
+  }
+}
+
+// Units of work are dealt to the CTAs in turn.
+template <class K>
+MG_DEVICE void lead_jobs(Shared<K> &shared, const mg_dequant_params &params) {
+  const mg_segment_table &table = params.table;
+  const int32_t *tiles_before = table.count ? table.tiles_before : shared.tiles_before;
+  const int32_t segments = table.count ? *table.count : params.gemm.routing.experts;
+  const mg_partition partition =
+      mg_partition_tiles(&params.policy, tiles_before[segments], params.steps, (int32_t)gridDim.x);
+  Cursor<JOB_SLOTS> jobs = {shared.job_ring};
+  Cursor<K::WEIGHT_SLOTS> weights = {shared.weight_ring};
+  const auto post = [&](const mg_tile &tile) {
+    if (lane_id() == 0) {
+      shared.jobs[jobs.slot].tile = tile;
+      barrier_arrive(jobs.full());
+    }
+    __syncwarp();
+    jobs.advance();
+  };
+#pragma unroll 1
+  for (int32_t unit = (int32_t)blockIdx.x; unit < mg_unit_total(&partition);
+       unit += (int32_t)gridDim.x)
+#pragma unroll 1
+    for (int32_t which = 0; which < 2; which++) {
+      const mg_slice slice = mg_unit_slice(&partition, unit, which);
+      if (slice.end <= slice.begin)
+        break;
+      jobs.wait_until_empty();
+      if (lane_id() == 0)
+        shared.jobs[jobs.slot].slice = slice;
+      const mg_tile tile = find_tile<K>(params, tiles_before, segments, slice.tile);
+      post(tile);
+      load_weights(shared, params, tile, {slice.begin, slice.end}, weights);
+    }
+  jobs.wait_until_empty();
+  post({});
+}
+
+#endif
