@@ -53,10 +53,30 @@ static bool add_builtin(const struct options *options, struct case_list *list,
   return read;
 }
 
+bool settle_format(struct options *options, moegemm_type usual_input, struct failure *failure) {
+  struct operand_format *format = &options->operands;
+  const struct layer_options *layer = &options->layer;
+  const char *quantizer = options->input_group                                   ? "--input-group"
+                          : format->input_scale_type                             ? "--input-scales"
+                          : layer->input_type && !has_16_bits(layer->input_type) ? "this --input"
+                          : layer->precision == MOEGEMM_PRECISION_QUANTIZED
+                              ? "--precision quantized"
+                              : NULL;
+  if (!format->input_type && !quantizer)
+    format->input_type = usual_input;
+  if (!format->input_type && layer->precision == MOEGEMM_PRECISION_UNQUANTIZED)
+    format->input_type = MOEGEMM_TYPE_BF16;
+  if (!complete_format(format, options->input_group, options->weight_block, quantizer, failure))
+    return false;
+  return !quantizer || !has_16_bits(format->input_type) ||
+         FAIL(failure, "%s is for quantized inputs, but these %s weights are computed in %s",
+              quantizer, word_for(WEIGHTS, format->weights), word_for(TYPES, format->input_type));
+}
+
 static bool read_source(struct options *options, struct case_list *list, struct failure *failure) {
   if (options->layer.model)
     return add_model_cases(options, list, failure);
-  if (!complete_format(&options->operands, options->input_group, options->weight_block, failure))
+  if (!settle_format(options, 0, failure))
     return false;
   if (options->has_shape)
     return add_shape(options, list, failure);
@@ -80,16 +100,16 @@ static bool adapt_gemms(const struct options *options, struct case_list *list,
 
 static bool check_layer_input(const struct options *options, struct failure *failure) {
   const struct operand_format *format = &options->operands;
-  const moegemm_type quantized = input_type_for(format->weight_type);
-  const bool is_quantized = options->layer.input_type != MOEGEMM_TYPE_BF16;
-  if (is_quantized && options->layer.input_type != quantized)
-    return FAIL(failure, "--input is %s; with --weights %s it must be bf16 or %s",
-                word_for(INPUT_TYPES, options->layer.input_type),
-                word_for(WEIGHT_TYPES, format->weight_type), word_for(INPUT_TYPES, quantized));
-  if (!is_quantized && format->input_scale_type != MOEGEMM_TYPE_FP32)
-    return FAIL(failure, "--input-scales %s needs --input %s, since a layer's own scales are fp32",
-                word_for(SCALE_TYPES, format->input_scale_type), word_for(INPUT_TYPES, quantized));
-  return true;
+  const moegemm_type given = options->layer.input_type;
+  const char *computed = word_for(TYPES, format->input_type);
+  if (given == format->input_type)
+    return true;
+  if (given && !(has_16_bits(given) && format->input_group))
+    return FAIL(failure, "--input is %s, but these %s weights are computed in %s",
+                word_for(TYPES, given), word_for(WEIGHTS, format->weights), computed);
+  return !has_narrow_input_scales(format) ||
+         FAIL(failure, "--input-scales %s needs --input %s, since a layer's own scales are fp32",
+              word_for(TYPES, format->input_scale_type), computed);
 }
 
 static bool adapt_layers(const struct options *options, struct case_list *list,
@@ -124,7 +144,7 @@ bool load_closing_cases(const struct options *options, struct case_list *list,
   const bool names_no_cases = !options->source && options->only.count == 0;
   if (options->command != BENCH || options->format != FORMAT_TABLE || !names_no_cases ||
       !pins_nothing(options) || options->layout != NOT_GIVEN || options->input_group ||
-      options->operands.input_scale_type != MOEGEMM_TYPE_FP32)
+      has_narrow_input_scales(&options->operands))
     return true;
   struct options closing = *options;
   closing.layer.model = "v4pro";

@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "commands/commands.h"
-#include "reference/numbers.h"
 
 enum { EXIT_BAD_INPUT = 2 };
 
@@ -14,8 +13,7 @@ static bool run_command(const struct host *host, struct case_list *list) {
 
   if (!on_gpu(host) && !options->case_file && !options->has_shape) {
     note("the built-in cases are scaled down for the CPU; their times say nothing about a GPU");
-    scale_down(list,
-               options->operands.weight_type == MOEGEMM_TYPE_MXFP4 ? MXFP4_GROUP : DIMENSION_STEP);
+    scale_down(list, has_4_bits(options->operands.weight_type) ? PACKED_K_STEP : DIMENSION_STEP);
   }
   if (options->command == BENCH)
     return run_bench(host, list);

@@ -20,34 +20,33 @@ enum {
   SOURCE = 1 << 12 /* It gives the cases. */
 };
 
-static const struct choice COMMANDS[] = {
-    {"info", INFO}, {"bench", BENCH}, {"validate", VALIDATE}, {"explain", EXPLAIN},
-    {"tune", TUNE}, {"help", HELP},   {"version", VERSION},   {NULL, 0}};
-static const struct choice FORMATS[] = {
-    {"table", FORMAT_TABLE}, {"tsv", FORMAT_TSV}, {"json", FORMAT_JSON}, {NULL, 0}};
-static const struct choice CARDS[] = {{"h100", 1}, {"h200", 2}, {"h20", 3}, {NULL, 0}};
-static const struct choice SCORINGS[] = {{"softmax", MOEGEMM_SCORING_SOFTMAX},
-                                         {"sigmoid", MOEGEMM_SCORING_SIGMOID},
-                                         {"sqrt-softplus", MOEGEMM_SCORING_SQRT_SOFTPLUS},
-                                         {NULL, 0}};
-static const struct choice PRECISIONS[] = {{"quantized", MOEGEMM_PRECISION_QUANTIZED},
-                                           {"unquantized", MOEGEMM_PRECISION_UNQUANTIZED},
-                                           {"fastest", MOEGEMM_PRECISION_FASTEST},
-                                           {NULL, 0}};
-const struct choice BACKENDS[] = {
-    {"cuda", MOEGEMM_BACKEND_CUDA}, {"cpu", MOEGEMM_BACKEND_CPU}, {NULL, 0}};
-static const struct choice OUTPUT_TYPES[] = {
-    {"bf16", MOEGEMM_TYPE_BF16}, {"fp16", MOEGEMM_TYPE_FP16}, {NULL, 0}};
-const struct choice GATE_ORDERS[] = {{"stacked", MOEGEMM_GATE_STACKED},
-                                     {"alternating", MOEGEMM_GATE_ALTERNATING},
-                                     {"none", MOEGEMM_GATE_NONE},
-                                     {NULL, 0}};
-const struct choice LAYER_FORMS[] = {
-    {"routed", MOEGEMM_LAYER_ROUTED}, {"masked", MOEGEMM_LAYER_MASKED}, {NULL, 0}};
-const struct choice INPUT_TYPES[] = {{"bf16", MOEGEMM_TYPE_BF16},
-                                     {"e4m3", MOEGEMM_TYPE_E4M3},
-                                     {"int8", MOEGEMM_TYPE_INT8},
-                                     {NULL, 0}};
+static const struct choice COMMANDS[] =
+    CHOICES({"info", INFO}, {"bench", BENCH}, {"validate", VALIDATE}, {"explain", EXPLAIN},
+            {"tune", TUNE}, {"help", HELP}, {"version", VERSION});
+static const struct choice FORMATS[] =
+    CHOICES({"table", FORMAT_TABLE}, {"tsv", FORMAT_TSV}, {"json", FORMAT_JSON});
+static const struct choice CARDS[] = CHOICES({"h100", 1}, {"h200", 2}, {"h20", 3});
+static const struct choice SCORINGS[] =
+    CHOICES({"softmax", MOEGEMM_SCORING_SOFTMAX}, {"sigmoid", MOEGEMM_SCORING_SIGMOID},
+            {"sqrt-softplus", MOEGEMM_SCORING_SQRT_SOFTPLUS});
+static const struct choice PRECISIONS[] =
+    CHOICES({"quantized", MOEGEMM_PRECISION_QUANTIZED},
+            {"unquantized", MOEGEMM_PRECISION_UNQUANTIZED}, {"fastest", MOEGEMM_PRECISION_FASTEST});
+const struct choice BACKENDS[] =
+    CHOICES({"cuda", MOEGEMM_BACKEND_CUDA}, {"cpu", MOEGEMM_BACKEND_CPU});
+#define TYPE(word, name) {#word, MOEGEMM_TYPE_##name}
+static const struct choice SIXTEEN_BIT_TYPES[] = CHOICES(TYPE(bf16, BF16), TYPE(fp16, FP16));
+static const struct choice INPUT_TYPES[] =
+    CHOICES(TYPE(bf16, BF16), TYPE(fp16, FP16), TYPE(e4m3, E4M3), TYPE(int8, INT8));
+static const struct choice INPUT_SCALE_TYPES[] =
+    CHOICES(TYPE(fp32, FP32), TYPE(bf16, BF16), TYPE(e8m0, E8M0));
+static const struct choice SCALE_TYPES[] =
+    CHOICES(TYPE(fp32, FP32), TYPE(bf16, BF16), TYPE(fp16, FP16), TYPE(e8m0, E8M0));
+const struct choice GATE_ORDERS[] =
+    CHOICES({"stacked", MOEGEMM_GATE_STACKED}, {"alternating", MOEGEMM_GATE_ALTERNATING},
+            {"none", MOEGEMM_GATE_NONE});
+const struct choice LAYER_FORMS[] =
+    CHOICES({"routed", MOEGEMM_LAYER_ROUTED}, {"masked", MOEGEMM_LAYER_MASKED});
 
 /* An option, or else only the help of a heading. */
 struct row {
@@ -89,14 +88,16 @@ static const struct row ROWS[] = {
     {"rows-per-expert", "12,0,7", "For --m and --experts.", ANY | OF_SHAPES,
      TEXT(shape.rows_per_expert)},
     {.help = "Their format (default: the model's, or FP8 per 128 and 128x128):"},
-    {"weights", "fp8|mxfp4|int8", "Inputs are E4M3, or INT8 with int8.", ANY,
-     CHOICE(operands.weight_type, WEIGHT_TYPES)},
+    {"weights", "fp8|mxfp4|int8|nvfp4|int4|uint4|mxfp8", "uint4 is INT4 with zero points.", ANY,
+     CHOICE(operands.weights, WEIGHTS)},
+    {"compute", "bf16|fp16", "16-bit inputs, the default with nvfp4, int4 and mxfp8.", ANY,
+     CHOICE(operands.input_type, SIXTEEN_BIT_TYPES)},
     {"input-group", "N|token|tensor", "The inputs that share a scale.", ANY, TEXT(input_group)},
     {"weight-block", "ROWSxCOLS|channel|expert", "The weights that share a scale.", ANY,
      TEXT(weight_block)},
     {"input-scales", "fp32|bf16|e8m0", "Default: fp32.", ANY,
      CHOICE(operands.input_scale_type, INPUT_SCALE_TYPES)},
-    {"weight-scales", "fp32|bf16|fp16|e8m0", "Default: fp32, or e8m0 for MXFP4.", ANY,
+    {"weight-scales", "fp32|bf16|fp16|e8m0", "Default: the weights' own.", ANY,
      CHOICE(operands.weight_scale_type, SCALE_TYPES)},
     {"outliers", "N", "Every Nth group of MXFP4 takes the slow exact path.", ANY,
      INTEGER(operands.outlier_period, 2, MOEGEMM_MAX_DIMENSION)},
@@ -106,7 +107,7 @@ static const struct row ROWS[] = {
      CHOICE(layout, LAYOUTS)},
     {"alignment", "ROWS", "Of row-ids and prefix-sums. Default: 128.", ANY | OF_GEMMS,
      INTEGER(alignment, 1, MAX_ALIGNMENT)},
-    {"output", "bf16|fp16", "Default: bf16.", ANY, CHOICE(output_type, OUTPUT_TYPES)},
+    {"output", "bf16|fp16", "Default: bf16.", ANY, CHOICE(output_type, SIXTEEN_BIT_TYPES)},
     {"batch-invariant", NULL, "A row gets the same bits in any batch.", ANY, FLAG(batch_invariant)},
     {"config", "KEY=VALUE,...",
      "Pins choices, or is " DEFAULT_CONFIG
@@ -121,12 +122,12 @@ static const struct row ROWS[] = {
      ANY | OF_LAYERS, TEXT(layer.like)},
     {"form", "routed|masked", "Top-k ids (default), or DeepEP's slabs.", ANY | OF_LAYERS,
      CHOICE(layer.form, LAYER_FORMS)},
-    {"input", "bf16|e4m3|int8", "Default: bf16.", ANY | OF_LAYERS,
+    {"input", "bf16|fp16|e4m3|int8", "Default: bf16, or --compute.", ANY | OF_LAYERS,
      CHOICE(layer.input_type, INPUT_TYPES)},
     {"router", "softmax|sigmoid|sqrt-softplus", "The layer routes from logits.", ANY | OF_LAYERS,
      CHOICE(layer.scoring, SCORINGS)},
-    {"precision", "quantized|unquantized|fastest", "Of the activations. Default: quantized.",
-     ANY | OF_LAYERS, CHOICE(layer.precision, PRECISIONS)},
+    {"precision", "quantized|unquantized|fastest", "Of the activations.", ANY | OF_LAYERS,
+     CHOICE(layer.precision, PRECISIONS)},
     {"no-stages", NULL, "bench: times only the whole layer.", 1 << BENCH | OF_LAYERS,
      FLAG(layer.no_stages)},
     {.help = "Where they run:"},
@@ -282,7 +283,7 @@ bool parse_options(const char *const *arguments, struct options *options, struct
   *options = (struct options){
       .backend = NOT_GIVEN,
       .shape = {.experts = NOT_GIVEN, .rows = NOT_GIVEN},
-      .layer = {.expert_parallel = 1, .tensor_parallel = 1, .input_type = MOEGEMM_TYPE_BF16},
+      .layer = {.expert_parallel = 1, .tensor_parallel = 1, .precision = NOT_GIVEN},
       .routing = NOT_GIVEN,
       .layout = NOT_GIVEN,
       .alignment = DEFAULT_ALIGNMENT,

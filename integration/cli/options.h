@@ -33,7 +33,8 @@ struct layer_options {
   const char *model, *tokens;
   int64_t expert_parallel, tensor_parallel;
   const char *like; /* The model whose recipe every case follows. */
-  int32_t form, input_type, scoring, precision;
+  int32_t form, input_type, scoring;
+  int32_t precision; /* May be NOT_GIVEN. */
   bool no_stages;
 };
 
@@ -69,14 +70,14 @@ struct options {
   bool all;
 };
 
-extern const struct choice BACKENDS[];
-extern const struct choice INPUT_TYPES[];
-extern const struct choice GATE_ORDERS[];
-extern const struct choice LAYER_FORMS[];
+extern const struct choice BACKENDS[], GATE_ORDERS[], LAYER_FORMS[];
 
 /* `arguments` is what follows the program's name, and ends with NULL. */
 bool parse_options(const char *const *arguments, struct options *options, struct failure *failure);
 
+/* Completes the format. Unless an option says otherwise, inputs have the type `usual_input`, which
+ * may be 0 for that of the weights. */
+bool settle_format(struct options *options, moegemm_type usual_input, struct failure *failure);
 /* The cases that the options name. It also completes their format, which a model may decide.
  * `list` is to be freed even if this fails. */
 bool load_cases(struct options *options, struct case_list *list, struct failure *failure);

@@ -17,9 +17,9 @@ struct fp64_job {
 /* One row of either operand. */
 struct operand_row {
   const uint8_t *codes;
-  int64_t first_scale;
+  int64_t row, first_scale;
   double scale; /* Of the current columns. */
-  uint64_t word;
+  struct word word;
 };
 
 /* At the edge of a block or of the weights it repeats the last row, which keeps the loops free of
@@ -34,6 +34,7 @@ PORTABLE void start_rows(struct operand_row *rows, int count, const struct tenso
   UNROLL
   for (int i = 0; i < count; i++) {
     const int64_t row = first + smaller(i, available - 1);
+    rows[i].row = row;
     rows[i].codes = codes_of_row(tensor, row);
     rows[i].first_scale = scale_index(tensor, row, 0);
   }
@@ -44,19 +45,25 @@ PORTABLE int64_t load_row_scales(struct operand_row *rows, int count, const stru
                                  int64_t col) {
   const int64_t group = col / tensor->block_cols;
   UNROLL
-  for (int i = 0; i < count; i++)
-    rows[i].scale = load_scale(tensor, rows[i].first_scale + group);
+  for (int i = 0; i < count; i++) {
+    rows[i].scale =
+        (double)load_scale(tensor, rows[i].first_scale + group) * global_scale(tensor, rows[i].row);
+    rows[i].word.zero_point = zero_point_at(tensor, rows[i].row, col);
+  }
   return smaller((group + 1) * tensor->block_cols, tensor->cols);
+}
+
+PORTABLE void load_row_words(struct operand_row *rows, int count, moegemm_type type, int64_t col,
+                             int64_t k) {
+  UNROLL
+  for (int i = 0; i < count; i++)
+    rows[i].word = load_word(type, rows[i].codes, col, k, rows[i].word.zero_point);
 }
 
 PORTABLE void add_word_products(struct patch *patch, moegemm_type input_type,
                                 moegemm_type weight_type, int64_t col, int64_t k) {
-  UNROLL
-  for (int r = 0; r < PATCH_ROWS; r++)
-    patch->input[r].word = load_word(input_type, patch->input[r].codes, col, k);
-  UNROLL
-  for (int c = 0; c < PATCH_COLS; c++)
-    patch->weights[c].word = load_word(weight_type, patch->weights[c].codes, col, k);
+  load_row_words(patch->input, PATCH_ROWS, input_type, col, k);
+  load_row_words(patch->weights, PATCH_COLS, weight_type, col, k);
   UNROLL
   for (int i = 0; i < WORD_CODES; i++) {
     double weights[PATCH_COLS];
@@ -104,12 +111,17 @@ PORTABLE void fp64_item(const struct fp64_job *job, int64_t item) {
   const int64_t n = job->weights.rows;
   const struct segment block = job->blocks[item / patches_across(job)];
   const int64_t first_col = item % patches_across(job) * PATCH_COLS;
-  struct patch patch = {{{NULL, 0, 0, 0}}, {{NULL, 0, 0, 0}}, {{0}}};
+  struct patch patch;
+  memset(&patch, 0, sizeof patch);
   start_rows(patch.input, PATCH_ROWS, &job->input, block.first_row, block.rows);
   start_rows(patch.weights, PATCH_COLS, &job->weights, block.expert * n + first_col, n - first_col);
 
-  /* Constant types give each format a loop of its own, with no choice left in it. */
-  if (job->weights.type == MOEGEMM_TYPE_INT8)
+  /* Constant types give each format a loop of its own, with fewer choices left in it. */
+  if (job->input.type == MOEGEMM_TYPE_BF16)
+    add_products(&patch, job, MOEGEMM_TYPE_BF16, job->weights.type);
+  else if (job->input.type == MOEGEMM_TYPE_FP16)
+    add_products(&patch, job, MOEGEMM_TYPE_FP16, job->weights.type);
+  else if (job->weights.type == MOEGEMM_TYPE_INT8)
     add_products(&patch, job, MOEGEMM_TYPE_INT8, MOEGEMM_TYPE_INT8);
   else if (job->weights.type == MOEGEMM_TYPE_MXFP4)
     add_products(&patch, job, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_MXFP4);

@@ -15,7 +15,7 @@ struct route {
   float weight; /* The router's, or 1 in a masked layer. */
 };
 
-/* ---- Quantizing: an item is one span of a row ---- */
+/* ---- Quantizing, or rounding to 16 bits: an item is one span of a row ---- */
 
 enum { STATIC_SPAN = 128 };
 
@@ -57,43 +57,16 @@ PORTABLE void encode_item(const struct encode_job *job, int64_t item) {
   const int64_t first = source * tensor->cols + col;
   const int64_t count = smaller(span_cols(job), tensor->cols - col);
   const float maximum = span_maximum(job, first, count);
-  if (!job->static_scale)
+  if (tensor->scales && !job->static_scale)
     store_scale(tensor, item,
                 isnan(maximum) ? NAN : quantizer_scale(maximum, tensor->type, job->rounding));
   const float scale = isnan(maximum) ? NAN : scale_at(tensor, row, col);
   for (int64_t at = 0; at < count; at += WORD_CODES) {
-    uint64_t word = 0;
+    float values[WORD_CODES];
     for (int i = 0; i < WORD_CODES; i++)
-      word |= word_with(tensor->type, value_at(&job->values, first + at + i) / scale, i);
-    store_word(tensor, row, col + at, word);
+      values[i] = value_at(&job->values, first + at + i) / scale;
+    store_word(tensor, row, col + at, values);
   }
-}
-
-/* ---- Multiplying what is not quantized: an item is one value of [slots, the weights' rows] ----
- */
-
-struct project_job {
-  struct result
-      values; /* With the weights' columns. Unless it goes by slot, routes give the rows. */
-  struct tensor weights;
-  const struct route *routes;
-  float *output;
-};
-
-PORTABLE void project_item(const struct project_job *job, int64_t item) {
-  const struct tensor *weights = &job->weights;
-  const struct route route = job->routes[item / weights->rows];
-  const int64_t row = route.expert * weights->rows + item % weights->rows;
-  const int64_t first = (job->values.by_slot ? item / weights->rows : route.source) * weights->cols;
-  double sum = 0;
-  for (int64_t col = 0; route.source != NO_SOURCE && col < weights->cols; col += WORD_CODES) {
-    const uint64_t word = load_word(weights->type, codes_of_row(weights, row), col, weights->cols);
-    const double scale = scale_at(weights, row, col);
-    for (int i = 0; i < WORD_CODES; i++)
-      sum +=
-          scale * unscaled_value(weights->type, word, i) * value_at(&job->values, first + col + i);
-  }
-  job->output[item] = (float)sum;
 }
 
 /* ---- Activating: an item is one value of [slots, intermediate] ---- */
@@ -114,6 +87,11 @@ PORTABLE bool is_unquantized(const moegemm_layer_desc *desc) {
   return desc->precision == MOEGEMM_PRECISION_UNQUANTIZED;
 }
 
+PORTABLE bool weighs_before_w2(const moegemm_layer_desc *desc) {
+  return desc->weighting == MOEGEMM_WEIGHT_BEFORE_W2 && !is_unquantized(desc);
+}
+
+/* Unquantized layers may round it or not, and their tolerance allows for that. */
 PORTABLE double preactivation(const struct activate_job *job, int64_t slot, int64_t col) {
   const int64_t cols = layer_w13_rows(&job->desc);
   const float sum = value_at(&job->gate_up, slot * cols + col);
@@ -131,9 +109,8 @@ PORTABLE void activate_item(const struct activate_job *job, int64_t item) {
   }
   const double gate = preactivation(job, slot, gate_row(desc, col));
   const double up = preactivation(job, slot, up_row(desc, col));
-  const double weight = desc->weighting == MOEGEMM_WEIGHT_BEFORE_W2 ? route.weight : 1;
-  const float value = (float)(weight * activation_of(desc, gate, up));
-  job->output[item] = is_unquantized(desc) ? bf16_to_float(bf16_from_float(value)) : value;
+  const double weight = weighs_before_w2(desc) ? route.weight : 1;
+  job->output[item] = (float)(weight * activation_of(desc, gate, up));
 }
 
 /* ---- Summing: an item is one value of [sums, hidden] ---- */
@@ -144,7 +121,7 @@ struct combine_job {
   const struct route *routes;
   const int32_t *terms; /* [sums, terms_per_sum]: slots, or NO_SLOT. */
   int64_t terms_per_sum, hidden;
-  moegemm_weighting weighting;
+  bool weighed; /* The products already have the router's weight. */
   float *output;
 };
 
@@ -157,7 +134,7 @@ PORTABLE void combine_item(const struct combine_job *job, int64_t item) {
       continue;
     const struct route route = job->routes[terms[i]];
     const double product = value_at(&job->products, terms[i] * job->hidden + col);
-    sum += job->weighting == MOEGEMM_WEIGHT_BEFORE_W2 ? product : route.weight * product;
+    sum += job->weighed ? product : route.weight * product;
     sum += route.weight * bias_at(job->bias, route.expert * job->hidden + col);
   }
   job->output[item] = (float)sum;

@@ -15,6 +15,20 @@
 
 enum { E4M3_NAN = 0x7f, E8M0_NAN = 0xff, BF16_NAN = 0x7fc0, FP16_INFINITY = 0x7c00 };
 enum { MXFP4_GROUP = 32 }; /* E2M1 values that share an E8M0 scale. */
+enum { INT4_ZERO_POINT = 8, LARGEST_NIBBLE = 15 };
+
+PORTABLE bool has_16_bits(moegemm_type type) {
+  return type == MOEGEMM_TYPE_BF16 || type == MOEGEMM_TYPE_FP16;
+}
+PORTABLE bool has_e2m1_codes(moegemm_type type) {
+  return type == MOEGEMM_TYPE_MXFP4 || type == MOEGEMM_TYPE_NVFP4;
+}
+PORTABLE bool has_int4_codes(moegemm_type type) {
+  return type == MOEGEMM_TYPE_INT4 || type == MOEGEMM_TYPE_UINT4;
+}
+PORTABLE bool has_4_bits(moegemm_type type) {
+  return has_e2m1_codes(type) || has_int4_codes(type);
+}
 
 PORTABLE float float_from_bits(uint32_t bits) {
   float value;
@@ -127,7 +141,7 @@ PORTABLE uint16_t fp16_from_float(float value) {
 PORTABLE size_t type_bytes(moegemm_type type) {
   if (type == MOEGEMM_TYPE_FP32 || type == MOEGEMM_TYPE_INT32)
     return 4;
-  if (type == MOEGEMM_TYPE_BF16 || type == MOEGEMM_TYPE_FP16)
+  if (has_16_bits(type))
     return 2;
   return type == MOEGEMM_TYPE_INT64 ? 8 : 1;
 }

@@ -6,10 +6,10 @@
 
 #define SMALLEST_BLOCK_MAXIMUM 1e-4f
 
-/* MXFP4 checkpoints have no smallest scale but that of E8M0. */
+/* 4-bit checkpoints have no smallest scale but that of the scales' type. */
 PORTABLE float scale_for(moegemm_type type, float maximum) {
-  if (type == MOEGEMM_TYPE_MXFP4)
-    return maximum / E2M1_MAX;
+  if (has_4_bits(type))
+    return maximum / (has_e2m1_codes(type) ? E2M1_MAX : (float)(LARGEST_NIBBLE - INT4_ZERO_POINT));
   return fmaxf(maximum, SMALLEST_BLOCK_MAXIMUM) /
          (type == MOEGEMM_TYPE_INT8 ? (float)INT8_MAX : E4M3_MAX);
 }

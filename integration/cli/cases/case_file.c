@@ -271,14 +271,12 @@ static bool read_sheet(struct sheet *sheet, struct case_list *list, int *line,
 /* Frees `text`, which is NULL after a failure. */
 static bool take_cases(const char *source, char *text, struct case_list *list,
                        struct failure *failure) {
-  if (!text)
-    return false;
-  struct sheet sheet = {.rest = text, .line = 1};
   struct failure cause;
   int line = 1;
-  const bool read = read_sheet(&sheet, list, &line, &cause);
+  const bool read = text && (read_sheet(&(struct sheet){text, .line = 1}, list, &line, &cause) ||
+                             FAIL(failure, "%s, line %d: %s", source, line, cause.text));
   free(text);
-  return read || FAIL(failure, "%s, line %d: %s", source, line, cause.text);
+  return read;
 }
 
 bool parse_cases(const char *source, const unsigned char *bytes, size_t size,

@@ -13,21 +13,17 @@ enum {
   SCALE_DOWN_FACTOR = 16     /* Of the dimensions, the tokens and each expert's rows. */
 };
 
-const struct choice LAYOUTS[] = {
-    {"offsets", MOEGEMM_LAYOUT_OFFSETS},         {"row-ids", MOEGEMM_LAYOUT_ROW_IDS},
-    {"prefix-sums", MOEGEMM_LAYOUT_PREFIX_SUMS}, {"masked", MOEGEMM_LAYOUT_MASKED},
-    {"contiguous", MOEGEMM_LAYOUT_OFFSETS},      {NULL, 0},
-};
+const struct choice LAYOUTS[] =
+    CHOICES({"offsets", MOEGEMM_LAYOUT_OFFSETS}, {"row-ids", MOEGEMM_LAYOUT_ROW_IDS},
+            {"prefix-sums", MOEGEMM_LAYOUT_PREFIX_SUMS}, {"masked", MOEGEMM_LAYOUT_MASKED},
+            {"contiguous", MOEGEMM_LAYOUT_OFFSETS});
 
 struct named_case *add_case(struct case_list *list) {
-  const size_t count = (size_t)list->count;
-  if ((count & (count - 1)) == 0) { /* The array doubles at each power of two. */
-    struct named_case *cases = realloc(list->cases, (count ? 2 * count : 1) * sizeof *cases);
-    if (!cases)
-      die("out of host memory: %d cases", list->count);
-    list->cases = cases;
-  }
-  list->cases[count] = (struct named_case){0};
+  struct named_case *cases = reallocarray(list->cases, (size_t)list->count + 1, sizeof *cases);
+  if (!cases)
+    die("out of host memory: %d cases", list->count);
+  list->cases = cases;
+  cases[list->count] = (struct named_case){0};
   return &list->cases[list->count++];
 }
 

@@ -2,32 +2,42 @@
 
 #include <stdio.h>
 
-#include "reference/numbers.h"
-
 enum { GROUP_STEP = 16 }; /* Along k, groups and blocks are multiples of this. */
 
-const struct choice WEIGHT_TYPES[] = {{"fp8", MOEGEMM_TYPE_E4M3},
-                                      {"mxfp4", MOEGEMM_TYPE_MXFP4},
-                                      {"int8", MOEGEMM_TYPE_INT8},
-                                      {NULL, 0}};
-const struct choice INPUT_SCALE_TYPES[] = {{"fp32", MOEGEMM_TYPE_FP32},
-                                           {"bf16", MOEGEMM_TYPE_BF16},
-                                           {"e8m0", MOEGEMM_TYPE_E8M0},
-                                           {NULL, 0}};
-const struct choice SCALE_TYPES[] = {{"fp32", MOEGEMM_TYPE_FP32},
-                                     {"bf16", MOEGEMM_TYPE_BF16},
-                                     {"fp16", MOEGEMM_TYPE_FP16},
-                                     {"e8m0", MOEGEMM_TYPE_E8M0},
-                                     {NULL, 0}};
-static const struct choice NAMED_GROUPS[] = {
-    {"token", MOEGEMM_WHOLE}, {"tensor", MOEGEMM_PER_TENSOR}, {NULL, 0}};
+const struct choice WEIGHTS[] =
+    CHOICES({"fp8", FP8}, {"mxfp4", MXFP4}, {"int8", INT8}, {"nvfp4", NVFP4}, {"int4", INT4},
+            {"uint4", UINT4}, {"mxfp8", MXFP8});
+
+#define TYPE(name) MOEGEMM_TYPE_##name
+const struct choice TYPES[] =
+    CHOICES({"e4m3", TYPE(E4M3)}, {"int8", TYPE(INT8)}, {"mxfp4", TYPE(MXFP4)},
+            {"nvfp4", TYPE(NVFP4)}, {"int4", TYPE(INT4)}, {"uint4", TYPE(UINT4)},
+            {"fp32", TYPE(FP32)}, {"bf16", TYPE(BF16)}, {"fp16", TYPE(FP16)}, {"e8m0", TYPE(E8M0)});
+
+static const struct defaults {
+  moegemm_type type, input, input_if_quantized;
+  moegemm_type scale_type; /* With 0 it is the input's type. */
+  int32_t block_n, block_k;
+  bool fixed; /* Options cannot change those three. */
+} DEFAULTS[] = {
+    [FP8] = {TYPE(E4M3), TYPE(E4M3), TYPE(E4M3), TYPE(FP32), 128, 128, false},
+    [INT8] = {TYPE(INT8), TYPE(INT8), TYPE(INT8), TYPE(FP32), 128, 128, false},
+    [MXFP4] = {TYPE(MXFP4), TYPE(E4M3), TYPE(E4M3), TYPE(E8M0), 1, 32, true},
+    [MXFP8] = {TYPE(E4M3), TYPE(BF16), TYPE(E4M3), TYPE(E8M0), 1, 32, true},
+    [NVFP4] = {TYPE(NVFP4), TYPE(BF16), TYPE(BF16), TYPE(E4M3), 1, 16, true},
+    [INT4] = {TYPE(INT4), TYPE(BF16), TYPE(BF16), 0, 1, 128, false},
+    [UINT4] = {TYPE(UINT4), TYPE(BF16), TYPE(BF16), 0, 1, 128, false},
+};
+
+static const struct choice NAMED_GROUPS[] =
+    CHOICES({"token", MOEGEMM_WHOLE}, {"tensor", MOEGEMM_PER_TENSOR});
 /* By their rows. They span all of k. */
-static const struct choice NAMED_BLOCKS[] = {{"channel", 1}, {"expert", MOEGEMM_WHOLE}, {NULL, 0}};
+static const struct choice NAMED_BLOCKS[] = CHOICES({"channel", 1}, {"expert", MOEGEMM_WHOLE});
 
 static bool read_size(const char *text, int64_t step, int32_t *size) {
-  struct failure ignored;
   int64_t value;
-  if (!parse_integer("", text, (struct range){step, MOEGEMM_MAX_DIMENSION}, &value, &ignored))
+  if (!parse_integer("", text, (struct range){step, MOEGEMM_MAX_DIMENSION}, &value,
+                     &(struct failure){0}))
     return false;
   *size = (int32_t)value;
   return value % step == 0;
@@ -65,33 +75,52 @@ static void set_default(int32_t *field, int32_t value) {
     *field = value;
 }
 
+bool has_fixed_scales(const struct operand_format *format) {
+  return DEFAULTS[format->weights].fixed;
+}
+
 static bool check_format(const struct operand_format *format, struct failure *failure) {
-  if (format->weight_type != MOEGEMM_TYPE_MXFP4)
-    return format->outlier_period == 0 || FAIL(failure, "--outliers needs --weights mxfp4");
-  if (format->weight_block_n != 1 || format->weight_block_k != MXFP4_GROUP)
-    return FAIL(failure, "--weight-block is %s, but the blocks of MXFP4 are always 1x%d",
-                spell_weight_block(format).text, MXFP4_GROUP);
-  if (format->weight_scale_type != MOEGEMM_TYPE_E8M0)
-    return FAIL(failure, "--weight-scales is %s, but the scales of MXFP4 are always e8m0",
-                word_for(SCALE_TYPES, format->weight_scale_type));
-  if (format->outlier_period != 0 && format->input_group == MOEGEMM_PER_TENSOR)
-    return FAIL(failure, "--outliers cannot go with --input-group tensor: one scale cannot span "
-                         "ordinary tokens and those that probe the outliers");
+  const struct defaults *usual = &DEFAULTS[format->weights];
+  const int32_t rows = format->weight_block_n, cols = format->weight_block_k;
+  const moegemm_type scales = format->weight_scale_type;
+  char allowed[64] = "1x32, 1x64, 1x128 or channel with bf16 or fp16";
+  bool fits = !has_int4_codes(usual->type) ||
+              (rows == 1 && has_16_bits(scales) && cols != GROUP_STEP && USUAL_GROUP % cols == 0);
+  if (usual->fixed) {
+    snprintf(allowed, sizeof allowed, "1x%d with %s", usual->block_k,
+             word_for(TYPES, usual->scale_type));
+    fits = rows == 1 && cols == usual->block_k && scales == usual->scale_type;
+  }
+  if (!fits)
+    return FAIL(failure, "--weight-block is %s and --weight-scales %s, but %s always has %s",
+                spell_weight_block(format).text, word_for(TYPES, scales),
+                word_for(WEIGHTS, format->weights), allowed);
+  if (format->outlier_period && format->weights != MXFP4)
+    return FAIL(failure, "--outliers needs --weights mxfp4");
+  if (format->outlier_period &&
+      (format->input_group == MOEGEMM_PER_TENSOR || format->input_type == TYPE(FP16)))
+    return FAIL(failure, "--outliers cannot go with --input-group tensor or --compute fp16, which "
+                         "cannot span ordinary tokens and those that probe the outliers");
   return true;
 }
 
 bool complete_format(struct operand_format *format, const char *input_group,
-                     const char *weight_block, struct failure *failure) {
+                     const char *weight_block, bool quantizes, struct failure *failure) {
   if ((input_group && !parse_input_group(input_group, format, failure)) ||
       (weight_block && !parse_weight_block(weight_block, format, failure)))
     return false;
-  const bool mxfp4 = format->weight_type == MOEGEMM_TYPE_MXFP4;
-  set_default(&format->weight_type, MOEGEMM_TYPE_E4M3);
-  set_default(&format->input_scale_type, MOEGEMM_TYPE_FP32);
-  set_default(&format->weight_scale_type, mxfp4 ? MOEGEMM_TYPE_E8M0 : MOEGEMM_TYPE_FP32);
+  set_default(&format->weights, FP8);
+  const struct defaults *usual = &DEFAULTS[format->weights];
+  format->weight_type = usual->type;
+  set_default(&format->input_type, quantizes ? usual->input_if_quantized : usual->input);
+  set_default(&format->input_scale_type, TYPE(FP32));
   set_default(&format->input_group, USUAL_GROUP);
-  set_default(&format->weight_block_n, mxfp4 ? 1 : USUAL_GROUP);
-  set_default(&format->weight_block_k, mxfp4 ? MXFP4_GROUP : USUAL_GROUP);
+  if (has_16_bits(format->input_type))
+    format->input_scale_type = format->input_group = 0;
+  set_default(&format->weight_scale_type, usual->scale_type);
+  set_default(&format->weight_scale_type, format->input_type);
+  set_default(&format->weight_block_n, usual->block_n);
+  set_default(&format->weight_block_k, usual->block_k);
   return check_format(format, failure);
 }
 

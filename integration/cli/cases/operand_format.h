@@ -2,42 +2,48 @@
 #ifndef CLI_CASES_OPERAND_FORMAT_H
 #define CLI_CASES_OPERAND_FORMAT_H
 
-#include <moegemm.h>
-
+#include "reference/numbers.h"
 #include "text/words.h"
 
 enum { USUAL_GROUP = 128 }; /* The default of input groups, and of both sides of weight blocks. */
+enum { PACKED_K_STEP = 32 };
 
-/* Groups and blocks are as in moegemm_gemm_desc, but MXFP4's 1x32 and E8M0 are spelled out. */
+/* From NVFP4 on, inputs usually have 16 bits. */
+enum weights { FP8 = 1, MXFP4, INT8, NVFP4, INT4, UINT4, MXFP8 };
+
+/* As in moegemm_gemm_desc, but the blocks and scales of packed weights are spelled out. */
 struct operand_format {
-  moegemm_type weight_type, input_scale_type, weight_scale_type;
-  int32_t input_group, weight_block_n, weight_block_k;
+  int32_t weights; /* Its enum, which decides weight_type. */
+  int32_t weight_block_n, weight_block_k;
+  moegemm_type input_type, weight_type, input_scale_type, weight_scale_type;
+  int32_t input_group;
   int64_t outlier_period; /* See jobs/outliers.h. */
 };
 
-extern const struct choice WEIGHT_TYPES[];
-extern const struct choice SCALE_TYPES[];
-extern const struct choice INPUT_SCALE_TYPES[]; /* All but FP16. */
+extern const struct choice WEIGHTS[], TYPES[];
 
 /* Sets the group and the block from their texts, which may be NULL, gives every other zero its
- * default, and refuses parts that do not go together. */
+ * default, and refuses parts that do not go together. With `quantizes`, inputs default to 8 bits if
+ * the weights take those. */
 bool complete_format(struct operand_format *format, const char *input_group,
-                     const char *weight_block, struct failure *failure);
+                     const char *weight_block, bool quantizes, struct failure *failure);
 
-static inline moegemm_type input_type_for(moegemm_type weight_type) {
-  return weight_type == MOEGEMM_TYPE_INT8 ? MOEGEMM_TYPE_INT8 : MOEGEMM_TYPE_E4M3;
+/* Whether the weights have only one block and one type of scales. */
+bool has_fixed_scales(const struct operand_format *format);
+
+static inline bool has_narrow_input_scales(const struct operand_format *format) {
+  return format->input_scale_type && format->input_scale_type != MOEGEMM_TYPE_FP32;
 }
 
 /* Tells the library of a format, in a moegemm_gemm_desc or a moegemm_layer_desc. */
 #define DESCRIBE_FORMAT(format, desc)                                                              \
   do {                                                                                             \
-    const bool packed = (format)->weight_type == MOEGEMM_TYPE_MXFP4;                               \
+    const moegemm_type type = (desc)->weight_type = (format)->weight_type;                         \
     (desc)->input_scale_type = (format)->input_scale_type;                                         \
     (desc)->input_group = (format)->input_group;                                                   \
-    (desc)->weight_type = (format)->weight_type;                                                   \
-    (desc)->weight_scale_type = packed ? 0 : (format)->weight_scale_type;                          \
-    (desc)->weight_block_n = packed ? 0 : (format)->weight_block_n;                                \
-    (desc)->weight_block_k = packed ? 0 : (format)->weight_block_k;                                \
+    (desc)->weight_scale_type = has_e2m1_codes(type) ? 0 : (format)->weight_scale_type;            \
+    (desc)->weight_block_n = has_4_bits(type) ? 0 : (format)->weight_block_n;                      \
+    (desc)->weight_block_k = has_e2m1_codes(type) ? 0 : (format)->weight_block_k;                  \
   } while (false)
 
 /* As the options take them. */

@@ -9,25 +9,8 @@ enum { MOST_DRAWS = 1 << 20 };
 /* Skewed experts have log-normal popularity, with about the spread of the built-in cases. */
 static const double SKEW_DEVIATION = 0.7;
 
-const struct choice ROUTINGS[] = {
-    {"even", ROUTING_EVEN}, {"random", ROUTING_RANDOM}, {"skewed", ROUTING_SKEWED}, {NULL, 0}};
-
-static void route_evenly(struct gemm_case *gemm, int64_t rows) {
-  for (int64_t expert = 0; expert < gemm->experts; expert++)
-    gemm->rows_per_expert[expert] = rows / gemm->experts + (expert < rows % gemm->experts);
-}
-
-static int64_t first_above(const double *ascending, int64_t count, double value) {
-  int64_t low = 0, high = count - 1;
-  while (low < high) {
-    const int64_t middle = (low + high) / 2;
-    if (ascending[middle] > value)
-      high = middle;
-    else
-      low = middle + 1;
-  }
-  return low;
-}
+const struct choice ROUTINGS[] =
+    CHOICES({"even", ROUTING_EVEN}, {"random", ROUTING_RANDOM}, {"skewed", ROUTING_SKEWED});
 
 /* Draws experts by their popularity. */
 struct lottery {
@@ -48,24 +31,30 @@ static struct lottery open_lottery(int64_t experts, enum routing routing, int64_
 }
 
 static int64_t draw_expert(const struct lottery *lottery, int64_t ticket) {
-  const double total = lottery->cumulative[lottery->experts - 1];
-  return first_above(lottery->cumulative, lottery->experts,
-                     total * random_fraction(lottery->key, ticket));
-}
-
-static void route_by_chance(struct gemm_case *gemm, int64_t rows, struct lottery lottery) {
-  const int64_t bundle = divide_up(rows, MOST_DRAWS);
-  for (int64_t dealt = 0; dealt < rows; dealt += bundle)
-    gemm->rows_per_expert[draw_expert(&lottery, dealt)] += smaller(bundle, rows - dealt);
-  free(lottery.cumulative);
+  int64_t low = 0, high = lottery->experts - 1;
+  const double drawn = lottery->cumulative[high] * random_fraction(lottery->key, ticket);
+  while (low < high) {
+    const int64_t middle = (low + high) / 2;
+    if (lottery->cumulative[middle] > drawn)
+      high = middle;
+    else
+      low = middle + 1;
+  }
+  return low;
 }
 
 void route_rows(struct gemm_case *gemm, int64_t rows, enum routing routing, int64_t seed) {
-  gemm->rows_per_expert = allocate_array(gemm->experts, sizeof *gemm->rows_per_expert);
-  if (routing == ROUTING_EVEN)
-    route_evenly(gemm, rows);
-  else
-    route_by_chance(gemm, rows, open_lottery(gemm->experts, routing, seed));
+  const int64_t experts = gemm->experts, bundle = divide_up(rows, MOST_DRAWS);
+  int64_t *counts = gemm->rows_per_expert = allocate_array(experts, sizeof *counts);
+  if (routing == ROUTING_EVEN) {
+    for (int64_t expert = 0; expert < experts; expert++)
+      counts[expert] = rows / experts + (expert < rows % experts);
+    return;
+  }
+  const struct lottery lottery = open_lottery(experts, routing, seed);
+  for (int64_t dealt = 0; dealt < rows; dealt += bundle)
+    counts[draw_expert(&lottery, dealt)] += smaller(bundle, rows - dealt);
+  free(lottery.cumulative);
 }
 
 /* Ranks take turns, and so do the experts within each. */

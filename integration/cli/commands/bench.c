@@ -3,21 +3,27 @@
 #include "trial/peer.h"
 
 struct bench {
-  const struct host *host;
   const struct cublaslt *cublaslt;
   struct case_report report;
   /* For each config: its speed over that of the first config, and of cuBLASLt. */
   struct geometric_mean over_first[MAX_REPEATS], over_cublaslt[MAX_REPEATS];
 };
 
+static const double SIXTEEN_BIT_SHARE =
+    790.0 / 1497; /* Of the FP8 rate, as Hopper sustains them. */
+
 /* The time that the card's memory or its tensor cores need, whichever is longer. */
-static double floor_us(const struct trial *trial) {
+static double floor_us(const struct contender *contender) {
+  const struct trial *trial = contender->trial;
   if (!on_gpu(trial->host))
     return NAN;
   const moegemm_context_info *card = &trial->host->info;
   const double memory_us = trial->work.essential_bytes / (card->memory_gbps * 1e3);
-  const double compute_us = 2 * trial->work.multiply_adds / (card->fp8_tflops * 1e6);
-  return fmax(memory_us + card->launch_us, card->fp8_tflops > 0 ? compute_us : 0);
+  const bool wide =
+      has_16_bits(trial->host->options->operands.input_type) || in_one_launch(contender);
+  const double tflops = card->fp8_tflops * (wide ? SIXTEEN_BIT_SHARE : 1);
+  const double compute_us = 2 * trial->work.multiply_adds / (tflops * 1e6);
+  return fmax(memory_us + card->launch_us, tflops > 0 ? compute_us : 0);
 }
 
 static double host_us(struct contender *contender) {
@@ -51,10 +57,10 @@ static double time_trial(struct trial *trial, const struct peer *peer) {
   return peer_us;
 }
 
-/* What the stage adds to the run that stops before it. Noise can put the end of a prefix before
- * that of a shorter one, or after the whole run's, and it is held between the two. NaN if the plan
- * has no such stage, or it was not timed. */
-static double stage_us(const struct contender *contender, const char *name) {
+/* What a column's stage adds to the run that stops before it. Noise can put the end of a prefix
+ * before that of a shorter one, or after the whole run's, and it is held between the two. NaN if
+ * the plan has no such stage, or it was not timed. */
+static double stage_us(const struct contender *contender, const char *column) {
   const moegemm_layer_info *info = &contender->layer_info;
   const double whole = time_of(contender);
   double start = 0;
@@ -62,7 +68,7 @@ static double stage_us(const struct contender *contender, const char *name) {
     const double measured =
         stage + 1 < info->stage_count ? contender->prefixes[stage + 1].us : whole;
     const double end = fmax(start, fmin(measured, whole));
-    if (strcmp(info->stages[stage], name) == 0)
+    if (strncmp(info->stages[stage], column, strcspn(column, "_")) == 0)
       return end - start;
     start = end;
   }
@@ -70,14 +76,12 @@ static double stage_us(const struct contender *contender, const char *name) {
 }
 
 static void put_stage_times(struct report *row, const struct contender *contender) {
-  const int width = contender->trial->host->options->layer.no_stages ? DETAIL : 7;
-  put_figure(row, "route_us", contender->trial->draw.desc.scoring ? width : DETAIL,
-             stage_us(contender, "route"));
-  put_figure(row, "dispatch_us", width, stage_us(contender, "dispatch"));
-  put_figure(row, "w13_us", width, stage_us(contender, "w13"));
-  put_figure(row, "activation_us", width, stage_us(contender, "activation"));
-  put_figure(row, "w2_us", width, stage_us(contender, "w2"));
-  put_figure(row, "combine_us", width, stage_us(contender, "combine"));
+  static const char *const columns[] = {"route_us",      "dispatch_us", "w13_us",
+                                        "activation_us", "w2_us",       "combine_us"};
+  const struct layer_options *asked = &contender->trial->host->options->layer;
+  for (int i = 0; i < LENGTH_OF(columns); i++)
+    put_figure(row, columns[i], asked->no_stages || (i == 0 && !asked->scoring) ? DETAIL : 7,
+               stage_us(contender, columns[i]));
 }
 
 static void report_contender(struct bench *bench, struct contender *contender, double cublaslt_us) {
@@ -88,7 +92,7 @@ static void report_contender(struct bench *bench, struct contender *contender, d
   put_figure(row, "us", 8, us);
   put_figure(row, "tflops", 7, 2 * trial->work.multiply_adds / us / 1e6);
   put_figure(row, "gbps", 6, trial->work.essential_bytes / us / 1e3);
-  put_figure(row, "floor_us", 0, floor_us(trial));
+  put_figure(row, "floor_us", 0, floor_us(contender));
   if (layer) {
     put_figure(row, "megabytes", 0, trial->work.essential_bytes / BYTES_PER_MB);
     put_stage_times(row, contender);
@@ -111,12 +115,13 @@ static void report_contender(struct bench *bench, struct contender *contender, d
 }
 
 static bool bench_case(struct bench *bench, const struct case_list *list, int index) {
-  const struct text_list *configs = &bench->host->options->configs;
+  const struct text_list *configs = &bench->report.host->options->configs;
   show_progress(index, list->count, list->cases[index].name);
   struct trial trial;
   struct peer peer = {.library = bench->cublaslt};
   double cublaslt_us = NAN;
-  bool succeeded = open_trial(&trial, bench->host, list, index, configs->texts, configs->count);
+  bool succeeded =
+      open_trial(&trial, bench->report.host, list, index, configs->texts, configs->count);
   if (succeeded) {
     succeeded = check_contenders(&trial);
     if (closest_route(&trial) == BLOCK_SCALED_FP8) /* Its other routes are no yardstick. */
@@ -134,31 +139,27 @@ static bool bench_case(struct bench *bench, const struct case_list *list, int in
   return succeeded;
 }
 
-static void summarize_speed(const struct bench *bench, const char *config, const char *yardstick,
-                            const struct geometric_mean *speedup) {
+static void compare_speed(const struct bench *bench, const char *config, const char *yardstick,
+                          const struct geometric_mean *speedup) {
   if (speedup->count > 0)
     report_summary(&bench->report.report,
                    "%s: %.3f times the speed of %s (geometric mean, cases: %d)", config,
                    mean_ratio(speedup), yardstick, speedup->count);
 }
 
-static void summarize(const struct bench *bench) {
-  const struct text_list *configs = &bench->host->options->configs;
-  for (int i = 0; i < configs->count; i++)
-    summarize_speed(bench, configs->count > 1 ? configs->texts[i] : "moegemm", "cuBLASLt",
-                    &bench->over_cublaslt[i]);
-  for (int i = 1; i < configs->count; i++)
-    summarize_speed(bench, configs->texts[i], configs->texts[0], &bench->over_first[i]);
-}
-
 bool run_bench(const struct host *host, const struct case_list *list) {
   const bool gemms = list->kind == GEMM_CASES;
-  struct bench bench = {host, .cublaslt = gemms ? find_peer_library(host) : NULL};
+  struct bench bench = {.cublaslt = gemms ? find_peer_library(host) : NULL};
   bench.report = begin_case_report(host, list, gemms);
   bool succeeded = true;
   for (int i = 0; i < list->count; i++)
     succeeded &= bench_case(&bench, list, i);
   end_report(&bench.report.report);
-  summarize(&bench);
+  const struct text_list *configs = &host->options->configs;
+  for (int i = 0; i < configs->count; i++)
+    compare_speed(&bench, configs->count > 1 ? configs->texts[i] : "moegemm", "cuBLASLt",
+                  &bench.over_cublaslt[i]);
+  for (int i = 1; i < configs->count; i++)
+    compare_speed(&bench, configs->texts[i], configs->texts[0], &bench.over_first[i]);
   return succeeded;
 }

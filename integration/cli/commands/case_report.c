@@ -13,7 +13,7 @@ static int width_if(bool in_tables, int width) {
 struct case_report begin_case_report(const struct host *host, const struct case_list *list,
                                      bool with_shape) {
   struct case_report report = {{stdout, .format = (enum report_format)host->options->format},
-                               host->options,
+                               host,
                                list,
                                .with_shape = with_shape};
   for (int i = 0; i < list->count; i++) {
@@ -25,55 +25,42 @@ struct case_report begin_case_report(const struct host *host, const struct case_
   return report;
 }
 
-static struct report *begin_named_row(struct case_report *report,
-                                      const struct named_case *subject) {
-  const bool scaled_down = report->list->scaled_down;
-  put_text(&report->report, "name", report->name_width, subject->name);
-  put_text(&report->report, "size", width_if(scaled_down, 11),
-           scaled_down ? "scaled-down" : "full");
-  return &report->report;
-}
-
 /* A table has the weights' type, and of the rest only what an option or a model changed. */
 static void put_format(struct report *row, const struct options *options) {
   const struct operand_format *format = &options->operands;
-  const bool mxfp4 = format->weight_type == MOEGEMM_TYPE_MXFP4, outliers = format->outlier_period;
+  const bool fixed = has_fixed_scales(format), outliers = format->outlier_period;
+  const bool quantized = !has_16_bits(format->input_type);
+  const struct size_text group = spell_input_group(format);
   const bool usual_block =
-      mxfp4 || (format->weight_block_n == USUAL_GROUP && format->weight_block_k == USUAL_GROUP);
-  put_text(row, "weights", 0, word_for(WEIGHT_TYPES, format->weight_type));
+      fixed || (format->weight_block_n == USUAL_GROUP && format->weight_block_k == USUAL_GROUP);
+  put_text(row, "weights", 0, word_for(WEIGHTS, format->weights));
+  put_text(row, "compute", width_if(!quantized, 0), word_for(TYPES, format->input_type));
   put_text(row, "input_group",
-           width_if(options->input_group || format->input_group != USUAL_GROUP, 0),
-           spell_input_group(format).text);
+           width_if(options->input_group || (quantized && format->input_group != USUAL_GROUP), 0),
+           quantized ? group.text : NULL);
   put_text(row, "weight_block", width_if(options->weight_block || !usual_block, 0),
            spell_weight_block(format).text);
-  put_text(row, "input_scales", width_if(format->input_scale_type != MOEGEMM_TYPE_FP32, 0),
-           word_for(SCALE_TYPES, format->input_scale_type));
+  put_text(row, "input_scales", width_if(has_narrow_input_scales(format), 0),
+           quantized ? word_for(TYPES, format->input_scale_type) : NULL);
   put_text(row, "weight_scales",
-           width_if(format->weight_scale_type != MOEGEMM_TYPE_FP32 && !mxfp4, 0),
-           word_for(SCALE_TYPES, format->weight_scale_type));
+           width_if(format->weight_scale_type != MOEGEMM_TYPE_FP32 && !fixed, 0),
+           word_for(TYPES, format->weight_scale_type));
   put_formatted(row, "outliers", width_if(outliers, 0), "%.0f",
                 outliers ? (double)format->outlier_period : NAN);
 }
 
-struct report *begin_gemm_row(struct case_report *report, const struct named_case *subject) {
-  const struct gemm_case *gemm = &subject->gemm;
+static void put_gemm(struct case_report *report, const struct gemm_case *gemm) {
   const bool shape = report->with_shape;
-  struct report *row = begin_named_row(report, subject);
+  struct report *row = &report->report;
   put_text(row, "layout", width_if(shape, report->layout_width), word_for(LAYOUTS, gemm->layout));
   put_integer(row, "experts", width_if(shape, 0), gemm->experts);
   put_integer(row, "m", width_if(shape, 6), total_rows(gemm));
   put_integer(row, "n", width_if(shape, 5), gemm->n);
   put_integer(row, "k", width_if(shape, 5), gemm->k);
-  put_format(row, report->options);
-  return row;
 }
 
-struct report *begin_case_row(struct case_report *report, const struct trial *trial) {
-  if (!is_layer(trial))
-    return begin_gemm_row(report, trial->subject);
+static void put_layer(struct report *row, int shape, const struct trial *trial) {
   const struct layer_case *layer = &trial->subject->layer;
-  const int shape = width_if(report->with_shape, 0);
-  struct report *row = begin_named_row(report, trial->subject);
   put_text(row, "form", DETAIL, word_for(LAYER_FORMS, trial->draw.desc.form));
   put_text(row, "gate_order", DETAIL, word_for(GATE_ORDERS, trial->draw.desc.gate_order));
   put_integer(row, "hidden", shape, layer->hidden);
@@ -82,12 +69,27 @@ struct report *begin_case_row(struct case_report *report, const struct trial *tr
   put_integer(row, "top_k", shape, layer->top_k);
   put_integer(row, "tokens", 0, layer->tokens);
   put_integer(row, "rows", 6, trial->draw.w13.owned_rows);
-  put_format(row, report->options);
+}
+
+struct report *begin_case_row(struct case_report *report, const struct trial *trial) {
+  struct report *row = &report->report;
+  const bool scaled = report->list->scaled_down;
+  put_text(row, "name", report->name_width, trial->subject->name);
+  put_text(row, "size", width_if(scaled, 11), scaled ? "scaled-down" : "full");
+  if (is_layer(trial))
+    put_layer(row, width_if(report->with_shape, 0), trial);
+  else
+    put_gemm(report, &trial->subject->gemm);
+  put_format(row, report->host->options);
   return row;
 }
 
 void put_error(struct report *row, const char *name, double error) {
   put_formatted(row, name, 8, "%.2e", error);
+}
+
+void put_flag(struct report *row, const char *name, bool known, bool flag) {
+  put_formatted(row, name, 0, "%.0f", known ? (double)flag : NAN);
 }
 
 static void put_kernel(struct report *row, const char *name, const char *kernel) {
@@ -97,7 +99,7 @@ static void put_kernel(struct report *row, const char *name, const char *kernel)
 void put_choice(struct report *row, const struct contender *contender) {
   const moegemm_layer_info *info = &contender->layer_info;
   const bool planned = contender->standing != REFUSED;
-  put_formatted(row, "portable", 0, "%.0f", planned ? (double)contender->portable : NAN);
+  put_flag(row, "portable", planned, info->portable || contender->gemm_info.portable);
   if (!is_layer(contender->trial)) {
     put_kernel(row, "kernel", planned ? contender->choice.kernel : "");
     return;
@@ -105,8 +107,8 @@ void put_choice(struct report *row, const struct contender *contender) {
   put_text(row, "strategy",
            width_if(contender->trial->draw.desc.precision, sizeof "one_launch" - 1),
            planned ? info->strategy : NULL);
-  put_formatted(row, "fuse", 0, "%.0f", planned ? (double)info->fuse : NAN);
-  put_formatted(row, "gather", 0, "%.0f", planned ? (double)info->gather : NAN);
+  put_flag(row, "fuse", planned, info->fuse);
+  put_flag(row, "gather", planned, info->gather);
   put_kernel(row, "w13_kernel", kernel_in(info->w13_config).text);
   put_kernel(row, "w2_kernel", kernel_in(info->w2_config).text);
 }

@@ -11,7 +11,7 @@ enum { KERNEL_WIDTH = 28 };
 
 struct case_report {
   struct report report;
-  const struct options *options;
+  const struct host *host;
   const struct case_list *list;
   bool with_shape; /* In a table. TSV and JSON always have it. */
   int name_width, layout_width;
@@ -20,10 +20,10 @@ struct case_report {
 struct case_report begin_case_report(const struct host *host, const struct case_list *list,
                                      bool with_shape);
 
-/* These start a row, and return the report that takes the rest of it. */
-struct report *begin_gemm_row(struct case_report *report, const struct named_case *subject);
+/* Returns the report that takes the rest of the row. */
 struct report *begin_case_row(struct case_report *report, const struct trial *trial);
 
+void put_flag(struct report *row, const char *name, bool known, bool flag);
 void put_error(struct report *row, const char *name, double error);
 const char *status_of(const struct contender *contender);
 /* Whether it is portable, and a GEMM's kernel or in short a layer's plan. */

@@ -5,10 +5,11 @@
 
 enum { RUNNERS_UP = 3, VERDICT_WIDTH = 64 };
 
-static void put_candidate(struct report *row, int rank, const moegemm_config_info *info,
-                          bool portable) {
-  put_integer(row, "rank", 0, rank);
-  put_formatted(row, "portable", 0, "%.0f", info->legal ? (double)portable : NAN);
+static void put_gemm_candidate(struct report *row, const struct trial *trial,
+                               const moegemm_config_info *info) {
+  const moegemm_gemm_desc desc = configured(&trial->placement, info->config);
+  const bool portable = support_of_gemm(trial->host, &desc, NULL) == PORTABLE_KERNEL;
+  put_flag(row, "portable", info->legal, portable);
   put_text(row, "kernel", KERNEL_WIDTH, info->kernel);
   put_integer(row, "tile_n", DETAIL, info->tile_n);
   put_integer(row, "tile_rows", DETAIL, info->tile_rows);
@@ -22,66 +23,58 @@ static void put_candidate(struct report *row, int rank, const moegemm_config_inf
              info->legal && info->predicted_us > 0 ? info->predicted_us : NAN);
   put_integer(row, "legal", DETAIL, info->legal);
   put_integer(row, "tuned", DETAIL, info->tuned);
-  put_text(row, "verdict", VERDICT_WIDTH, info->verdict);
-  put_text(row, "config", 0, info->config);
+}
+
+/* False if none is legal. */
+static bool list_candidates(struct case_report *report, const struct trial *trial,
+                            const char *config) {
+  const struct ranking ranking = rank_case(trial, config);
+  for (int rank = 0; rank < ranking.count && (trial->host->options->all || rank <= RUNNERS_UP);
+       rank++) {
+    const struct candidate *one = &ranking.candidates[rank];
+    struct report *row = begin_case_row(report, trial);
+    put_integer(row, "rank", 0, rank);
+    if (is_layer(trial)) {
+      put_text(row, "strategy", 0, one->layer.strategy);
+      put_figure(row, "predicted_us", 0, one->predicted_us > 0 ? one->predicted_us : NAN);
+    } else {
+      put_gemm_candidate(row, trial, &one->gemm);
+    }
+    put_text(row, "verdict", VERDICT_WIDTH,
+             is_layer(trial) ? one->layer.verdict : one->gemm.verdict);
+    put_text(row, "config", 0, one->config.text);
+    end_row(row);
+  }
+  free(ranking.candidates);
+  return ranking.legal > 0;
+}
+
+static void show_plan(struct case_report *report, const struct contender *contender) {
+  struct report *row = begin_case_row(report, contender->trial);
+  put_choice(row, contender);
+  put_config(row, contender);
+  put_plan_details(row, contender, true);
   end_row(row);
 }
 
-static bool explain_gemm(struct case_report *report, const struct host *host, int index) {
-  const struct named_case *gemm = &report->list->cases[index];
-  const struct options *options = host->options;
-  bool all_legal = true;
-  for (int i = 0; i < options->configs.count; i++) {
-    const struct ranking ranking = rank_case(host, gemm, options->configs.texts[i]);
-    for (int rank = 0; rank < ranking.count && (options->all || rank <= RUNNERS_UP); rank++) {
-      moegemm_gemm_desc pinned = ranking.desc;
-      pinned.config = ranking.configs[rank].config;
-      put_candidate(begin_gemm_row(report, gemm), rank, &ranking.configs[rank],
-                    support_of_gemm(host, &pinned, NULL) == PORTABLE_KERNEL);
-    }
-    all_legal &= ranking.legal > 0;
-    free(ranking.configs);
-  }
-  return all_legal;
-}
-
-static void list_layer_candidates(struct case_report *report, const struct trial *trial,
-                                  const char *config) {
-  const struct layer_ranking ranking = rank_layer(trial->host, trial->subject, config);
-  for (int rank = 0; rank < ranking.count; rank++) {
-    const moegemm_layer_config_info *info = &ranking.configs[rank];
-    struct report *row = begin_case_row(report, trial);
-    put_integer(row, "rank", 0, rank);
-    put_text(row, "strategy", 0, info->strategy);
-    put_figure(row, "predicted_us", 0, info->predicted_us > 0 ? info->predicted_us : NAN);
-    put_text(row, "verdict", VERDICT_WIDTH, info->verdict);
-    put_text(row, "config", 0, spell_plan(info).text);
-    end_row(row);
-  }
-  free(ranking.configs);
-}
-
-/* Lowers `support` to what the layer has without pins. */
-static bool explain_layer(struct case_report *report, const struct host *host, int index,
-                          enum support *support) {
+/* Lowers `support` to what a layer has without pins. */
+static bool explain_case(struct case_report *report, const struct host *host, int index,
+                         enum support *support) {
   const struct text_list *configs = &host->options->configs;
+  const bool layer = report->list->kind == LAYER_CASES;
   struct trial trial;
   const bool planned =
-      plan_trial(&trial, host, report->list, index, configs->texts, configs->count);
-  for (int i = 0; i < trial.contender_count; i++) {
-    if (host->options->all) {
-      list_layer_candidates(report, &trial, configs->texts[i]);
-      continue;
-    }
-    struct report *row = begin_case_row(report, &trial);
-    put_choice(row, &trial.contenders[i]);
-    put_config(row, &trial.contenders[i]);
-    put_plan_details(row, &trial.contenders[i], true);
-    end_row(row);
-  }
-  *support = (enum support)smaller(*support, support_of_layer(host, &trial.draw.desc));
+      plan_trial(&trial, host, report->list, index, configs->texts, layer ? configs->count : 0);
+  bool all_legal = true;
+  for (int i = 0; i < configs->count; i++)
+    if (layer && !host->options->all)
+      show_plan(report, &trial.contenders[i]);
+    else
+      all_legal &= list_candidates(report, &trial, configs->texts[i]);
+  if (layer)
+    *support = (enum support)smaller(*support, support_of_layer(host, &trial.draw.desc));
   close_trial(&trial);
-  return planned;
+  return layer ? planned : all_legal;
 }
 
 static void judge_model(const struct report *report, const struct host *host,
@@ -90,10 +83,12 @@ static void judge_model(const struct report *report, const struct host *host,
                                         [PORTABLE_KERNEL] = "only the much slower portable kernel",
                                         [OWN_KERNEL] = "tuned kernels"};
   const struct operand_format *format = &host->options->operands;
-  report_summary(report, "%s gets %s on the %s, with %s weights per %s and inputs per %s",
+  const struct size_text group = spell_input_group(format);
+  report_summary(report, "%s gets %s on the %s, with %s weights per %s and inputs %s %s",
                  host->options->layer.model, kernels[support], host->info.device_name,
-                 word_for(WEIGHT_TYPES, format->weight_type), spell_weight_block(format).text,
-                 spell_input_group(format).text);
+                 word_for(WEIGHTS, format->weights), spell_weight_block(format).text,
+                 format->input_group ? "per" : "in",
+                 format->input_group ? group.text : word_for(TYPES, format->input_type));
 }
 
 bool run_explain(const struct host *host, const struct case_list *list) {
@@ -103,8 +98,7 @@ bool run_explain(const struct host *host, const struct case_list *list) {
   enum support support = OWN_KERNEL;
   bool succeeded = true;
   for (int i = 0; i < list->count; i++)
-    succeeded &= list->kind == LAYER_CASES ? explain_layer(&report, host, i, &support)
-                                           : explain_gemm(&report, host, i);
+    succeeded &= explain_case(&report, host, i, &support);
   end_report(&report.report);
   if (host->options->layer.model && on_gpu(host))
     judge_model(&report.report, host, support);

@@ -4,31 +4,19 @@
 #include "cublaslt/cublaslt.h"
 #include "text/report.h"
 
-static const struct choice TYPES[] = {{"e4m3", MOEGEMM_TYPE_E4M3},   {"int8", MOEGEMM_TYPE_INT8},
-                                      {"mxfp4", MOEGEMM_TYPE_MXFP4}, {"fp32", MOEGEMM_TYPE_FP32},
-                                      {"bf16", MOEGEMM_TYPE_BF16},   {"fp16", MOEGEMM_TYPE_FP16},
-                                      {"e8m0", MOEGEMM_TYPE_E8M0},   {NULL, 0}};
-static const struct choice SIZES[] = {{"32", 32}, {"64", 64}, {"128", 128}, {NULL, 0}};
-static const struct choice GROUPS[] = {{"16", 16},
-                                       {"32", 32},
-                                       {"64", 64},
-                                       {"128", 128},
-                                       {"token", MOEGEMM_WHOLE},
-                                       {"tensor", MOEGEMM_PER_TENSOR},
-                                       {NULL, 0}};
+static const struct choice SIZES[] = CHOICES({"32", 32}, {"64", 64}, {"128", 128});
+static const struct choice GROUPS[] =
+    CHOICES({"16", 16}, {"32", 32}, {"64", 64}, {"128", 128}, {"token", MOEGEMM_WHOLE},
+            {"tensor", MOEGEMM_PER_TENSOR});
 /* These are read as --weight-block is, so their values only tell them apart. */
-static const struct choice BLOCKS[] = {{"1x32", 0},    {"1x128", 1},  {"64x64", 2}, {"128x128", 3},
-                                       {"channel", 4}, {"expert", 5}, {NULL, 0}};
+static const struct choice BLOCKS[] =
+    CHOICES({"1x32", 0}, {"1x128", 1}, {"64x64", 2}, {"128x128", 3}, {"channel", 4}, {"expert", 5});
 
-static const struct choice ACTIVATIONS[] = {{"silu", MOEGEMM_ACTIVATION_SILU},
-                                            {"clamped-silu", MOEGEMM_ACTIVATION_CLAMPED_SILU},
-                                            {"gpt-oss", MOEGEMM_ACTIVATION_GPT_OSS},
-                                            {"capped-silu", MOEGEMM_ACTIVATION_CAPPED_SILU},
-                                            {"gelu", MOEGEMM_ACTIVATION_GELU},
-                                            {"gelu-tanh", MOEGEMM_ACTIVATION_GELU_TANH},
-                                            {"squared-relu", MOEGEMM_ACTIVATION_SQUARED_RELU},
-                                            {"situ", MOEGEMM_ACTIVATION_SITU},
-                                            {NULL, 0}};
+static const struct choice ACTIVATIONS[] = CHOICES(
+    {"silu", MOEGEMM_ACTIVATION_SILU}, {"clamped-silu", MOEGEMM_ACTIVATION_CLAMPED_SILU},
+    {"gpt-oss", MOEGEMM_ACTIVATION_GPT_OSS}, {"capped-silu", MOEGEMM_ACTIVATION_CAPPED_SILU},
+    {"gelu", MOEGEMM_ACTIVATION_GELU}, {"gelu-tanh", MOEGEMM_ACTIVATION_GELU_TANH},
+    {"squared-relu", MOEGEMM_ACTIVATION_SQUARED_RELU}, {"situ", MOEGEMM_ACTIVATION_SITU});
 
 enum { LIST_BYTES = 256 };
 
@@ -71,10 +59,8 @@ static void report_device(struct report *report, const moegemm_context_info *inf
 static void report_cublaslt(struct report *report) {
   struct failure failure;
   const struct cublaslt *cublaslt = open_cublaslt(&failure);
-  if (cublaslt)
-    report_property(report, "cublaslt", "%s", cublaslt->version);
-  else
-    report_property(report, "cublaslt", "not available: %s", failure.text);
+  report_property(report, "cublaslt", "%s%s",
+                  cublaslt ? "" : "not available: ", cublaslt ? cublaslt->version : failure.text);
 }
 
 /* A small GEMM and a small layer, one field of which is varied at a time. */
@@ -83,79 +69,69 @@ struct probes {
   moegemm_layer_desc layer;
 };
 
-struct question {
+#define OF_GEMM(field) offsetof(struct probes, gemm.field)
+#define OF_LAYER(field) offsetof(struct probes, layer.field)
+
+static const struct question {
   const char *name;
-  int32_t *field; /* Of the probes. NULL for both sides of the GEMM's weight block. */
+  size_t field;
   const struct choice *choices;
-  enum case_kind kind;
-  moegemm_type weight_type;
+  int32_t weights;
+} QUESTIONS[] = {
+    {"layouts", OF_GEMM(layout), LAYOUTS, FP8},
+    {"input_types", OF_GEMM(input_type), TYPES, FP8},
+    {"weight_types", OF_GEMM(weight_type), TYPES, FP8},
+    {"output_types", OF_GEMM(output_type), TYPES, FP8},
+    {"input_scale_types", OF_GEMM(input_scale_type), TYPES, FP8},
+    {"weight_scale_types", OF_GEMM(weight_scale_type), TYPES, FP8},
+    {"input_groups", OF_GEMM(input_group), GROUPS, FP8},
+    {"weight_blocks", OF_GEMM(weight_block_k), BLOCKS, FP8},
+    {"weight_blocks_n", OF_GEMM(weight_block_n), SIZES, FP8},
+    {"weight_blocks_k", OF_GEMM(weight_block_k), SIZES, FP8},
+    {"int8_input_groups", OF_GEMM(input_group), GROUPS, INT8},
+    {"int8_weight_blocks", OF_GEMM(weight_block_k), BLOCKS, INT8},
+    {"mxfp4_input_groups", OF_GEMM(input_group), GROUPS, MXFP4},
+    {"layer_forms", OF_LAYER(form), LAYER_FORMS, FP8},
+    {"layer_activations", OF_LAYER(activation), ACTIVATIONS, FP8},
+    {"layer_gate_orders", OF_LAYER(gate_order), GATE_ORDERS, FP8},
+    {"layer_input_types", OF_LAYER(input_type), TYPES, FP8},
+    {"layer_weight_types", OF_LAYER(weight_type), TYPES, FP8},
+    {"layer_input_groups", OF_LAYER(input_group), GROUPS, FP8},
 };
 
-static void set_weight_block(moegemm_gemm_desc *desc, const char *block) {
-  struct operand_format format = {.weight_type = desc->weight_type};
-  struct failure failure;
-  if (!complete_format(&format, NULL, block, &failure))
-    die("%s", failure.text);
-  DESCRIBE_FORMAT(&format, desc);
-}
-
 static enum support ask(const struct host *host, const struct question *question,
-                        const struct choice *choice, struct probes *probes) {
+                        const struct choice *choice) {
   const moegemm_gemm_desc gemm = probe_problem();
-  *probes = (struct probes){
-      gemm, {sizeof probes->layer, gemm.experts, gemm.k, gemm.n, .max_tokens = gemm.max_rows}};
-  probes->gemm.weight_type = probes->layer.weight_type = question->weight_type;
-  if (question->field)
-    *question->field = choice->value;
+  struct probes probes = {gemm,
+                          {sizeof probes.layer, gemm.experts, gemm.k, gemm.n,
+                           .max_tokens = gemm.max_rows, .precision = MOEGEMM_PRECISION_FASTEST}};
+  struct operand_format format = {.weights = question->weights};
+  const char *block = question->choices == BLOCKS ? choice->word : NULL;
+  complete_format(&format, NULL, block, true, &(struct failure){0});
+  probes.gemm.weight_type = format.weight_type;
+  if (block)
+    DESCRIBE_FORMAT(&format, &probes.gemm);
   else
-    set_weight_block(&probes->gemm, choice->word);
-  if (probes->gemm.input_type == MOEGEMM_TYPE_INT8 || probes->layer.input_type == MOEGEMM_TYPE_INT8)
-    probes->gemm.weight_type = probes->layer.weight_type = MOEGEMM_TYPE_INT8;
-  probes->layer.top_k = probes->layer.form == MOEGEMM_LAYER_ROUTED ? 2 : 0;
-  return question->kind == LAYER_CASES ? support_of_layer(host, &probes->layer)
-                                       : support_of_gemm(host, &probes->gemm, NULL);
+    *(int32_t *)((char *)&probes + question->field) = choice->value;
+  if (probes.gemm.input_type == MOEGEMM_TYPE_INT8 || probes.layer.input_type == MOEGEMM_TYPE_INT8)
+    probes.gemm.weight_type = probes.layer.weight_type = MOEGEMM_TYPE_INT8;
+  probes.layer.top_k = probes.layer.form == MOEGEMM_LAYER_ROUTED ? 2 : 0;
+  return question->field < sizeof gemm ? support_of_gemm(host, &probes.gemm, NULL)
+                                       : support_of_layer(host, &probes.layer);
 }
 
+/* Asks the library about each value in turn, so that the answer cannot go out of date. */
 static void report_answers(struct report *report, const struct host *host,
-                           const struct question *question, struct probes *probes) {
+                           const struct question *question) {
   char supported[LIST_BYTES] = "";
   for (const struct choice *choice = question->choices; choice->word; choice++) {
     const bool is_alias = word_for(question->choices, choice->value) != choice->word;
-    const enum support support = is_alias ? UNSUPPORTED : ask(host, question, choice, probes);
+    const enum support support = is_alias ? UNSUPPORTED : ask(host, question, choice);
     if (support != UNSUPPORTED)
       append_item(supported, sizeof supported, ", ", "%s%s", choice->word,
                   support == PORTABLE_KERNEL ? " (portable)" : "");
   }
   report_property(report, question->name, "%s", *supported ? supported : "none");
-}
-
-/* Asks the library about each value in turn, so that the answer cannot go out of date. */
-static void report_support(struct report *report, const struct host *host) {
-  const moegemm_type fp8 = MOEGEMM_TYPE_E4M3, int8 = MOEGEMM_TYPE_INT8, mxfp4 = MOEGEMM_TYPE_MXFP4;
-  struct probes probes;
-  const struct question questions[] = {
-      {"layouts", &probes.gemm.layout, LAYOUTS, GEMM_CASES, fp8},
-      {"input_types", &probes.gemm.input_type, TYPES, GEMM_CASES, fp8},
-      {"weight_types", &probes.gemm.weight_type, TYPES, GEMM_CASES, fp8},
-      {"output_types", &probes.gemm.output_type, TYPES, GEMM_CASES, fp8},
-      {"input_scale_types", &probes.gemm.input_scale_type, TYPES, GEMM_CASES, fp8},
-      {"weight_scale_types", &probes.gemm.weight_scale_type, TYPES, GEMM_CASES, fp8},
-      {"input_groups", &probes.gemm.input_group, GROUPS, GEMM_CASES, fp8},
-      {"weight_blocks", NULL, BLOCKS, GEMM_CASES, fp8},
-      {"weight_blocks_n", &probes.gemm.weight_block_n, SIZES, GEMM_CASES, fp8},
-      {"weight_blocks_k", &probes.gemm.weight_block_k, SIZES, GEMM_CASES, fp8},
-      {"int8_input_groups", &probes.gemm.input_group, GROUPS, GEMM_CASES, int8},
-      {"int8_weight_blocks", NULL, BLOCKS, GEMM_CASES, int8},
-      {"mxfp4_input_groups", &probes.gemm.input_group, GROUPS, GEMM_CASES, mxfp4},
-      {"layer_forms", &probes.layer.form, LAYER_FORMS, LAYER_CASES, fp8},
-      {"layer_activations", &probes.layer.activation, ACTIVATIONS, LAYER_CASES, fp8},
-      {"layer_gate_orders", &probes.layer.gate_order, GATE_ORDERS, LAYER_CASES, fp8},
-      {"layer_input_types", &probes.layer.input_type, TYPES, LAYER_CASES, fp8},
-      {"layer_weight_types", &probes.layer.weight_type, TYPES, LAYER_CASES, fp8},
-      {"layer_input_groups", &probes.layer.input_group, GROUPS, LAYER_CASES, fp8},
-  };
-  for (int i = 0; i < LENGTH_OF(questions); i++)
-    report_answers(report, host, &questions[i], &probes);
 }
 
 bool run_info(const struct host *host) {
@@ -164,7 +140,8 @@ bool run_info(const struct host *host) {
   report_device(&report, &host->info);
   if (on_gpu(host) && host->device)
     report_cublaslt(&report);
-  report_support(&report, host);
+  for (int i = 0; i < LENGTH_OF(QUESTIONS); i++)
+    report_answers(&report, host, &QUESTIONS[i]);
   end_report(&report);
   return true;
 }

@@ -6,20 +6,10 @@
 enum { FINALISTS = 4 }; /* Besides the heuristics' choice, if that is not among them. */
 
 struct tuner {
-  const struct host *host;
   const char *cache;
   bool cache_failed;
   struct case_report report;
   struct geometric_mean speedup;
-};
-
-/* The legal candidates of a case, with the heuristics' choice first. */
-struct field {
-  struct entrant {
-    struct config_text config;
-    double predicted_us;
-  } *entrants;
-  int count;
 };
 
 /* The correct contenders of a trial. The trial's first contender is the heuristics' choice. */
@@ -45,16 +35,6 @@ static void time_and_sort(const struct device *device, struct contender **runner
   free(calls);
 }
 
-static void admit_to_final(struct race *race, struct contender *contender) {
-  for (int i = race->finalists; i < race->count; i++) {
-    if (race->runners[i] == contender) {
-      race->runners[i] = race->runners[race->finalists];
-      race->runners[race->finalists++] = contender;
-      return;
-    }
-  }
-}
-
 static struct race run_race(struct trial *trial) {
   const struct device *device = trial->host->device;
   struct race race = {.runners =
@@ -65,7 +45,11 @@ static struct race run_race(struct trial *trial) {
   race.finalists = (int)smaller(race.count, FINALISTS);
   if (race.count > race.finalists)
     time_and_sort(device, race.runners, race.count, QUICK_TIMING);
-  admit_to_final(&race, &trial->contenders[0]);
+  for (int i = race.finalists; i < race.count; i++)
+    if (race.runners[i] == trial->contenders) {
+      race.runners[i] = race.runners[race.finalists];
+      race.runners[race.finalists++] = trial->contenders;
+    }
   time_and_sort(device, race.runners, race.finalists, FULL_TIMING);
   return race;
 }
@@ -90,12 +74,12 @@ static const char *outcome_of(const struct race *race, const struct contender *c
 }
 
 static void report_candidates(struct tuner *tuner, const struct trial *trial,
-                              const struct race *race, const struct field *field) {
+                              const struct race *race, const struct ranking *field) {
   for (int rank = 0; rank < trial->contender_count; rank++) {
     const struct contender *contender = &trial->contenders[rank];
     struct report *row = begin_case_row(&tuner->report, trial);
     put_integer(row, "rank", 0, rank);
-    put_figure(row, "predicted_us", 0, field->entrants[rank].predicted_us);
+    put_figure(row, "predicted_us", 0, field->candidates[rank].predicted_us);
     put_figure(row, "us", 8, time_of(contender));
     put_text(row, "status", 8, outcome_of(race, contender));
     put_choice(row, contender);
@@ -105,10 +89,10 @@ static void report_candidates(struct tuner *tuner, const struct trial *trial,
 }
 
 static void store_winner(struct tuner *tuner, const struct contender *winner) {
-  const struct host *host = tuner->host;
+  const struct host *host = tuner->report.host;
   const struct trial *trial = winner->trial;
   moegemm_error error;
-  moegemm_status status = MOEGEMM_OK;
+  moegemm_status status;
   if (is_layer(trial)) {
     const moegemm_layer_desc desc = pinned(trial->draw.desc, &winner->pins);
     status =
@@ -123,26 +107,26 @@ static void store_winner(struct tuner *tuner, const struct contender *winner) {
   }
 }
 
-/* Checks every candidate first, so that none wins by skipping work. Unless `heat_winner` is NULL,
- * the race is only a heat, and that gets its winner. */
-static bool race_field(struct tuner *tuner, int index, struct field field,
+/* Checks every legal candidate first, so that none wins by skipping work. Unless `heat_winner` is
+ * NULL, the race is only a heat, and that gets its winner. */
+static bool race_field(struct tuner *tuner, int index, struct ranking field,
                        moegemm_layer_info *heat_winner) {
   const struct case_list *list = tuner->report.list;
-  if (field.count == 0)
+  if (field.legal == 0)
     note("%s has no legal candidate; `moegemm explain` says why", list->cases[index].name);
-  const char **configs = allocate_array(field.count, sizeof *configs);
-  for (int i = 0; i < field.count; i++)
-    configs[i] = field.entrants[i].config.text;
+  const char **configs = allocate_array(field.legal, sizeof *configs);
+  for (int i = 0; i < field.legal; i++)
+    configs[i] = field.candidates[i].config.text;
   struct trial trial;
-  const bool opened = open_trial(&trial, tuner->host, list, index, configs, field.count);
+  const bool opened = open_trial(&trial, tuner->report.host, list, index, configs, field.legal);
   const bool none_wrong = opened && check_contenders(&trial);
   const struct race race = opened ? run_race(&trial) : (struct race){0};
-  if (opened && tuner->host->options->all)
+  if (opened && tuner->report.host->options->all)
     report_candidates(tuner, &trial, &race, &field);
   if (race.count > 0 && heat_winner) {
     *heat_winner = race.runners[0]->layer_info;
   } else if (race.count > 0) {
-    if (!tuner->host->options->all)
+    if (!tuner->report.host->options->all)
       report_winner(tuner, &trial, &race);
     add_ratio(&tuner->speedup, time_of(trial.contenders) / time_of(race.runners[0]));
     store_winner(tuner, race.runners[0]);
@@ -150,61 +134,46 @@ static bool race_field(struct tuner *tuner, int index, struct field field,
   free(race.runners);
   close_trial(&trial);
   free(configs);
-  free(field.entrants);
+  free(field.candidates);
   return none_wrong;
 }
 
-static bool tune_gemm(struct tuner *tuner, int index, const char *config) {
-  const struct ranking ranking = rank_case(tuner->host, &tuner->report.list->cases[index], config);
-  const struct field field = {allocate_array(ranking.legal, sizeof *field.entrants), ranking.legal};
-  for (int i = 0; i < field.count; i++) {
-    struct entrant *entrant = &field.entrants[i];
-    snprintf(entrant->config.text, sizeof entrant->config.text, "%s", ranking.configs[i].config);
-    entrant->predicted_us = ranking.configs[i].predicted_us;
-  }
-  free(ranking.configs);
-  return race_field(tuner, index, field, NULL);
-}
-
-/* `first`, unless it is NULL, comes ahead of the layer's candidates. */
-static struct field field_of_layer(const struct tuner *tuner, int index, const char *config,
-                                   const struct entrant *first) {
-  const struct layer_ranking ranking =
-      rank_layer(tuner->host, &tuner->report.list->cases[index], config);
-  struct field field = {allocate_array(ranking.legal + 1, sizeof *field.entrants), 0};
-  if (first)
-    field.entrants[field.count++] = *first;
-  for (const moegemm_layer_config_info *info = ranking.configs;
-       info < ranking.configs + ranking.legal; info++)
-    if (!first || strcmp(spell_plan(info).text, first->config.text) != 0)
-      field.entrants[field.count++] = (struct entrant){spell_plan(info), info->predicted_us};
-  free(ranking.configs);
+/* Moves `first` ahead of the others, or adds it there. */
+static struct ranking led_by(const struct candidate *first, struct ranking field) {
+  int at = 0;
+  while (at < field.legal && strcmp(field.candidates[at].config.text, first->config.text) != 0)
+    at++;
+  field.legal += at == field.legal;
+  memmove(field.candidates + 1, field.candidates, (size_t)at * sizeof *first);
+  field.candidates[0] = *first;
   return field;
 }
 
-/* A heat finds the best way to run w13, and the final the best launch of w2 behind it. */
-static bool tune_layer(struct tuner *tuner, int index, const char *config) {
-  const struct field heat = field_of_layer(tuner, index, config, NULL);
-  const struct entrant heuristic = heat.entrants[0];
+/* A layer's heat finds the best way to run w13, and its final the best launch of w2 behind it. */
+static bool tune_case(struct tuner *tuner, int index, const char *config) {
+  struct trial trial;
+  plan_trial(&trial, tuner->report.host, tuner->report.list, index, NULL, 0);
+  const struct ranking field = rank_case(&trial, config);
+  const struct candidate heuristic = field.candidates[0];
   moegemm_layer_info best = {0};
-  if (!race_field(tuner, index, heat, &best))
-    return false;
-  struct pins pins;
-  parse_pins(config, &pins, &(struct failure){0});
-  const struct config_text rest =
-      spell_pins(best.strategy, best.fuse, best.gather, best.w13_config, pins.w2);
-  return race_field(tuner, index, field_of_layer(tuner, index, rest.text, &heuristic), NULL);
+  bool succeeded = race_field(tuner, index, field, is_layer(&trial) ? &best : NULL);
+  if (succeeded && is_layer(&trial)) {
+    const struct config_text rest =
+        spell_pins(best.strategy, best.fuse, best.gather, best.w13_config, pins_of(config).w2);
+    succeeded = race_field(tuner, index, led_by(&heuristic, rank_case(&trial, rest.text)), NULL);
+  }
+  close_trial(&trial);
+  return succeeded;
 }
 
 bool run_tune(const struct host *host, const struct case_list *list) {
   const struct options *options = host->options;
-  struct tuner tuner = {.host = host, .cache = options->cache ? options->cache : DEFAULT_CACHE};
+  struct tuner tuner = {.cache = options->cache ? options->cache : DEFAULT_CACHE};
   tuner.report = begin_case_report(host, list, false);
   bool succeeded = true;
   for (int i = 0; i < list->count && !tuner.cache_failed; i++) {
     show_progress(i, list->count, list->cases[i].name);
-    succeeded &=
-        (list->kind == LAYER_CASES ? tune_layer : tune_gemm)(&tuner, i, options->configs.texts[0]);
+    succeeded &= tune_case(&tuner, i, options->configs.texts[0]);
   }
   end_report(&tuner.report.report);
   if (tuner.speedup.count > 0 && !tuner.cache_failed)

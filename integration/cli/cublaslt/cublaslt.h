@@ -5,9 +5,10 @@
 #include "trial/problem.h"
 
 enum cublaslt_route {
-  BLOCK_SCALED_FP8, /* The same FP8 operands, with 1x128 and 128x128 scales. */
-  GROUPED_INT8,     /* The same INT8 operands, a scale group at a time. */
-  DEQUANTIZED_FP32  /* For the formats, cards and shapes that those do not serve. */
+  BLOCK_SCALED_FP8,    /* The same FP8 operands, with 1x128 and 128x128 scales. */
+  GROUPED_INT8,        /* The same INT8 operands, a scale group at a time. */
+  DEQUANTIZED_16_BITS, /* The same 16-bit input, and weights rounded to its type. */
+  DEQUANTIZED_FP32     /* For the formats, cards and shapes that those do not serve. */
 };
 
 struct cublaslt_gemm;

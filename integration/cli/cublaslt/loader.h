@@ -23,21 +23,19 @@
 enum { LT_WORKSPACE_BYTES = 32 << 20 }; /* What NVIDIA recommends for Hopper. */
 
 /* It lasts as long as the process. */
-struct lt_library {
+extern struct lt_library {
 #define DECLARE_POINTER(name) __typeof__(cublasLt##name) *(name);
   FOR_EACH_LT_FUNCTION(DECLARE_POINTER)
 #undef DECLARE_POINTER
   cublasLtHandle_t handle;
   cublasLtMatmulPreference_t preference;
-};
+} lt;
 
-bool load_lt_library(struct lt_library *lt, struct failure *failure);
+bool load_lt_library(struct failure *failure);
 
-bool lt_succeeded(const struct lt_library *lt, const char *function, cublasStatus_t status,
-                  struct failure *failure);
+bool lt_succeeded(const char *function, cublasStatus_t status, struct failure *failure);
 
 /* Calls a function of the library. On failure, names it and its status. */
-#define TRY_LT(lt, failure, name, ...)                                                             \
-  lt_succeeded(lt, "cublasLt" #name, (lt)->name(__VA_ARGS__), failure)
+#define TRY_LT(failure, name, ...) lt_succeeded("cublasLt" #name, lt.name(__VA_ARGS__), failure)
 
 #endif

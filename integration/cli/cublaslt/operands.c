@@ -1,93 +1,47 @@
 #include "cublaslt/operands.h"
 
-#include <stdlib.h>
-
 enum { WEIGHT_SCALE_ALIGNMENT = 4 }; /* Each block's scales start at a multiple of 16 bytes. */
-
-/* As FP32, which holds a scale of any type exactly. */
-static float *download_scales(const struct problem *problem, const struct tensor *tensor) {
-  const int64_t count = scale_count(tensor);
-  struct tensor copy = *tensor;
-  copy.scales = allocate_array(count, type_bytes(tensor->scale_type));
-  problem->device->copy(copy.scales, tensor->scales,
-                        (size_t)count * type_bytes(tensor->scale_type));
-  float *scales = allocate_array(count, sizeof *scales);
-  for (int64_t i = 0; i < count; i++)
-    scales[i] = load_scale(&copy, i);
-  free(copy.scales);
-  return scales;
-}
-
-static const uint8_t *pad_input(const struct problem *problem, struct pool *pool) {
-  const struct placement *placement = problem->placement;
-  const int64_t k = placement->desc.k;
-  uint8_t *padded = pool_filled(pool, placement->slot_count * k, 1, 0);
-  for (int64_t i = 0; i < placement->segment_count; i++) {
-    const struct segment *segment = &placement->segments[i];
-    problem->device->copy(padded + segment->first_slot * k,
-                          codes_of_row(&problem->input, segment->first_row),
-                          (size_t)(segment->rows * k));
-  }
-  return padded;
-}
-
-static const float *transpose_input_scales(const struct problem *problem, struct pool *pool) {
-  const struct placement *placement = problem->placement;
-  const int64_t groups = scale_cols(&problem->input);
-  float *scales = download_scales(problem, &problem->input);
-  float *transposed = allocate_array(placement->slot_count * groups, sizeof *transposed);
-  for (int64_t i = 0; i < placement->segment_count; i++) {
-    const struct segment *segment = &placement->segments[i];
-    const float *from = scales + segment->first_row * groups;
-    float *to = transposed + segment->first_slot * groups;
-    for (int64_t row = 0; row < segment->rows; row++)
-      for (int64_t group = 0; group < groups; group++)
-        to[group * slots_of(segment) + row] = from[row * groups + group];
-  }
-  free(scales);
-  return pool_move(pool, transposed, placement->slot_count * groups, sizeof *transposed);
-}
-
-static const float *pad_weight_scales(const struct problem *problem, int64_t padded_groups,
-                                      struct pool *pool) {
-  const int64_t groups = scale_cols(&problem->weights);
-  const int64_t blocks = problem->weights.slabs * scale_rows(&problem->weights);
-  float *scales = download_scales(problem, &problem->weights);
-  float *padded = allocate_array(blocks * padded_groups, sizeof *padded);
-  for (int64_t block = 0; block < blocks; block++)
-    memcpy(padded + block * padded_groups, scales + block * groups,
-           (size_t)groups * sizeof *scales);
-  free(scales);
-  return pool_move(pool, padded, blocks * padded_groups, sizeof *padded);
-}
 
 struct block_scaled_operands arrange_block_scaled(const struct problem *problem,
                                                   struct pool *pool) {
-  const int64_t padded_groups = round_up(scale_cols(&problem->weights), WEIGHT_SCALE_ALIGNMENT);
-  return (struct block_scaled_operands){
-      .input = pad_input(problem, pool),
-      .input_scales = transpose_input_scales(problem, pool),
-      .weight_scales = pad_weight_scales(problem, padded_groups, pool),
-      .scales_per_expert = scale_rows(&problem->weights) * padded_groups,
-  };
-}
-
-const float *dequantize_input(const struct problem *problem, struct pool *pool) {
   const struct placement *placement = problem->placement;
-  const int64_t k = placement->desc.k;
-  float *values = pool_filled(pool, placement->slot_count * k, sizeof *values, 0);
+  const struct tensor *input = &problem->input, *weights = &problem->weights;
+  const int64_t k = input->cols, groups = scale_cols(input);
+  const int64_t padded = round_up(groups, WEIGHT_SCALE_ALIGNMENT);
+  const int64_t per_expert = scale_rows(weights) * padded;
+  const struct block_scaled_operands operands = {
+      pool_filled(pool, placement->slot_count * k, 1, 0),
+      pool_filled(pool, placement->slot_count * groups, sizeof(float), 0),
+      pool_filled(pool, weights->slabs * per_expert, sizeof(float), 0), per_expert};
+  problem->device->widen(&(struct widen_job){*weights, 0, padded, 1, operands.weight_scales},
+                         scale_count(weights));
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment *segment = &placement->segments[i];
-    const struct dequantize_job job = {problem->input, segment->first_row,
-                                       values + segment->first_slot * k};
+    const struct widen_job job = {*input, segment->first_row, 1, slots_of(segment),
+                                  operands.input_scales + segment->first_slot * groups};
+    problem->device->widen(&job, segment->rows * groups);
+    problem->device->copy(operands.input + segment->first_slot * k,
+                          codes_of_row(input, segment->first_row), (size_t)(segment->rows * k));
+  }
+  return operands;
+}
+
+const char *dequantize_input(const struct problem *problem, moegemm_type type, struct pool *pool) {
+  const struct placement *placement = problem->placement;
+  const int64_t slot_bytes = placement->desc.k * (int64_t)type_bytes(type);
+  char *values = pool_filled(pool, placement->slot_count * slot_bytes, 1, 0);
+  for (int64_t i = 0; i < placement->segment_count; i++) {
+    const struct segment *segment = &placement->segments[i];
+    const struct dequantize_job job = {problem->input, segment->first_row, type,
+                                       values + segment->first_slot * slot_bytes};
     problem->device->dequantize(&job, segment->rows * row_words(&problem->input));
   }
   return values;
 }
 
-void dequantize_expert(const struct problem *problem, int64_t expert, float *values) {
+void dequantize_expert(const struct problem *problem, int64_t expert, moegemm_type type,
+                       void *values) {
   const struct tensor *weights = &problem->weights;
-  struct dequantize_job job = {.tensor = *weights, .first_row = expert * weights->rows};
-  job.values = values;
+  const struct dequantize_job job = {*weights, expert * weights->rows, type, values};
   problem->device->dequantize(&job, weights->rows * row_words(weights));
 }

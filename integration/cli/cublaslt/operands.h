@@ -11,9 +11,9 @@
 enum { LT_DIMENSION_STEP = 16 }; /* With 8-bit operands, n and k are multiples of this. */
 
 struct block_scaled_operands {
-  const uint8_t *input;       /* [slots, k]. */
-  const float *input_scales;  /* VEC128_32F: for each segment [groups, its slots]. */
-  const float *weight_scales; /* BLK128x128_32F: [experts, blocks, groups rounded up to 4]. */
+  uint8_t *input;       /* [slots, k]. */
+  float *input_scales;  /* VEC128_32F: for each segment [groups, its slots]. */
+  float *weight_scales; /* BLK128x128_32F: [experts, blocks, groups rounded up to 4]. */
   int64_t scales_per_expert;
 };
 
@@ -23,10 +23,11 @@ static inline int64_t slots_of(const struct segment *segment) {
 
 struct block_scaled_operands arrange_block_scaled(const struct problem *problem, struct pool *pool);
 
-/* [slots, k]. */
-const float *dequantize_input(const struct problem *problem, struct pool *pool);
-/* Fills `values`, which is [n, k]. */
-void dequantize_expert(const struct problem *problem, int64_t expert, float *values);
+/* [slots, k] of `type`. */
+const char *dequantize_input(const struct problem *problem, moegemm_type type, struct pool *pool);
+/* Fills `values`, which is [n, k] of `type`. */
+void dequantize_expert(const struct problem *problem, int64_t expert, moegemm_type type,
+                       void *values);
 
 /* ---- INT8 (groups.c): an integer GEMM for each expert and scale group, scaled and added in FP32.
  * Each group is copied out and padded, so its operands are dense and aligned in any shape. ---- */

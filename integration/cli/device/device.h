@@ -20,11 +20,10 @@ __BEGIN_DECLS
   X(dequantize, dequantize_job, dequantize_item)                                                   \
   X(multiply_fp64, fp64_job, fp64_item)                                                            \
   X(compare, compare_job, compare_item)                                                            \
-  X(draw_bf16, bf16_job, draw_bf16_item)                                                           \
   X(encode, encode_job, encode_item)                                                               \
-  X(project, project_job, project_item)                                                            \
   X(activate, activate_job, activate_item)                                                         \
   X(combine, combine_job, combine_item)                                                            \
+  X(widen, widen_job, widen_item)                                                                  \
   X(slice, slice_job, slice_item)                                                                  \
   X(accumulate, accumulate_job, accumulate_item)
 

@@ -62,7 +62,9 @@ PORTABLE void find_scale_item(const struct generate_job *job, int64_t item) {
   for (int64_t row = first_row; row < end_row; row++)
     maximum = fmaxf(maximum, job->maxima[row * groups + group]);
   if (maximum != NO_MAXIMUM)
-    store_scale(tensor, item, scale_for(tensor->type, maximum));
+    store_scale(tensor, item, scale_for(tensor->type, maximum) / global_scale(tensor, first_row));
+  if (tensor->zero_points && (first_row - slab_start) % 2 == 0) /* Two, from 6 to 9. */
+    *zero_point_pair(tensor, first_row, group) = 0x66 + (bits_at(~job->key, item) & 0x33);
 }
 
 /* An item is one word. */
@@ -75,33 +77,13 @@ PORTABLE void quantize_item(const struct generate_job *job, int64_t item) {
     return;
 
   const float inverse_scale = 1 / scale_at(tensor, row, first_col);
-  uint64_t word = 0;
+  float values[WORD_CODES];
   for (int i = 0; i < WORD_CODES; i += 2) {
     const struct gaussian_pair pair = draw_pair(job, slot, first_col + i);
-    word |= word_with(tensor->type, pair.first * inverse_scale, i);
-    word |= word_with(tensor->type, pair.second * inverse_scale, i + 1);
+    values[i] = pair.first * inverse_scale;
+    values[i + 1] = pair.second * inverse_scale;
   }
-  store_word(tensor, row, first_col, word);
-}
-
-/* Gaussian values that are not quantized. An item is two of them. */
-struct bf16_job {
-  uint16_t *values;
-  int64_t cols;
-  uint64_t key;
-  float deviation;
-  struct outliers outliers;
-  const int32_t *slots; /* Optional. Rows without a slot are left as they are. */
-};
-
-PORTABLE void draw_bf16_item(const struct bf16_job *job, int64_t item) {
-  const int64_t row = 2 * item / job->cols, col = 2 * item % job->cols;
-  if (job->slots && job->slots[row] == NO_SLOT)
-    return;
-  const float deviation = job->deviation * outlier_gain(job->outliers, row, col);
-  const struct gaussian_pair pair = random_gaussians(job->key, item);
-  job->values[2 * item] = bf16_from_float(pair.first * deviation);
-  job->values[2 * item + 1] = bf16_from_float(pair.second * deviation);
+  store_word(tensor, row, first_col, values);
 }
 
 #endif

@@ -1,8 +1,21 @@
-/* The steps around an integer GEMM that takes one expert and one scale group at a time. */
+/* The steps around cuBLASLt's GEMMs on 8-bit operands. */
 #ifndef CLI_JOBS_GROUPS_H
 #define CLI_JOBS_GROUPS_H
 
 #include "reference/tensor.h"
+
+/* Copies rows of scales as FP32, which holds any exactly. An item is one of them. */
+struct widen_job {
+  struct tensor tensor;
+  int64_t first_row, row_stride, col_stride;
+  float *scales;
+};
+
+PORTABLE void widen_item(const struct widen_job *job, int64_t item) {
+  const int64_t cols = scale_cols(&job->tensor);
+  job->scales[item / cols * job->row_stride + item % cols * job->col_stride] =
+      load_scale(&job->tensor, job->first_row * cols + item);
+}
 
 /* Copies a rectangle of 8-bit codes, and pads it with zeros. An item is one word of the copy. */
 struct slice_job {
@@ -17,10 +30,9 @@ PORTABLE void slice_item(const struct slice_job *job, int64_t item) {
   const struct tensor *tensor = &job->tensor;
   const int64_t row = item / job->row_words;
   const int64_t col = job->first_col + item % job->row_words * WORD_CODES;
-  job->words[item] =
-      row < job->rows && col < tensor->cols
-          ? load_word(tensor->type, codes_of_row(tensor, job->first_row + row), col, tensor->cols)
-          : 0;
+  job->words[item] = row < job->rows && col < tensor->cols
+                         ? load_bytes(codes_of_row(tensor, job->first_row + row), col, tensor->cols)
+                         : 0;
 }
 
 /* Scales a group's sums, and adds them to the output. An item is one value of the segment. */

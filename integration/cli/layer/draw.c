@@ -74,7 +74,17 @@ static void place_gemms(struct draw *draw, const struct layer_case *layer, int64
   format.input_scale_type = MOEGEMM_TYPE_FP32; /* The layer makes the activations' scales. */
   draw->w2 =
       place_rows(&w2, SLOT_ALIGNMENT, &format, is_masked(draw) ? output_type : MOEGEMM_TYPE_BF16);
+  /* Quantized input is made from BF16. */
+  format.input_type =
+      has_16_bits(draw->desc.input_type) ? draw->desc.input_type : MOEGEMM_TYPE_BF16;
   draw->ends = place_rows(is_masked(draw) ? &slabs : &batch, 1, &format, output_type);
+}
+
+void unquantize(struct draw *draw) {
+  draw->desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
+  draw->desc.input_group = draw->w13.format.input_group = draw->w2.format.input_group = 0;
+  draw->w13.format.input_type = draw->w13.desc.input_type = draw->desc.input_type;
+  draw->w2.format.input_type = draw->w2.desc.input_type = MOEGEMM_TYPE_BF16;
 }
 
 static void list_masked_routes(struct draw *draw) {
@@ -122,6 +132,7 @@ static void list_routes(struct draw *draw, const struct layer_case *layer) {
 static moegemm_layer_desc describe(const struct layer_case *layer, const struct options *options) {
   const bool masked = options->layer.form == MOEGEMM_LAYER_MASKED;
   const bool static_scales = options->operands.input_group == MOEGEMM_PER_TENSOR;
+  const moegemm_type computed = options->operands.input_type, given = options->layer.input_type;
   moegemm_layer_desc desc = {
       .struct_size = sizeof desc,
       .experts = layer->experts,
@@ -138,11 +149,13 @@ static moegemm_layer_desc describe(const struct layer_case *layer, const struct 
       .gate_order = layer->recipe.gate_order,
       .weighting = masked ? MOEGEMM_WEIGHT_AFTER_W2 : layer->recipe.weighting,
       .scale_rounding = static_scales ? MOEGEMM_SCALES_EXACT : layer->recipe.scale_rounding,
-      .input_type = options->layer.input_type,
+      .input_type = given                   ? given
+                    : has_16_bits(computed) ? computed
+                                            : MOEGEMM_TYPE_BF16,
       .output_type = options->output_type,
       .bias_type = MOEGEMM_TYPE_BF16,
       .batch_invariant = options->batch_invariant,
-      .precision = options->layer.precision,
+      .precision = (int32_t)larger(options->layer.precision, MOEGEMM_PRECISION_QUANTIZED),
       .scoring = options->layer.scoring,
   };
   DESCRIBE_FORMAT(&options->operands, &desc);
@@ -162,6 +175,8 @@ struct draw draw_layer(const struct layer_case *layer, const struct options *opt
   int64_t *rows = count_busiest_rank(&draw, layer);
   place_gemms(&draw, layer, rows, options);
   free(rows);
+  if (has_16_bits(options->operands.input_type))
+    unquantize(&draw);
   draw.desc.max_tokens = draw.ends.desc.max_rows;
   list_routes(&draw, layer);
   return draw;
@@ -183,7 +198,7 @@ double touched_bytes(const struct draw *draw) {
   int64_t used_rows = 0;
   for (int64_t row = 0; row < draw->ends.buffer_rows; row++)
     used_rows += draw->activations[row] > 0;
-  const int64_t input_bytes = draw->desc.input_type == MOEGEMM_TYPE_BF16 ? 2 : 1;
+  const int64_t input_bytes = (int64_t)type_bytes(draw->desc.input_type);
   const int64_t bytes_per_column = used_rows * input_bytes + draw->ends.owned_rows * 2;
   return live_weight_bytes(&draw->w13) + live_weight_bytes(&draw->w2) +
          (double)bytes_per_column * (double)draw->desc.hidden;

@@ -21,12 +21,15 @@ struct draw {
   struct route *routes; /* For each slot of those. */
   int32_t *terms;       /* For each slot of `ends`, the slots that add up to it, or NO_SLOT. */
   int64_t terms_per_sum;
-  int64_t *activations; /* For each row of `ends`: see struct buffers. */
+  int64_t *activations; /* How many feed each row of `ends`. */
 };
 
 /* Takes the rank that gets the most rows, since all others wait for it. */
 struct draw draw_layer(const struct layer_case *layer, const struct options *options);
 void free_draw(struct draw *draw);
+
+/* Makes the references keep 16 bits: the input's, and BF16 activations, as one launch has. */
+void unquantize(struct draw *draw);
 
 static inline bool is_masked(const struct draw *draw) {
   return draw->desc.form == MOEGEMM_LAYER_MASKED;

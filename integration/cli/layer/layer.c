@@ -23,46 +23,26 @@ static float static_scale(const struct draw *draw, const struct placement *gemm)
   return scale_for(gemm->desc.input_type, range);
 }
 
-static void upload_scale(const struct device *device, const struct tensor *tensor, float scale) {
-  union {
-    float fp32;
-    uint16_t bf16;
-  } stored;
-  struct tensor on_host = *tensor;
-  on_host.scales = &stored;
-  store_scale(&on_host, 0, scale);
-  device->copy(tensor->scales, &stored, type_bytes(tensor->scale_type));
-}
-
 struct tensor quantize_rows(const struct draw *draw, const struct placement *gemm,
                             struct result values, int64_t rows, const struct route *routes,
                             struct pool *pool) {
-  const struct encode_job job = {values, routes, draw->desc.scale_rounding,
-                                 .static_scale = draw->desc.input_group == MOEGEMM_PER_TENSOR,
-                                 .tensor = allocate_input(pool, gemm, rows)};
-  if (job.static_scale)
-    upload_scale(pool->device, &job.tensor, static_scale(draw, gemm));
+  struct encode_job job = {values, routes, draw->desc.scale_rounding,
+                           .static_scale = draw->desc.input_group == MOEGEMM_PER_TENSOR,
+                           .tensor = allocate_input(pool, gemm, rows)};
+  if (job.static_scale) {
+    job.tensor.scales = allocate_array(1, sizeof(float));
+    store_scale(&job.tensor, 0, static_scale(draw, gemm));
+    job.tensor.scales = pool_move(pool, job.tensor.scales, 1, sizeof(float));
+  }
   pool->device->encode(&job, rows * row_spans(&job));
   return job.tensor;
 }
 
-/* Allocates and fills job.values. What the job leaves alone is NaN. */
-static const uint16_t *generate_bf16(struct pool *pool, int64_t rows, struct bf16_job job) {
-  job.values = pool_filled(pool, rows * job.cols, sizeof *job.values, POISON_BYTE);
-  pool->device->draw_bf16(&job, rows * job.cols / 2);
-  return job.values;
-}
-
-static void generate_input(struct layer *layer, struct buffers *buffers, int64_t seed) {
+static void generate_tokens(struct layer *layer, struct buffers *buffers, int64_t seed) {
   const struct draw *draw = layer->draw;
   struct pool *pool = &buffers->pool;
-  const int64_t rows = draw->ends.buffer_rows, hidden = draw->desc.hidden;
-  const struct bf16_job job = {.cols = hidden,
-                               .key = random_key(seed, RANDOM_INPUT),
-                               .deviation = 1,
-                               .outliers = {draw->w13.format.outlier_period, .of_input = true},
-                               .slots = buffers->slots};
-  const struct result input = {generate_bf16(pool, rows, job), MOEGEMM_TYPE_BF16, false};
+  const struct tensor tokens = generate_input(buffers, seed);
+  const struct result input = {tokens.codes, tokens.type, .by_slot = false};
   layer->w13.input =
       quantize_rows(draw, &draw->w13, input, draw->w13.slot_count, layer->routes, pool);
   layer->args.input = input.values;
@@ -71,34 +51,32 @@ static void generate_input(struct layer *layer, struct buffers *buffers, int64_t
     layer->args.input_scales = layer->w13.input.scales;
     layer->args.activation_scale = pool_copy(pool, &activation_scale, 1, sizeof activation_scale);
   }
-  if (draw->desc.input_type != MOEGEMM_TYPE_BF16) {
-    const struct tensor quantized = quantize_rows(draw, &draw->w13, input, rows, NULL, pool);
+  if (draw->desc.input_type != tokens.type) {
+    const struct tensor quantized = quantize_rows(draw, &draw->w13, input, tokens.rows, NULL, pool);
     layer->args.input = quantized.codes;
     layer->args.input_scales = quantized.scales;
   }
 }
 
-static const uint16_t *generate_bias(struct pool *pool, const struct tensor *weights, uint64_t key,
-                                     float deviation) {
-  const struct bf16_job job = {.cols = weights->rows, .key = key, .deviation = deviation};
-  return generate_bf16(pool, weights->slabs, job);
+static const void *generate_bias(struct pool *pool, const struct placement *gemm, uint64_t key,
+                                 float gain) {
+  struct generate_job job = {.key = key, .deviation = BIAS_SHARE * gain};
+  job.tensor =
+      (struct tensor){.type = MOEGEMM_TYPE_BF16, .slabs = gemm->desc.experts, .cols = gemm->desc.n};
+  job.tensor.rows = job.tensor.block_rows = job.tensor.block_cols = 1;
+  return generate_tensor(pool, job).codes;
 }
 
 /* Activations grow with the square of the gates' deviation. w2 undoes that, which suits FP16. */
 static void generate_experts(struct layer *layer, struct pool *pool, int64_t seed) {
   const struct draw *draw = layer->draw;
   const float gain = gate_deviation(&draw->desc);
-  const struct tensor w13 =
-      generate_weights(pool, &draw->w13, random_key(seed, RANDOM_WEIGHTS), gain);
-  const struct tensor w2 =
-      generate_weights(pool, &draw->w2, random_key(seed, RANDOM_W2), 1 / (gain * gain));
-  layer->w13.weights = w13;
-  layer->w2 = w2;
-  if (draw->biases) {
-    layer->args.w13.bias =
-        generate_bias(pool, &w13, random_key(seed, RANDOM_BIAS13), BIAS_SHARE * gain);
-    layer->args.w2.bias = generate_bias(pool, &w2, random_key(seed, RANDOM_BIAS2), BIAS_SHARE);
-  }
+  layer->w13.weights = generate_weights(pool, &draw->w13, random_key(seed, RANDOM_WEIGHTS), gain);
+  layer->w2 = generate_weights(pool, &draw->w2, random_key(seed, RANDOM_W2), 1 / (gain * gain));
+  if (!draw->biases)
+    return;
+  layer->args.w13.bias = generate_bias(pool, &draw->w13, random_key(seed, RANDOM_BIAS13), gain);
+  layer->args.w2.bias = generate_bias(pool, &draw->w2, random_key(seed, RANDOM_BIAS2), 1);
 }
 
 static void upload_routing(struct layer *layer, struct pool *pool) {
@@ -136,7 +114,7 @@ struct layer generate_layer(const struct draw *draw, struct buffers *buffers, in
       .w13 = {.placement = &draw->w13, .device = buffers->device},
   };
   upload_routing(&layer, &buffers->pool);
-  generate_input(&layer, buffers, seed);
+  generate_tokens(&layer, buffers, seed);
   generate_experts(&layer, &buffers->pool, seed);
   return layer;
 }

@@ -31,7 +31,6 @@ struct problem activate(const struct layer *layer, struct result gate_up, struct
 /* From the product of that: the layer's output. */
 struct result combine(const struct layer *layer, struct result products, struct pool *pool);
 
-/* Only the results stay in `pool`. */
 struct result layer_in_fp64(const struct layer *layer, struct pool *pool);
 struct result unquantized_layer_in_fp64(const struct layer *layer, struct pool *pool);
 

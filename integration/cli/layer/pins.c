@@ -5,12 +5,10 @@
 #include "options.h"
 
 #define SEPARATORS ", "
-#define W13_PREFIX "w13."
-#define W2_PREFIX "w2."
 
-static const struct choice SWITCHES[] = {{"1", MOEGEMM_ON},      {"0", MOEGEMM_OFF},
-                                         {"on", MOEGEMM_ON},     {"off", MOEGEMM_OFF},
-                                         {"auto", MOEGEMM_AUTO}, {NULL, 0}};
+static const struct choice SWITCHES[] =
+    CHOICES({"1", MOEGEMM_ON}, {"0", MOEGEMM_OFF}, {"on", MOEGEMM_ON}, {"off", MOEGEMM_OFF},
+            {"auto", MOEGEMM_AUTO});
 
 /* Moves past the next "key=value" of a list. False at its end. */
 static bool take_pair(const char **list, struct config_text *pair) {
@@ -33,7 +31,7 @@ static bool pin_gemm(char *config, const char *pair, struct failure *failure) {
 
 static bool pin(const char *pair, struct pins *pins, struct failure *failure) {
   const char *fuse = after("fuse=", pair), *gather = after("gather=", pair);
-  const char *w13 = after(W13_PREFIX, pair), *w2 = after(W2_PREFIX, pair);
+  const char *w13 = after("w13.", pair), *w2 = after("w2.", pair);
   const char *strategy = after("strategy=", pair);
   if (strategy && *strategy)
     return snprintf(pins->strategy, sizeof pins->strategy, "%s", strategy) > 0;
@@ -46,8 +44,8 @@ static bool pin(const char *pair, struct pins *pins, struct failure *failure) {
   if (w2 && *w2)
     return pin_gemm(pins->w2, w2, failure);
   return FAIL(failure,
-              "--config has \"%.60s\"; a layer takes fuse=, gather=, strategy=, " W13_PREFIX
-              "KEY= and " W2_PREFIX "KEY=, each with a value",
+              "--config has \"%.60s\"; a layer takes fuse=, gather=, strategy=, w13.KEY= and "
+              "w2.KEY=, each with a value",
               pair);
 }
 
@@ -59,6 +57,12 @@ bool parse_pins(const char *text, struct pins *pins, struct failure *failure) {
     if (!pin(pair.text, pins, failure))
       return false;
   return true;
+}
+
+struct pins pins_of(const char *text) {
+  struct pins pins;
+  parse_pins(text, &pins, &(struct failure){0});
+  return pins;
 }
 
 moegemm_layer_desc pinned(moegemm_layer_desc desc, const struct pins *pins) {
@@ -83,8 +87,8 @@ struct config_text spell_pins(const char *strategy, int fuse, int gather, const 
     snprintf(plan.text, sizeof plan.text, "fuse=%d,gather=%d", fuse, gather);
   else
     snprintf(plan.text, sizeof plan.text, "strategy=%s", strategy);
-  append_gemm(&plan, W13_PREFIX, w13);
-  append_gemm(&plan, W2_PREFIX, w2);
+  append_gemm(&plan, "w13.", w13);
+  append_gemm(&plan, "w2.", w2);
   return plan;
 }
 

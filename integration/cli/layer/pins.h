@@ -15,6 +15,7 @@ struct pins {
 };
 
 bool parse_pins(const char *text, struct pins *pins, struct failure *failure);
+struct pins pins_of(const char *text); /* Of one that has been parsed before. */
 
 /* The result points into `pins`. */
 moegemm_layer_desc pinned(moegemm_layer_desc desc, const struct pins *pins);

@@ -16,15 +16,12 @@
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
-static const struct choice ACTIVATIONS[] = {{"silu", MOEGEMM_ACTIVATION_SILU},
-                                            {"swigluoai", MOEGEMM_ACTIVATION_CLAMPED_SILU},
-                                            {"swiglustep", MOEGEMM_ACTIVATION_CAPPED_SILU},
-                                            {"gelu", MOEGEMM_ACTIVATION_GELU},
-                                            {"gelu_tanh", MOEGEMM_ACTIVATION_GELU_TANH},
-                                            {"gelu_pytorch_tanh", MOEGEMM_ACTIVATION_GELU_TANH},
-                                            {"relu2", MOEGEMM_ACTIVATION_SQUARED_RELU},
-                                            {"situ", MOEGEMM_ACTIVATION_SITU},
-                                            {NULL, 0}};
+static const struct choice ACTIVATIONS[] =
+    CHOICES({"silu", MOEGEMM_ACTIVATION_SILU}, {"swigluoai", MOEGEMM_ACTIVATION_CLAMPED_SILU},
+            {"swiglustep", MOEGEMM_ACTIVATION_CAPPED_SILU}, {"gelu", MOEGEMM_ACTIVATION_GELU},
+            {"gelu_tanh", MOEGEMM_ACTIVATION_GELU_TANH},
+            {"gelu_pytorch_tanh", MOEGEMM_ACTIVATION_GELU_TANH},
+            {"relu2", MOEGEMM_ACTIVATION_SQUARED_RELU}, {"situ", MOEGEMM_ACTIVATION_SITU});
 
 /* That of text_config, or else that at the top. */
 static yyjson_val *setting(yyjson_val *config, const char *key) {
@@ -165,6 +162,10 @@ static bool read_model(const char *file, yyjson_val *config, struct model *model
   struct failure fault;
   if (!read_format(file, config, expert_dtype, model, &fault))
     model->format_fault = fault;
+  const char *dtype = first_key(config, KEYS("dtype", "torch_dtype"));
+  if (model->format.input_type && dtype &&
+      same_word(json_string(setting(config, dtype)), "float16"))
+    model->format.input_type = MOEGEMM_TYPE_FP16;
   return true;
 }
 

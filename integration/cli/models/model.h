@@ -8,11 +8,10 @@
 struct model {
   char name[48];
   struct layer_case layer; /* Whole, and without tokens. */
-  /* The weights' type and blocks, and the input group, that the runtimes' adapters would run it
-   * with. Zeros are the defaults. */
+  /* The weights and their blocks, and the input group or 16-bit type, that the runtimes' adapters
+   * would run it with. Zeros are the defaults. */
   struct operand_format format;
   bool keeps_blocks;           /* A rank's blocks are not refined to fit its share. */
-  bool has_16_bit_inputs;      /* Its checkpoint does not quantize them. */
   struct failure format_fault; /* Empty, or why moegemm cannot run its checkpoint's format. */
 };
 

@@ -19,10 +19,10 @@ static const struct recipe NEMOTRON = {MOEGEMM_ACTIVATION_SQUARED_RELU,
 const struct recipe GPT_OSS = {MOEGEMM_ACTIVATION_GPT_OSS, .gate_order = MOEGEMM_GATE_ALTERNATING,
                                .biases = true};
 
-static const struct operand_format BLOCKS = {.weight_type = MOEGEMM_TYPE_E4M3};
-static const struct operand_format MXFP4 = {.weight_type = MOEGEMM_TYPE_MXFP4};
-static const struct operand_format CHANNELS = {MOEGEMM_TYPE_E4M3, .weight_block_n = 1,
-                                               .weight_block_k = MOEGEMM_WHOLE};
+static const struct operand_format BLOCKS = {.weights = FP8};
+static const struct operand_format CHANNELS = {FP8, 1, .weight_block_k = MOEGEMM_WHOLE};
+static const struct operand_format MXFP4_BY_BF16 = {MXFP4, .input_type = MOEGEMM_TYPE_BF16};
+#define USUAL(kind) &(const struct operand_format){.weights = (kind)}
 
 static const struct preset {
   const char *name;
@@ -38,17 +38,19 @@ static const struct preset {
     {"qwen30b", 2048, 768, 128, 8, &PLAIN, NULL},
     {"mixtral", 4096, 14336, 8, 2, &PLAIN, NULL},
     {"gptoss", 2880, 2880, 128, 4, &GPT_OSS, NULL},
-    {"gptoss20b", 2880, 2880, 32, 4, &GPT_OSS, &MXFP4},
-    {"v41flash", 5120, 2304, 384, 6, &V41, &MXFP4},
-    {"k3", 3584, 3072, 896, 16, &KIMI_K3, &MXFP4},
+    {"gptoss120b", 2880, 2880, 128, 4, &GPT_OSS, &MXFP4_BY_BF16},
+    {"gptoss20b", 2880, 2880, 32, 4, &GPT_OSS, &MXFP4_BY_BF16},
+    {"k25", 7168, 2048, 384, 8, &PLAIN, &(const struct operand_format){INT4, .weight_block_k = 32}},
+    {"v41flash", 5120, 2304, 384, 6, &V41, USUAL(MXFP4)},
+    {"k3", 3584, 3072, 896, 16, &KIMI_K3, &MXFP4_BY_BF16},
     {"glm53flash", 4096, 2048, 288, 8, &CLAMPED, &BLOCKS},
     {"glm52", 6144, 2048, 256, 8, &PLAIN, &BLOCKS},
     {"qwen35b", 2048, 512, 256, 8, &PLAIN, &BLOCKS},
     {"qwen122b", 3072, 1024, 256, 8, &PLAIN, &BLOCKS},
     {"qwen397b", 4096, 1024, 512, 10, &PLAIN, &BLOCKS},
     {"qwen-next", 2560, 640, 512, 10, &PLAIN, &BLOCKS},
-    {"minimax-m3", 6144, 3072, 128, 4, &MINIMAX, &BLOCKS},
-    {"muse", 4096, 4096, 256, 8, &PLAIN, &BLOCKS},
+    {"minimax-m3", 6144, 3072, 128, 4, &MINIMAX, USUAL(MXFP8)},
+    {"muse", 4096, 4096, 256, 8, &PLAIN, USUAL(NVFP4)},
     {"gemma4", 2816, 704, 128, 8, &GEMMA, &CHANNELS},
     {"nemotron", 2688, 1856, 128, 6, &NEMOTRON, &CHANNELS},
     {"nemotron-super", 1024, 2688, 512, 22, &NEMOTRON, &CHANNELS},

@@ -1,7 +1,10 @@
 /* A quantization_config, read as the Python package's checkpoints/ decides it: FP8 inputs come in
  * groups however coarse their declared scales, and weights per tensor run per channel. */
 #include "models/model.h"
-#include "reference/numbers.h"
+
+/* Those that need no other key. ModelOpt's FP8 runs per channel. */
+static const struct choice ALGORITHMS[] = CHOICES({"fp8", FP8}, {"mxfp4", MXFP4}, {"mxfp8", MXFP8},
+                                                  {"nvfp4", NVFP4}, {"w4a16_nvfp4", NVFP4});
 
 static const char *text_at(yyjson_val *object, const char *key) {
   return json_string(json_member(object, key));
@@ -37,6 +40,23 @@ static bool read_block(yyjson_val *object, const char *key, struct operand_forma
   return true;
 }
 
+/* `order` is the key that may reorder k among the groups. */
+static bool read_int4(yyjson_val *object, const char *order, bool symmetric,
+                      struct operand_format *format, struct failure *failure) {
+  const double group = number_at(object, "group_size");
+  *format = (struct operand_format){symmetric ? INT4 : UINT4, 1, MOEGEMM_WHOLE,
+                                    .input_type = MOEGEMM_TYPE_BF16};
+  if (!(group > 0))
+    return true;
+  if (number_at(object, order) == 1 || says(object, order, "group") ||
+      says(object, order, "dynamic"))
+    return lack(object, order, failure);
+  if (!is_size(group, PACKED_K_STEP) || fmod(USUAL_GROUP, group) != 0)
+    return lack(object, "group_size", failure);
+  format->weight_block_k = (int32_t)group;
+  return true;
+}
+
 /* ---- compressed-tensors ---- */
 
 static bool read_weights(yyjson_val *scheme, struct operand_format *format,
@@ -44,23 +64,30 @@ static bool read_weights(yyjson_val *scheme, struct operand_format *format,
   yyjson_val *weights = json_member(scheme, "weights");
   const bool floats = says(weights, "type", "float");
   const double bits = number_at(weights, "num_bits"), group = number_at(weights, "group_size");
-  format->weight_type = !floats     ? MOEGEMM_TYPE_INT8
-                        : bits == 4 ? MOEGEMM_TYPE_MXFP4
-                                    : MOEGEMM_TYPE_E4M3;
-  if (format->weight_type == MOEGEMM_TYPE_MXFP4 && group == (double)MXFP4_GROUP)
-    return true;
-  if (bits != 8 || group > 0 || number_at(weights, "symmetric") == 0)
+  const bool symmetric = number_at(weights, "symmetric") != 0;
+  if (!floats && bits == 4)
+    return read_int4(weights, "actorder", symmetric, format, failure);
+  *format = (struct operand_format){.weights = floats ? FP8 : INT8};
+  if (floats && bits == 4 && (group == 16 || group == 32))
+    format->weights = group == 16 ? NVFP4 : MXFP4;
+  else if (bits != 8 || !symmetric || (group > 0 && !is_size(group, DIMENSION_STEP)))
     return lack(scheme, "weights", failure);
-  return read_block(weights, "block_structure", format, failure);
+  else if (floats && group == 32)
+    format->weights = MXFP8;
+  else if (group > 0)
+    *format = (struct operand_format){format->weights, 1, .weight_block_k = (int32_t)group};
+  else
+    return read_block(weights, "block_structure", format, failure);
+  return true;
 }
 
 static bool read_inputs(yyjson_val *scheme, struct model *model, struct failure *failure) {
   yyjson_val *inputs = json_member(scheme, "input_activations");
-  const bool integers = model->format.weight_type == MOEGEMM_TYPE_INT8;
-  model->has_16_bit_inputs = !inputs;
-  if (!inputs)
-    return model->format.weight_type == MOEGEMM_TYPE_MXFP4 ||
-           lack(scheme, "input_activations", failure);
+  const bool integers = model->format.weights == INT8;
+  if (!inputs || model->format.weights >= NVFP4) {
+    model->format.input_type = MOEGEMM_TYPE_BF16;
+    return true;
+  }
   if (strstr(text_at(inputs, "scale_dtype"), "uint8"))
     model->layer.recipe.scale_rounding = MOEGEMM_SCALES_POWER_OF_TWO;
   const bool floats = says(inputs, "type", "float"), dynamic = number_at(inputs, "dynamic") == 1;
@@ -107,7 +134,7 @@ static bool read_fp8(yyjson_val *config, const char *expert_dtype, struct model 
     expert_dtype = text_at(config, "expert_dtype");
   struct operand_format *format = &model->format;
   if (same_word(expert_dtype, "fp4") || says(config, "store_dtype", "mxfp4"))
-    format->weight_type = MOEGEMM_TYPE_MXFP4; /* The blocks are those of the dense layers. */
+    format->weights = MXFP4; /* The blocks are those of the dense layers. */
   else if (*expert_dtype && !same_word(expert_dtype, "fp8"))
     return FAIL(failure, "it has the expert_dtype %.40s, which moegemm lacks",
                 quote_json(expert_dtype));
@@ -123,16 +150,25 @@ bool read_quantization(yyjson_val *config, const char *expert_dtype, struct mode
                        struct failure *failure) {
   if (!config)
     return FAIL(failure, "it has no quantization_config, and moegemm runs only quantized experts");
-  if (*text_at(config, "moe_quant_algo"))
-    return lack(config, "moe_quant_algo", failure);
-  if (says(config, "quant_method", "fp8"))
+  struct operand_format *format = &model->format;
+  const char *key = *text_at(config, "moe_quant_algo") ? "moe_quant_algo" : "quant_method";
+  if (says(config, key, "fp8"))
     return read_fp8(config, expert_dtype, model, failure);
-  if (says(config, "quant_method", "compressed-tensors"))
+  if (says(config, key, "compressed-tensors"))
     return read_schemes(config, model, failure);
-  if (json_member(config, "quant_algo")) /* ModelOpt's. */
-    return says(config, "quant_algo", "fp8") ? read_block(NULL, "", &model->format, failure)
-                                             : lack(config, "quant_algo", failure);
-  model->format.weight_type = MOEGEMM_TYPE_MXFP4;
-  model->has_16_bit_inputs = true;
-  return says(config, "quant_method", "mxfp4") || lack(config, "quant_method", failure);
+  const bool awq = says(config, key, "awq");
+  if (awq || says(config, key, "gptq"))
+    return number_at(config, "bits") != 4 ? lack(config, "bits", failure)
+                                          : read_int4(config, "desc_act",
+                                                      awq ? number_at(config, "zero_point") == 0
+                                                          : number_at(config, "sym") != 0,
+                                                      format, failure);
+  if (json_member(config, "quant_algo") && !*text_at(config, "moe_quant_algo")) /* ModelOpt's. */
+    key = "quant_algo";
+  if (!parse_choice(key, text_at(config, key), ALGORITHMS, &format->weights, failure))
+    return lack(config, key, failure);
+  if (format->weights == FP8)
+    return read_block(NULL, "", format, failure);
+  format->input_type = MOEGEMM_TYPE_BF16;
+  return true;
 }

@@ -6,11 +6,13 @@
 
 #include "text/console.h"
 
-/* A list of these ends with a NULL word. */
+/* A list of these ends with a NULL word, which CHOICES adds. */
 struct choice {
   const char *word;
   int32_t value;
 };
+
+#define CHOICES(...) {__VA_ARGS__, {NULL, 0}}
 
 struct range {
   int64_t least, most;

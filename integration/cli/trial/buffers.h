@@ -3,8 +3,7 @@
 #define CLI_TRIAL_BUFFERS_H
 
 #include "device/pool.h"
-#include "jobs/compare.h"
-#include "trial/placement.h"
+#include "layer/draw.h"
 
 enum { POISON_BYTE = 0xff }; /* NaN in every floating type, and -1 as an integer. */
 
@@ -20,12 +19,8 @@ struct buffers {
   uint32_t *device_status;
   struct result fp64; /* Set by whoever makes the operands. */
 
-  /* Of a layer alone. Borrowed host memory: how many quantized activations feed each row. */
-  const int64_t *activations;
-  struct result unquantized_fp64; /* If a contender has that precision. */
-  moegemm_type activation_type;
-  int64_t activation_group; /* How many of them share a scale that they decide. */
-  bool rows_are_tokens;
+  const struct draw *draw;        /* Of a layer, or NULL. Borrowed. */
+  struct result unquantized_fp64; /* If a contender runs in one launch. */
 };
 
 void create_buffers(struct buffers *buffers, const struct placement *placement,

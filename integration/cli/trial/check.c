@@ -9,7 +9,10 @@ static const double BF16_TOLERANCE = 2.5e-3;
 static const double FP16_TOLERANCE = 1e-3;
 static const double CUBLASLT_TOLERANCE = 4e-3;
 /* The output's rounding, and a large BF16 activation that rounds the other way. */
-static const double UNQUANTIZED_TOLERANCE = 4e-3;
+static const double ONE_LAUNCH_TOLERANCE = 4e-3;
+/* A weight may be rounded to the type of 16-bit inputs. Those of one scale have few values, whose
+ * roundings do not average out, so this is BF16's worst. FP16's tolerance covers its own. */
+static const double BF16_WEIGHT_ROUNDING = 0x1p-8;
 
 /* Fewer values do not average their rounding errors out. They get twice the tolerance, which covers
  * the worst that rounding can do. */
@@ -33,11 +36,15 @@ static const double INT8_LAYER_FLOOR = 1e-2;
  * for. Two such moves are added. */
 static const double REDRAWN_ROUNDING = 3.8e-2;
 enum { MOVING_SCALES = 2 };
+/* With 16 bits, w13 and its products make 2.4e-3, which a squared gate times up raises to 5.3e-3.
+ * Five more roundings, with the reference's, make 6.5e-3, and the floor has a GEMM's margin. An
+ * activation of 10 times the RMS may be off by as much. */
+static const double UNQUANTIZED_FLOOR = 1e-2, UNQUANTIZED_PEAK = 10;
 
 /* A row, or a whole result. */
 struct extent {
   int64_t values;
-  int64_t activations; /* The quantized ones that feed it. A GEMM has none. */
+  int64_t activations; /* Those that feed it. A GEMM has none. */
 };
 
 /* The row whose error is the largest part of its limit. */
@@ -52,26 +59,40 @@ struct reference fp64_reference(const struct buffers *buffers) {
   return (struct reference){"FP64", buffers->fp64, fp16 ? FP16_TOLERANCE : BF16_TOLERANCE, false};
 }
 
-struct reference unquantized_reference(const struct buffers *buffers) {
-  return (struct reference){"FP64", buffers->unquantized_fp64, UNQUANTIZED_TOLERANCE, true};
+struct reference one_launch_reference(const struct buffers *buffers) {
+  return (struct reference){"FP64", buffers->unquantized_fp64, ONE_LAUNCH_TOLERANCE, true};
 }
 
 struct reference cublaslt_reference(struct result result) {
   return (struct reference){"cuBLASLt", result, CUBLASLT_TOLERANCE, false};
 }
 
-static double layer_tolerance(const struct buffers *buffers, int64_t activations) {
-  const int64_t redrawn = MOVING_SCALES * larger(buffers->activation_group - USUAL_GROUP, 0);
+static double layer_tolerance(const struct draw *draw, int64_t activations) {
+  const moegemm_type type = draw->w2.desc.input_type;
+  const double root = sqrt((double)activations);
+  if (has_16_bits(type))
+    return UNQUANTIZED_FLOOR * hypot(1, UNQUANTIZED_PEAK / root);
+  /* A scale per tensor is static, and its group is negative. */
+  const int64_t group =
+      draw->desc.input_group == MOEGEMM_WHOLE ? draw->desc.intermediate : draw->desc.input_group;
+  const int64_t redrawn = MOVING_SCALES * larger(group - USUAL_GROUP, 0);
   const double flips = hypot(LAYER_FLIPS, REDRAWN_ROUNDING * sqrt((double)redrawn));
-  return hypot(buffers->activation_type == MOEGEMM_TYPE_INT8 ? INT8_LAYER_FLOOR : LAYER_FLOOR,
-               flips / sqrt((double)activations));
+  return hypot(type == MOEGEMM_TYPE_INT8 ? INT8_LAYER_FLOOR : LAYER_FLOOR, flips / root);
+}
+
+static bool rows_are_tokens(const struct buffers *buffers) {
+  return buffers->draw && !is_masked(buffers->draw);
 }
 
 static double allowed_error(const struct buffers *buffers, const struct reference *reference,
                             struct extent extent) {
-  const double tolerance = extent.activations > 0 && !reference->unquantized
-                               ? layer_tolerance(buffers, extent.activations)
-                               : reference->tolerance;
+  const moegemm_type input = buffers->placement->desc.input_type;
+  double tolerance = reference->tolerance;
+  if (extent.activations > 0 && !reference->one_launch)
+    tolerance = layer_tolerance(buffers->draw, extent.activations);
+  else if (!buffers->draw && has_16_bits(input))
+    tolerance =
+        hypot(tolerance, input == MOEGEMM_TYPE_BF16 ? BF16_WEIGHT_ROUNDING : FP16_TOLERANCE);
   return extent.values < VALUES_THAT_AVERAGE ? 2 * tolerance : tolerance;
 }
 
@@ -79,17 +100,6 @@ static double relative_error(double squared_error, double squared_norm) {
   if (squared_error == 0 || isinf(squared_error))
     return squared_error;
   return sqrt(squared_error / squared_norm);
-}
-
-static struct row_error *compare_rows(const struct buffers *buffers, struct result actual,
-                                      struct result expected) {
-  const int64_t rows = buffers->placement->buffer_rows;
-  const struct compare_job job = {actual, expected, buffers->slots, buffers->placement->desc.n,
-                                  buffers->row_errors};
-  buffers->device->compare(&job, rows);
-  struct row_error *row_errors = allocate_array(rows, sizeof *row_errors);
-  buffers->device->copy(row_errors, job.errors, (size_t)rows * sizeof *row_errors);
-  return row_errors;
 }
 
 /* Sets `worst` and `whole`, which start at zero. */
@@ -103,7 +113,7 @@ static struct errors sum_up(const struct buffers *buffers, const struct row_erro
     const struct segment *segment = &placement->segments[i];
     for (int64_t row = segment->first_row; row < segment->first_row + segment->rows; row++) {
       const struct extent extent = {placement->desc.n,
-                                    buffers->activations ? buffers->activations[row] : 0};
+                                    buffers->draw ? buffers->draw->activations[row] : 0};
       const double error = relative_error(rows[row].squared_error, rows[row].squared_norm);
       const double limit = allowed_error(buffers, reference, extent);
       squared_error += rows[row].squared_error;
@@ -129,7 +139,7 @@ static bool check_owned_rows(const struct buffers *buffers, const struct row_err
   if (!worst.segment || (worst.error <= worst.limit && errors->overall <= limit))
     return true;
   char place[64];
-  if (buffers->rows_are_tokens)
+  if (rows_are_tokens(buffers))
     snprintf(place, sizeof place, "token %" PRId64, worst.row);
   else
     snprintf(place, sizeof place, "expert %" PRId64 ", row %" PRId64, worst.segment->expert,
@@ -143,45 +153,35 @@ static bool check_owned_rows(const struct buffers *buffers, const struct row_err
               worst.error, errors->overall, worst.limit, limit);
 }
 
-/* The rows from `first` up to `end`. `before` is the last segment above them, if there is one. */
-static bool check_gap(const struct buffers *buffers, const struct row_error *rows, int64_t first,
-                      int64_t end, const struct segment *before, struct failure *failure) {
-  int64_t row = first;
-  while (row < end && rows[row].column == NO_COLUMN)
-    row++;
-  if (row == end)
-    return true;
-  if (buffers->rows_are_tokens)
-    return FAIL(failure,
-                "%g was written to row %" PRId64 ", column %d, which is past the last token",
-                rows[row].actual, row, rows[row].column);
-  char place[128] = "before any expert's rows";
-  if (before)
-    snprintf(place, sizeof place,
-             "it would be expert %" PRId64 ", row %" PRId64 ", but that expert has %" PRId64,
-             before->expert, row - before->first_row, before->rows);
-  return FAIL(failure, "%g was written to row %" PRId64 ", column %d, which no expert owns (%s)",
-              rows[row].actual, row, rows[row].column, place);
-}
-
 static bool check_unowned_rows(const struct buffers *buffers, const struct row_error *rows,
                                struct failure *failure) {
   const struct placement *placement = buffers->placement;
-  const struct segment *before = NULL;
-  int64_t first = 0;
-  for (int64_t i = 0; i < placement->segment_count; i++) {
-    const struct segment *segment = &placement->segments[i];
-    if (!check_gap(buffers, rows, first, segment->first_row, before, failure))
-      return false;
-    before = segment;
-    first = segment->first_row + segment->rows;
+  const struct segment *before = NULL, *next = placement->segments;
+  for (int64_t row = 0; row < placement->buffer_rows; row++) {
+    if (next < placement->segments + placement->segment_count && row == next->first_row)
+      before = next++;
+    if (rows[row].column == NO_COLUMN || (before && row < before->first_row + before->rows))
+      continue;
+    char place[160] = "no expert owns (before any expert's rows)";
+    if (before)
+      snprintf(place, sizeof place,
+               "no expert owns (it would be expert %" PRId64 ", row %" PRId64
+               ", but that expert has %" PRId64 ")",
+               before->expert, row - before->first_row, before->rows);
+    return FAIL(failure, "%g was written to row %" PRId64 ", column %d, which %s", rows[row].actual,
+                row, rows[row].column, rows_are_tokens(buffers) ? "is past the last token" : place);
   }
-  return check_gap(buffers, rows, first, placement->buffer_rows, before, failure);
+  return true;
 }
 
 bool check_result(const struct buffers *buffers, struct result actual, struct reference reference,
                   struct errors *errors, struct failure *failure) {
-  struct row_error *rows = compare_rows(buffers, actual, reference.result);
+  const int64_t count = buffers->placement->buffer_rows;
+  const struct compare_job job = {actual, reference.result, buffers->slots,
+                                  buffers->placement->desc.n, buffers->row_errors};
+  buffers->device->compare(&job, count);
+  struct row_error *rows = allocate_array(count, sizeof *rows);
+  buffers->device->copy(rows, job.errors, (size_t)count * sizeof *rows);
   const bool passed = check_owned_rows(buffers, rows, &reference, errors, failure) &&
                       check_unowned_rows(buffers, rows, failure);
   free(rows);

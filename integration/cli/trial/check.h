@@ -8,7 +8,7 @@ struct reference {
   const char *name;
   struct result result;
   double tolerance; /* Of a GEMM's relative L2 error. A layer has its own, unless */
-  bool unquantized; /* no activation is quantized. */
+  bool one_launch;  /* it runs in one launch. */
 };
 
 /* Relative L2 errors. They are infinite or NaN where a value is not finite. */
@@ -17,7 +17,7 @@ struct errors {
 };
 
 struct reference fp64_reference(const struct buffers *buffers);
-struct reference unquantized_reference(const struct buffers *buffers);
+struct reference one_launch_reference(const struct buffers *buffers);
 struct reference cublaslt_reference(struct result result);
 
 /* Passes if the result is within tolerance, as a whole and in every row, and no row without an

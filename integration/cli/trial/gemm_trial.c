@@ -1,7 +1,10 @@
 #include "trial/trial.h"
 
 static struct work lay_out(struct trial *trial) {
-  trial->placement = place_case(&trial->subject->gemm, trial->host->options);
+  const struct options *options = trial->host->options;
+  trial->placement = place_rows(&trial->subject->gemm, options->alignment, &options->operands,
+                                options->output_type);
+  trial->placement.desc.batch_invariant = options->batch_invariant;
   const struct placement *placement = &trial->placement;
   return (struct work){multiply_adds(placement), essential_bytes(placement),
                        needed_bytes(placement)};
@@ -18,15 +21,13 @@ static bool plan(struct contender *contender, struct failure *failure) {
       (host->device && host->api->plan_gemm(host->context, &desc, &contender->plan, &error)))
     return FAIL(failure, "%s", error.message);
   contender->gemm_info = info;
-  contender->portable = info.portable;
   contender->workspace_bytes = info.workspace_bytes;
   return true;
 }
 
-static bool generate(struct trial *trial, const struct contender *planned, int64_t workspace_bytes,
+static bool generate(struct trial *trial, const struct contender *planned,
                      struct failure *failure) {
   struct buffers *buffers = &trial->buffers;
-  create_buffers(buffers, &trial->placement, trial->host->device, workspace_bytes);
   trial->problem = generate_problem(buffers, trial->host->options->seed);
   buffers->fp64 = multiply_in_fp64(&trial->problem, &buffers->pool);
 
@@ -46,7 +47,7 @@ static bool generate(struct trial *trial, const struct contender *planned, int64
       .weight_scales = weights.scales,
       .output = buffers->output,
       .workspace = buffers->workspace,
-      .workspace_bytes = workspace_bytes,
+      .workspace_bytes = buffers->workspace_bytes,
       .device_status = buffers->device_status,
       .stream = buffers->device->stream,
   };

@@ -16,8 +16,7 @@ static struct work lay_out(struct trial *trial) {
 
 static bool plan(struct contender *contender, struct failure *failure) {
   const struct host *host = contender->trial->host;
-  if (!parse_pins(contender->config, &contender->pins, failure))
-    return false;
+  contender->pins = pins_of(contender->config);
   const moegemm_layer_desc desc = pinned(contender->trial->draw.desc, &contender->pins);
   moegemm_layer_info info = {.struct_size = sizeof info};
   moegemm_error error;
@@ -25,25 +24,18 @@ static bool plan(struct contender *contender, struct failure *failure) {
       (host->device && host->api->plan_layer(host->context, &desc, &contender->layer_plan, &error)))
     return FAIL(failure, "%s", error.message);
   contender->layer_info = info;
-  contender->portable = info.portable;
   contender->workspace_bytes = info.workspace_bytes;
   return true;
 }
 
-static bool generate(struct trial *trial, const struct contender *planned, int64_t workspace_bytes,
+static bool generate(struct trial *trial, const struct contender *planned,
                      struct failure *failure) {
   struct buffers *buffers = &trial->buffers;
-  create_buffers(buffers, &trial->draw.ends, trial->host->device, workspace_bytes);
-  buffers->activations = trial->draw.activations;
-  buffers->activation_type = trial->draw.w2.desc.input_type;
-  const int32_t group = trial->draw.desc.input_group; /* A scale per tensor is static. */
-  buffers->activation_group =
-      group == MOEGEMM_WHOLE ? trial->draw.desc.intermediate : larger(group, 0);
-  buffers->rows_are_tokens = !is_masked(&trial->draw);
+  buffers->draw = &trial->draw;
   trial->layer = generate_layer(&trial->draw, buffers, trial->host->options->seed);
   buffers->fp64 = layer_in_fp64(&trial->layer, &buffers->pool);
   for (int i = 0; i < trial->contender_count && !buffers->unquantized_fp64.values; i++)
-    if (runs_unquantized(&trial->contenders[i]))
+    if (in_one_launch(&trial->contenders[i]))
       buffers->unquantized_fp64 = unquantized_layer_in_fp64(&trial->layer, &buffers->pool);
 
   struct layer *layer = &trial->layer;

@@ -8,6 +8,8 @@ bool hand_over_weights(const struct host *host, const struct tensor *weights,
     given->scales = weights->scales;
     return true;
   }
+  moegemm_gemm_desc format;
+  DESCRIBE_FORMAT(&host->options->operands, &format);
   const moegemm_pack_args args = {
       .struct_size = sizeof args,
       .experts = weights->slabs,
@@ -18,6 +20,10 @@ bool hand_over_weights(const struct host *host, const struct tensor *weights,
       .scales = weights->scales,
       .packed = pool_filled(pool, weights->slabs * expert_bytes, 1, POISON_BYTE),
       .stream = pool->device->stream,
+      .global_scales = weights->global_scales,
+      .zero_points = weights->zero_points,
+      .group = format.weight_block_k,
+      .scale_type = format.weight_scale_type,
   };
   moegemm_error error;
   if (host->api->pack_weights(host->context, &args, &error))

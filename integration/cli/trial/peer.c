@@ -18,6 +18,8 @@ const struct cublaslt *find_peer_library(const struct host *host) {
 
 enum cublaslt_route closest_route(const struct trial *trial) {
   const moegemm_gemm_desc *desc = is_layer(trial) ? &trial->draw.w13.desc : &trial->placement.desc;
+  if (has_16_bits(desc->input_type))
+    return DEQUANTIZED_16_BITS;
   if (desc->weight_type == MOEGEMM_TYPE_INT8)
     return GROUPED_INT8;
   const bool has_scale_modes =
@@ -28,8 +30,10 @@ enum cublaslt_route closest_route(const struct trial *trial) {
 }
 
 const char *route_word(enum cublaslt_route route) {
-  static const char *const words[] = {
-      [BLOCK_SCALED_FP8] = "fp8", [GROUPED_INT8] = "int8", [DEQUANTIZED_FP32] = "fp32"};
+  static const char *const words[] = {[BLOCK_SCALED_FP8] = "fp8",
+                                      [GROUPED_INT8] = "int8",
+                                      [DEQUANTIZED_16_BITS] = "16-bit",
+                                      [DEQUANTIZED_FP32] = "fp32"};
   return words[route];
 }
 
@@ -41,8 +45,7 @@ static bool multiply(struct peer *peer, const struct problem *problem, struct fa
 
 /* The library's GEMMs borrow their problems, so none outlives this call. */
 static bool compute_layer(struct peer *peer, const struct layer *layer, struct failure *failure) {
-  const struct device *device = layer->w13.device;
-  peer->pool.device = device;
+  const struct device *device = peer->pool.device = layer->w13.device;
   if (!multiply(peer, &layer->w13, failure))
     return false;
   const struct problem w2 = activate(layer, peer->result, &peer->pool);

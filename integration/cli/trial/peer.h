@@ -17,9 +17,8 @@ struct peer {
 /* cuBLASLt, or NULL with a notice of why it is not used. */
 const struct cublaslt *find_peer_library(const struct host *host);
 
-/* The route that takes the trial's operands as they are, or else DEQUANTIZED_FP32. */
+/* The route that takes the trial's input as it is, or else DEQUANTIZED_FP32. */
 enum cublaslt_route closest_route(const struct trial *trial);
-/* The type that a route multiplies: "fp8", "int8" or "fp32". */
 const char *route_word(enum cublaslt_route route);
 
 /* Computes the trial's GEMM or layer by one route. The result counts only if it agrees with FP64,

@@ -1,7 +1,5 @@
 #include "trial/placement.h"
 
-#include "reference/numbers.h"
-
 enum { USUAL_MASKED_CAPACITY = 256, NO_EXPERT = -1 };
 
 static bool is_aligned(moegemm_layout layout) {
@@ -46,17 +44,10 @@ struct placement place_rows(const struct gemm_case *gemm, int64_t alignment,
       .expected_rows = placement.owned_rows,
       .layout = gemm->layout,
       .alignment = is_aligned(gemm->layout) ? (int32_t)alignment : 0,
-      .input_type = input_type_for(format->weight_type),
+      .input_type = format->input_type,
       .output_type = output_type,
   };
   DESCRIBE_FORMAT(format, &placement.desc);
-  return placement;
-}
-
-struct placement place_case(const struct gemm_case *gemm, const struct options *options) {
-  struct placement placement =
-      place_rows(gemm, options->alignment, &options->operands, options->output_type);
-  placement.desc.batch_invariant = options->batch_invariant;
   return placement;
 }
 
@@ -107,12 +98,17 @@ double multiply_adds(const struct placement *placement) {
 }
 
 double live_weight_bytes(const struct placement *placement) {
-  const bool mxfp4 = placement->format.weight_type == MOEGEMM_TYPE_MXFP4;
-  return (double)(placement->segment_count * placement->desc.n * placement->desc.k) *
-         (mxfp4 ? 0.5 + 1.0 / (double)MXFP4_GROUP : 1);
+  const struct operand_format *format = &placement->format;
+  const int64_t k = placement->desc.k;
+  int64_t row_bits = k * code_bits(format->weight_type);
+  if (has_4_bits(format->weight_type) || has_fixed_scales(format))
+    row_bits += divide_up(k, format->weight_block_k > 0 ? format->weight_block_k : k) *
+                (code_bits(format->weight_scale_type) + (format->weights == UINT4 ? 4 : 0));
+  return (double)(placement->segment_count * placement->desc.n) * (double)row_bits / 8;
 }
 
 double essential_bytes(const struct placement *placement) {
-  const double row_bytes = (double)placement->desc.k + (double)placement->desc.n * sizeof(uint16_t);
-  return live_weight_bytes(placement) + (double)placement->owned_rows * row_bytes;
+  const moegemm_gemm_desc *desc = &placement->desc;
+  const int64_t row_bytes = desc->k * (int64_t)type_bytes(desc->input_type) + desc->n * 2;
+  return live_weight_bytes(placement) + (double)(placement->owned_rows * row_bytes);
 }

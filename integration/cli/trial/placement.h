@@ -25,8 +25,6 @@ struct placement {
 /* `alignment` counts only in the layouts that have one. */
 struct placement place_rows(const struct gemm_case *gemm, int64_t alignment,
                             const struct operand_format *format, moegemm_type output_type);
-/* That, as the options ask for. */
-struct placement place_case(const struct gemm_case *gemm, const struct options *options);
 
 /* The problem, with `config` pinned unless that is DEFAULT_CONFIG. */
 moegemm_gemm_desc configured(const struct placement *placement, const char *config);
@@ -37,7 +35,7 @@ int32_t *make_slots(const struct placement *placement);
 int32_t *filled_array(int64_t length, int32_t value);
 
 double multiply_adds(const struct placement *placement);
-/* Of the experts that have rows. Scales count only in MXFP4, where they are 1 byte in 17. */
+/* Of the experts that have rows. Scales count only for 4-bit weights and MXFP8. */
 double live_weight_bytes(const struct placement *placement);
 /* What any kernel has to move: the live experts' weights, and the owned input and output rows. */
 double essential_bytes(const struct placement *placement);

@@ -1,14 +1,14 @@
 #include "trial/problem.h"
 
-/* Of a group or block along an axis. A negative size stands for all of it. */
+/* Of a group or block along an axis. A size below 1 stands for all of it. */
 static int64_t extent_of(int32_t size, int64_t axis) {
-  return larger(size < 0 ? axis : smaller(size, axis), 1);
+  return larger(size < 1 ? axis : smaller(size, axis), 1);
 }
 
 static struct tensor input_shape(const struct placement *gemm, int64_t rows) {
   const struct operand_format *format = &gemm->format;
   return (struct tensor){
-      .type = input_type_for(format->weight_type),
+      .type = format->input_type,
       .scale_type = format->input_scale_type,
       .slabs = 1,
       .rows = rows,
@@ -31,11 +31,12 @@ static struct tensor weight_shape(const struct placement *gemm) {
   };
 }
 
-/* MXFP4 is held twice, packed and not, so any value takes about a byte. Each row of a block has a
+/* 4-bit weights are held twice, packed and not, and so take about a byte. Each row of a block has a
  * maximum while it is made, and at most a scale. */
 static double tensor_bytes(struct tensor shape) {
   return (double)(shape.slabs * shape.rows) *
-         ((double)shape.cols + (double)scale_cols(&shape) * 2 * sizeof(float));
+         ((double)(shape.cols * (int64_t)type_bytes(shape.type)) +
+          (double)scale_cols(&shape) * 2 * sizeof(float));
 }
 
 double needed_bytes(const struct placement *placement) {
@@ -52,8 +53,11 @@ double needed_bytes(const struct placement *placement) {
 
 static struct tensor allocate_tensor(struct pool *pool, struct tensor tensor) {
   tensor.codes = pool_filled(pool, tensor.slabs * tensor.rows * row_bytes(&tensor), 1, POISON_BYTE);
-  tensor.scales =
-      pool_filled(pool, scale_count(&tensor), type_bytes(tensor.scale_type), POISON_BYTE);
+  if (!has_16_bits(tensor.type))
+    tensor.scales =
+        pool_filled(pool, scale_count(&tensor), type_bytes(tensor.scale_type), POISON_BYTE);
+  if (tensor.type == MOEGEMM_TYPE_UINT4)
+    tensor.zero_points = pool_allocate(pool, zero_point_bytes(&tensor), 1);
   return tensor;
 }
 
@@ -61,12 +65,26 @@ struct tensor allocate_input(struct pool *pool, const struct placement *gemm, in
   return allocate_tensor(pool, input_shape(gemm, rows));
 }
 
-static struct tensor fill_tensor(const struct device *device, struct generate_job job) {
+/* Neighbours differ, and each keeps its blocks' scales within E4M3. */
+static float *make_global_scales(struct pool *pool, int64_t count, float deviation) {
+  float *scales = allocate_array(count, sizeof *scales);
+  for (int64_t i = 0; i < count; i++)
+    scales[i] = deviation * (float)(1 + i % 7) / E4M3_MAX;
+  return pool_move(pool, scales, count, sizeof *scales);
+}
+
+struct tensor generate_tensor(struct pool *pool, struct generate_job job) {
+  const struct device *device = pool->device;
   const int64_t rows = job.tensor.slabs * job.tensor.rows, maxima = rows * scale_cols(&job.tensor);
   struct pool scratch = {.device = device};
-  job.maxima = pool_allocate(&scratch, maxima, sizeof *job.maxima);
-  device->find_maxima(&job, maxima);
-  device->find_scales(&job, scale_count(&job.tensor));
+  job.tensor = allocate_tensor(pool, job.tensor);
+  if (job.tensor.type == MOEGEMM_TYPE_NVFP4)
+    job.tensor.global_scales = make_global_scales(pool, 2 * job.tensor.slabs, job.deviation);
+  if (job.tensor.scales) {
+    job.maxima = pool_allocate(&scratch, maxima, sizeof *job.maxima);
+    device->find_maxima(&job, maxima);
+    device->find_scales(&job, scale_count(&job.tensor));
+  }
   device->quantize(&job, rows * row_words(&job.tensor));
   device->finish("the making of an operand");
   release_pool(&scratch);
@@ -75,24 +93,24 @@ static struct tensor fill_tensor(const struct device *device, struct generate_jo
 
 struct tensor generate_weights(struct pool *pool, const struct placement *gemm, uint64_t key,
                                float gain) {
-  const struct generate_job job = {.tensor = allocate_tensor(pool, weight_shape(gemm)),
-                                   .key = key,
-                                   .deviation = gain / sqrtf((float)gemm->desc.k),
+  const struct generate_job job = {weight_shape(gemm), key, gain / sqrtf((float)gemm->desc.k),
                                    .outliers = {gemm->format.outlier_period, .of_input = false}};
-  return fill_tensor(pool->device, job);
+  return generate_tensor(pool, job);
+}
+
+struct tensor generate_input(struct buffers *buffers, int64_t seed) {
+  const struct placement *placement = buffers->placement;
+  const struct generate_job job = {input_shape(placement, placement->buffer_rows),
+                                   random_key(seed, RANDOM_INPUT),
+                                   1,
+                                   {placement->format.outlier_period, .of_input = true},
+                                   .slots = buffers->slots};
+  return generate_tensor(&buffers->pool, job);
 }
 
 struct problem generate_problem(struct buffers *buffers, int64_t seed) {
   const struct placement *placement = buffers->placement;
-  const struct generate_job input = {
-      .tensor = allocate_input(&buffers->pool, placement, placement->buffer_rows),
-      .key = random_key(seed, RANDOM_INPUT),
-      .deviation = 1,
-      .outliers = {placement->format.outlier_period, .of_input = true},
-      .slots = buffers->slots,
-  };
-  struct problem problem = {placement, buffers->device,
-                            .input = fill_tensor(buffers->device, input)};
+  struct problem problem = {placement, buffers->device, .input = generate_input(buffers, seed)};
   /* Outputs near 1 suit FP16 at any k. */
   problem.weights =
       generate_weights(&buffers->pool, placement, random_key(seed, RANDOM_WEIGHTS), 1);

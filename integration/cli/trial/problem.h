@@ -14,8 +14,11 @@ struct problem {
 /* A generous estimate of the memory that a GEMM takes, with its references. */
 double needed_bytes(const struct placement *placement);
 
-/* An input of `rows` rows in that GEMM's format. Its scales are NaN, and so are E4M3 values. */
+/* An input of `rows` rows in that GEMM's format. All that can be NaN is. */
 struct tensor allocate_input(struct pool *pool, const struct placement *gemm, int64_t rows);
+/* Allocates job.tensor, and fills it. */
+struct tensor generate_tensor(struct pool *pool, struct generate_job job);
+struct tensor generate_input(struct buffers *buffers, int64_t seed); /* Of their placement. */
 /* Gaussian, and such that inputs of deviation 1 give outputs of deviation `gain`. */
 struct tensor generate_weights(struct pool *pool, const struct placement *gemm, uint64_t key,
                                float gain);

@@ -1,44 +1,34 @@
-#include <stdlib.h>
-
 #include "trial/trial.h"
 
-struct ranking rank_case(const struct host *host, const struct named_case *subject,
-                         const char *config) {
-  struct placement placement = place_case(&subject->gemm, host->options);
-  struct ranking ranking = {.desc = configured(&placement, config)};
-  free(placement.segments);
-  moegemm_error error;
-  if (host->api->rank_gemm_configs(host->context, &ranking.desc, 0, NULL, &ranking.count, &error))
-    note("%s is refused: %s", subject->name, error.message);
-  ranking.configs = allocate_array(ranking.count, sizeof *ranking.configs);
-  for (int rank = 0; rank < ranking.count; rank++) {
-    moegemm_config_info *info = &ranking.configs[rank];
-    info->struct_size = sizeof *info;
-    if (host->api->rank_gemm_configs(host->context, &ranking.desc, rank, info, NULL, &error))
-      die("%s: %s", subject->name, error.message);
-    ranking.legal += info->legal;
+static moegemm_status look_up(const struct trial *trial, const char *config, int rank,
+                              struct candidate *found, int *count, moegemm_error *error) {
+  const struct host *host = trial->host;
+  found->gemm.struct_size = sizeof found->gemm;
+  found->layer.struct_size = sizeof found->layer;
+  if (!is_layer(trial)) {
+    const moegemm_gemm_desc desc = configured(&trial->placement, config);
+    return host->api->rank_gemm_configs(host->context, &desc, rank, &found->gemm, count, error);
   }
-  return ranking;
+  const struct pins pins = pins_of(config);
+  const moegemm_layer_desc desc = pinned(trial->draw.desc, &pins);
+  return host->api->rank_layer_configs(host->context, &desc, rank, &found->layer, count, error);
 }
 
-struct layer_ranking rank_layer(const struct host *host, const struct named_case *subject,
-                                const char *config) {
-  struct pins pins;
-  parse_pins(config, &pins, &(struct failure){0}); /* Loading the cases has checked them. */
-  struct draw draw = draw_layer(&subject->layer, host->options);
-  const moegemm_layer_desc desc = pinned(draw.desc, &pins);
-  free_draw(&draw);
-  struct layer_ranking ranking = {0};
+struct ranking rank_case(const struct trial *trial, const char *config) {
+  struct ranking ranking = {0};
   moegemm_error error;
-  if (host->api->rank_layer_configs(host->context, &desc, 0, NULL, &ranking.count, &error))
-    note("%s is refused: %s", subject->name, error.message);
-  ranking.configs = allocate_array(ranking.count, sizeof *ranking.configs);
+  if (look_up(trial, config, 0, &(struct candidate){0}, &ranking.count, &error))
+    note("%s is refused: %s", trial->subject->name, error.message);
+  ranking.candidates = allocate_array(ranking.count + 1, sizeof *ranking.candidates);
   for (int rank = 0; rank < ranking.count; rank++) {
-    moegemm_layer_config_info *info = &ranking.configs[rank];
-    info->struct_size = sizeof *info;
-    if (host->api->rank_layer_configs(host->context, &desc, rank, info, NULL, &error))
-      die("%s: %s", subject->name, error.message);
-    ranking.legal += info->legal;
+    struct candidate *one = &ranking.candidates[rank];
+    if (look_up(trial, config, rank, one, NULL, &error))
+      die("%s: %s", trial->subject->name, error.message);
+    memcpy(one->config.text, one->gemm.config, sizeof one->gemm.config);
+    if (is_layer(trial))
+      one->config = spell_plan(&one->layer);
+    one->predicted_us = is_layer(trial) ? one->layer.predicted_us : one->gemm.predicted_us;
+    ranking.legal += one->gemm.legal || one->layer.legal;
   }
   return ranking;
 }

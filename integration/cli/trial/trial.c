@@ -65,8 +65,10 @@ bool open_trial(struct trial *trial, const struct host *host, const struct case_
   const struct contender *planned = trial->contenders;
   while (planned->standing == REFUSED)
     planned++;
+  create_buffers(&trial->buffers, is_layer(trial) ? &trial->draw.ends : &trial->placement,
+                 host->device, workspace_bytes);
   struct failure failure;
-  const bool generated = trial->kind->generate(trial, planned, workspace_bytes, &failure);
+  const bool generated = trial->kind->generate(trial, planned, &failure);
   host->device->finish("the making of the data and the FP64 reference");
   if (!generated)
     note("%s: %s", trial->subject->name, failure.text);
@@ -106,7 +108,7 @@ void check_contender(struct contender *contender) {
   buffers->device->copy(&status, buffers->device_status, sizeof status);
   if (ran &&
       check_result(buffers, output_of(buffers),
-                   (runs_unquantized(contender) ? unquantized_reference : fp64_reference)(buffers),
+                   (in_one_launch(contender) ? one_launch_reference : fp64_reference)(buffers),
                    &contender->errors, &failure) &&
       (status == 0 || FAIL(&failure, "the device status is %u on valid routing", status)))
     contender->standing = CORRECT;

@@ -22,7 +22,6 @@ struct contender {
   char label[512];    /* For messages. */
   enum standing standing;
   int64_t workspace_bytes;
-  bool portable;                              /* As its query says. */
   struct errors errors;                       /* Against FP64. NaN until it is checked. */
   struct prefix prefixes[MOEGEMM_MAX_STAGES]; /* By their `stages`. */
 
@@ -65,17 +64,17 @@ struct trial_kind {
   struct work (*lay_out)(struct trial *trial);
   /* Describes the plan, and makes it unless the card is only modelled. */
   bool (*plan)(struct contender *contender, struct failure *failure);
-  /* Makes the buffers, the operands and the answer in FP64. Weights are laid out as the query of
+  /* Makes the operands and the answer in FP64. Weights are laid out as the query of
    * `planned` asks, which no config changes. */
-  bool (*generate)(struct trial *trial, const struct contender *planned, int64_t workspace_bytes,
-                   struct failure *failure);
+  bool (*generate)(struct trial *trial, const struct contender *planned, struct failure *failure);
   moegemm_status (*run)(const struct prefix *prefix, moegemm_error *error);
 };
 
 extern const struct trial_kind GEMM_TRIAL, LAYER_TRIAL;
 
-static inline bool runs_unquantized(const struct contender *contender) {
-  return contender->layer_info.precision == MOEGEMM_PRECISION_UNQUANTIZED;
+/* That strategy has a reference of its own, since it rounds less than any other. */
+static inline bool in_one_launch(const struct contender *contender) {
+  return strcmp(contender->layer_info.strategy, "one_launch") == 0;
 }
 
 static inline bool is_layer(const struct trial *trial) {
@@ -117,23 +116,17 @@ bool hand_over_weights(const struct host *host, const struct tensor *weights,
 /* ---- The library's ways to run a case, best first (ranking.c) ---- */
 
 struct ranking {
-  moegemm_gemm_desc desc;
-  moegemm_config_info *configs; /* The caller frees it. */
+  struct candidate {
+    struct config_text config; /* It pins this one. */
+    double predicted_us;
+    moegemm_config_info gemm; /* One of these two. */
+    moegemm_layer_config_info layer;
+  } *candidates; /* The caller frees it. It has room for one more. */
   int count;
   int legal; /* These come first. */
 };
 
 /* Tells the user, and returns an empty ranking, if the library refuses the case. */
-struct ranking rank_case(const struct host *host, const struct named_case *subject,
-                         const char *config);
-
-struct layer_ranking {
-  moegemm_layer_config_info *configs; /* These three are as above. */
-  int count;
-  int legal;
-};
-
-struct layer_ranking rank_layer(const struct host *host, const struct named_case *subject,
-                                const char *config);
+struct ranking rank_case(const struct trial *trial, const char *config);
 
 #endif

@@ -11,30 +11,42 @@
 enum { MAX_WORDS = 64 };
 
 const struct format_words FORMATS[FORMAT_COUNT] = {
-    {"fp8", "128", "128x128", "fp32", "fp32", true},
-    {"mxfp4", "128", "1x32", "fp32", "e8m0", true},
-    {"int8", "128", "128x128", "fp32", "fp32", true},
-    {"fp8", "token", "channel", "fp32", "bf16", true},
-    {"fp8", "tensor", "expert", "fp32", "fp32", true},
-    {"fp8", "64", "128x128", "e8m0", "e8m0", true},
-    {"fp8", "128", "128x128", "bf16", "e8m0", true},
-    {"fp8", "32", "5x48", "fp32", "fp32", true},
-    {"mxfp4", "token", "1x32", "e8m0", "e8m0", true},
-    {"mxfp4", "tensor", "1x32", "bf16", "e8m0", true},
-    {"mxfp4", "48", "1x32", "fp32", "e8m0", false},
-    {"int8", "token", "channel", "fp32", "fp32", true},
-    {"int8", "64", "expert", "bf16", "e8m0", true},
-    {"int8", "tensor", "64x64", "fp32", "bf16", true},
-    {"int8", "96", "7x64", "e8m0", "fp32", false},
-    {"fp8", "128", "128x128", "fp32", "fp16", true},
-    {"int8", "token", "channel", "fp32", "fp16", true},
+    {"fp8", "128", "128x128", "fp32", "fp32", true, NULL},
+    {"mxfp4", "128", "1x32", "fp32", "e8m0", true, NULL},
+    {"int8", "128", "128x128", "fp32", "fp32", true, NULL},
+    {"fp8", "token", "channel", "fp32", "bf16", true, NULL},
+    {"fp8", "tensor", "expert", "fp32", "fp32", true, NULL},
+    {"fp8", "64", "128x128", "e8m0", "e8m0", true, NULL},
+    {"fp8", "128", "128x128", "bf16", "e8m0", true, NULL},
+    {"fp8", "32", "5x48", "fp32", "fp32", true, NULL},
+    {"mxfp4", "token", "1x32", "e8m0", "e8m0", true, NULL},
+    {"mxfp4", "tensor", "1x32", "bf16", "e8m0", true, NULL},
+    {"mxfp4", "48", "1x32", "fp32", "e8m0", false, NULL},
+    {"int8", "token", "channel", "fp32", "fp32", true, NULL},
+    {"int8", "64", "expert", "bf16", "e8m0", true, NULL},
+    {"int8", "tensor", "64x64", "fp32", "bf16", true, NULL},
+    {"int8", "96", "7x64", "e8m0", "fp32", false, NULL},
+    {"fp8", "128", "128x128", "fp32", "fp16", true, NULL},
+    {"int8", "token", "channel", "fp32", "fp16", true, NULL},
+    {"nvfp4", "-", "1x16", "-", "e4m3", true, "bf16"},
+    {"int4", "-", "1x32", "-", "bf16", true, "bf16"},
+    {"nvfp4", "-", "1x16", "-", "e4m3", true, "fp16"},
+    {"uint4", "-", "1x128", "-", "fp16", true, "fp16"},
+    {"mxfp8", "-", "1x32", "-", "e8m0", true, "bf16"},
+    {"mxfp4", "-", "1x32", "-", "e8m0", true, "bf16"},
+    {"fp8", "-", "128x128", "-", "fp32", true, "bf16"},
+    {"int8", "-", "channel", "-", "fp32", true, "fp16"},
+    {"uint4", "-", "channel", "-", "bf16", true, "bf16"},
+    {"int4", "-", "1x64", "-", "fp16", true, "bf16"},
 };
 
 const char *ragged_k(const struct format_words *format) {
-  return strcmp(format->weights, "mxfp4") == 0 ? "224" : "203";
+  return strchr(format->weights, '4') ? "224" : "203";
 }
 
 const char *layer_input(const struct format_words *format) {
+  if (format->compute)
+    return format->compute;
   if (strcmp(format->input_scales, "fp32") == 0)
     return "bf16";
   return strcmp(format->weights, "int8") == 0 ? "int8" : "e4m3";

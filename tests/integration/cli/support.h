@@ -15,16 +15,23 @@
 struct format_words {
   const char *weights, *input_group, *weight_block, *input_scales, *weight_scales;
   bool in_layers;
+  const char *compute; /* Or NULL. With it, the two words for inputs are "-". */
 };
 
-/* The first three are each type of weights with its defaults. */
-enum { PLAIN_FORMATS = 3, FORMAT_COUNT = 17 };
+/* The first three have their defaults. Those with quantized inputs come before the others. */
+enum { PLAIN_FORMATS = 3, QUANTIZED_FORMATS = 17, FORMAT_COUNT = 27 };
 extern const struct format_words FORMATS[FORMAT_COUNT];
 
+#define INPUT_WORDS(format, option, field)                                                         \
+  (format)->compute ? "--compute" : (option),                                                      \
+      (format)->compute ? (format)->compute : (format)->field
+
+/* They end a command line, and early for NVFP4, whose scales no option names. */
 #define FORMAT_WORDS(format)                                                                       \
-  "--weights", (format)->weights, "--input-group", (format)->input_group, "--weight-block",        \
-      (format)->weight_block, "--input-scales", (format)->input_scales, "--weight-scales",         \
-      (format)->weight_scales
+  "--weights", (format)->weights, "--weight-block", (format)->weight_block,                        \
+      INPUT_WORDS(format, "--input-group", input_group),                                           \
+      INPUT_WORDS(format, "--input-scales", input_scales),                                         \
+      strcmp((format)->weights, "nvfp4") != 0 ? "--weight-scales" : NULL, (format)->weight_scales
 
 /* A --k that is as far from aligned as the format allows. */
 const char *ragged_k(const struct format_words *format);

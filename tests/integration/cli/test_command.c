@@ -32,7 +32,8 @@ Test(command, info_lists_what_the_library_supports) {
   EXPECT_IN(outcome.out, "layer_gate_orders\tstacked, alternating, none\n");
   EXPECT_IN(outcome.out, "layer_forms\trouted, masked\n");
   EXPECT_IN(outcome.out, "layer_input_types\te4m3, int8, bf16, fp16\n");
-  EXPECT_IN(outcome.out, "\nweight_types\te4m3, int8, mxfp4\n");
+  EXPECT_IN(outcome.out, "\nweight_types\te4m3, int8, mxfp4, nvfp4, int4, uint4\n");
+  EXPECT_IN(outcome.out, "layer_weight_types\te4m3, int8, mxfp4, nvfp4, int4, uint4\n");
   EXPECT_IN(outcome.out, "layer_input_groups\t32, 64, 128, token, tensor\n");
 }
 

@@ -13,7 +13,7 @@ static const struct problem *open_on(const char *backend, const char *n, const c
 }
 
 Test(cublaslt, block_scaled_operands_are_padded_and_transposed) {
-  const struct format_words narrow_scales = {"fp8", "128", "128x128", "bf16", "e8m0", true};
+  const struct format_words narrow_scales = {"fp8", "128", "128x128", "bf16", "e8m0", true, NULL};
   const struct problem *problem = open_on("cpu", "256", "384", &narrow_scales);
   struct pool pool = {.device = problem->device};
   const struct block_scaled_operands operands = arrange_block_scaled(problem, &pool);
@@ -38,16 +38,58 @@ Test(cublaslt, dequantized_operands_multiply_to_the_reference) {
     const struct problem *problem = open_on("cpu", "141", ragged_k(&FORMATS[i]), &FORMATS[i]);
     const int64_t k = problem->input.cols;
     struct pool pool = {.device = problem->device};
-    const float *input = dequantize_input(problem, &pool);
+    const void *input = dequantize_input(problem, MOEGEMM_TYPE_FP32, &pool);
     float *weights = pool_allocate(&pool, N * k, sizeof *weights);
-    dequantize_expert(problem, 2, weights);
+    dequantize_expert(problem, 2, MOEGEMM_TYPE_FP32, weights);
     double sum = 0;
     for (int64_t col = 0; col < k; col++)
-      sum += (double)input[SLOT * k + col] * weights[COLUMN * k + col];
+      sum += get_number(input, MOEGEMM_TYPE_FP32, SLOT * k + col) * weights[COLUMN * k + col];
     cr_expect_float_eq(sum, value_at(&fixture.trial.buffers.fp64, SLOT * N + COLUMN), 1e-5);
     release_pool(&pool);
     close_fixture(&fixture);
   }
+}
+
+/* What cuBLASLt does on its 16-bit route, and the Hopper kernel at worst. */
+static struct result multiply_rounded(const struct problem *problem, struct pool *pool) {
+  const struct placement *placement = problem->placement;
+  const moegemm_type type = problem->input.type;
+  const int64_t n = placement->desc.n, k = placement->desc.k;
+  const void *input = dequantize_input(problem, type, pool);
+  void *weights = pool_allocate(pool, n * k, sizeof(uint16_t));
+  void *output = pool_allocate(pool, placement->slot_count * n, sizeof(uint16_t));
+  for (int64_t i = 0; i < placement->segment_count; i++) {
+    const struct segment *segment = &placement->segments[i];
+    dequantize_expert(problem, segment->expert, type, weights);
+    for (int64_t at = segment->first_slot * n; at < (segment->first_slot + segment->rows) * n;
+         at++) {
+      double sum = 0;
+      for (int64_t col = 0; col < k; col++)
+        sum +=
+            get_number(input, type, at / n * k + col) * get_number(weights, type, at % n * k + col);
+      put_number(output, MOEGEMM_TYPE_BF16, at, sum);
+    }
+  }
+  return (struct result){output, MOEGEMM_TYPE_BF16, .by_slot = true};
+}
+
+Test(cublaslt, weights_rounded_to_16_bits_are_within_the_tolerance) {
+  double largest = 0;
+  for (int i = QUANTIZED_FORMATS; i < FORMAT_COUNT; i++) {
+    const struct problem *problem = open_on("cpu", "141", ragged_k(&FORMATS[i]), &FORMATS[i]);
+    const struct buffers *buffers = &fixture.trial.buffers;
+    struct pool pool = {.device = problem->device};
+    struct errors errors;
+    struct failure failure;
+    cr_expect_eq(closest_route(&fixture.trial), DEQUANTIZED_16_BITS);
+    cr_expect(check_result(buffers, multiply_rounded(problem, &pool), fp64_reference(buffers),
+                           &errors, &failure),
+              "%s", failure.text);
+    largest = fmax(largest, errors.worst_row);
+    release_pool(&pool);
+    close_fixture(&fixture);
+  }
+  cr_expect_gt(largest, 2.5e-3, "exact weights would be allowed as much");
 }
 
 /* What cuBLASLt does with a group. */
@@ -84,7 +126,7 @@ static void expect_groups_add_up(const struct problem *problem) {
 }
 
 Test(cublaslt, integer_groups_add_up_to_the_reference) {
-  for (int i = 0; i < FORMAT_COUNT; i++) {
+  for (int i = 0; i < QUANTIZED_FORMATS; i++) {
     if (strcmp(FORMATS[i].weights, "int8") != 0)
       continue;
     expect_groups_add_up(open_on("cpu", "141", "203", &FORMATS[i]));
@@ -134,4 +176,9 @@ Test(cublaslt, integer_groups_agree_with_fp64) {
 Test(cublaslt, fp32_agrees_with_fp64) {
   expect_route_works(DEQUANTIZED_FP32, "144", "208", &FORMATS[0]);
   expect_route_works(DEQUANTIZED_FP32, "141", "224", &FORMATS[1]);
+}
+
+Test(cublaslt, sixteen_bits_agree_with_fp64_on_the_gpu) {
+  for (int i = QUANTIZED_FORMATS; i < FORMAT_COUNT; i++)
+    expect_route_works(DEQUANTIZED_16_BITS, "144", "224", &FORMATS[i]);
 }

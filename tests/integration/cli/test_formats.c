@@ -15,6 +15,8 @@ static double number(int row, const char *column) {
 
 static void expect_format_shown(const struct format_words *format) {
   EXPECT_CELL(outcome.out, 0, "weights", format->weights);
+  if (format->compute)
+    EXPECT_CELL(outcome.out, 0, "compute", format->compute);
   EXPECT_CELL(outcome.out, 0, "input_group", format->input_group);
   EXPECT_CELL(outcome.out, 0, "weight_block", format->weight_block);
   EXPECT_CELL(outcome.out, 0, "input_scales", format->input_scales);
@@ -70,6 +72,74 @@ Test(formats, layers_are_valid_on_the_cpu) {
 Test(formats, layers_are_valid_on_the_gpu) {
   skip_without_gpu();
   expect_every_layer_valid("cuda");
+}
+
+Test(formats, weights_for_16_bit_inputs_need_no_other_option) {
+  static const char *const usual[][3] = {{"nvfp4", "1x16", "e4m3"},
+                                         {"int4", "1x128", "bf16"},
+                                         {"uint4", "1x128", "bf16"},
+                                         {"mxfp8", "1x32", "e8m0"}};
+  const double bits[] = {4.5, 4 + 16.0 / 128, 4 + 20.0 / 128, 8.25};
+  for (int i = 0; i < LENGTH_OF(usual); i++) {
+    const struct format_words format = {usual[i][0], "-",  usual[i][1], "-",
+                                        usual[i][2], true, "bf16"};
+    struct fixture fixture;
+    open_fixture(&fixture, WORDS("bench", "--backend=cpu", "--format=tsv", "--n=32", "--k=256",
+                                 "--rows-per-expert=3,0", "--weights", format.weights));
+    cr_expect_eq(fixture.trial.work.essential_bytes, 32 * 256 * bits[i] / 8 + 3 * (256 + 32) * 2);
+    close_fixture(&fixture);
+    outcome = run_to_status(0, WORDS("explain", "--device=h100", "--format=tsv", "--only=v4pro-w2",
+                                     "--weights", format.weights));
+    expect_format_shown(&format);
+    EXPECT_IN(tsv_cell(outcome.out, 0, "kernel").text, "dequant");
+    outcome = run_to_status(0, WORDS("bench", "--backend=cpu", "--format=tsv", "--only=qwen30b-1",
+                                     "--weights", format.weights));
+    expect_format_shown(&format);
+  }
+}
+
+Test(formats, mxfp8_takes_fp8_inputs_if_asked) {
+  outcome = run_to_status(0, WORDS("validate", "--format=tsv", "--n=32", "--k=96", RAGGED_ROWS,
+                                   "--weights=mxfp8", "--input-group=32"));
+  EXPECT_CELL(outcome.out, 0, "compute", "e4m3");
+}
+
+static void expect_16_bit_tuning_followed(const char *backend) {
+  const struct temporary cache = temporary_file(""), layer = layer_file("256,128,4,2,20");
+  remove(cache.path);
+  run_to_status(0, WORDS("tune", "--backend", backend, "--cases", layer.path, "--weights=uint4",
+                         "--compute=fp16", "--cache", cache.path));
+  outcome = run_to_status(0, WORDS("explain", "--all", "--backend", backend, "--format=tsv",
+                                   "--cases", layer.path, "--weights=uint4", "--compute=fp16",
+                                   "--cache", cache.path));
+  remove(cache.path);
+  remove(layer.path);
+  EXPECT_CELL(outcome.out, 0, "verdict", "chosen: the tuning cache measured it fastest");
+}
+
+Test(formats, a_16_bit_layer_is_tuned_on_the_cpu) {
+  expect_16_bit_tuning_followed("cpu");
+}
+
+Test(formats, a_16_bit_layer_is_tuned_on_the_gpu) {
+  skip_without_gpu();
+  expect_16_bit_tuning_followed("cuda");
+}
+
+Test(formats, the_floor_of_16_bit_inputs_is_at_their_rate) {
+  const char *const inputs[] = {"--input-group=128", "--compute=bf16"};
+  const double tflops[] = {1497, 790};
+  for (int i = 0; i < 2; i++) {
+    struct fixture fixture;
+    open_fixture(&fixture, WORDS("bench", "--backend=cpu", "--format=tsv", "--n=64", "--k=64",
+                                 "--rows-per-expert=64", inputs[i]));
+    fixture.options.no_cublaslt = true;
+    fixture.host.info = (moegemm_context_info){
+        .backend = MOEGEMM_BACKEND_CUDA, .memory_gbps = 1e9, .fp8_tflops = 1497};
+    outcome = run_in_process(&fixture, run_bench);
+    close_fixture(&fixture);
+    cr_expect_float_eq(number(0, "floor_us") * tflops[i] * 1e6 / (2 * 64 * 64 * 64), 1, 0.01);
+  }
 }
 
 Test(formats, outliers_are_valid_in_gemms_and_layers) {
@@ -152,10 +222,11 @@ Test(formats, a_tuned_format_leaves_the_others_to_the_heuristics) {
 typedef moegemm_status pack_function(const moegemm_context *context, const moegemm_pack_args *args,
                                      moegemm_error *error);
 
-static struct outcome validate_packed_by(pack_function *pack) {
+static struct outcome validate_packed_by(pack_function *pack, const char *weights,
+                                         const char *option) {
   struct fixture fixture;
-  open_fixture(&fixture, WORDS("validate", "--backend=cpu", "--format=tsv", "--weights=mxfp4",
-                               "--outliers=4", "--n=64", "--k=256", "--rows-per-expert=5"));
+  open_fixture(&fixture, WORDS("validate", "--backend=cpu", "--format=tsv", "--weights", weights,
+                               option, "--n=64", "--k=256", "--rows-per-expert=5"));
   moegemm_api faulty_api = *fixture.host.api;
   faulty_api.pack_weights = pack;
   fixture.host.api = &faulty_api;
@@ -179,10 +250,35 @@ static moegemm_status pack_without_outliers(const moegemm_context *context,
 }
 
 Test(formats, lost_outliers_fail_in_the_token_that_probes_them) {
-  cr_expect_eq(validate_packed_by(open_library()->pack_weights).status, 0);
-  outcome = validate_packed_by(pack_without_outliers);
+  cr_expect_eq(validate_packed_by(open_library()->pack_weights, "mxfp4", "--outliers=4").status, 0);
+  outcome = validate_packed_by(pack_without_outliers, "mxfp4", "--outliers=4");
   cr_expect_neq(outcome.status, 0);
   EXPECT_IN(outcome.err, "mismatch with FP64 at expert 0, row 1, column");
+}
+
+/* Spoils one global scale by under 2%, or else one zero point by 1, or else two codes. */
+static moegemm_status pack_one_part_wrongly(const moegemm_context *context,
+                                            const moegemm_pack_args *args, moegemm_error *error) {
+  uint8_t *part = args->global_scales ? (uint8_t *)&args->global_scales[1] + 2
+                  : args->zero_points ? args->zero_points
+                                      : args->values;
+  const uint8_t flip = args->global_scales ? 0x02 : args->zero_points ? 0x10 : 0x88;
+  *part ^= flip;
+  const moegemm_status status = open_library()->pack_weights(context, args, error);
+  *part ^= flip;
+  return status;
+}
+
+Test(formats, a_wrong_global_scale_zero_point_or_code_fails) {
+  static const char *const weights[] = {"nvfp4", "uint4", "int4"};
+  for (int i = 0; i < 2 * LENGTH_OF(weights); i++) {
+    const char *compute = i % 2 ? "--compute=fp16" : "--compute=bf16";
+    cr_expect_eq(validate_packed_by(open_library()->pack_weights, weights[i / 2], compute).status,
+                 0);
+    outcome = validate_packed_by(pack_one_part_wrongly, weights[i / 2], compute);
+    EXPECT_CELL(outcome.out, 0, "status", "WRONG");
+    EXPECT_IN(outcome.err, "mismatch with FP64 at expert 0");
+  }
 }
 
 static moegemm_status refuse_to_pack(const moegemm_context *context, const moegemm_pack_args *args,
@@ -193,7 +289,7 @@ static moegemm_status refuse_to_pack(const moegemm_context *context, const moege
 }
 
 Test(formats, a_case_that_cannot_be_packed_is_not_run) {
-  outcome = validate_packed_by(refuse_to_pack);
+  outcome = validate_packed_by(refuse_to_pack, "mxfp4", "--outliers=4");
   cr_expect_neq(outcome.status, 0);
   EXPECT_IN(outcome.err, "cannot be packed");
   EXPECT_CELL(outcome.out, 0, "status", "not-run");

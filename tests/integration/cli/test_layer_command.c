@@ -40,7 +40,8 @@ static void expect_every_router_valid(const char *backend) {
     outcome =
         run_to_status(0, WORDS("validate", "--backend", backend, "--format=tsv", "--model",
                                models[i % 3], "--ep=2", "--tokens=1,16", "--router", routers[i % 3],
-                               "--precision", i / 3 ? "unquantized" : "quantized"));
+                               "--precision", i / 3 ? "unquantized" : "quantized",
+                               i / 3 ? "--config=strategy=one_launch" : NULL));
     EXPECT_CELL(outcome.out, 1, "status", "ok");
     EXPECT_CELL(outcome.out, 1, "strategy", i / 3 ? "one_launch" : "staged");
     cr_expect_gt(number(1, "error"), 1e-3);
@@ -53,10 +54,40 @@ Test(layer_command, every_router_is_valid_in_either_precision_on_the_cpu) {
 
 Test(layer_command, every_router_is_valid_in_either_precision_on_the_gpu) {
   skip_without_gpu();
-  if (run_moegemm(WORDS("explain", "--model=qwen30b", "--tokens=1", "--precision=unquantized"))
+  if (run_moegemm(WORDS("explain", "--model=qwen30b", "--tokens=1", "--precision=unquantized",
+                        "--config=strategy=one_launch"))
           .status)
     cr_skip_test("one launch needs a Hopper GPU");
   expect_every_router_valid("cuda");
+}
+
+/* Both have one reference, in which the router's weight comes after w2 even for DeepSeek-V4. */
+static void expect_both_strategies_unquantized(const char *backend) {
+  static const char *const asks[] = {"--precision=unquantized", "--compute=fp16"};
+  const struct temporary layer = layer_file("256,128,4,2,9");
+  for (int i = 0; i < LENGTH_OF(asks); i++) {
+    outcome = run_to_status(0, WORDS("validate", "--backend", backend, "--format=tsv", "--cases",
+                                     layer.path, "--like=v4pro", asks[i],
+                                     "--config=strategy=staged", "--config=strategy=one_launch"));
+    EXPECT_CELL(outcome.out, 0, "status", "ok");
+    EXPECT_CELL(outcome.out, 1, "status", "ok");
+    cr_expect(number(1, "error") < number(0, "error") && number(0, "error") < 7e-3, "%s",
+              outcome.out);
+  }
+  unlink(layer.path);
+}
+
+Test(layer_command, both_strategies_run_unquantized_on_the_cpu) {
+  expect_both_strategies_unquantized("cpu");
+}
+
+Test(layer_command, both_strategies_run_unquantized_on_the_gpu) {
+  skip_without_gpu();
+  if (run_moegemm(
+          WORDS("explain", "--only=qwen30b-1", "--compute=bf16", "--config=strategy=one_launch"))
+          .status)
+    cr_skip_test("one launch needs a Hopper GPU");
+  expect_both_strategies_unquantized("cuda");
 }
 
 Test(layer_command, the_tuner_races_both_strategies_and_its_cache_keeps_either) {

@@ -10,7 +10,7 @@ enum { VICTIM = 13 }; /* The token that the narrow faults strike. */
 static struct fixture fixture;
 static moegemm_api faulty_api;
 
-/* A fault sets one of these. */
+/* A fault sets some of these. */
 static void (*spoil_desc)(moegemm_layer_desc *desc);
 static void (*spoil_args)(moegemm_layer_args *args);
 static void (*spoil_output)(uint16_t *output);
@@ -60,8 +60,9 @@ static void expect_failure_in(const struct format_words *format, const char *mod
   EXPECT_IN(outcome.err, message);
 }
 
+/* In every format with quantized inputs, and in the first two with 16 bits. */
 static void expect_failure(const char *model, const char *message) {
-  for (int i = 0; i < FORMAT_COUNT; i++)
+  for (int i = 0; i < QUANTIZED_FORMATS + 2; i++)
     if (FORMATS[i].in_layers)
       expect_failure_in(&FORMATS[i], model, message);
 }
@@ -69,6 +70,7 @@ static void expect_failure(const char *model, const char *message) {
 Test(layer_faults, the_wrapper_alone_passes) {
   for (int i = 0; i < PLAIN_FORMATS; i++)
     cr_expect_eq(run_like("v4pro", &FORMATS[i], run_validate).status, 0);
+  cr_expect_eq(run_like("v4pro", &FORMATS[QUANTIZED_FORMATS], run_validate).status, 0);
 }
 
 static void take_the_other_gate_order(moegemm_layer_desc *desc) {
@@ -175,7 +177,29 @@ static void weigh_after_w2(moegemm_layer_desc *desc) {
 
 Test(layer_faults, quantizing_at_another_point_fails) {
   spoil_desc = weigh_after_w2;
-  expect_failure("v4pro", "mismatch with FP64 at token");
+  for (int i = 0; i < QUANTIZED_FORMATS; i++)
+    if (FORMATS[i].in_layers)
+      expect_failure_in(&FORMATS[i], "v4pro", "mismatch with FP64 at token");
+}
+
+static void quantize(moegemm_layer_desc *desc) {
+  desc->precision = MOEGEMM_PRECISION_QUANTIZED;
+}
+
+/* Such a plan needs another workspace. */
+static void lend_a_workspace(moegemm_layer_args *args) {
+  _Alignas(256) static char workspace[1 << 22];
+  args->workspace = workspace;
+  args->workspace_bytes = sizeof workspace;
+}
+
+Test(layer_faults, quantizing_16_bit_inputs_fails_even_to_int8) {
+  spoil_desc = quantize;
+  spoil_args = lend_a_workspace;
+  const struct format_words fp8 = {"fp8", "-", "128x128", "-", "fp32", true, "bf16"};
+  const struct format_words int8 = {"int8", "-", "channel", "-", "fp32", true, "fp16"};
+  expect_failure_in(&fp8, "v3", "mismatch with FP64 at token");
+  expect_failure_in(&int8, "v3", "mismatch with FP64 at token");
 }
 
 static void write_one_nan(uint16_t *output) {

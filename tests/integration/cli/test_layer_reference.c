@@ -10,6 +10,8 @@
 static const float SUM_NOISE = 1e-3f;
 /* Integer sums are exact until they are scaled and added in FP32. This is a hundred times that. */
 static const float INT8_SUM_NOISE = 2e-5f;
+/* Of weights that are rounded to BF16. */
+static const float WEIGHT_NOISE = 1.7e-3f;
 
 static struct fixture fixture;
 static const struct format_words *format = FORMATS;
@@ -38,7 +40,9 @@ static struct result multiply_noisily(const struct problem *problem, struct pool
   const int64_t n = placement->desc.n;
   const float *sums = multiply_in_fp64(problem, pool).values;
   uint16_t *rounded = pool_filled(pool, placement->slot_count * n, sizeof *rounded, POISON_BYTE);
-  const float share = problem->weights.type == MOEGEMM_TYPE_INT8 ? INT8_SUM_NOISE : SUM_NOISE;
+  const float share = has_16_bits(problem->input.type)             ? WEIGHT_NOISE
+                      : problem->weights.type == MOEGEMM_TYPE_INT8 ? INT8_SUM_NOISE
+                                                                   : SUM_NOISE;
   key++;
   for (int64_t i = 0; i < placement->segment_count; i++) {
     const struct segment *segment = &placement->segments[i];
@@ -89,8 +93,9 @@ static void expect_noise_passes(const char *shape, const char *model, const char
   const struct buffers *buffers = &fixture.trial.buffers;
   cr_assert(run_peer(&peer, &fixture.trial, BLOCK_SCALED_FP8), "%s %s %s", shape, model, form);
   cr_expect(check_result(buffers, peer.result, fp64_reference(buffers), &errors, &failure));
-  cr_expect_gt(errors.overall, buffers->activation_type == MOEGEMM_TYPE_INT8 ? 1.8e-3 : 5e-3,
-               "%s %s %s", shape, model, form);
+  cr_expect_gt(errors.overall,
+               buffers->draw->w2.desc.input_type == MOEGEMM_TYPE_E4M3 ? 5e-3 : 1.8e-3, "%s %s %s",
+               shape, model, form);
   close_peer(&peer);
   close_fixture(&fixture);
 }
@@ -109,7 +114,7 @@ Test(layer_reference, the_tolerance_admits_noisy_sums, .timeout = 120) {
 
 /* One scale for a long row is the hardest case: when it moves, every rounding is redrawn. */
 Test(layer_reference, the_tolerance_admits_noisy_sums_in_every_format, .timeout = 240) {
-  for (format = FORMATS + 1; format < FORMATS + FORMAT_COUNT; format++) {
+  for (format = FORMATS + 1; format < FORMATS + QUANTIZED_FORMATS; format++) {
     if (!format->in_layers)
       continue;
     expect_noise_passes("128,256,8,2,100", "v4pro", "routed");
@@ -119,6 +124,15 @@ Test(layer_reference, the_tolerance_admits_noisy_sums_in_every_format, .timeout 
       continue;
     expect_noise_passes("128,256,8,2,100", "k3", "routed");
     expect_noise_passes("128,2688,2,1,48", "nemotron", "masked");
+  }
+}
+
+Test(layer_reference, the_tolerance_admits_weights_rounded_to_16_bits) {
+  static const char *const models[] = {"v4pro", "gptoss", "k3", "gemma4", "nemotron"};
+  format = &FORMATS[QUANTIZED_FORMATS];
+  for (int i = 0; i < LENGTH_OF(models); i++) {
+    expect_noise_passes("32,32,4,1,1000", models[i], "routed");
+    expect_noise_passes("128,256,8,2,100", models[i], "masked");
   }
 }
 
@@ -190,7 +204,7 @@ static void expect_the_bits_of_the_library(void) {
 }
 
 Test(layer_reference, the_input_is_quantized_to_the_bits_of_the_library) {
-  for (format = FORMATS; format < FORMATS + FORMAT_COUNT; format++) {
+  for (format = FORMATS; format < FORMATS + QUANTIZED_FORMATS; format++) {
     if (!format->in_layers || strcmp(layer_input(format), "bf16") != 0)
       continue;
     for (int rounded = 0; rounded < 2; rounded++) {
@@ -214,4 +228,10 @@ Test(layer_reference, cublaslt_agrees_with_fp64) {
     cr_expect(run_peer(&peer, &fixture.trial, BLOCK_SCALED_FP8));
   close_peer(&peer);
   close_fixture(&fixture);
+  for (format = FORMATS + QUANTIZED_FORMATS; format < FORMATS + FORMAT_COUNT; format++) {
+    open_layer("cuda", "512,256,8,2,50", "gptoss", "routed");
+    cr_expect(run_peer(&peer, &fixture.trial, DEQUANTIZED_16_BITS));
+    close_peer(&peer);
+    close_fixture(&fixture);
+  }
 }

@@ -21,6 +21,9 @@
 #define COMPRESSED(weights, inputs) SCHEMES("'0': " SCHEME("Linear", weights, inputs))
 #define FLOAT8 "'type': 'float', 'num_bits': 8"
 #define INT8 "'type': 'int', 'num_bits': 8"
+#define INT4_PER(group) "'type': 'int', 'num_bits': 4, 'group_size': " #group
+#define AWQ "'quant_method': 'awq', 'bits': 4, 'group_size': 128"
+#define GPTQ(group) "'quant_method': 'gptq', 'bits': 4, 'group_size': " #group
 #define FLOAT4(group) "'type': 'float', 'num_bits': 4, 'group_size': " #group
 #define PER_TOKEN(type) "{" type ", 'strategy': 'token', 'dynamic': true}"
 
@@ -55,12 +58,14 @@ static struct cell describe(void) {
   struct cell text;
   struct draw draw = draw_layer(&list.cases->layer, &options);
   const moegemm_layer_desc *d = &draw.desc;
+  const struct size_text group = spell_input_group(&options.operands);
   snprintf(text.text, sizeof text.text,
            "%dx%d, %d of %d; activation %d, %g, %g, %g, %g; order %d, biases %d; %s per %s by %s%s",
            (int)d->hidden, (int)d->intermediate, (int)d->top_k, (int)d->experts, d->activation,
            limit_of(d), d->activation_alpha, d->activation_offset, d->activation_up_limit,
-           d->gate_order, draw.biases, word_for(WEIGHT_TYPES, d->weight_type),
-           spell_weight_block(&options.operands).text, spell_input_group(&options.operands).text,
+           d->gate_order, draw.biases, word_for(WEIGHTS, options.operands.weights),
+           spell_weight_block(&options.operands).text,
+           d->input_group ? group.text : word_for(TYPES, d->input_type),
            d->scale_rounding ? ", rounded" : "");
   free_draw(&draw);
   return text;
@@ -87,7 +92,10 @@ Test(models, a_config_gives_the_layer_of_its_preset) {
                "4.0, 'activation_situ_linear_beta': 25.0" QUANTIZED(
                    COMPRESSED(FLOAT4(32), "null"))},
       {"minimax-m3",
-       SIZES(6144, 3072, 128, 4) ", 'swiglu_alpha': 1.702, 'swiglu_limit': 7" QUANTIZED(BLOCKS)},
+       SIZES(6144, 3072, 128,
+             4) ", 'swiglu_alpha': 1.702, 'swiglu_limit': 7" QUANTIZED("'quant_method': 'mxfp8'")},
+      {"k25", SIZES(7168, 2048, 384, 8) QUANTIZED(COMPRESSED(INT4_PER(32), "null"))},
+      {"muse", SIZES(4096, 4096, 256, 8) QUANTIZED(MODELOPT("NVFP4"))},
       {"gptoss20b",
        SIZES(2880, 2880, 32, 4) ", 'model_type': 'gpt_oss', 'swiglu_limit': 7.0" QUANTIZED(
            "'quant_method': 'mxfp4'")},
@@ -136,6 +144,29 @@ Test(models, the_format_follows_the_config_the_share_and_the_options) {
            "re:.*experts", FLOAT8, PER_TOKEN(FLOAT8)))),
        "--tp=1", "fp8 per channel by 128"},
       {SMALL QUANTIZED(MODELOPT("NVFP4")), "--weights=mxfp4", "mxfp4 per 1x32 by 128"},
+      {SMALL QUANTIZED(MODELOPT("W4A16_NVFP4")), "--compute=fp16", "nvfp4 per 1x16 by fp16"},
+      {SMALL QUANTIZED(MODELOPT("MXFP8")), "--tp=16", "mxfp8 per 1x32 by bf16"},
+      {SMALL QUANTIZED(UE8M0 ", 'moe_quant_algo': 'NVFP4'"), "--tp=32", "nvfp4 per 1x16 by bf16"},
+      {SMALL QUANTIZED(COMPRESSED(FLOAT4(16), "{" FLOAT4(16) "}")), "--tp=1",
+       "nvfp4 per 1x16 by bf16"},
+      {SMALL QUANTIZED(COMPRESSED(FLOAT8 ", 'group_size': 32", "null")), "--tp=1",
+       "mxfp8 per 1x32 by bf16"},
+      {SMALL QUANTIZED(COMPRESSED(FLOAT8, "null")), "--tp=1", "fp8 per channel by bf16"},
+      {SMALL QUANTIZED(COMPRESSED(INT8 ", 'group_size': 128", "null")), "--tp=8",
+       "int8 per 1x64 by bf16"},
+      {SMALL QUANTIZED(
+           COMPRESSED(INT4_PER(64) ", 'symmetric': false, 'actorder': 'weight'", "null")),
+       "--tp=1", "uint4 per 1x64 by bf16"},
+      {SMALL QUANTIZED(COMPRESSED(INT4_PER(null), "null")), "--tp=1", "int4 per channel by bf16"},
+      {SMALL ", 'torch_dtype': 'float16'" QUANTIZED(AWQ), "--tp=1", "uint4 per 1x128 by fp16"},
+      {SMALL QUANTIZED(AWQ ", 'zero_point': false"), "--tp=8", "int4 per 1x64 by bf16"},
+      {SMALL QUANTIZED(GPTQ(32) ", 'sym': false, 'desc_act': false"), "--tp=1",
+       "uint4 per 1x32 by bf16"},
+      {SMALL QUANTIZED(GPTQ(-1) ", 'desc_act': true"), "--tp=1", "int4 per channel by bf16"},
+      {SMALL QUANTIZED("'quant_method': 'mxfp4'"), "--tp=1", "mxfp4 per 1x32 by bf16"},
+      {SMALL QUANTIZED("'quant_method': 'mxfp4'"), "--precision=quantized",
+       "mxfp4 per 1x32 by 128"},
+      {SMALL QUANTIZED(BLOCKS), "--compute=bf16", "fp8 per 128x128 by bf16"},
       {SIZES(256, 704, 16, 2), "--weights=int8", "int8 per 64x64 by 64"},
   };
   for (int i = 0; i < LENGTH_OF(formats); i++) {
@@ -170,17 +201,18 @@ Test(models, a_bad_config_gets_its_key_named) {
       {SMALL ", 'n_group': 16, 'topk_group': 1", "topk_group of those groups"},
       {SMALL ",\n'vocab_size' 5", "at line 2"},
       {SMALL, "it has no quantization_config"},
-      {SMALL QUANTIZED("'quant_method': 'mxfp8'"),
-       "the quant_method \"mxfp8\", which moegemm lacks"},
-      {SMALL QUANTIZED("'quant_method': 'gptq', 'bits': 4"), "the quant_method \"gptq\""},
-      {SMALL QUANTIZED(MODELOPT("NVFP4")), "the quant_algo \"NVFP4\""},
-      {SMALL QUANTIZED(UE8M0 ", 'moe_quant_algo': 'NVFP4'"), "the moe_quant_algo \"NVFP4\""},
+      {SMALL QUANTIZED("'quant_method': 'hqq'"), "the quant_method \"hqq\", which moegemm lacks"},
+      {SMALL QUANTIZED("'quant_method': 'gptq', 'bits': 3"), "the bits 3"},
+      {SMALL QUANTIZED(GPTQ(128) ", 'desc_act': true"), "the desc_act true"},
+      {SMALL QUANTIZED(GPTQ(256)), "the group_size 256"},
+      {SMALL QUANTIZED(MODELOPT("W4A8_AWQ")), "the quant_algo \"W4A8_AWQ\""},
+      {SMALL QUANTIZED(UE8M0 ", 'moe_quant_algo': 'NVFP6'"), "the moe_quant_algo \"NVFP6\""},
       {SMALL QUANTIZED(BLOCKS ", 'expert_dtype': 'int4'"), "the expert_dtype \"int4\""},
       {SMALL QUANTIZED(FP8 ", 'weight_block_size': [128]"), "the weight_block_size [128]"},
-      {SMALL QUANTIZED(COMPRESSED(FLOAT4(16), "null")), "\"num_bits\":4,\"group_size\":16"},
-      {SMALL QUANTIZED(COMPRESSED("'type': 'int', 'num_bits': 4", "null")), "the weights {"},
-      {SMALL QUANTIZED(COMPRESSED(FLOAT8 ", 'group_size': 32", "null")), "the weights {"},
-      {SMALL QUANTIZED(COMPRESSED(FLOAT8, "null")), "the input_activations null"},
+      {SMALL QUANTIZED(COMPRESSED(FLOAT4(64), "null")), "\"num_bits\":4,\"group_size\":64"},
+      {SMALL QUANTIZED(COMPRESSED(INT4_PER(32) ", 'actorder': 'group'", "null")),
+       "the actorder \"group\""},
+      {SMALL QUANTIZED(COMPRESSED(INT8 ", 'symmetric': false", "null")), "the weights {"},
       {SMALL QUANTIZED(COMPRESSED(FLOAT8, PER_TOKEN(INT8))), "the input_activations {"},
       {SMALL QUANTIZED(COMPRESSED(INT8, PER_TOKEN(INT8 ", 'symmetric': false"))),
        "\"symmetric\":false"},
@@ -232,9 +264,11 @@ Test(models, a_config_without_a_format_takes_modelopt_s_beside_it) {
   EXPECT_IN(describe().text, "fp8 per channel by 128");
   cr_assert(load_pair(SMALL QUANTIZED(BLOCKS), "'quantization': {'quant_algo': 'NVFP4'}"));
   EXPECT_IN(describe().text, "fp8 per 128x128 by 128");
-  cr_expect_not(load_pair(SMALL, "'quantization': {'quant_algo': 'NVFP4'}"));
+  cr_assert(load_pair(SMALL, "'quantization': {'quant_algo': 'NVFP4'}"));
+  EXPECT_IN(describe().text, "nvfp4 per 1x16 by bf16");
+  cr_expect_not(load_pair(SMALL, "'quantization': {'quant_algo': 'W4A8_AWQ'}"));
   EXPECT_IN(failure.text, "hf_quant_config.json");
-  EXPECT_IN(failure.text, "the quant_algo \"NVFP4\"");
+  EXPECT_IN(failure.text, "the quant_algo \"W4A8_AWQ\"");
   cr_expect_not(load_pair(SMALL, "'quantization': {"));
   EXPECT_IN(failure.text, "hf_quant_config.json: unexpected end of data at line 1");
 }
@@ -271,12 +305,13 @@ Test(models, explain_says_whether_a_checkpoint_gets_tuned_kernels) {
 
   path = write_config(SMALL QUANTIZED("'quant_method': 'mxfp4'"));
   outcome = run_to_status(0, WORDS("explain", "--device=h100", "--model", path));
-  EXPECT_IN(outcome.err, "leaves its inputs at 16 bits");
+  EXPECT_IN(outcome.out, "gets tuned kernels on the NVIDIA H100");
+  EXPECT_IN(outcome.out, "with mxfp4 weights per 1x32 and inputs in bf16\n");
   outcome =
       run_to_status(1, WORDS("explain", "--device=h100", "--model", path, "--input-group=16"));
   EXPECT_IN(outcome.out, "gets no kernel on the");
 
-  path = write_config(SMALL QUANTIZED(MODELOPT("NVFP4")));
+  path = write_config(SMALL QUANTIZED(MODELOPT("W4A8_AWQ")));
   outcome = run_to_status(2, WORDS("explain", "--device=h100", "--model", path));
   EXPECT_IN(outcome.err, "gets no kernel, since");
 }

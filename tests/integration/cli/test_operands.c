@@ -13,25 +13,31 @@ static const struct problem *open_in(const struct format_words *format) {
 static double code_of(const struct tensor *tensor, int64_t slab, int64_t row, int64_t col) {
   static const double e2m1[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
   const int64_t at = (slab * tensor->rows + row) * tensor->cols + col;
-  if (tensor->type == MOEGEMM_TYPE_INT8)
-    return (int8_t)tensor->codes[at];
-  if (tensor->type == MOEGEMM_TYPE_E4M3)
-    return e4m3_to_double(tensor->codes[at]);
+  if (!has_4_bits(tensor->type))
+    return get_number(tensor->codes, tensor->type, at);
   const int nibble = at % 2 ? tensor->codes[at / 2] >> 4 : tensor->codes[at / 2] & 15;
-  return nibble < 8 ? e2m1[nibble] : -e2m1[nibble - 8];
+  if (tensor->type == MOEGEMM_TYPE_INT4)
+    return nibble - 8;
+  if (tensor->type != MOEGEMM_TYPE_UINT4)
+    return nibble < 8 ? e2m1[nibble] : -e2m1[nibble - 8];
+  const int64_t pair = slab * ((tensor->rows + 1) / 2) + row / 2;
+  const int zeros = tensor->zero_points[pair * scale_cols(tensor) + col / tensor->block_cols];
+  return nibble - (row % 2 ? zeros >> 4 : zeros & 15);
 }
 
 static double value_of(const struct tensor *tensor, int64_t slab, int64_t row, int64_t col) {
   const int64_t block = slab * scale_rows(tensor) + row / tensor->block_rows;
-  return code_of(tensor, slab, row, col) *
+  const double global =
+      tensor->global_scales ? tensor->global_scales[2 * slab + (row >= tensor->rows / 2)] : 1;
+  return global * code_of(tensor, slab, row, col) *
          load_scale(tensor, block * scale_cols(tensor) + col / tensor->block_cols);
 }
 
 /* Those that are rounded up to powers of two leave up to half of the range unused. */
 static void expect_range_filled(const struct tensor *tensor, int64_t slab, int64_t rows) {
   double top = tensor->type == MOEGEMM_TYPE_INT8 ? 127 : 448;
-  if (tensor->type == MOEGEMM_TYPE_MXFP4)
-    top = 6;
+  if (has_4_bits(tensor->type))
+    top = has_e2m1_codes(tensor->type) ? 6 : 7;
   for (int64_t first = 0; first < tensor->cols; first += tensor->block_cols) {
     double largest = 0;
     for (int64_t row = 0; row < smaller(rows, tensor->block_rows); row++)
@@ -46,7 +52,8 @@ Test(operands, blocks_fill_the_range_of_their_type) {
   for (int i = 0; i < FORMAT_COUNT; i++) {
     const struct problem *problem = open_in(&FORMATS[i]);
     expect_range_filled(&problem->weights, 3, problem->weights.rows);
-    expect_range_filled(&problem->input, 0, problem->placement->owned_rows);
+    if (!FORMATS[i].compute)
+      expect_range_filled(&problem->input, 0, problem->placement->owned_rows);
     close_fixture(&fixture);
   }
 }

@@ -46,20 +46,23 @@ def test_a_preset_has_the_same_sizes(name: str) -> None:
 
 
 @pytest.mark.parametrize("ranks", [1, 8, 16, 32])
-@pytest.mark.parametrize("name", QUANTIZATIONS)
+@pytest.mark.parametrize("name", STORED)
 def test_a_config_gets_the_recipe_of_the_adapters(name: str, ranks: int, tmp_path: Path) -> None:
     config = {"hidden_size": 256, "moe_intermediate_size": 1536, "num_experts": 4}
     config |= {"num_experts_per_tok": 2, "quantization_config": QUANTIZATIONS[name]}
     (tmp_path / "config.json").write_text(json.dumps(config))
     inputs = declared_inputs(QUANTIZATIONS[name])
-    inputs = Inputs("FP8") if inputs == UNQUANTIZED else inputs
+    model = "--model", tmp_path, "--tp", ranks
+    if inputs == UNQUANTIZED:
+        assert explain(*model)["compute"] == "bf16"
+        inputs = Inputs("FP8")
     try:
         options = make_recipe(STORED[name], inputs, activation("silu"), 1536 // ranks).options
     except DeclinedError:
         with pytest.raises(subprocess.CalledProcessError, match="exit status 2"):
-            explain("--model", tmp_path, "--tp", ranks)
+            explain(*model, "--precision=quantized")
         return
-    row = explain("--model", tmp_path, "--tp", ranks)
+    row = explain(*model, "--precision=quantized")
     block = options.weight_block_n, options.weight_block_k
     blocks = {BY_CHANNEL: "channel", MXFP4.block: "1x32"}
     groups = {WHOLE: "token", PER_TENSOR: "tensor"}
