@@ -52,10 +52,8 @@ def test_a_config_gets_the_recipe_of_the_adapters(name: str, ranks: int, tmp_pat
     config |= {"num_experts_per_tok": 2, "quantization_config": QUANTIZATIONS[name]}
     (tmp_path / "config.json").write_text(json.dumps(config))
     inputs = declared_inputs(QUANTIZATIONS[name])
+    inputs = Inputs("FP8") if inputs == UNQUANTIZED else inputs
     model = "--model", tmp_path, "--tp", ranks
-    if inputs == UNQUANTIZED:
-        assert explain(*model)["compute"] == "bf16"
-        inputs = Inputs("FP8")
     try:
         options = make_recipe(STORED[name], inputs, activation("silu"), 1536 // ranks).options
     except DeclinedError:
@@ -70,3 +68,4 @@ def test_a_config_gets_the_recipe_of_the_adapters(name: str, ranks: int, tmp_pat
     assert row["weight_block"] == blocks.get(block, "{}x{}".format(*block))
     assert row["input_group"] == groups.get(options.input_group, str(options.input_group))
     assert (row["intermediate"], row["portable"]) == (options.intermediate, 0)
+    assert (explain(*model)["compute"] == "bf16") == (name == "mxfp4")
