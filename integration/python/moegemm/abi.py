@@ -67,11 +67,17 @@ class Type(IntEnum):
     INT8 = 7
     E8M0 = 8
     MXFP4 = 9
+    NVFP4 = 10
+    INT4 = 11
+    UINT4 = 12
 
 
 class WeightLayout(IntEnum):
     ROW_MAJOR = 0
     MXFP4_V1 = 1
+    NVFP4_V1 = 2
+    INT4_V1 = 3
+    UINT4_V1 = 4
 
 
 class ScaleRounding(IntEnum):
@@ -280,6 +286,10 @@ class PackArgs(Sized):
         ("packed", c_void_p),
         ("device_status", c_void_p),
         ("stream", c_void_p),
+        ("global_scales", c_void_p),
+        ("zero_points", c_void_p),
+        ("group", c_int32),
+        ("scale_type", c_int32),
     )
 
 

@@ -58,11 +58,19 @@ def dequantize(values: Tensor, scales: Tensor, block_rows: int = 1, group: int =
     return values.cpu().double() * spread
 
 
-def dequantize_mxfp4(values: Tensor, scales: Tensor) -> Tensor:
+def nibbles(values: Tensor) -> Tensor:
     pairs = values.cpu().view(torch.uint8).long()
-    codes = torch.stack([pairs % 16, pairs // 16], dim=-1).flatten(-2)
+    return torch.stack([pairs % 16, pairs // 16], dim=-1).flatten(-2)
+
+
+def e2m1(values: Tensor) -> Tensor:
+    codes = nibbles(values)
     magnitudes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes % 8]
-    return dequantize(torch.where(codes < 8, magnitudes, -magnitudes), scales, group=32)
+    return torch.where(codes < 8, magnitudes, -magnitudes)
+
+
+def dequantize_mxfp4(values: Tensor, scales: Tensor) -> Tensor:
+    return dequantize(e2m1(values), scales, group=32)
 
 
 def round_to(dtype: torch.dtype, scaled: Tensor) -> Tensor:
@@ -162,7 +170,9 @@ def expert(
         matrix = weights.data[index].cpu()
         if weights.scales is not None:
             matrix = dequantize(matrix, weights.scales[index], *block)
-        if scale is None:
+        if options.precision == "unquantized":
+            input = input.cpu().bfloat16().double()
+        elif scale is None:
             input = dequantize(*quantize(input, options.scale_rounding, dtype, group), group=group)
         else:
             input = round_to(dtype, input.cpu().float() / scale.cpu()).double() * scale.cpu()

@@ -114,7 +114,7 @@ def test_types_and_groupings_serve(scale_type, group, block_n, block_k, dtype, l
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"n": 0}, "n is 0; uint8 weights are packed MXFP4"),
+        ({"n": 0}, "n is 0; uint8 weights are packed"),
         ({"n": -1}, "n is -1"),
         ({"n": 2 * N}, "weights has shape"),
         ({"weights": torch.zeros(EXPERTS, N, K // 2).byte()}, "packed bytes"),
@@ -148,7 +148,7 @@ def test_the_status_word_tells_of_a_bad_index(device):
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("input", Tensor.bfloat16, "input_type is 2"),
+        ("input", Tensor.bfloat16, "input_scale_type.*16-bit input"),
         ("input", Tensor.double, "input is torch.float64"),
         ("input", lambda t: t[0], r"input has shape \[320\]; expected: \[rows, k\]"),
         ("input", lambda t: t[:, :128], r"input has shape \[6, 128\]; expected: \[6, 320\]"),

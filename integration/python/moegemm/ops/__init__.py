@@ -10,7 +10,7 @@ from .devices import configure
 from .gemm import grouped_gemm
 from .layer import Weights, masked_layer, routed_layer, scored_layer
 from .layer_plans import LayerOptions, Router
-from .packing import pack_mxfp4, unpack_mxfp4
+from .packing import pack_int4, pack_mxfp4, pack_nvfp4, unpack_int4, unpack_mxfp4, unpack_nvfp4
 from .quantizer import quantize, quantize_weights
 
 __all__ = [
@@ -22,10 +22,14 @@ __all__ = [
     "configure",
     "grouped_gemm",
     "masked_layer",
+    "pack_int4",
     "pack_mxfp4",
+    "pack_nvfp4",
     "quantize",
     "quantize_weights",
     "routed_layer",
     "scored_layer",
+    "unpack_int4",
     "unpack_mxfp4",
+    "unpack_nvfp4",
 ]

@@ -17,7 +17,7 @@ _TENSORS = ("out", "input", "input_scales", "weights", "weight_scales", "expert_
 
 def grouped_gemm(
     input: Tensor,
-    input_scales: Tensor,
+    input_scales: Tensor | None,
     weights: Tensor,
     weight_scales: Tensor | None,
     expert_index: Tensor,
@@ -29,6 +29,8 @@ def grouped_gemm(
     input_group: int = 0,
     weight_block_n: int = 0,
     weight_block_k: int = 0,
+    weight_type: str = "",
+    weight_scale_type: str = "",
     batch_invariant: bool = False,
     out: Tensor | None = None,
     status: Tensor | None = None,
@@ -37,7 +39,8 @@ def grouped_gemm(
 
     `layout` is "offsets", "row_ids", "prefix_sums" or "masked"; moegemm.h says what `expert_index`
     holds in each. Rows that no expert owns are not written. Without `out` the result is BF16.
-    Weights from `pack_mxfp4` have no `weight_scales`, and need `n`.
+    16-bit input has no `input_scales`. Packed weights have no `weight_scales`, and need `n`. They
+    take `weight_type` and `weight_scale_type` as in `LayerOptions`.
     """
     if out is None:
         expect("input", input, Tensor)
@@ -45,8 +48,8 @@ def grouped_gemm(
         cols = (max(n, 0),) if weights.dtype is PACKED else weights.shape[1:2]
         out = input.new_empty((*input.shape[:-1], *cols), dtype=torch.bfloat16)
     tensors = (out, input, input_scales, weights, weight_scales, expert_index, status)
-    grouping = (input_group, weight_block_n, weight_block_k)
-    _run(tensors, (layout, n, alignment, expected_rows, batch_invariant, *grouping))
+    formats = (input_group, weight_block_n, weight_block_k, weight_type, weight_scale_type)
+    _run(tensors, (layout, n, alignment, expected_rows, batch_invariant, *formats))
     return out
 
 
@@ -66,7 +69,8 @@ def _weight_shape(tensors: Operands, n: int) -> Shape:
 
 
 def _prepare(settings: tuple[Any, ...], *given: Form | None) -> Launch:
-    layout_name, n, alignment, expected_rows, batch_invariant, group, block_n, block_k = settings
+    layout_name, n, alignment, expected_rows, batch_invariant, *formats = settings
+    group, block_n, block_k, *type_names = formats
     layout = member(abi.Layout, "layout", layout_name)
     tensors = Operands(_TENSORS, given)
     masked = layout == abi.Layout.MASKED
@@ -83,14 +87,13 @@ def _prepare(settings: tuple[Any, ...], *given: Form | None) -> Launch:
         layout=layout,
         alignment=alignment,
         input_type=tensors["input"].type,
-        weight_type=tensors["weights"].weight_type,
         output_type=tensors["out"].type,
-        input_scale_type=tensors["input_scales"].type,
-        weight_scale_type=tensors.shared_type("weight_scales"),
+        input_scale_type=tensors.shared_type("input_scales"),
         input_group=group,
         weight_block_n=block_n,
         weight_block_k=block_k,
         batch_invariant=batch_invariant,
+        **tensors.weight_fields("weights", ("weight_scales",), *type_names),
     )
     weight_info = abi.WeightInfo(info.weight_bytes, info.weight_scale_rows, info.weight_scale_cols)
     weight_scale_strides = tensors.expect_weights("weights", "weight_scales", shape, weight_info)
@@ -103,20 +106,22 @@ def _prepare(settings: tuple[Any, ...], *given: Form | None) -> Launch:
         rows=rows,
         input_row_stride=tensors["input"].row_stride((*outer, k)),
         output_row_stride=tensors["out"].row_stride((*outer, n)),
-        input_scale_strides=tensors["input_scales"].input_scale_strides(
-            (*outer, info.input_scale_cols), group
-        ),
         weight_scale_strides=weight_scale_strides,
         workspace_bytes=info.workspace_bytes,
     )
+    if tensors["input"].dtype.itemsize == 1:
+        args.input_scale_strides = tensors["input_scales"].input_scale_strides(
+            (*outer, info.input_scale_cols), group
+        )
     return Launch(plan.run, args, tensors)
 
 
 _run = custom_op(
     "grouped_gemm",
-    "Tensor input_scales, Tensor weights, Tensor? weight_scales, Tensor expert_index,"
+    "Tensor? input_scales, Tensor weights, Tensor? weight_scales, Tensor expert_index,"
     " Tensor(b!)? status",
     "str layout, SymInt n, int alignment, SymInt expected_rows,"
-    " bool batch_invariant, int input_group, int weight_block_n, int weight_block_k",
+    " bool batch_invariant, int input_group, int weight_block_n, int weight_block_k,"
+    " str weight_type, str weight_scale_type",
     _prepare,
 )

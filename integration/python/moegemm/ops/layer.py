@@ -17,7 +17,7 @@ class Weights(NamedTuple):
     """w13 is [experts, 2 * intermediate, hidden], and w2 [experts, hidden, intermediate].
 
     Without a gate, w13 has half as many rows.
-    What `pack_mxfp4` makes of those has no `scales`, and needs `LayerOptions.intermediate`.
+    Packed weights have no `scales`, and `LayerOptions` says what they are.
     """
 
     data: Tensor
@@ -152,7 +152,8 @@ _SETTINGS = (
     " str activation, float activation_limit, float activation_alpha, str gate_order,"
     " str weighting, str scale_rounding, bool batch_invariant,"
     " int input_group, int weight_block_n, int weight_block_k, int intermediate,"
-    " float activation_offset, float activation_up_limit, int sm_limit, str precision"
+    " float activation_offset, float activation_up_limit, int sm_limit, str precision,"
+    " str weight_type, str weight_scale_type"
 )
 _run = custom_op(
     "layer",

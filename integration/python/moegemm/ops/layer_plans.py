@@ -45,6 +45,8 @@ class LayerOptions(NamedTuple):
     activation_up_limit: float = 0.0
     sm_limit: int = 0  # In place of the one that `configure` sets.
     precision: str = "quantized"  # Or "unquantized" or "fastest".
+    weight_type: str = ""  # Of packed weights: "mxfp4", the default, "nvfp4", "int4" or "uint4".
+    weight_scale_type: str = ""  # "bf16" or "fp16" for the last two, whose group is weight_block_k.
 
     @property
     def w13_parts(self) -> int:
@@ -219,9 +221,10 @@ def _prepare(
         input_type=tensors["input"].type,
         output_type=tensors["out"].type,
         input_scale_type=tensors.shared_type("input_scales"),
-        weight_type=tensors["w2"].weight_type,
-        weight_scale_type=tensors.shared_type("w13.scales", "w2.scales"),
         bias_type=tensors.shared_type("w13.bias", "w2.bias"),
+        **tensors.weight_fields(
+            "w2", ("w13.scales", "w2.scales"), options.weight_type, options.weight_scale_type
+        ),
         **fields,
     )
     outer = (experts, tokens) if masked else (tokens,)

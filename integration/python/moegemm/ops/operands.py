@@ -4,7 +4,7 @@ A call's checks depend only on the forms of its tensors, so each op caches its w
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any, TypeVar
 
@@ -29,7 +29,8 @@ TYPES = {
     torch.int32: abi.Type.INT32,
     torch.int64: abi.Type.INT64,
 }
-PACKED = torch.uint8  # Weights of this type are packed MXFP4.
+PACKED = torch.uint8  # Weights of this type are packed, and MXFP4 unless a call names another.
+_PACKED_TYPES = (abi.Type.MXFP4, abi.Type.NVFP4, abi.Type.INT4, abi.Type.UINT4)
 
 
 def forms(*tensors: object) -> list[Any]:
@@ -59,7 +60,7 @@ def type_of(name: str, dtype: torch.dtype) -> abi.Type:
     return TYPES[dtype]
 
 
-def member(enum: type[_Enum], field: str, name: str) -> _Enum:
+def member(enum: Iterable[_Enum], field: str, name: str) -> _Enum:
     """Enums travel through PyTorch as their members' names, in lower case."""
     members = {candidate.name.lower(): candidate for candidate in enum}
     if name not in members:
@@ -70,7 +71,7 @@ def member(enum: type[_Enum], field: str, name: str) -> _Enum:
 def packed_size(name: str, size: int) -> int:
     """Packed weights are rows of bytes, so a size that no other tensor has must be given."""
     if not size:
-        raise MoegemmError(f"{name} is 0; uint8 weights are packed MXFP4, and need it to be given")
+        raise MoegemmError(f"{name} is 0; uint8 weights are packed, and need it to be given")
     return size
 
 
@@ -86,10 +87,6 @@ class Operand:
     @property
     def type(self) -> abi.Type:
         return type_of(self.name, self.dtype)
-
-    @property
-    def weight_type(self) -> abi.Type:
-        return abi.Type.MXFP4 if self.dtype == PACKED else self.type
 
     @property
     def nbytes(self) -> int:
@@ -172,6 +169,23 @@ class Operands(dict[str, Operand]):
         for operand in present[1:]:
             operand.expect_type(present[0].dtype)
         return present[0].type if present else abi.Type.DEFAULT
+
+    def weight_fields(
+        self, weights: str, scales: tuple[str, ...], type_name: str, scale_type_name: str
+    ) -> dict[str, abi.Type]:
+        """Plain tensors show both types. Packed weights hide them, so a call names them."""
+        type, scale_type = self[weights].type, self.shared_type(*scales)
+        if self[weights].dtype == PACKED:
+            type = member(_PACKED_TYPES, "weight_type", type_name or "mxfp4")
+        elif type_name:
+            raise MoegemmError(f"weight_type is {type_name!r}, but {weights} is not packed uint8")
+        if type in (abi.Type.INT4, abi.Type.UINT4):  # No default: a wrong one would go unnoticed.
+            scale_type = member(
+                (abi.Type.BF16, abi.Type.FP16), "weight_scale_type", scale_type_name
+            )
+        elif scale_type_name:
+            raise MoegemmError(f"weight_scale_type is {scale_type_name!r}; only INT4 takes one")
+        return {"weight_type": type, "weight_scale_type": scale_type}
 
     def expect_weights(
         self, name: str, scales: str, shape: Shape, info: abi.WeightInfo
