@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--runtime", type=str.lower, choices=RUNTIMES, default="vllm")
     add("--weights", type=str.lower, choices=QUANTIZATIONS, help="in place of a preset's own")
     add("--quantization", metavar="METHOD", help="vLLM's, for a config.json of 16-bit weights")
-    add("--fp8-inputs", action="store_true", help="ask moegemm for them, as gpt-oss needs")
+    add("--fp8-inputs", action="store_true", help="ask moegemm for them in place of 16 bits")
     add("--shared-expert", action="store_true", help="add one, as wide as the others")
     ranks = parser.add_mutually_exclusive_group().add_argument
     ranks("--tp", type=_positive, default=1, help="time one of so many tensor-parallel ranks")
@@ -78,6 +78,9 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
         ),
         "--runtime sglang takes a preset, and no --ep": (
             options.runtime == "sglang" and (not is_preset or options.ep > 1)
+        ),
+        "--runtime sglang takes no nvfp4, int4 or mxfp8 weights": (
+            options.runtime == "sglang" and options.weights in ("nvfp4", "int4", "mxfp8")
         ),
         "--skew is not a finite number": not math.isfinite(options.skew),
         "--chart needs matplotlib, which is not installed": chart and not find_spec("matplotlib"),

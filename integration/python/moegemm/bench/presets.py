@@ -7,19 +7,22 @@ import torch
 Settings = dict[str, Any]
 
 
-def _compressed(kind: str) -> Settings:
-    scheme = {
-        "targets": ["Linear"],
-        "weights": {"type": kind, "num_bits": 8, "strategy": "channel"},
-        "input_activations": {"type": kind, "num_bits": 8, "strategy": "token", "dynamic": True},
-    }
+def _compressed(form: str, weights: Settings, inputs: Settings | None) -> Settings:
+    scheme = {"targets": ["Linear"], "weights": weights, "input_activations": inputs}
     return {
         "quant_method": "compressed-tensors",
-        "format": f"{kind}-quantized",
+        "format": f"{form}-quantized",
         "config_groups": {"all": scheme},
     }
 
 
+def _by_channel(kind: str) -> Settings:
+    numbers = {"type": kind, "num_bits": 8}
+    inputs = numbers | {"strategy": "token", "dynamic": True}
+    return _compressed(kind, numbers | {"strategy": "channel"}, inputs)
+
+
+_INT4_WEIGHTS = {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 32}
 # Each is a config.json's `quantization_config`.
 QUANTIZATIONS: dict[str, Settings] = {
     "fp8-block": {
@@ -27,10 +30,13 @@ QUANTIZATIONS: dict[str, Settings] = {
         "activation_scheme": "dynamic",
         "weight_block_size": [128, 128],
     },
-    "fp8-channel": _compressed("float"),
+    "fp8-channel": _by_channel("float"),
     "fp8-tensor": {"quant_method": "modelopt", "quant_algo": "FP8"},
-    "int8": _compressed("int"),
+    "int8": _by_channel("int"),
     "mxfp4": {"quant_method": "mxfp4"},
+    "nvfp4": {"quant_method": "modelopt", "quant_algo": "W4A16_NVFP4", "group_size": 16},
+    "int4": _compressed("pack", _INT4_WEIGHTS, None),
+    "mxfp8": {"quant_method": "modelopt", "quant_algo": "MXFP8"},
 }
 QUANTIZATIONS["mxfp4-v4"] = QUANTIZATIONS["fp8-block"] | {
     "scale_fmt": "ue8m0",
@@ -64,6 +70,10 @@ def _biased_router(scoring: str, scale: float, groups: int = 0, chosen: int = 0)
 
 _V4 = _biased_router("sqrtsoftplus", 1.5) | {"swiglu_limit": 10.0}
 _NEMOTRON = _biased_router("sigmoid", 2.5, 1, 1) | {"activation": "relu2_no_mul"}
+_MINIMAX = _biased_router("sigmoid", 2.0) | {
+    "activation": "swigluoai_uninterleave",
+    **{"swiglu_limit": 7.0, "swiglu_alpha": 1.702, "swiglu_beta": 1.0},
+}
 PRESETS = {
     "v4pro": Preset((384, 6, 7168, 3072), "mxfp4-v4", _V4),
     "v4flash": Preset((256, 6, 4096, 2048), "mxfp4-v4", _V4),
@@ -74,4 +84,8 @@ PRESETS = {
     "gptoss": Preset((128, 4, 2880, 2880), "mxfp4", {"activation": "swigluoai", "has_bias": True}),
     "gemma4": Preset((128, 8, 2816, 704), "fp8-channel", {"activation": "gelu_tanh"}),
     "nemotron": Preset((128, 6, 2688, 1856), "fp8-tensor", _NEMOTRON),
+    "qwen35b": Preset((256, 8, 2048, 512), "fp8-block"),
+    "glm5.2": Preset((256, 8, 6144, 2048), "fp8-block", _biased_router("sigmoid", 2.5, 1, 1)),
+    "kimi-k2.5": Preset((384, 8, 7168, 2048), "int4", _biased_router("sigmoid", 2.827, 1, 1)),
+    "minimax-m3": Preset((128, 4, 6144, 3072), "mxfp8", _MINIMAX),
 }

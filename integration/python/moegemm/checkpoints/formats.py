@@ -17,25 +17,39 @@ class DeclinedError(MoegemmError):
 
 
 class WeightFormat(NamedTuple):
-    type: str  # "FP8", "INT8" or "MXFP4".
+    type: str  # "FP8", "INT8", "MXFP8", "MXFP4", "NVFP4", "INT4", or "UINT4" with zero points.
     block: tuple[int, int] = (GROUP, GROUP)  # The rows and columns that share a scale.
 
     @property
     def is_packed(self) -> bool:
-        return self.type == "MXFP4"
+        return self.is_fp4 or self.is_int4
+
+    @property
+    def is_fp4(self) -> bool:
+        return self.type in ("MXFP4", "NVFP4")
+
+    @property
+    def is_int4(self) -> bool:
+        return self.type in ("INT4", "UINT4")
 
     @property
     def has_blocks(self) -> bool:
-        return not self.is_packed and self.block[1] != WHOLE
+        return not self.is_fp4 and self.block[1] != WHOLE
 
     def __str__(self) -> str:
-        if self.has_blocks:
-            return "{} weights in {}x{} blocks".format(self.type, *self.block)
-        scales = {BY_CHANNEL: " per channel", BY_TENSOR: " per tensor"}.get(self.block, "")
-        return f"{self.type} weights{scales}"
+        if self in (MXFP4, NVFP4, MXFP8):
+            return f"{self.type} weights"
+        rows, cols = self.block
+        blocks = f"in groups of {cols}" if rows == 1 else f"in {rows}x{cols} blocks"
+        scales = {BY_CHANNEL: "per channel", BY_TENSOR: "per tensor"}.get(self.block, blocks)
+        if self.type == "UINT4":
+            return f"INT4 weights {scales} with zero points"
+        return f"{self.type} weights {scales}"
 
 
 MXFP4 = WeightFormat("MXFP4", (0, 0))
+NVFP4 = WeightFormat("NVFP4", (0, 0))
+MXFP8 = WeightFormat("MXFP8", (1, 32))
 
 
 class Inputs(NamedTuple):

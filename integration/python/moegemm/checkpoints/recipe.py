@@ -1,20 +1,29 @@
 """Chooses how a checkpoint's experts run, and brings their tensors into the library's layout."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .. import abi
-from ..ops import LayerOptions, Weights, devices, pack_mxfp4
+from ..ops import LayerOptions, Weights, devices, pack_int4, pack_mxfp4, pack_nvfp4
 from ..ops.layer_plans import query
 from ..ops.operands import type_of
 from ..ops.packing import MXFP4_GROUP
 from ..ops.quantizer import GROUP
-from .formats import BY_CHANNEL, BY_TENSOR, UNQUANTIZED, DeclinedError, Inputs, WeightFormat
+from .formats import (
+    BY_CHANNEL,
+    BY_TENSOR,
+    MXFP4,
+    NVFP4,
+    UNQUANTIZED,
+    DeclinedError,
+    Inputs,
+    WeightFormat,
+)
 
-_WEIGHT_TYPES = {"FP8": abi.Type.E4M3, "INT8": abi.Type.INT8, "MXFP4": abi.Type.MXFP4}
+_QUANTIZED_INPUTS = {"FP8": "FP8", "MXFP4": "FP8", "INT8": "INT8"}  # Other weights take 16 bits.
 SMALLEST_BLOCK = 32
 
 
@@ -33,6 +42,7 @@ class Recipe(NamedTuple):
         self, device: torch.device, dtype: torch.dtype, experts: int, hidden: int, top_k: int
     ) -> None:
         """Declines a layer that the library refuses on `device`, or has no tuned kernel for."""
+        weights, input_type = self.weights, type_of("the model's dtype", dtype)
         try:
             info = query(
                 device,
@@ -41,8 +51,9 @@ class Recipe(NamedTuple):
                 hidden=hidden,
                 top_k=top_k,
                 max_tokens=1,
-                input_type=type_of("the model's dtype", dtype),
-                weight_type=_WEIGHT_TYPES[self.weights.type],
+                input_type=input_type,
+                weight_type=abi.Type["E4M3" if weights.type.endswith("FP8") else weights.type],
+                weight_scale_type=input_type if weights.is_int4 else abi.Type.DEFAULT,
             )
         except abi.MoegemmError as error:
             raise DeclinedError(f"the library refuses them ({error})") from error
@@ -58,15 +69,28 @@ class Recipe(NamedTuple):
             scales = scales.narrow(axis, 0, min(-(-size // refined), scales.shape[axis]))
         return scales
 
-    def prepare(self, values: Tensor, scales: Tensor, bias: Tensor | None = None) -> Weights:
-        """Takes all experts' w13 or w2. Blocks have been refined. 8-bit values are not copied."""
+    def prepare(
+        self, values: Tensor, scales: Tensor, bias: Tensor | None = None, *, extra: Any = None
+    ) -> Weights:
+        """Takes all experts' w13 or w2. Blocks have been refined. 8-bit values are not copied.
+
+        `extra` are UINT4's zero points, or NVFP4's global scales: one for each matrix.
+        """
         if self.weights.is_packed:
-            return Weights(pack_mxfp4(values.contiguous(), _e8m0(scales)), None, bias)
+            return Weights(self._packed(values.contiguous(), scales, extra), None, bias)
         if scales.dtype is torch.float64:
             scales = scales.float()
         if not self.weights.has_blocks:
             scales = self._channel_scales(scales.reshape(len(values), -1), values.shape[1])
         return Weights(values, scales, bias)
+
+    def _packed(self, values: Tensor, scales: Tensor, extra: Any) -> Tensor:
+        if self.weights == MXFP4:
+            return pack_mxfp4(values, _e8m0(scales))
+        if self.weights == NVFP4:  # Rows that alternate are one matrix.
+            last = 0 if self.options.gate_order == "alternating" else -1
+            return pack_nvfp4(values, scales, extra.reshape(len(values), -1)[:, [0, last]])
+        return pack_int4(values, scales, extra, group=self.weights.block[1])
 
     def _channel_scales(self, scales: Tensor, rows: int) -> Tensor:
         """Gate and up keep their own scales, which spares requantizing them to the larger."""
@@ -85,17 +109,26 @@ def make_recipe(
     intermediate: int,
     *,
     exact: bool = False,
+    dtype: torch.dtype = torch.bfloat16,
 ) -> Recipe:
-    """`intermediate` is a rank's share. Unless `exact`, inputs may be more precise than asked."""
+    """`intermediate` is a rank's share. Unless `exact`, inputs may be more precise than asked.
+
+    `dtype` is the model's, and so that of INT4's scales.
+    """
     running = _running_weights(weights, intermediate)
     inputs = _running_inputs(running, inputs, exact)
     options = activation._replace(
-        scale_rounding="power_of_two" if inputs.power_of_two else "exact",
-        input_group=inputs.group,
-        weight_block_n=running.block[0],
+        weight_block_n=0 if weights.is_packed else running.block[0],
         weight_block_k=running.block[1],
-        intermediate=intermediate + (-intermediate % MXFP4_GROUP if weights.is_packed else 0),
+        intermediate=intermediate + (-intermediate % MXFP4_GROUP if weights.is_fp4 else 0),
+        weight_type=weights.type.lower() if weights.is_packed else "",
+        weight_scale_type=type_of("dtype", dtype).name.lower() if weights.is_int4 else "",
     )
+    if inputs == UNQUANTIZED:
+        options = options._replace(precision="unquantized")
+    else:
+        rounding = "power_of_two" if inputs.power_of_two else "exact"
+        options = options._replace(input_group=inputs.group, scale_rounding=rounding)
     return Recipe(weights, running, inputs, options)
 
 
@@ -105,22 +138,22 @@ def _running_weights(weights: WeightFormat, intermediate: int) -> WeightFormat:
         return weights._replace(block=BY_CHANNEL)
     if not weights.has_blocks or not any(intermediate % size for size in weights.block):
         return weights
-    size = math.gcd(intermediate, *weights.block)
+    size = math.gcd(intermediate, *(size for size in weights.block if size > 1))
     if size < SMALLEST_BLOCK:
         raise DeclinedError(
             f"a rank's intermediate size, {intermediate}, is no multiple of {SMALLEST_BLOCK},"
             f" which {weights} need"
         )
-    return weights._replace(block=(size, size))
+    return weights._replace(block=(min(weights.block[0], size), size))
 
 
 def _running_inputs(weights: WeightFormat, inputs: Inputs, exact: bool) -> Inputs:
-    if inputs == UNQUANTIZED:
-        raise DeclinedError("they are to get 16-bit inputs, and moegemm's have 8 bits")
+    if inputs == UNQUANTIZED or not (exact or weights.type in _QUANTIZED_INPUTS):
+        return UNQUANTIZED
     # Groups cost nothing beside a scale per token or tensor, and let w13 fuse the activation.
     if not exact and (inputs.type == "FP4" or (inputs.type == "FP8" and inputs.group < 0)):
         inputs = Inputs("FP8", GROUP, power_of_two=inputs.power_of_two)
-    operands_match = inputs.type == ("INT8" if weights.type == "INT8" else "FP8")
+    operands_match = inputs.type == _QUANTIZED_INPUTS.get(weights.type)
     if not operands_match or inputs.static != (inputs.group == abi.PER_TENSOR):
         raise DeclinedError(f"moegemm does not multiply {weights} by {inputs}")
     if weights.has_blocks and inputs.group > weights.block[1]:

@@ -33,7 +33,7 @@ def is_few(logits: Tensor) -> bool:
 
 def may_route(options: LayerOptions) -> bool:
     """Otherwise no launch is saved, and one router for all batches keeps them alike."""
-    return options.precision != "quantized"
+    return options.precision != "quantized" and not options.batch_invariant
 
 
 def read_routing(

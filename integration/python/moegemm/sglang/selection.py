@@ -16,7 +16,6 @@ from . import PLUGIN
 from .method import Method, wire_type
 from .schemes import Scheme, read_scheme
 
-_REQUEST = "--flashinfer-mxfp4-moe-precision"
 # Others fill parameters that are already in the layout of one of SGLang's kernels.
 _LOAD_FORMATS = (
     *("auto", "pt", "safetensors", "npcache", "mistral", "dummy"),
@@ -45,9 +44,12 @@ def _device() -> torch.device:
 
 def _make_recipe(layer: Any, scheme: Scheme) -> Recipe:
     deterministic = get_exec().deterministic.enable_deterministic_inference
+    inputs = _mxfp4_inputs(scheme.inputs) if scheme.weights.is_packed else scheme.inputs
+    if inputs == UNQUANTIZED and not scheme.weights.is_packed:  # Integers then come in int32.
+        raise DeclinedError(f"the plugin does not load {scheme.weights} for 16-bit inputs")
     return checkpoints.make_recipe(
         scheme.weights,
-        _mxfp4_inputs(scheme.inputs) if scheme.weights.is_packed else scheme.inputs,
+        inputs,
         _activation(layer.moe_runner_config)._replace(
             batch_invariant=deterministic, precision=precision(is_strict=deterministic)
         ),
@@ -59,11 +61,7 @@ def _mxfp4_inputs(declared: Inputs) -> Inputs:
     requested = get_exec().moe.flashinfer_mxfp4_moe_precision
     if requested == "bf16":
         return UNQUANTIZED
-    if declared != UNQUANTIZED:
-        return declared
-    if requested != "fp8":
-        raise DeclinedError(f"their checkpoint does not quantize inputs, and {_REQUEST} is not fp8")
-    return Inputs("FP8")
+    return Inputs("FP8") if declared == UNQUANTIZED and requested == "fp8" else declared
 
 
 def _activation(config: Any) -> LayerOptions:

@@ -27,7 +27,7 @@ from ..ops.quantizer import GROUP
 from ..serving import compute
 
 _Shape = tuple[int, ...]
-_WEIGHT_TYPES = {"FP8": torch.float8_e4m3fn, "INT8": torch.int8, "MXFP4": "mxfp4"}
+_WEIGHT_TYPES = {"FP8": torch.float8_e4m3fn, "INT8": torch.int8}  # vLLM has names for the others.
 _SCALES_IN_A_WORD = 4  # Of those that DeepEP rounds to powers of two.
 
 
@@ -49,7 +49,7 @@ def make_quant_config(
     sent = FusedMoEQuantDesc()
     if _dispatcher_quantizes(moe, recipe):
         sent = FusedMoEQuantDesc(torch.float8_e4m3fn, GroupShape(GROUP, GROUP))
-    dtype = _WEIGHT_TYPES[recipe.weights.type]
+    dtype = _WEIGHT_TYPES.get(recipe.weights.type, recipe.weights.type.lower())
     weights = (FusedMoEQuantDesc(dtype, scale=w.scales, bias=w.bias) for w in (w13, w2))
     return QuantConfig(sent, sent, *weights, recipe=recipe, static_scales=static_scales)
 

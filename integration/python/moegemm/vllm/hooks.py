@@ -20,7 +20,7 @@ from vllm.v1.worker.ubatch_utils import SMControlContextManager
 from ..ops.devices import TUNING_VARIABLE
 from ..serving.precision import PRECISION_VARIABLE
 from ..serving.routing import is_few
-from ..serving.summary import decide, summarize, verdict_on
+from ..serving.summary import decide, summarize
 from . import PLUGIN, SWITCH, selection
 from .experts import Experts
 from .method import Method
@@ -76,7 +76,7 @@ def _finalize_and_report(model: nn.Module, *args: Any, **kwargs: Any) -> None:
     config = get_current_vllm_config()
     summarize(
         PLUGIN,
-        [verdict_on(layer) for layer in layers],
+        [selection.verdict(layer) for layer in layers],
         is_whole_model=not config.speculative_config
         and config.parallel_config.pipeline_parallel_size == 1,
     )

@@ -6,19 +6,21 @@ The method still creates, loads and, if it is an on-line one, quantizes them.
 import functools
 from typing import Any, cast
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEMethodBase
 from vllm.model_executor.layers.fused_moe.oracle.base import make_moe_kernel
 from vllm.model_executor.layers.quantization.online.moe_base import OnlineMoEMethodBase
 from vllm.model_executor.layers.quantization.utils.fp8_utils import (
     process_fp8_input_tensor_strategy_moe,
 )
-from vllm.model_executor.utils import move_parameter, replace_parameter
+from vllm.model_executor.utils import replace_parameter
 
 from ..checkpoints import Recipe
 from ..ops import Weights
 from ..serving.routing import Routing, may_route
 from .experts import QuantConfig, experts_class, make_quant_config
+from .parameters import Layout
 
 _PROJECTIONS = ("w13", "w2")
 
@@ -27,12 +29,13 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
     """It comes before a stock method's class among the bases of an adopted one."""
 
     recipe: Recipe
+    layout: Layout
     supports_eplb = True
 
     def maybe_roundup_sizes(
         self, hidden_size: int, intermediate_size_per_partition: int, *args: Any, **kwargs: Any
     ) -> Any:
-        """Pads only as a dispatcher needs, and to whole MXFP4 groups."""
+        """Pads only as a dispatcher needs, and FP4 to multiples of 32."""
         padded = self.recipe.options.intermediate
         if padded != intermediate_size_per_partition and not self.moe.has_bias:
             self.moe.tp_shard_with_padding = True  # The loader then cuts at those groups.
@@ -42,28 +45,34 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         recipe = self.recipe
         if recipe.stored.has_blocks and recipe.weights != recipe.stored:
             self.weight_block_size = self.moe_block_shape = list(recipe.weights.block)
+            self.group_size = recipe.weights.block[1]
             self.weight_scale_refine = None  # vLLM's way fails where a last block is short.
             if not isinstance(self, OnlineMoEMethodBase):
                 arguments["weight_loader"] = _refining(arguments["weight_loader"], recipe, self.moe)
         super().create_weights(layer=layer, **arguments)
+        if self.moe.hidden_dim != self.moe.hidden_dim_unpadded:  # No loader fills the padding.
+            for parameter in layer.parameters(recurse=False):
+                if parameter.ndim == 3:
+                    parameter.data.view(torch.uint8).zero_()
 
     def process_weights_after_loading(self, layer: Any) -> None:
         if isinstance(self, OnlineMoEMethodBase):
             super().process_weights_after_loading(layer)  # Which ends in _setup_kernel.
             return
-        for name in _PROJECTIONS:
-            if hasattr(layer, f"{name}_weight_packed"):
-                move_parameter(layer, f"{name}_weight_packed", f"{name}_weight")
         if self.recipe.inputs.static:
             self._merge_static_scales(layer)
-        values = [getattr(layer, f"{name}_weight") for name in _PROJECTIONS]
-        scales = [getattr(layer, self._scales_name(name)) for name in _PROJECTIONS]
-        self._setup_kernel(layer, *values, *scales)
+        for name in _PROJECTIONS:
+            weights = self.layout.prepare(layer, name, self.recipe)
+            self.layout.store(layer, name, weights, self.recipe)
+        self._make_kernel(layer)
 
     def _setup_kernel(self, layer: Any, *tensors: Tensor, **_: Any) -> None:
-        """`tensors` begin with w13's and w2's values, and then their scales."""
+        """An on-line method's `tensors` begin with w13's and w2's values, and then their scales."""
         for name, values, scales in zip(_PROJECTIONS, tensors[:2], tensors[2:4], strict=True):
-            self._store(layer, name, self.recipe.prepare(values, scales))
+            self.layout.store(layer, name, self.recipe.prepare(values, scales), self.recipe)
+        self._make_kernel(layer)
+
+    def _make_kernel(self, layer: Any) -> None:
         if getattr(self, "moe_kernel", None):  # A reload ends in the parameters that it has.
             return
         self.moe_quant_config = self.get_fused_moe_quant_config(layer)
@@ -73,11 +82,14 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
 
     def get_fused_moe_quant_config(self, layer: Any) -> QuantConfig:
         recipe = self.recipe
+        has_bias = self.moe.has_bias or layer._loaded_expert_biases  # GPTQ has room for one anyway.
         w13, w2 = (
             Weights(
                 getattr(layer, f"{name}_weight"),
-                None if recipe.weights.is_packed else getattr(layer, self._scales_name(name)),
-                getattr(layer, f"{name}_bias", None),
+                None
+                if recipe.weights.is_packed
+                else getattr(layer, f"{name}_{self.layout.scales}"),
+                getattr(layer, f"{name}_bias", None) if has_bias else None,
             )
             for name in _PROJECTIONS
         )
@@ -96,9 +108,6 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         experts.scored(output := input.new_empty(input.shape), input, routing, layer.expert_map)
         return output
 
-    def _scales_name(self, projection: str) -> str:
-        return f"{projection}_{getattr(self, 'weight_scale_name', 'weight_scale')}"
-
     def _merge_static_scales(self, layer: Any) -> None:
         """Into the largest of all experts', as vLLM does."""
         balanced = self.moe.moe_parallel_config.enable_eplb
@@ -108,23 +117,11 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         for name, scale in zip(_PROJECTIONS, merged, strict=True):
             replace_parameter(layer, f"{name}_input_scale", scale)
 
-    def _store(self, layer: nn.Module, name: str, weights: Weights) -> None:
-        """Packed weights hold their scales, which leaves the parameter of those empty.
 
-        A direct reload loads each parameter into the storage that it has. Packed weights have room
-        for values and scales both, so the empty one marks the place where the values will end.
-        """
-        end = getattr(layer, f"{name}_weight").numel()
-        replace_parameter(layer, f"{name}_weight", weights.data)
-        if weights.scales is not None:
-            replace_parameter(layer, self._scales_name(name), weights.scales)
-        elif (scales := getattr(layer, self._scales_name(name), None)) is not None:
-            scales.data = getattr(layer, f"{name}_weight").data.flatten()[end:end]
-
-
-def adopt(stock: Any, recipe: Recipe) -> Method:
+def adopt(stock: Any, recipe: Recipe, layout: Layout) -> Method:
     method: Any = object.__new__(_adopted_class(stock.__class__))
-    vars(method).update(vars(stock), recipe=recipe, experts_cls=experts_class(stock.moe))
+    vars(method).update(vars(stock), recipe=recipe, layout=layout)
+    method.experts_cls = experts_class(stock.moe)
     method.supports_pre_processed_weights &= not (recipe.weights.is_packed or recipe.inputs.static)
     if hasattr(method, "mxfp4_backend"):  # Without one, an on-line method would not quantize.
         method.mxfp4_backend = None
@@ -138,7 +135,7 @@ def _adopted_class(stock: type) -> type:
 
 
 def _refining(load: Any, recipe: Recipe, moe: Any) -> Any:
-    """Returns a weight loader that repeats a checkpoint's scales before they are cut by rank."""
+    """Returns a weight loader that repeats scales and zero points before they are cut by rank."""
     hidden, intermediate = moe.hidden_dim_unpadded, moe.intermediate_size
 
     @functools.wraps(load)
@@ -150,7 +147,7 @@ def _refining(load: Any, recipe: Recipe, moe: Any) -> Any:
         *args: Any,
         **kwargs: Any,
     ) -> Any:
-        if "weight_scale" in weight_name:
+        if "weight_scale" in weight_name or "weight_zero_point" in weight_name:
             shape = (hidden, intermediate) if shard_id == "w2" else (intermediate, hidden)
             loaded_weight = recipe.refined_scales(loaded_weight, *shape)
         return load(param, loaded_weight, weight_name, shard_id, *args, **kwargs)

@@ -1,10 +1,16 @@
 """Reads from one of vLLM's quantization methods what its experts are."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from vllm.model_executor.layers.fused_moe.unquantized_fused_moe_method import (
     UnquantizedFusedMoEMethod,
+)
+from vllm.model_executor.layers.quantization.auto_awq import AutoAWQMoEMethod
+from vllm.model_executor.layers.quantization.auto_gptq import AutoGPTQMoEMethod
+from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_w4a4_nvfp4 import (  # noqa: E501
+    CompressedTensorsW4A4Nvfp4MoEMethod,
 )
 from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_w8a8_fp8 import (  # noqa: E501
     CompressedTensorsW8A8Fp8MoEMethod,
@@ -12,8 +18,19 @@ from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tenso
 from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_w8a8_int8 import (  # noqa: E501
     CompressedTensorsW8A8Int8MoEMethod,
 )
+from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_w8a8_mxfp8 import (  # noqa: E501
+    CompressedTensorsW8A8Mxfp8MoEMethod,
+)
+from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_wna16 import (  # noqa: E501
+    CompressedTensorsWNA16MoEMethod,
+)
 from vllm.model_executor.layers.quantization.fp8 import Fp8MoEMethod
-from vllm.model_executor.layers.quantization.modelopt import ModelOptFp8MoEMethod
+from vllm.model_executor.layers.quantization.modelopt import (
+    ModelOptFp8MoEMethod,
+    ModelOptMxFp8FusedMoE,
+    ModelOptNvFp4FusedMoE,
+)
+from vllm.model_executor.layers.quantization.moe_wna16 import MoeWNA16Method
 from vllm.model_executor.layers.quantization.mxfp4 import GptOssMxfp4MoEMethod, Mxfp4MoEMethod
 from vllm.model_executor.layers.quantization.online.fp8 import _Fp8OnlineMoEBase
 from vllm.model_executor.layers.quantization.online.mxfp4 import Mxfp4OnlineMoEMethod
@@ -24,29 +41,48 @@ from ..checkpoints import (
     BY_CHANNEL,
     BY_TENSOR,
     MXFP4,
+    MXFP8,
+    NVFP4,
     UNQUANTIZED,
     DeclinedError,
     Inputs,
     WeightFormat,
 )
 from ..checkpoints.config import scheme_inputs
+from ..ops.packing import NVFP4_GROUP
 from ..serving.summary import UnquantizedError
+from . import parameters
+from .parameters import Layout
 
 _INPUT_TYPES = {torch.float8_e4m3fn: "FP8", torch.int8: "INT8", FP4_DTYPE: "FP4"}
 _STATIC_FP8 = Inputs("FP8", PER_TENSOR, static=True)
-# The words in the names of vLLM's other methods that tell their weights.
+_STATIC_FP4 = Inputs("FP4", NVFP4_GROUP, static=True)
+_MXFP8_INPUTS = Inputs("FP8", MXFP8.block[1], power_of_two=True)
+# The words in the names of vLLM's other methods that tell what they do.
 _OTHER_FORMATS = {
-    "nvfp4": "NVFP4",
-    "mxfp8": "MXFP8",
     "mxfp6": "MXFP6",
-    **dict.fromkeys(("wna16", "awq", "gptq", "int8online"), "integers with 16-bit inputs"),
+    "w4a8": "INT4 with 8-bit inputs",
+    "online": "quantized on line",
 }
 
 
-def read_scheme(method: Any) -> tuple[WeightFormat, Inputs]:
-    """The weights, and the inputs that vLLM itself takes them to ask for."""
+class Scheme(NamedTuple):
+    weights: WeightFormat
+    inputs: Inputs  # Those that vLLM itself takes the checkpoint to ask for.
+    layout: Layout = Layout()
+
+
+def read_scheme(method: Any) -> Scheme:
     if isinstance(method, UnquantizedFusedMoEMethod):
         raise UnquantizedError
+    if read := _READERS.get(type(method)):
+        return read(method)
+    layout = Layout(getattr(method, "weight_scale_name", "weight_scale"))
+    return Scheme(*_with_8_bit_inputs(method), layout)
+
+
+def _with_8_bit_inputs(method: Any) -> tuple[WeightFormat, Inputs]:
+    """The weights that can take those, and the inputs that they do take."""
     if isinstance(method, Mxfp4MoEMethod | GptOssMxfp4MoEMethod):
         return MXFP4, key_inputs(method.activation_key or method.moe.qat_activation_key)
     if isinstance(method, Mxfp4OnlineMoEMethod):
@@ -91,3 +127,64 @@ def _compressed_weights(arguments: Any) -> WeightFormat:
     whole = BY_CHANNEL if arguments.strategy == "channel" else BY_TENSOR
     rows, cols = arguments.block_structure if arguments.strategy == "block" else whole
     return WeightFormat("FP8" if arguments.type == "float" else "INT8", (rows, cols))
+
+
+def _modelopt_nvfp4(method: Any) -> Scheme:
+    if (group := method.quant_config.group_size) != NVFP4_GROUP:
+        raise DeclinedError(f"their NVFP4 has groups of {group}, not {NVFP4_GROUP}")
+    return Scheme(NVFP4, UNQUANTIZED if method.use_a16 else _STATIC_FP4, parameters.MODELOPT_NVFP4)
+
+
+def _compressed_nvfp4(method: Any) -> Scheme:
+    return Scheme(NVFP4, key_inputs(method.activation_key), parameters.COMPRESSED_NVFP4)
+
+
+def _compressed_integers(method: Any) -> Scheme:
+    if method.weight_quant.actorder in ("group", "dynamic"):
+        raise DeclinedError("their weights' groups are reordered")
+    if method.weight_quant.type != "int":
+        raise DeclinedError(f"moegemm lacks their format (FP{method.num_bits} in words of int32)")
+    sizes = (method.num_bits, method.group_size, not method.symmetric)
+    return _integers(method, *sizes, parameters.COMPRESSED_INTEGERS)
+
+
+def _awq(method: Any) -> Scheme:
+    config = method.quant_config
+    if not config.zero_point:
+        raise DeclinedError("moegemm lacks their format (AWQ without zero points)")
+    return _integers(method, config.weight_bits, config.group_size, True, parameters.AWQ)
+
+
+def _gptq(method: Any) -> Scheme:
+    """vLLM itself refuses GPTQ that reorders groups, and takes zero points only as converted."""
+    config = method.quant_config
+    return _integers(method, config.weight_bits, config.group_size, False, parameters.GPTQ)
+
+
+def _converted_integers(method: Any) -> Scheme:
+    config = method.quant_config
+    sizes = (config.weight_bits, config.group_size, config.has_zp)
+    return _integers(method, *sizes, parameters.CONVERTED_INTEGERS)
+
+
+def _integers(method: Any, bits: int, group: int, has_zero_points: bool, layout: Layout) -> Scheme:
+    kind = {(4, False): "INT4", (4, True): "UINT4", (8, False): "INT8"}.get((bits, has_zero_points))
+    if not kind:
+        zero_points = " with zero points" * has_zero_points
+        raise DeclinedError(f"moegemm lacks their format (INT{bits}{zero_points})")
+    if group > 0 and method.moe.hidden_dim % group:
+        raise DeclinedError(f"their hidden size is not whole groups of {group}")
+    return Scheme(WeightFormat(kind, (1, group) if group > 0 else BY_CHANNEL), UNQUANTIZED, layout)
+
+
+# By exact class, since models derive methods from these that compute something else.
+_READERS: dict[type, Callable[[Any], Scheme]] = {
+    ModelOptNvFp4FusedMoE: _modelopt_nvfp4,
+    CompressedTensorsW4A4Nvfp4MoEMethod: _compressed_nvfp4,
+    ModelOptMxFp8FusedMoE: lambda _: Scheme(MXFP8, _MXFP8_INPUTS),
+    CompressedTensorsW8A8Mxfp8MoEMethod: lambda _: Scheme(MXFP8, _MXFP8_INPUTS),
+    CompressedTensorsWNA16MoEMethod: _compressed_integers,
+    AutoAWQMoEMethod: _awq,
+    AutoGPTQMoEMethod: _gptq,
+    MoeWNA16Method: _converted_integers,
+}

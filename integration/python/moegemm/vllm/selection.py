@@ -2,45 +2,64 @@
 
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 from vllm import envs
 from vllm.config import get_current_vllm_config
 from vllm.config.quantization import user_activation_override
+from vllm.model_executor.layers.fused_moe.oracle import int_wna16
 from vllm.model_executor.layers.quantization.online.requantization import (
     skip_checkpoint_backend_selection,
 )
 
 from .. import checkpoints
-from ..checkpoints import UNQUANTIZED, DeclinedError, Inputs, Recipe, WeightFormat
+from ..checkpoints import MXFP4, UNQUANTIZED, DeclinedError, Inputs, Recipe, WeightFormat
 from ..ops import LayerOptions
 from ..serving.precision import precision
+from ..serving.summary import Verdict, verdict_on
 from . import PLUGIN
 from .experts import experts_class
 from .method import Method, adopt
-from .schemes import key_inputs, read_scheme
-
-_REQUEST = "--quantization-config.moe.activation fp8_per_block_dynamic"
+from .schemes import Scheme, key_inputs, read_scheme
+from .stored_scales import check_unrounded
 
 
 def choose(layer: Any, make_stock_method: Callable[[], Any]) -> Method:
     """Raises DeclinedError, and then has changed nothing."""
     try:
-        with skip_checkpoint_backend_selection():  # Which would raise where vLLM has no kernel.
-            method = make_stock_method()
+        method = _without_kernels(make_stock_method)
     except Exception as error:  # vLLM may still manage, with a kernel to ask.
         raise DeclinedError(f"vLLM sets them up only for its own kernels ({error})") from error
     try:
-        recipe = _make_recipe(layer, method)
+        scheme = read_scheme(method)
+        recipe = _make_recipe(layer, scheme)
         _check_deployment(layer.moe_config, recipe)
     except AttributeError as error:
         raise DeclinedError(PLUGIN.moved_names(error)) from error
-    return adopt(method, recipe)
+    return adopt(method, recipe, scheme.layout)
 
 
-def _make_recipe(layer: Any, method: Any) -> Recipe:
+def verdict(layer: Any) -> Verdict:
+    """Muse Spark's layers never ask for a method."""
+    if type(layer).__name__.startswith("MuseSpark"):
+        return DeclinedError("each expert's output is normalized")
+    return verdict_on(layer)
+
+
+def _without_kernels(make_stock_method: Callable[[], Any]) -> Any:
+    with skip_checkpoint_backend_selection():  # Which would raise where vLLM has no kernel.
+        try:
+            return make_stock_method()
+        except AssertionError:  # It lets integers have a scale per channel only for Marlin.
+            marlin = int_wna16.WNA16MoEBackend.MARLIN
+            with mock.patch.object(int_wna16.WNA16MoEKernelOracle, "placeholder_backend", marlin):
+                return make_stock_method()
+
+
+def _make_recipe(layer: Any, scheme: Scheme) -> Recipe:
     moe = layer.moe_config
-    weights, inputs = read_scheme(method)
+    weights, inputs, _ = scheme
     if moe.moe_backend != "auto":
         raise DeclinedError(f"--moe-backend is {moe.moe_backend}")
     requested = _requested_inputs(layer)
@@ -52,7 +71,10 @@ def _make_recipe(layer: Any, method: Any) -> Recipe:
         _activation(moe)._replace(batch_invariant=invariant, precision=allowed),
         moe.intermediate_size_per_partition,
         exact=bool(requested) or strict,
+        dtype=moe.in_dtype,
     )
+    if weights.type.endswith(("INT4", "INT8")) and inputs == UNQUANTIZED:
+        check_unrounded(get_current_vllm_config().model_config)
     if recipe.inputs.static and not inputs.static:
         raise DeclinedError("static input scales are asked for, and the checkpoint has none")
     return recipe
@@ -74,11 +96,9 @@ def _requested_inputs(layer: Any) -> Inputs | None:
 def _checkpoint_inputs(weights: WeightFormat, inputs: Inputs) -> Inputs:
     """The method's `inputs` are only a default for MXFP4, but strict mode insists on them."""
     declared, strict = _declared_inputs(), envs.VLLM_STRICT_QUANT_SCHEME
-    if weights.is_packed and declared != UNQUANTIZED and not strict:
+    if weights == MXFP4 and declared != UNQUANTIZED and not strict:
         return declared
-    if inputs == UNQUANTIZED:
-        raise DeclinedError(f"their checkpoint does not quantize inputs, and {_REQUEST} is not set")
-    rounds = declared.power_of_two and weights.has_blocks
+    rounds = declared.power_of_two and weights.has_blocks and inputs != UNQUANTIZED
     return inputs._replace(power_of_two=True) if rounds else inputs
 
 
@@ -110,8 +130,9 @@ def _check_deployment(moe: Any, recipe: Recipe) -> None:
         raise DeclinedError(f"the all-to-all backend is {moe.moe_parallel_config.all2all_backend}")
     # vLLM's loader cuts biases evenly, however it cuts weights. gpt-oss has a loader of its own.
     padded = recipe.options.intermediate != moe.intermediate_size_per_partition
-    if padded and moe.has_bias and recipe.options.gate_order != "alternating":
-        raise DeclinedError("they have biases, and their ranks' shares are not whole MXFP4 groups")
+    is_gpt_oss = recipe.weights == MXFP4 and recipe.options.gate_order == "alternating"
+    if padded and moe.has_bias and not is_gpt_oss:
+        raise DeclinedError("they have biases, and their ranks' shares are no multiple of 32")
     _, reason = experts.is_supported_config(experts, moe, None, None, moe.activation_format)
     if reason:
         raise DeclinedError(f"moegemm's {reason}")

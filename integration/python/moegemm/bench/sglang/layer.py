@@ -87,7 +87,7 @@ class Layer(nn.Module):  # type: ignore[misc]
 
     def stored(self, projection: Projection) -> Settings:
         """The tensors of one matrix, under the names and in the types that its producer gives."""
-        values, scales, _ = projection
+        values, scales, *_ = projection
         config = self.experts.quant_config
         if scales is None:
             return {"weight": values}

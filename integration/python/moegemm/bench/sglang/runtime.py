@@ -24,6 +24,10 @@ _ACTIVATIONS: dict[str, Settings] = {
     "gelu_tanh": {"activation": "gelu"},  # As SGLang's Gemma has it.
     "relu2_no_mul": {"activation": "relu2", "is_gated": False},
     "swigluoai": {"gemm1_alpha": 1.702, "gemm1_clamp_limit": 7.0, "with_bias": True},
+    "swigluoai_uninterleave": {
+        **{"gemm1_alpha": 1.702, "gemm1_clamp_limit": 7.0, "gate_up_interleaved": False},
+        "swiglu_limit": None,
+    },
 }
 _EXPERT_SETTINGS = ("swiglu_limit", "routed_scaling_factor")
 _ROUTER_SETTINGS = ("scoring_func", "use_grouped_topk", "num_expert_group", "topk_group")
@@ -64,8 +68,8 @@ def _experts(preset: Preset, options: Namespace) -> Settings:
         "num_fused_shared_experts": shared,
         "hidden_size": hidden,
         "intermediate_size": share + -share % MXFP4_GROUP * ("mxfp4" in options.weights),
-        **_ACTIVATIONS[preset.more.get("activation", "silu")],
         **{name: preset.more[name] for name in _EXPERT_SETTINGS if name in preset.more},
+        **_ACTIVATIONS[preset.more.get("activation", "silu")],
     }
 
 

@@ -14,9 +14,9 @@ from vllm.utils.torch_utils import set_default_torch_dtype
 
 from ...checkpoints import Recipe
 from ...serving.summary import recipe_of
-from ..checkpoint import DOWN, GATE, STATIC_INPUT_SCALE, UP, Checkpoint
+from ..checkpoint import DOWN, GATE, UP, Checkpoint, Projection
 from ..presets import Settings
-from . import shared_expert
+from . import producers, shared_expert
 
 
 class Layer:
@@ -46,6 +46,10 @@ class Layer:
         self.hidden = self.moe.hidden_dim_unpadded
         self.intermediate = self.moe.intermediate_size_per_partition
         self.logits_dtype = self.moe.router_logits_dtype or torch.bfloat16
+        # Integers for 16-bit inputs come in words of int32.
+        self._holds_words = any(
+            hasattr(self.experts, f"w2_{n}") for n in ("weight_shape", "qweight")
+        )
         local_id = self.experts._map_global_expert_id_to_local_expert_id
         self._routed = [expert for expert in range(self.routed_experts) if local_id(expert) >= 0]
         self.local_experts = self._routed + [self.routed_experts] * has_shared_expert
@@ -58,7 +62,10 @@ class Layer:
         """It has 16 bits if vLLM quantizes on line."""
         is_online = self.experts.quant_method.uses_meta_device
         sizes = (self.hidden, self.moe.intermediate_size)
-        return Checkpoint(None if is_online else self.recipe.stored, *sizes, self.device)
+        checkpoint = Checkpoint(None if is_online else self.recipe.stored, *sizes, self.device)
+        return (
+            checkpoint._replace(scale_dtype=self.moe.in_dtype) if self._holds_words else checkpoint
+        )
 
     def load(self, checkpoint: Checkpoint) -> None:
         with set_current_vllm_config(self.config):
@@ -77,18 +84,18 @@ class Layer:
                     parameter.weight_loader(parameter, tensor, name, shard, expert)
 
     def _tensors(self, checkpoint: Checkpoint, expert: int) -> Iterator[tuple[str, str, Any]]:
-        """Under each name that one of vLLM's methods has for them."""
-        shards: Settings = {s: checkpoint.projection(expert, s) for s in (*self.shards, DOWN)}
+        shards = {shard: checkpoint.projection(expert, shard) for shard in (*self.shards, DOWN)}
         if self.moe.activation.value == "swigluoai":
-            w13 = checkpoint.alternating(expert, GATE, UP)
+            w13 = Projection(*checkpoint.alternating(expert, GATE, UP))
             shards = {"gpt_oss_w13": w13, "gpt_oss_w2": shards[DOWN]}
-        for shard, (values, scales, bias) in shards.items():
-            tensors = {
-                "input_scale": torch.tensor(STATIC_INPUT_SCALE),
-                **dict.fromkeys(("weight_scale", "weight_scale_inv"), scales),
-                "bias": bias,
-                **dict.fromkeys(("weight", "weight_packed"), values),
-            }
+        for shard, projection in shards.items():
+            tensors = producers.floats(projection)
+            if self._holds_words:
+                bits = 4 if checkpoint.weights and checkpoint.weights.is_int4 else 8
+                config = self.config.model_config.model_arch_config.quantization_config
+                tensors = producers.integers(projection, bits, config)
+            if self.has_bias:
+                tensors["bias"] = projection.bias
             for name, tensor in tensors.items():
                 if tensor is not None:
                     yield f"{'w2' if shard.endswith(DOWN) else 'w13'}_{name}", shard, tensor

@@ -1,0 +1,44 @@
+"""A seeded matrix as its producer stores it, by the packers of compressed-tensors and vLLM."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
+from torch import Tensor
+from vllm.model_executor.layers.quantization.utils.quant_utils import awq_pack, gptq_pack
+
+from ..checkpoint import STATIC_INPUT_SCALE, Projection
+
+
+def floats(projection: Projection) -> dict[str, Any]:
+    """Also INT8 for INT8 inputs. Under each name that one of vLLM's methods has for its tensors."""
+    values, scales, _, global_scale, _ = projection
+    return {
+        "input_scale": torch.tensor(STATIC_INPUT_SCALE),
+        "input_global_scale": torch.tensor(1 / STATIC_INPUT_SCALE),
+        "weight_scale_2": global_scale,
+        "weight_global_scale": None if global_scale is None else 1 / global_scale,
+        **dict.fromkeys(("weight_scale", "weight_scale_inv"), scales),
+        **dict.fromkeys(("weight", "weight_packed"), values),
+    }
+
+
+def integers(projection: Projection, bits: int, config: Mapping[str, Any]) -> dict[str, Any]:
+    """For 16-bit inputs. `config` is the checkpoint's `quantization_config`."""
+    values, scales, _, _, zeros = projection
+    assert scales is not None
+    if config["quant_method"] == "compressed-tensors":
+        return {
+            "weight_packed": pack_to_int32(values, bits),
+            "weight_scale": scales,
+            "weight_zero_point": None if zeros is None else pack_to_int32(zeros, bits, 0),
+            "weight_shape": torch.tensor(values.shape),
+        }
+
+    def packed(matrix: Tensor) -> Tensor:
+        pack = awq_pack if config["quant_method"] == "awq" else gptq_pack
+        return pack(matrix.T.int() + 2 ** (bits - 1), bits, *matrix.T.shape)
+
+    qzeros = None if zeros is None else packed(zeros)
+    return {"qweight": packed(values), "scales": scales.T, "qzeros": qzeros}
