@@ -16,8 +16,9 @@ def ask_for_16_bits(selection, monkeypatch):
 
 def batch(layer, tokens=9):
     """Inputs and router logits."""
+    dtype = layer.experts.params_dtype
     input = random_rows(tokens, layer.hidden, device=layer.device)
-    return input, torch.randn(tokens, layer.routed_experts).to(layer.device)
+    return input.to(dtype), torch.randn(tokens, layer.routed_experts).to(layer.device)
 
 
 def outputs(layer, tokens, size=1):

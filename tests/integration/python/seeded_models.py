@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 import transformers
 from safetensors.torch import save_file
-from vllm_settings import PER_TOKEN, compressed_fp8
+from vllm_settings import PER_TOKEN, compressed_fp8, compressed_nvfp4
 
 from moegemm.bench.checkpoint import DOWN, GATE, UP, Checkpoint, Projection
 from moegemm.bench.presets import QUANTIZATIONS
-from moegemm.checkpoints import BY_CHANNEL, MXFP4, WeightFormat
+from moegemm.checkpoints import BY_CHANNEL, MXFP4, NVFP4, WeightFormat
 
 LAYERS, EXPERTS, VOCABULARY = 2, 16, 4096
 _SHARED = {
@@ -34,6 +34,7 @@ QUANTIZED = {
         QUANTIZATIONS["fp8-block"] | {"modules_to_not_convert": _DENSE},
     ),
     "gpt-oss": (MXFP4, QUANTIZATIONS["mxfp4"]),
+    "nvfp4": (NVFP4, compressed_nvfp4()),
     "fp8-channel": (
         WeightFormat("FP8", BY_CHANNEL),
         compressed_fp8({"strategy": "channel"}, PER_TOKEN),
@@ -81,10 +82,14 @@ def _dense(name, shape):
 
 def _separate_experts(experts):
     for shard, name in ((GATE, "gate"), (UP, "up"), (DOWN, "down")):
-        for expert, (values, scales, _) in enumerate(experts[shard]):
-            yield f"{expert}.{name}_proj.weight", values
-            if scales is not None:
-                yield f"{expert}.{name}_proj.weight_scale", scales
+        for expert, (values, scales, _, global_scale, _) in enumerate(experts[shard]):
+            tensors = {"weight": values, "weight_scale": scales}
+            if global_scale is not None:
+                tensors = {"weight_packed": values, "weight_scale": scales}
+                tensors["weight_global_scale"] = 1 / global_scale[None]
+            for leaf, tensor in tensors.items():
+                if tensor is not None:
+                    yield f"{expert}.{name}_proj.{leaf}", tensor
 
 
 def _gpt_oss_experts(experts):

@@ -4,12 +4,19 @@ import json
 from pathlib import Path
 
 import transformers
-from vllm_settings import PER_TOKEN, compressed, compressed_fp8, compressed_mxfp4
+from vllm_settings import (
+    MODELOPT_NVFP4,
+    PER_TOKEN,
+    compressed,
+    compressed_fp8,
+    compressed_mxfp4,
+    compressed_nvfp4,
+    gptq,
+)
 
 from moegemm.bench.presets import QUANTIZATIONS
 
 FP8, V4 = QUANTIZATIONS["fp8-block"], QUANTIZATIONS["mxfp4-v4"]
-NVFP4 = {"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 16}
 INT4 = compressed("pack-quantized", {"type": "int", "num_bits": 4, "group_size": 32})
 
 
@@ -89,14 +96,28 @@ MODELS = {
         moe_latent_size=1024,
         **sizes(4096, 2688, 512, 22, "n_routed_experts"),
     ),
-    "Nemotron-3-Nano-NVFP4": model(
-        "NemotronH",
-        "nemotron_h",
-        NVFP4,
-        moe_shared_expert_intermediate_size=3712,
-        **sizes(2688, 1856, 128, 6, "n_routed_experts"),
-    ),
 }
+MODELS["Qwen3.5-397B-GPTQ"] = MODELS["Qwen3.5-397B"] | {"quantization_config": gptq(4, 128)}
+_NVFP4_EXPERTS = V4 | {"moe_quant_algo": "NVFP4"}
+_WIDE_SHARED = {"moe_shared_expert_intermediate_size": 3712}
+AS_NVFP4 = {
+    f"{name}-NVFP4": MODELS[name] | {"quantization_config": MODELOPT_NVFP4} | changes
+    for name, changes in {
+        "DeepSeek-V4-Flash": {"quantization_config": _NVFP4_EXPERTS},
+        "DeepSeek-V3.2": {},
+        "GLM-5.2": {},
+        "Kimi-K3": {},
+        "Kimi-K2.5": {},
+        "Qwen3.6-35B": {"quantization_config": QUANTIZATIONS["nvfp4"]},
+        "Qwen3.5-397B": {},
+        "Qwen3.8-Flash-Next": {},
+        "MiniMax-M3": {},
+        "Gemma-4-26B": {"quantization_config": compressed_nvfp4()},
+        "Nemotron-3-Nano": _WIDE_SHARED,
+        "Nemotron-3-Super": _WIDE_SHARED,
+    }.items()
+}
+MODELS |= AS_NVFP4
 
 
 def write_config(folder: Path, name: str, **changes) -> Path:

@@ -7,7 +7,18 @@ from typing import NamedTuple
 import reference
 import torch
 from vllm.config import VllmConfig
-from vllm_settings import PER_TOKEN, asking_for, compressed_fp8, compressed_mxfp4
+from vllm_settings import (
+    MODELOPT_NVFP4,
+    NVFP4,
+    PER_TOKEN,
+    asking_for,
+    compressed,
+    compressed_fp8,
+    compressed_integers,
+    compressed_mxfp4,
+    compressed_nvfp4,
+    gptq,
+)
 
 from moegemm.abi import PER_TENSOR, WHOLE
 from moegemm.bench.checkpoint import DOWN, GATE, STATIC_INPUT_SCALE, UP, Checkpoint
@@ -32,6 +43,8 @@ GROUPS = {"strategy": "group", "group_size": 128, "dynamic": True}
 ROUNDED = LayerOptions(scale_rounding="power_of_two")
 STRICT = {"VLLM_STRICT_QUANT_SCHEME": "1"}
 GPT_OSS = {"activation": "swigluoai", "has_bias": True}
+SIXTEEN_BITS = LayerOptions(precision="unquantized")
+_FOLDERS = tempfile.TemporaryDirectory()  # A layer looks into its checkpoint's.
 
 
 class Kind(NamedTuple):
@@ -48,9 +61,9 @@ class Kind(NamedTuple):
         return Layer(*self._built(arguments))
 
     def _built(self, arguments: dict) -> tuple[VllmConfig, dict]:
-        with tempfile.TemporaryDirectory() as folder:
-            case = hosted_case(Path(folder), SMALL | self.arguments | arguments, self.quantization)
-            return case.config(max_model_len=128, **self.engine), case.arguments
+        folder = Path(tempfile.mkdtemp(dir=_FOLDERS.name))
+        case = hosted_case(folder, SMALL | self.arguments | arguments, self.quantization)
+        return case.config(max_model_len=128, **self.engine), case.arguments
 
 
 _PER_TENSOR = {"quant_method": "fp8", "activation_scheme": "dynamic"}
@@ -94,11 +107,51 @@ KINDS = {
         _ASKED,
     ),
 }
+_AWQ = {"quant_method": "awq", "bits": 4, "group_size": 64, "zero_point": True}
+_MXFP8 = {"type": "float", "num_bits": 8, "strategy": "group", "group_size": 32}
+_UNGATED = {"activation": "relu2_no_mul", "intermediate_size": 80}
+KINDS_OF_16_BITS = {
+    "gpt-oss-16": Kind(
+        QUANTIZATIONS["mxfp4"],
+        SIXTEEN_BITS._replace(activation="gpt_oss"),
+        KINDS["gpt-oss"].arguments,
+    ),
+    "modelopt-nvfp4-ungated": Kind(
+        QUANTIZATIONS["nvfp4"],
+        SIXTEEN_BITS._replace(activation="squared_relu", gate_order="none"),
+        _UNGATED,
+    ),
+    "gptq-refined": Kind(gptq(4, 128), SIXTEEN_BITS, {"intermediate_size": 384, "tp_size": 2}),
+    "compressed-uint4-refined": Kind(
+        compressed_integers(4, 128, symmetric=False),
+        SIXTEEN_BITS,
+        {"intermediate_size": 384, "tp_size": 2},
+    ),
+    "awq": Kind(_AWQ, SIXTEEN_BITS, engine={"dtype": "float16"}),
+    "fp8-block-16": Kind(FP8, SIXTEEN_BITS, engine=asking_for(None)),
+    "fp8-static-16": Kind(_STATIC, SIXTEEN_BITS, engine=asking_for(None)),
+} | {
+    name: Kind(quantization, SIXTEEN_BITS)
+    for name, quantization in {
+        "compressed-mxfp4-16": compressed_mxfp4(),
+        "modelopt-nvfp4": MODELOPT_NVFP4,
+        "compressed-nvfp4": compressed_nvfp4(NVFP4 | {"dynamic": "local"}),
+        "compressed-int4": QUANTIZATIONS["int4"],
+        "compressed-int4-channel": compressed_integers(4, None),
+        "compressed-uint4": compressed_integers(4, 64, symmetric=False),
+        "compressed-int8-16": compressed_integers(8, None),
+        "gptq": gptq(4, 128),
+        "gptq-int8": gptq(8, 32),
+        "modelopt-mxfp8": QUANTIZATIONS["mxfp8"],
+        "compressed-mxfp8": compressed("mxfp8-quantized", _MXFP8 | {"scale_dtype": "torch.uint8"}),
+    }.items()
+}
+EVERY_KIND = KINDS | KINDS_OF_16_BITS
 
 
 def loaded(kind: Kind, **arguments) -> tuple[Layer, Checkpoint]:
     layer = kind.layer(**arguments)
-    checkpoint = layer.checkpoint()
+    checkpoint = layer.checkpoint()._replace(up_factor=1.5)
     layer.load(checkpoint)
     return layer, checkpoint
 
@@ -107,13 +160,13 @@ def simulated(
     layer: Layer, checkpoint: Checkpoint, options: LayerOptions, input, ids, shares
 ) -> torch.Tensor:
     """The whole layer's output, with its inputs quantized as `options` say."""
-    is_int8 = checkpoint.weights and checkpoint.weights.type == "INT8"
+    is_quantized = options.precision != "unquantized"
+    is_int8 = is_quantized and checkpoint.weights and checkpoint.weights.type == "INT8"
 
     def stacked(*shards: str) -> Weights:
         experts = range(layer.moe.num_experts)
         parts = [checkpoint.projection(expert, shard) for expert in experts for shard in shards]
-        if not is_int8:
-            parts = [(checkpoint.matrix(part), part.bias, part.bias) for part in parts]
+        parts = [p[:3] if is_int8 else (checkpoint.matrix(p), p.bias, p.bias) for p in parts]
         values, scales, bias = (
             torch.cat(tensors).unflatten(0, (len(experts), -1))
             for tensors in zip(*parts, strict=True)

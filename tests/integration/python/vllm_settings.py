@@ -9,6 +9,8 @@ OFFLINE = {
     "GLOO_SOCKET_IFNAME": "lo",
 }
 PER_TOKEN = {"num_bits": 8, "strategy": "token", "dynamic": True}
+NVFP4 = {"type": "float", "num_bits": 4, "strategy": "tensor_group", "group_size": 16}
+MODELOPT_NVFP4 = {"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 16}
 
 
 def compressed(form: str, weights: dict, inputs: dict | None = None) -> dict:
@@ -25,6 +27,20 @@ def compressed_fp8(weights: dict, inputs: dict) -> dict:
 def compressed_mxfp4(inputs: dict | None = None) -> dict:
     weights = {"type": "float", "num_bits": 4, "strategy": "group", "group_size": 32}
     return compressed("mxfp4-pack-quantized", weights | {"scale_dtype": "torch.uint8"}, inputs)
+
+
+def compressed_nvfp4(inputs: dict | None = None) -> dict:
+    return compressed("nvfp4-pack-quantized", NVFP4, inputs)
+
+
+def compressed_integers(bits: int, group: int | None, **more) -> dict:
+    scales = {"strategy": "group", "group_size": group} if group else {"strategy": "channel"}
+    return compressed("pack-quantized", {"type": "int", "num_bits": bits} | scales | more)
+
+
+def gptq(bits: int, group: int) -> dict:
+    sizes = {"bits": bits, "group_size": group}
+    return {"quant_method": "gptq", "desc_act": False, "sym": True} | sizes
 
 
 def asking_for(activation: str | None) -> dict:

@@ -85,7 +85,7 @@ PRESETS = {
     "gemma4": Preset((128, 8, 2816, 704), "fp8-channel", {"activation": "gelu_tanh"}),
     "nemotron": Preset((128, 6, 2688, 1856), "fp8-tensor", _NEMOTRON),
     "qwen35b": Preset((256, 8, 2048, 512), "fp8-block"),
-    "glm5.2": Preset((256, 8, 6144, 2048), "fp8-block", _biased_router("sigmoid", 2.5, 1, 1)),
-    "kimi-k2.5": Preset((384, 8, 7168, 2048), "int4", _biased_router("sigmoid", 2.827, 1, 1)),
+    "glm52": Preset((256, 8, 6144, 2048), "fp8-block", _biased_router("sigmoid", 2.5, 1, 1)),
+    "k25": Preset((384, 8, 7168, 2048), "int4", _biased_router("sigmoid", 2.827, 1, 1)),
     "minimax-m3": Preset((128, 4, 6144, 3072), "mxfp8", _MINIMAX),
 }

@@ -140,8 +140,7 @@ def _compressed_nvfp4(method: Any) -> Scheme:
 
 
 def _compressed_integers(method: Any) -> Scheme:
-    if method.weight_quant.actorder in ("group", "dynamic"):
-        raise DeclinedError("their weights' groups are reordered")
+    """compressed-tensors itself refuses a checkpoint that reorders groups."""
     if method.weight_quant.type != "int":
         raise DeclinedError(f"moegemm lacks their format (FP{method.num_bits} in words of int32)")
     sizes = (method.num_bits, method.group_size, not method.symmetric)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from served_models import write_config
+from served_models import AS_NVFP4, write_config
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 from vllm.model_executor.model_loader.utils import initialize_model
@@ -13,13 +13,13 @@ from vllm_settings import asking_for
 from moegemm.bench.presets import PRESETS
 from moegemm.bench.vllm.cases import Case, read_case
 from moegemm.ops import Router
-from moegemm.serving.summary import verdict_on
+from moegemm.vllm import selection
 from moegemm.vllm.routing import routing_of
 
 BLOCKS = "FP8 weights in 128x128 blocks and FP8 inputs in groups of 128"
 MXFP4 = "MXFP4 weights and FP8 inputs in groups of 128"
 ROUNDED = " with power-of-two scales"
-NO_INPUTS = "their checkpoint does not quantize inputs, and --quantization-config.moe.activation"
+SIXTEEN_BITS = " and 16-bit inputs"
 ASKED = asking_for("fp8_per_block_dynamic")
 
 
@@ -35,7 +35,7 @@ def modules(folder, engine):
 
 
 def verdicts(folder, engine):
-    return [verdict_on(m) for m in modules(folder, engine) if isinstance(m, RoutedExperts)]
+    return [selection.verdict(m) for m in modules(folder, engine) if isinstance(m, RoutedExperts)]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,12 @@ def verdicts(folder, engine):
         ("DeepSeek-R1", {}, BLOCKS, "silu"),
         ("GLM-5.3-Flash", {}, BLOCKS, "clamped_silu"),
         ("GLM-5.2", {}, BLOCKS, "silu"),
+        ("Kimi-K3", {}, "MXFP4 weights" + SIXTEEN_BITS, "situ"),
         ("Kimi-K3", ASKED, MXFP4, "situ"),
+        ("Kimi-K2.5", {}, "INT4 weights in groups of 32" + SIXTEEN_BITS, "silu"),
+        ("Qwen3.5-397B-GPTQ", {}, "INT4 weights in groups of 128" + SIXTEEN_BITS, "silu"),
+        ("MiniMax-M3", {}, "MXFP8 weights" + SIXTEEN_BITS, "clamped_silu"),
+        ("gpt-oss-120b", {}, "MXFP4 weights" + SIXTEEN_BITS, "gpt_oss"),
         ("Qwen3.6-35B", {}, BLOCKS, "silu"),
         ("Qwen3.6-35B-BF16", {"quantization": "fp8_per_block"}, BLOCKS, "silu"),
         ("Qwen3.5-397B", {}, BLOCKS, "silu"),
@@ -68,20 +73,14 @@ def test_these_models_run(folder, engine, recipe, activation):
     assert {verdict.options.activation for verdict in found} == {activation}
 
 
-@pytest.mark.parametrize(
-    ("name", "reason"),
-    [
-        ("Kimi-K3", NO_INPUTS),
-        ("gpt-oss-120b", NO_INPUTS),
-        ("Kimi-K2.5", "moegemm lacks their format (integers with 16-bit inputs, "),
-        ("MiniMax-M3", "moegemm lacks their format (MXFP8, "),
-        ("Nemotron-3-Nano-NVFP4", "moegemm lacks their format (NVFP4, "),
-        ("Qwen3.6-35B-BF16", "they are not quantized"),
-    ],
-)
-def test_these_stay_with_vllm_and_have_a_reason(folder, reason):
-    (verdict,) = {str(verdict) for verdict in verdicts(folder, {})}
-    assert verdict.startswith(reason)
+@pytest.mark.parametrize("name", AS_NVFP4)
+def test_so_do_these_as_nvfp4(folder):
+    assert {str(verdict) for verdict in verdicts(folder, {})} == {"NVFP4 weights" + SIXTEEN_BITS}
+
+
+@pytest.mark.parametrize("name", ["Qwen3.6-35B-BF16"])
+def test_16_bit_weights_stay_with_vllm(folder):
+    assert {str(verdict) for verdict in verdicts(folder, {})} == {"they are not quantized"}
 
 
 @pytest.mark.parametrize(
@@ -100,11 +99,11 @@ def test_the_layer_takes_these_models_logits(folder, router):
     assert routing_of(runner.router, torch.empty(1, moe.num_experts)).router == router
 
 
-def test_muse_spark_chooses_its_kernels_itself():
+def test_muse_spark_is_declined_for_its_norm():
     from vllm.models.muse_spark.nvidia.muse_moe_runner import MuseSparkRoutedExperts
 
     layer = Kind(None).layer(routed_experts_cls=MuseSparkRoutedExperts)
-    assert str(verdict_on(layer.experts)) == "their model chooses its kernels itself"
+    assert str(selection.verdict(layer.experts)) == "each expert's output is normalized"
 
 
 @pytest.mark.parametrize(
@@ -115,6 +114,8 @@ def test_muse_spark_chooses_its_kernels_itself():
         ("gpt-oss-120b", "gptoss"),
         ("Gemma-4-26B", "gemma4"),
         ("Nemotron-3-Nano", "nemotron"),
+        ("Qwen3.6-35B", "qwen35b"),
+        ("MiniMax-M3", "minimax-m3"),
     ],
 )
 def test_the_benchmark_finds_a_preset_s_layer_in_its_config(folder, preset):

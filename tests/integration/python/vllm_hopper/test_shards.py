@@ -1,12 +1,11 @@
 """Each kind of checkpoint and each rank's share has a tuned kernel, at the precision asked for."""
 
 import pytest
-from vllm_layers import FP8, KINDS, V4, Kind
+from vllm_layers import FP8, KINDS, KINDS_OF_16_BITS, V4, Kind
 
 from moegemm.bench.presets import PRESETS, QUANTIZATIONS
+from moegemm.checkpoints import UNQUANTIZED
 from moegemm.serving.summary import verdict_on
-
-SIXTEEN_BITS = "they are to get 16-bit inputs"
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -17,6 +16,25 @@ def test_each_kind_has_a_tuned_kernel(name, monkeypatch):
     options = kind.layer().recipe.options
     assert options.input_group == (kind.options.input_group or 128)
     assert options.scale_rounding == kind.options.scale_rounding
+
+
+@pytest.mark.parametrize("name", KINDS_OF_16_BITS)
+def test_so_has_each_kind_with_16_bit_inputs(name):
+    assert KINDS_OF_16_BITS[name].layer().recipe.options.precision == "unquantized"
+
+
+@pytest.mark.parametrize(
+    ("preset", "weights", "ranks", "share"),
+    [
+        ("k25", "int4", 8, 256),
+        ("glm52", "nvfp4", 8, 256),
+        ("minimax-m3", "mxfp8", 4, 768),
+        ("nemotron", "nvfp4", 4, 480),  # From 464.
+    ],
+)
+def test_so_have_these_shares(preset, weights, ranks, share):
+    layer = Kind(QUANTIZATIONS[weights]).layer(**PRESETS[preset].arguments, tp_size=ranks)
+    assert layer.recipe.options.intermediate == share
 
 
 @pytest.mark.parametrize("method", ["fp8", "fp8_per_tensor", "fp8_per_channel", "fp8_per_block"])
@@ -52,10 +70,9 @@ def test_a_share_of_gpt_oss_is_rounded_to_whole_groups(ranks, share):
     [{"moe": {"activation": None}}, {"targets": {"re:.*experts": {"activation": None}}}],
     ids=["all", "targets"],
 )
-def test_a_request_for_16_bit_inputs_is_left_to_vllm(quantization, request_, monkeypatch):
-    monkeypatch.setenv("MOEGEMM_VLLM", "require")
-    with pytest.raises(RuntimeError, match=SIXTEEN_BITS):
-        Kind(quantization, engine={"quantization_config": request_}).layer()
+def test_a_request_for_16_bit_inputs_gets_them(quantization, request_):
+    recipe = Kind(quantization, engine={"quantization_config": request_}).layer().recipe
+    assert (recipe.inputs, recipe.options.precision) == (UNQUANTIZED, "unquantized")
 
 
 def test_strict_mode_gives_v4_the_groups_that_vllm_declares(monkeypatch):

@@ -13,12 +13,12 @@ from vllm.model_executor.layers.fused_moe.eep_reconfigure import _make_eep_exper
 from vllm.model_executor.layers.fused_moe.prepare_finalize.batched import BatchedPrepareAndFinalize
 from vllm.model_executor.layers.quantization.utils.fp8_utils import per_token_group_quant_fp8
 from vllm.v1.worker.ubatch_utils import SMControlContextManager
-from vllm_layers import EXPERTS, KINDS, TOKENS, TOP_K, loaded, simulated
+from vllm_layers import EVERY_KIND, EXPERTS, TOKENS, TOP_K, loaded, simulated
 
 from moegemm.serving import compute
 from moegemm.vllm.experts import BatchedExperts, StandardExperts, experts_class
 
-each_format = pytest.mark.parametrize("name", ["fp8-block", "v4", "compressed-int8"])
+each_format = pytest.mark.parametrize("name", ["fp8-block", "v4", "compressed-int8", "gptq"])
 
 
 def spread(layer, backend="allgather_reducescatter"):
@@ -45,7 +45,7 @@ def as_dispatched(input, quantization):
 
 @each_format
 def test_one_rank_skips_the_experts_of_others(name, device):
-    layer, checkpoint = loaded(KINDS[name])
+    layer, checkpoint = loaded(EVERY_KIND[name])
     quantization = spread(layer)
     dispatcher = layer.experts.quant_method.moe_kernel.prepare_finalize
     input, (ids, shares) = batch(layer)[0], reference.random_routing(TOKENS, 8, TOP_K, device)
@@ -54,20 +54,20 @@ def test_one_rank_skips_the_experts_of_others(name, device):
     experts = StandardExperts(layer.moe, quantization)
     output = apply(layer, dispatcher, experts, input, ids, shares, expert_map)
     inputs = (as_dispatched(input, quantization), expert_map[ids], shares)
-    assert_layer_close(output, simulated(layer, checkpoint, KINDS[name].options, *inputs))
+    assert_layer_close(output, simulated(layer, checkpoint, EVERY_KIND[name].options, *inputs))
 
 
 @pytest.mark.parametrize("rank", [0, 1])
 @each_format
 def test_batched_experts_serve_vllms_dispatcher(name, rank, device):
-    layer, checkpoint = loaded(KINDS[name])
+    layer, checkpoint = loaded(EVERY_KIND[name])
     quantization = layer.experts.quant_method.moe_quant_config
     dispatcher = BatchedPrepareAndFinalize(16, EXPERTS, num_dispatchers=1, rank=rank)
     experts = BatchedExperts(layer.moe, quantization, 16, num_dispatchers=1)
     input, (ids, shares) = batch(layer)[0], reference.random_routing(TOKENS, 8, TOP_K, device)
     output = apply(layer, dispatcher, experts, input, ids, shares)
     inputs = (input, ids - rank * EXPERTS, shares)
-    expected = simulated(layer, checkpoint, KINDS[name].options, *inputs)
+    expected = simulated(layer, checkpoint, EVERY_KIND[name].options, *inputs)
     reference.assert_rows_close(output, expected, reference.LAYER_TOLERANCE)  # It sums in BF16.
 
 
@@ -82,7 +82,7 @@ def test_batched_experts_serve_vllms_dispatcher(name, rank, device):
     ],
 )
 def test_each_dispatcher_gets_its_format(backend, supported):
-    layer, _ = loaded(KINDS["fp8-block"])
+    layer, _ = loaded(EVERY_KIND["fp8-block"])
     spread(layer, backend)
     experts = experts_class(layer.moe)
     is_supported = experts._supports_parallel_config(layer.moe.moe_parallel_config)
@@ -101,7 +101,7 @@ def test_each_dispatcher_gets_its_format(backend, supported):
     ],
 )
 def test_tokens_cross_ranks_with_the_checkpoints_rounding(name, backend, vllm_rounds, sent):
-    layer, _ = loaded(KINDS[name], hidden_size=512)
+    layer, _ = loaded(EVERY_KIND[name], hidden_size=512)
     with mock.patch("moegemm.vllm.experts.is_deep_gemm_e8m0_used", return_value=vllm_rounds):
         quantization = spread(layer, backend)
     sizes = (16, 2) if layer.moe.activation_format.is_batched else ()
@@ -111,18 +111,18 @@ def test_tokens_cross_ranks_with_the_checkpoints_rounding(name, backend, vllm_ro
 
 
 def test_elastic_expert_parallelism_can_make_the_experts_anew(device):
-    layer, checkpoint = loaded(KINDS["v4"])
+    layer, checkpoint = loaded(EVERY_KIND["v4"])
     method = layer.experts.quant_method
     dispatcher, experts = method.moe_kernel.prepare_finalize, method.moe_kernel.fused_experts
     experts = _make_eep_experts(method, experts, dispatcher, layer.moe)
     input, logits = batch(layer, 17)
     inputs = (input, *layer.route(input, logits))
-    expected = simulated(layer, checkpoint, KINDS["v4"].options, *inputs)
+    expected = simulated(layer, checkpoint, EVERY_KIND["v4"].options, *inputs)
     assert_layer_close(apply(layer, dispatcher, experts, *inputs), expected)
 
 
 def test_overlapping_batches_leave_the_reserved_sms_alone(device):
-    layer, _ = loaded(KINDS["fp8-block"])
+    layer, _ = loaded(EVERY_KIND["fp8-block"])
     control = mock.Mock(spec_set=None, compute_sms=100)
     with mock.patch.object(compute, "routed_layer", wraps=compute.routed_layer) as call:
         SMControlContextManager.__enter__(control)

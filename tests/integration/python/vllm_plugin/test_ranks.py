@@ -13,7 +13,7 @@ from vllm.config import set_current_vllm_config
 from vllm.distributed.device_communicators.cpu_communicator import CpuCommunicator
 from vllm.plugins import load_general_plugins
 from vllm.v1.worker.workspace import init_workspace_manager
-from vllm_layers import KINDS, TOKENS, loaded
+from vllm_layers import EVERY_KIND, TOKENS, loaded
 
 MODES = {
     "tensor": {"tensor_parallel_size": 2},
@@ -21,24 +21,30 @@ MODES = {
     "data": {"data_parallel_size": 2},
     "data and expert": {"data_parallel_size": 2, "enable_expert_parallel": True},
 }
-# Each is a kind and an intermediate size. The last two do not halve into whole MXFP4 groups.
+# Each is a kind and an intermediate size. Those from the fourth on do not halve into whole
+# groups, or into multiples of 32.
 LAYERS = [
     ("fp8-block-ue8m0", 256),
     ("fp8-block-ue8m0", 384),
     ("v4", 256),
     ("v4", 96),
     ("gpt-oss", 160),
+    ("modelopt-nvfp4", 96),
+    ("compressed-uint4", 192),
+    ("gptq", 384),
 ]
 # Scales that are powers of two give the same values in any grouping, so only BF16 sums differ.
 # gpt-oss's are exact, and a rank's groups begin elsewhere.
 TOLERANCES = {"fp8-block-ue8m0": 0.01, "v4": 0.01, "gpt-oss": 0.06}
+TOLERANCES |= dict.fromkeys(("modelopt-nvfp4", "compressed-uint4", "gptq"), 0.01)
 
 
 def run_layers(engine, rows=slice(None)):
     outputs = []
     for name, size in LAYERS:
         layer, _ = loaded(
-            KINDS[name]._replace(engine=KINDS[name].engine | engine), intermediate_size=size
+            EVERY_KIND[name]._replace(engine=EVERY_KIND[name].engine | engine),
+            intermediate_size=size,
         )
         torch.manual_seed(0)
         outputs.append(layer(*(tensor[rows] for tensor in batch(layer))))
@@ -72,7 +78,7 @@ def run_rank(world, rank, folder):
             engine = engine | {"data_parallel_rank": rank}
         store = f"file://{folder}/{mode.replace(' ', '-')}"
         torch.distributed.init_process_group("gloo", store, world_size=world, rank=rank)
-        with set_current_vllm_config(KINDS["fp8-block"]._replace(engine=engine).config()):
+        with set_current_vllm_config(EVERY_KIND["fp8-block"]._replace(engine=engine).config()):
             shards = engine.get("tensor_parallel_size", 1)
             distributed.init_distributed_environment(shards, rank % shards, store, rank, "gloo")
             distributed.initialize_model_parallel(shards)

@@ -9,26 +9,24 @@ from seeded_models import LAYERS, VOCABULARY, write_model
 
 OPTIONS = {
     "v4": ["--quantization", "deepseek_v4_fp8"],  # Which V4's own model type implies.
-    "gpt-oss": ["--quantization-config.moe.activation", "fp8_per_block_dynamic"],
+    "gpt-oss": [],
     "fp8-channel": [],
+    "nvfp4": [],
 }
-# vLLM's default for gpt-oss ignores that request, and it has no FP8 groups for a width of 2880.
-STOCK_OPTIONS = OPTIONS | {"gpt-oss": ["--moe-backend", "humming"]}
-STOCK_VARIABLES = {"gpt-oss": {"VLLM_HUMMING_INPUT_QUANT_CONFIG": '{"dtype": "float8e4m3"}'}}
 SMALL = "--max-model-len 512 --max-num-seqs 16 --kv-cache-memory-bytes 100000000"
 PROMPTS, PROMPT_TOKENS, NEW_TOKENS = 64, 256, 32
 NOISE = 1.1  # V4's power-of-two scales add 6 to 7% to Humming's error. The rest is chance.
 
 
 class Server(servers.Server):
-    def __init__(self, stack, model, log, switch, *options, **variables):
+    def __init__(self, stack, model, log, switch, *options):
         words = [
             *("vllm.entrypoints.cli.main", "serve", model, "--skip-tokenizer-init"),
             *("--no-enable-prefix-caching", "--gpu-memory-utilization", "0.02"),
             *SMALL.split(),
             *options,
         ]
-        variables |= {"MOEGEMM_VLLM": switch}
+        variables = {"MOEGEMM_VLLM": switch}
         super().__init__(stack, log, "Application startup complete", words, variables)
 
     def complete(self, prompts, new_tokens):
@@ -61,8 +59,7 @@ def test_logprobs_are_as_near_16_bits_as_stocks(name, cuda, tmp_path):
     prompts = torch.randint(2, VOCABULARY, (PROMPTS, PROMPT_TOKENS)).tolist()
     with ExitStack() as stack:
         ours = Server(stack, quantized, tmp_path / "ours.log", "require", *OPTIONS[name])
-        options, variables = STOCK_OPTIONS[name], STOCK_VARIABLES.get(name, {})
-        stock = Server(stack, quantized, tmp_path / "stock.log", "0", *options, **variables)
+        stock = Server(stack, quantized, tmp_path / "stock.log", "0", *OPTIONS[name])
         exact = Server(stack, plain, tmp_path / "exact.log", "0", "--enforce-eager")
         distances = [distance(server, exact, prompts) for server in (ours, stock)]
     print(f"{name}: moegemm is {distances[0]:.4f} from 16 bits, and stock {distances[1]:.4f}")

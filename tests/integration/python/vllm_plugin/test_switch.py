@@ -14,18 +14,18 @@ from vllm_layers import FP8, KINDS, Kind
 from vllm_settings import asking_for
 
 import moegemm.vllm
-from moegemm.vllm import hooks, selection
+from moegemm.vllm import selection
 
 BLOCKS = "FP8 weights in 128x128 blocks and FP8 inputs in groups of 128"
 PLAIN = Kind(FP8 | {"modules_to_not_convert": ["model.layers.0.mlp.experts"]})
-DECLINED = Kind(FP8, engine=asking_for(None))
+DECLINED = Kind(FP8, engine=asking_for("mxfp4"))
 
 
 def finish_loading(*kinds):
     """The last step of vLLM's loaders. Only moegemm's layers need no kernel of vLLM's for it."""
     layers = [kind.layer() for kind in kinds]
     for layer in layers:
-        if isinstance(hooks.verdict_on(layer.experts), Exception):
+        if isinstance(selection.verdict(layer.experts), Exception):
             layer.experts.quant_method.process_weights_after_loading = lambda _: None
     model, config = nn.ModuleList(layer.experts for layer in layers), layers[0].config
     with set_current_vllm_config(config):
@@ -53,13 +53,14 @@ def test_one_line_counts_the_layers_however_often_the_plugin_is_registered(log):
     assert log() == [
         f"moegemm runs 3 of 5 expert layers; 2 with {BLOCKS}; 1 with MXFP4 weights and FP8 inputs"
         " in groups of 128 with power-of-two scales; vLLM runs 1, since they are not quantized;"
-        " vLLM runs 1, since they are to get 16-bit inputs, and moegemm's have 8 bits."
+        " vLLM runs 1, since moegemm does not multiply FP8 weights in 128x128 blocks by FP4 inputs"
+        " in groups of 32 with power-of-two scales."
     ]
 
 
 def test_require_stops_before_a_declined_layer_loads(monkeypatch):
     monkeypatch.setenv("MOEGEMM_VLLM", " Require")
-    with pytest.raises(RuntimeError, match=r"layers\.0\.mlp\.experts, since .*16-bit.*forbids"):
+    with pytest.raises(RuntimeError, match=r"layers\.0\.mlp\.experts, since .*FP4 inputs.*forbids"):
         DECLINED.layer()
 
 
@@ -86,7 +87,7 @@ def test_a_name_that_has_moved_gets_the_supported_versions(monkeypatch, log):
 
 def test_so_does_an_attribute_that_has_moved(monkeypatch):
     monkeypatch.setattr(selection, "read_scheme", lambda method: method.block_size_of_old)
-    verdict = str(hooks.verdict_on(Kind(FP8).layer().experts))
+    verdict = str(selection.verdict(Kind(FP8).layer().experts))
     assert "it supports vLLM 0.36" in verdict
     assert "block_size_of_old" in verdict
 

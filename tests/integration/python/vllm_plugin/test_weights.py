@@ -6,22 +6,23 @@ from decoding import batch
 from reference import assert_layer_close
 from vllm.config import set_current_vllm_config
 from vllm.model_executor.model_loader.reload import direct, layerwise
-from vllm_layers import EXPERTS, HIDDEN, KINDS, loaded, simulated
+from vllm_layers import EVERY_KIND, EXPERTS, HIDDEN, loaded, simulated
 
 each_layout = pytest.mark.parametrize(
     "name",
     [
         *("fp8-block", "fp8-block-i192", "fp8-tensor", "modelopt-strict"),
         *("compressed-int8", "compressed-mxfp4", "v4", "v4-i96"),
+        *("modelopt-nvfp4", "compressed-nvfp4", "compressed-uint4", "gptq", "gptq-int8"),
     ],
 )
 
 
 @pytest.fixture
 def kind(name, monkeypatch):
-    for variable, value in KINDS[name].variables.items():
+    for variable, value in EVERY_KIND[name].variables.items():
         monkeypatch.setenv(variable, value)
-    return KINDS[name]
+    return EVERY_KIND[name]
 
 
 @each_layout
@@ -35,7 +36,10 @@ def test_the_load_balancer_can_move_experts(kind, device):
     assert_layer_close(layer(input, logits), expected)
 
 
-@pytest.mark.parametrize(("name", "bits"), [("fp8-block-i192", 8.01), ("v4", 4.4)])
+@pytest.mark.parametrize(
+    ("name", "bits"),
+    [("fp8-block-i192", 8.01), ("v4", 4.4), ("modelopt-nvfp4", 4.53), ("awq", 4.34)],
+)
 def test_weights_are_held_once_and_unpadded(kind, bits, device):
     layer, checkpoint = loaded(kind)
     storages = {(s := p.untyped_storage()).data_ptr(): s for p in layer.experts.parameters()}
