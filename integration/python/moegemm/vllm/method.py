@@ -17,7 +17,6 @@ from vllm.model_executor.layers.quantization.utils.fp8_utils import (
 from vllm.model_executor.utils import replace_parameter
 
 from ..checkpoints import Recipe
-from ..ops import Weights
 from ..serving.routing import Routing, may_route
 from .experts import QuantConfig, experts_class, make_quant_config
 from .parameters import Layout
@@ -82,17 +81,7 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
 
     def get_fused_moe_quant_config(self, layer: Any) -> QuantConfig:
         recipe = self.recipe
-        has_bias = self.moe.has_bias or layer._loaded_expert_biases  # GPTQ has room for one anyway.
-        w13, w2 = (
-            Weights(
-                getattr(layer, f"{name}_weight"),
-                None
-                if recipe.weights.is_packed
-                else getattr(layer, f"{name}_{self.layout.scales}"),
-                getattr(layer, f"{name}_bias", None) if has_bias else None,
-            )
-            for name in _PROJECTIONS
-        )
+        w13, w2 = (self.layout.weights(layer, name, recipe) for name in _PROJECTIONS)
         static = (layer.w13_input_scale, layer.w2_input_scale) if recipe.inputs.static else None
         return make_quant_config(self.moe, recipe, w13, w2, static)
 

@@ -50,6 +50,15 @@ class Layout(NamedTuple):
                 size, parameter.data = parameter.nbytes, room[start:start].view(parameter.dtype)
                 start += size
 
+    def weights(self, layer: Any, projection: str, recipe: Recipe) -> Weights:
+        """Those that have been stored. GPTQ has parameters for biases whether or not any load."""
+        has_bias = layer.moe_config.has_bias or layer._loaded_expert_biases
+        return Weights(
+            getattr(layer, f"{projection}_weight"),
+            None if recipe.weights.is_packed else getattr(layer, f"{projection}_{self.scales}"),
+            getattr(layer, f"{projection}_bias", None) if has_bias else None,
+        )
+
 
 def _with_divisors(values: Tensor, scales: Tensor, divisors: Tensor) -> tuple[Tensor, ...]:
     return values, scales, divisors.reciprocal()

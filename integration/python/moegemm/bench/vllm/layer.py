@@ -46,10 +46,7 @@ class Layer:
         self.hidden = self.moe.hidden_dim_unpadded
         self.intermediate = self.moe.intermediate_size_per_partition
         self.logits_dtype = self.moe.router_logits_dtype or torch.bfloat16
-        # Integers for 16-bit inputs come in words of int32.
-        self._holds_words = any(
-            hasattr(self.experts, f"w2_{n}") for n in ("weight_shape", "qweight")
-        )
+        self._holds_words = any(hasattr(self.experts, name) for name in producers.SIGNS_OF_WORDS)
         local_id = self.experts._map_global_expert_id_to_local_expert_id
         self._routed = [expert for expert in range(self.routed_experts) if local_id(expert) >= 0]
         self.local_experts = self._routed + [self.routed_experts] * has_shared_expert
@@ -62,10 +59,9 @@ class Layer:
         """It has 16 bits if vLLM quantizes on line."""
         is_online = self.experts.quant_method.uses_meta_device
         sizes = (self.hidden, self.moe.intermediate_size)
-        checkpoint = Checkpoint(None if is_online else self.recipe.stored, *sizes, self.device)
-        return (
-            checkpoint._replace(scale_dtype=self.moe.in_dtype) if self._holds_words else checkpoint
-        )
+        weights = None if is_online else self.recipe.stored
+        scale_dtype = self.moe.in_dtype if self._holds_words else torch.float32
+        return Checkpoint(weights, *sizes, self.device, scale_dtype=scale_dtype)
 
     def load(self, checkpoint: Checkpoint) -> None:
         with set_current_vllm_config(self.config):
@@ -89,11 +85,12 @@ class Layer:
             w13 = Projection(*checkpoint.alternating(expert, GATE, UP))
             shards = {"gpt_oss_w13": w13, "gpt_oss_w2": shards[DOWN]}
         for shard, projection in shards.items():
-            tensors = producers.floats(projection)
             if self._holds_words:
                 bits = 4 if checkpoint.weights and checkpoint.weights.is_int4 else 8
                 config = self.config.model_config.model_arch_config.quantization_config
                 tensors = producers.integers(projection, bits, config)
+            else:
+                tensors = producers.floats(projection)
             if self.has_bias:
                 tensors["bias"] = projection.bias
             for name, tensor in tensors.items():

@@ -10,6 +10,8 @@ from vllm.model_executor.layers.quantization.utils.quant_utils import awq_pack, 
 
 from ..checkpoint import STATIC_INPUT_SCALE, Projection
 
+SIGNS_OF_WORDS = ("w2_weight_shape", "w2_qweight")  # A layer with one loads integers in int32.
+
 
 def floats(projection: Projection) -> dict[str, Any]:
     """Also INT8 for INT8 inputs. Under each name that one of vLLM's methods has for its tensors."""
