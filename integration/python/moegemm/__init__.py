@@ -17,7 +17,7 @@ __all__ = ["MoegemmError", "quantize_experts", "register"]
 def register() -> None:
     """Makes `experts_implementation="moegemm"` available in transformers. Call it before loading.
 
-    "moegemm_fp8_inputs" is the same, but also runs a checkpoint that asks for 16-bit inputs.
+    "moegemm_fp8_inputs" is the same, but gives FP8 inputs to FP8 and MXFP4 weights that have none.
     """
     from . import transformers
 

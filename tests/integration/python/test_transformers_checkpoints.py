@@ -74,6 +74,8 @@ KINDS = {
         "INT8 weights per tensor and INT8 inputs per token",
     ),
     "FP8_DYNAMIC, no gate": (compressed("float", "channel", "token"), "nemotron_h", {}, "channel"),
+    "FP8, weights only": (compressed("float", "channel", None), "mixtral", {}, "16-bit inputs"),
+    "INT8, weights only": (compressed("int", "channel", None), "mixtral", {}, "16-bit inputs"),
     "MXFP4": (
         compressed_mxfp4({"strategy": "group", "group_size": 32}),
         "deepseek_v3",
@@ -142,18 +144,22 @@ def test_a_layer_that_is_left_unquantized_runs_so(producer, family, named, devic
     assert_same_tensors(saved_experts(tmp_path / "again"), saved_experts(tmp_path))
 
 
-def test_gpt_oss_runs_with_its_biases_once_fp8_inputs_are_asked_for(device, tmp_path):
+def test_gpt_oss_keeps_16_bit_inputs_until_fp8_is_asked_for(device, tmp_path):
     stock = write_gpt_oss(tmp_path).to(device)
-    with pytest.raises(MoegemmError, match=r"16 bits.*moegemm_fp8_inputs"):
-        load_quantized(tmp_path, device)
-    model = load_quantized(tmp_path, device, experts_implementation="moegemm_fp8_inputs")
+    model, (input, *routing) = load_quantized(tmp_path, device), batch(device)
+    input, ids, shares = (tensor.repeat(3, 1) for tensor in (input, *routing))  # Not few tokens.
+    exact = copy.deepcopy(first_experts(stock)).float()(input.float(), ids, shares)
+
+    def distance():
+        return (first_experts(model)(input, ids, shares) - exact).norm() / exact.norm()
+
+    assert distance() < 0.007
+    model.set_experts_implementation("moegemm_fp8_inputs")
+    assert distance() > 0.007
     assert_agrees_with_stock(model, stock, device)
     model.save_pretrained(tmp_path / "again")
     assert_same_tensors(saved_experts(tmp_path / "again"), saved_experts(tmp_path))
 
-    model.set_experts_implementation("moegemm")
-    with pytest.raises(MoegemmError, match="16 bits"):
-        logits(model)
     model.set_experts_implementation("eager")
     with pytest.raises(MoegemmError, match='now "eager", which cannot read'):
         logits(model)
@@ -268,8 +274,6 @@ def as_type(dtype: torch.dtype):
 @pytest.mark.parametrize(
     ("producer", "damage", "message"),
     [
-        (compressed("float", "channel", None), None, "16 bits.*moegemm_fp8_inputs"),
-        (compressed("int", "channel", None), None, "does not multiply INT8 weights"),
         (compressed("int", "channel", "asymmetric"), None, "asymmetric INT8 inputs"),
         (KINDS["W8A8"][0], with_weights(symmetric=False), "zero points"),
         (KINDS["W8A8"][0], as_type(torch.int32), "not MXFP4, nor FP8 or INT8.*int32"),

@@ -8,7 +8,7 @@ from torch import nn
 from transformers.integrations.finegrained_fp8 import FP8Experts
 
 from . import fp4
-from .experts import FP8_INPUTS, NAME, aligned, chooses_moegemm, is_quantized, refusal
+from .experts import NAME, aligned, chooses_moegemm, is_quantized, refusal
 from .layer import Layer, Origin, describe
 
 
@@ -27,15 +27,6 @@ def adopt(experts: nn.Module, origin: Origin) -> Layer:
 def leave_unquantized(experts: nn.Module) -> None:
     """transformers' own implementation then runs these."""
     experts.moegemm = None
-
-
-def check_request(experts: nn.Module, layer: Layer) -> None:
-    if layer.needs_request and experts.config._experts_implementation != FP8_INPUTS:
-        raise refusal(
-            experts,
-            "their checkpoint leaves the inputs at 16 bits, and moegemm's have 8. To ask for FP8"
-            f' inputs, pass experts_implementation="{FP8_INPUTS}"',
-        )
 
 
 def _follow_the_implementation(experts: nn.Module, _: Any) -> None:

@@ -7,7 +7,7 @@ from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
 
 from ..checkpoints import Recipe
 from ..ops import Weights, routed_layer
-from .adoption import adopt_on_first_call, check_request
+from .adoption import adopt_on_first_call
 from .experts import FP8_INPUTS, NAME, aligned, widened
 from .fp4 import packed_weights
 from .layer import Layer, Projection
@@ -34,7 +34,6 @@ def experts_forward(
     if hidden_states.dtype is torch.float32:  # As from DeepSeek-V4's norms in transformers 5.17.
         rounded = hidden_states.bfloat16()
         return experts_forward(experts, rounded, top_k_index, top_k_weights).float()
-    check_request(experts, layer)
     if layer.recipe.weights.is_packed:
         data13, data2 = packed_weights(experts, hidden_states.device)
         w13 = Weights(data13, None, _bias(experts, layer.w13))
@@ -43,13 +42,14 @@ def experts_forward(
         w13, w2 = _byte_weights(experts, layer)
     if hidden_states.is_cpu and not torch.compiler.is_compiling():  # Some are only lent.
         w13, w2 = (Weights(*(t if t is None else aligned(t) for t in w)) for w in (w13, w2))
+    asks_for_fp8 = experts.config._experts_implementation == FP8_INPUTS
     return routed_layer(
         hidden_states.contiguous(),
         top_k_index.contiguous(),
         top_k_weights.contiguous(),
         w13,
         w2,
-        layer.recipe.options,
+        layer.on_request if asks_for_fp8 else layer.recipe.options,
     )
 
 

@@ -19,6 +19,7 @@ from ..checkpoints import (
     make_recipe,
 )
 from ..checkpoints.config import declared_scheme
+from ..ops import LayerOptions
 from ..ops.packing import FP4_PAIRS, MXFP4_GROUP
 from ..serving.precision import precision
 from .activations import recognize
@@ -44,7 +45,7 @@ class Layer(NamedTuple):
     recipe: Recipe
     w13: Projection
     w2: Projection
-    needs_request: bool  # The checkpoint leaves the inputs at 16 bits.
+    on_request: LayerOptions  # In place of the recipe's, where FP8 inputs are asked for.
 
 
 class Origin(NamedTuple):
@@ -69,14 +70,14 @@ def describe(experts: nn.Module, origin: Origin) -> Layer:
         weights = _weight_format(experts, w13, w2, block)
         if weights.has_blocks and experts.has_gate:
             w13 = w13._replace(scaled_parts=_scaled_parts(experts, w13, weights, origin))
-        recipe = make_recipe(weights, _dynamic(inputs), activation, w2.k)
-    return Layer(recipe, w13, w2, needs_request=inputs == UNQUANTIZED)
+        recipe = on_request = make_recipe(weights, _dynamic(inputs), activation, w2.k)
+        if inputs == UNQUANTIZED and weights.type != "INT8":
+            on_request = make_recipe(weights, Inputs("FP8"), activation, w2.k)
+    return Layer(recipe, w13, w2, on_request.options)
 
 
 def _dynamic(inputs: Inputs) -> Inputs:
     """Static scales differ by expert. A token's own scale is finer than any, and clips nothing."""
-    if inputs == UNQUANTIZED:
-        return Inputs("FP8")
     return inputs._replace(group=WHOLE, static=False) if inputs.group == PER_TENSOR else inputs
 
 

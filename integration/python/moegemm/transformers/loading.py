@@ -23,7 +23,7 @@ from transformers.utils import logging
 from ..binding import MoegemmError
 from ..checkpoints import DeclinedError
 from . import placeholders, sharding, stock_fp8
-from .adoption import adopt, check_request, leave_unquantized
+from .adoption import adopt, leave_unquantized
 from .experts import NAME, chooses_moegemm, find_experts, is_quantized, naming
 from .files import Source, dropped_keys, read_experts
 from .layer import Origin, describe
@@ -136,7 +136,7 @@ class _KeepsExperts(HfQuantizer):  # type: ignore[misc]
         experts = self.holder(experts, parameters)
         placeholders.replace_parameters(experts, parameters)
         self._origins[path] = placeholders.origin(path, sources, self.quantization_config.to_dict())
-        check_request(experts, describe(experts, self._origins[path]))
+        describe(experts, self._origins[path])
         return experts
 
     def _check_nothing_is_dropped(

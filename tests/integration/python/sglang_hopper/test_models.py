@@ -138,6 +138,12 @@ def test_these_models_run_whatever_sglangs_default(
     assert formats == {TopKOutputFormat.STANDARD}
 
 
+@pytest.mark.parametrize("name", ["gpt-oss-120b", "Kimi-K3"])
+def test_these_keep_16_bit_inputs_by_default(name, tmp_path):
+    for layer in expert_layers(build(name, tmp_path)[1]):
+        assert str(verdict_on(layer)) == "MXFP4 weights and 16-bit inputs"
+
+
 def test_a_fused_shared_expert_is_one_more_of_the_layers(tmp_path):
     _, modules = build("DeepSeek-R1", tmp_path, enforce_shared_experts_fusion=True)
     for layer in expert_layers(modules):
@@ -147,8 +153,6 @@ def test_a_fused_shared_expert_is_one_more_of_the_layers(tmp_path):
 @pytest.mark.parametrize(
     ("name", "arguments", "reason"),
     [
-        ("gpt-oss-120b", {}, "their checkpoint does not quantize inputs"),
-        ("Kimi-K3", {}, "their checkpoint does not quantize inputs"),
         ("Kimi-K2.5", {}, "moegemm lacks their format (INT4 in groups of 32)"),
         ("Nemotron-3-Nano-NVFP4", {}, "moegemm lacks their format (ModelOptNvFp4"),
         ("Qwen3.6-35B-BF16", {}, "they are not quantized"),

@@ -51,6 +51,14 @@ def test_each_kind_is_near_fp32(name, fast, scored, start):
     assert scored.called
 
 
+@pytest.mark.parametrize(
+    ("name", "server"), [("kimi-k3", {}), ("v4", {"flashinfer_mxfp4_moe_precision": "bf16"})]
+)
+def test_mxfp4_for_16_bit_inputs_keeps_them_in_any_batch(name, server, device, start):
+    start(**server)
+    assert_block_near_fp32(Block(KINDS[name]).loaded(), (1, 20))
+
+
 @pytest.mark.parametrize("name", ROUTERS)
 def test_the_layer_routes_as_sglang_does(name, fast, scored, start, device):
     start()

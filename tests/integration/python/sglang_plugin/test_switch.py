@@ -10,8 +10,9 @@ from vllm_settings import compressed, compressed_fp8
 
 from moegemm.sglang import hooks, selection
 
-BLOCKS, V4, KIMI = KINDS["fp8-block"], KINDS["v4"], KINDS["kimi-k3"]
+BLOCKS, V4 = KINDS["fp8-block"], KINDS["v4"]
 INT4 = {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 32}
+INT8 = {"type": "int", "num_bits": 8, "strategy": "channel"}
 STATIC_INT8 = [{"type": "int", "strategy": "tensor"}] * 2
 
 
@@ -67,8 +68,7 @@ def test_a_layer_with_an_attribute_that_has_moved_stays_with_sglang(start, monke
 @pytest.mark.parametrize(
     ("kind", "arguments", "server", "reason"),
     [
-        (KIMI, {}, {}, "does not quantize inputs, and --flashinfer-mxfp4-moe-precision is not fp8"),
-        (V4, {}, {"flashinfer_mxfp4_moe_precision": "bf16"}, "they are to get 16-bit inputs"),
+        (stored_as(compressed("pack-quantized", INT8)), {}, {}, "INT8 weights per channel for 16"),
         (stored_as(compressed("pack-quantized", INT4)), {}, {}, "INT4 in groups of 32"),
         (stored_as(FP8 | {"quant_method": "mxfp8"}), {}, {}, "lacks their format .MXFP8"),
         (stored_as(compressed_fp8(*STATIC_INT8)), {}, {}, "INT8 inputs per tensor with static"),
