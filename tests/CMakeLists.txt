@@ -20,11 +20,13 @@ add_test(NAME library COMMAND library_tests --verbose --timeout 300 --filter "!(
 add_test(NAME soak COMMAND library_tests --verbose --timeout 300 --filter "gpu_soak/*" --jobs 1)
 
 # The stored files are compiled in, so that the program runs wherever it is copied.
-foreach(name tuning-cache.txt mxfp4-values.bin mxfp4-scales.bin mxfp4-packed.bin)
-  file(READ abi/1.0/${name} digits HEX)
+file(GLOB stored CONFIGURE_DEPENDS abi/*/*.bin abi/*/*.txt)
+foreach(path ${stored})
+  get_filename_component(name ${path} NAME)
+  file(READ ${path} digits HEX)
   string(REGEX REPLACE ".." "0x\\0," bytes ${digits})
   file(CONFIGURE OUTPUT stored/${name}.inc CONTENT "${bytes}\n")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS abi/1.0/${name})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
 endforeach()
 target_include_directories(library_tests SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/stored)
 

@@ -2,13 +2,13 @@
 
 #include <math.h>
 
-/* These are estimates from the kernel's instructions. */
-static const double decode_cycles = 240;      /* Of an SM, for a step of a shelf of 4 bits, */
-static const double byte_decode_cycles = 330; /* and of 8. */
-static const double step_cycles = 60;         /* For a step's barriers. */
+/* The cycles of a step and a tile come from timings on an H100. The rest are estimates. */
+static const double decode_cycles = 300;      /* Of an SM, for a step of a shelf of 4 bits, */
+static const double byte_decode_cycles = 600; /* and of 8. */
+static const double step_cycles = 260;        /* For a step's barriers. */
 static const double tensor_efficiency = 0.8;
 static const double l2_bytes_per_cycle = 24; /* To each SM, while all read. */
-static const double tile_cycles = 500;       /* For the epilogue, */
+static const double tile_cycles = 1200;      /* For the epilogue, */
 static const double value_cycles = 0.07;     /* and for each value of the tile. */
 static const double start_us = 1.5;
 static const double split_us = 1.5;

@@ -25,6 +25,9 @@ struct Consumer {
   using Format = typename K::Format;
   using Panel = Fragment[K::GROUP_SHELVES][PANEL_FRAGMENTS];
   static constexpr int PARTS = 2 * K::GROUP_SHELVES;
+  // A warp waits while the tensor cores take in its operand A, so it decodes between bursts of this
+  // many wgmma. MXFP4 is 7% faster in one burst, and the other formats are 5% slower.
+  static constexpr int BURST = std::is_same_v<Format, FormatOf<MG_MXFP4, K::INPUT>> ? 2 * PARTS : 2;
 
   Shared<K> &shared;
   const mg_dequant_params &params;
@@ -58,9 +61,6 @@ struct Consumer {
     };
   }
 
-  // A warp waits while the tensor cores take in its operand A, so the work that it does `meanwhile`
-  // is spread between the wgmma.
-  //
   // ptxas serialises those that are in flight at the end of a loop's body, so this waits for all.
   template <int HEIGHT, class Meanwhile>
   MG_DEVICE void multiply(int panel, bool is_last, const Panel &fragments, Sums<K, HEIGHT> &sums,
@@ -76,7 +76,7 @@ struct Consumer {
       const int shelf = i % K::GROUP_SHELVES, along = i / K::GROUP_SHELVES;
       const uint64_t rows =
           matrix_descriptor(first + along * WGMMA_K * sizeof(uint16_t) / DESCRIPTOR_UNIT_BYTES);
-      if (i % 2 == 0)
+      if (i % BURST == 0)
         wgmma_fence();
       if constexpr (K::INPUT == MG_BF16)
         wgmma_bf16(sums.of[shelf], fragments[shelf][along], rows, 1);
@@ -84,8 +84,10 @@ struct Consumer {
         wgmma_fp16(sums.of[shelf], fragments[shelf][along], rows, 1);
       if (i + 1 == 2 * PARTS)
         wgmma_commit();
-      if (i % 2)
-        meanwhile(i / 2);
+      if ((i + 1) % BURST == 0)
+#pragma unroll
+        for (int part = (i + 1 - BURST) / 2; part <= i / 2; part++)
+          meanwhile(part);
     }
     wgmma_wait<0>();
     pin_registers<Sums<K, HEIGHT>::COUNT>(sums.of[0]);

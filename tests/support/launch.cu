@@ -16,7 +16,7 @@ static __device__ uint64_t nanoseconds() {
 }
 
 static __global__ void hold_kernel(sm_hold *hold) {
-  constexpr uint64_t MOST_NANOSECONDS = 10'000'000'000;
+  constexpr uint64_t MOST_NANOSECONDS = 30'000'000'000; // Other tests may share the GPU.
   const uint64_t start = nanoseconds();
   hold->started[blockIdx.x] = 1;
   __threadfence_system();
