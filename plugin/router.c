@@ -40,7 +40,8 @@ static moegemm_status check_groups(const moegemm_layer_desc *desc, mg_top_k *rul
   rule->top_groups = desc->router_top_groups;
   rule->group_size = mg_make_divisor(rule->experts / rule->groups);
   return mg_check_range("router_top_groups (with room for the chosen experts)", rule->top_groups,
-                        mg_ceil_div(rule->chosen, rule->group_size.value), rule->groups, error);
+                        mg_ceil_div(rule->chosen * rule->groups, rule->experts), rule->groups,
+                        error);
 }
 
 static moegemm_status read_factor(const char *field, float given, float *factor,

@@ -33,7 +33,8 @@ MG_DEVICE void finish(const Phase<MG_UP_PHASE> &phase, RowSum sum) {
   const int32_t slot = phase.roster.slots[strip.live][sum.token];
   if (slot == NO_SLOT)
     return;
-  const int32_t row = strip.row + sum.row / OCTET * phase.tiling.octet_pitch + sum.row % OCTET;
+  const auto row =
+      (int32_t)(strip.row + sum.row / OCTET * phase.tiling.octet_pitch + sum.row % OCTET);
   const float gate = sum.value + mg_value_at(&how.bias, phase.roster.live[strip.live], row);
   const int32_t up_bit = how.gating == MG_STACKED ? OCTET : how.gating == MG_ALTERNATING;
   const float up = __shfl_xor_sync(0xFFFFU << (lane_id() & TILE_ROWS), gate, up_bit);

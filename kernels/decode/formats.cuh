@@ -73,7 +73,8 @@ struct RegularTile : Bytes<TYPE> {
     const bool is_whole = at.k + 64 < of.k;
 #pragma unroll
     for (uint32_t octet = 0; octet < 2; octet++) {
-      const uint8_t *from = top + octet * of.octet_pitch * of.k;
+      const uint32_t below = octet * of.octet_pitch * of.k;
+      const uint8_t *from = top + below;
       const uint32_t block = (row + octet * of.octet_pitch) >> of.scale_rows.shift;
       const float *scale =
           (const float *)all.data + (first_scale + block * (uint32_t)all.row_stride);
@@ -137,12 +138,12 @@ struct Mxfp4Tile {
   MG_DEVICE void load(const mg_tiling &of, Place at, Lane lane) {
     const uint8_t *weights = weights_of(of, at.expert);
     const uint32_t chunks_before =
-        sizeof(mg_shelf_header) + at.k / MG_GROUP_K * (uint32_t)sizeof(mg_mxfp4_chunk);
+        (uint32_t)sizeof(mg_shelf_header) + at.k / MG_GROUP_K * (uint32_t)sizeof(mg_mxfp4_chunk);
     const bool is_whole = at.k + MG_GROUP_K < of.k;
 #pragma unroll
     for (uint32_t octet = 0; octet < 2; octet++) {
       const uint32_t first = at.row + octet * of.octet_pitch;
-      const uint32_t shelf = first / MG_SHELF_ROWS * (uint32_t)mg_shelf_bytes(of.k);
+      const uint32_t shelf = first / MG_SHELF_ROWS * (uint32_t)mg_shelf_bytes((int32_t)of.k);
       const uint32_t row = first % MG_SHELF_ROWS;
       const uint32_t quad = row / 16 * 8, half = row / 8 % 2;
       const uint8_t *my_words =

@@ -57,7 +57,8 @@ struct Worker {
       if (P::IS_UP && warp == 0 && round.end == items.end)
         prefetch_experts(shared.roster, params.tilings[MG_DOWN_PHASE]);
       __syncthreads();
-      if ((first_col += phase.tiling.window_cols) < (int32_t)phase.tiling.k)
+      first_col += phase.tiling.window_cols;
+      if (first_col < (int32_t)phase.tiling.k)
         continue;
       finish_round(phase, round, partials, 32 * warp + (int32_t)lane.id);
       if (round.end == items.end)

@@ -63,7 +63,7 @@ struct Ledger {
       ulonglong2 seen[LOOKS];
 #pragma unroll
       for (uint32_t i = 0; i < LOOKS; i++)
-        seen[i] = load_pair_relaxed((const char *)&marks(lane) + i * LOOK_BYTES);
+        seen[i] = load_pair_relaxed((const char *)&marks(lane) + (size_t)i * LOOK_BYTES);
       bool is_done = true;
       uint32_t preference = 0;
 #pragma unroll

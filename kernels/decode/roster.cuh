@@ -74,7 +74,8 @@ MG_DEVICE void prefetch_experts(const Roster &roster, const mg_tiling &of) {
   constexpr float CTA_PIECES = 256; // Of 256 bytes.
   const auto pieces = (uint32_t)__fdividef(CTA_PIECES, (float)roster.live_count);
   const uint32_t bytes = min(pieces * 256, of.slice_bytes);
-  const uint8_t *slices = of.weights + blockIdx.x * of.slice_bytes;
+  const uint32_t before = blockIdx.x * of.slice_bytes;
+  const uint8_t *slices = of.weights + before;
 #pragma unroll 1
   for (int32_t i = (int32_t)lane_id_here(); bytes && i < roster.live_count; i += 32)
     prefetch_bytes(slices + (uint64_t)roster.live[i] * of.expert_bytes, bytes);
@@ -93,8 +94,10 @@ struct Voter {
   MG_DEVICE void choose(float *memory) const {
     const mg_top_k &rule = layer.top_k;
     Ranking ranking = {};
-    if (rule.scoring)
-      ranking = rank_experts(rule, token, memory + token * mg_router_floats(rule.experts));
+    if (rule.scoring) {
+      const int32_t floats_before = token * mg_router_floats(rule.experts);
+      ranking = rank_experts(rule, token, memory + floats_before);
+    }
     if (!has_slot)
       return;
     const int64_t id =

@@ -25,7 +25,7 @@ typedef struct {
 static tile_set expect_tiles(const mg_problem *problem, int32_t tile_n) {
   const double live = mg_live_experts(problem);
   const double rows = problem->expected_rows / live;
-  const double blocks = ceil(rows / MG_DEQUANT_ROWS);
+  const double blocks = ceil(rows / (double)MG_DEQUANT_ROWS);
   return (tile_set){live * blocks * mg_ceil_div(problem->n, tile_n), blocks,
                     mg_dequant_height((int32_t)ceil(rows / blocks))};
 }

@@ -176,9 +176,8 @@ struct Int4 {
 
   MG_DEVICE void decode(const Stored &stored, int block, Fragment *fragments) const {
     const int32_t number = mg_min(block, last_block) >> shift;
-    const auto &record =
-        *(const mg_int4_record *)((const char *)stored.records +
-                                  number * mg_record_bytes(has_zero_points ? MG_UINT4 : MG_INT4));
+    const int32_t offset = number * mg_record_bytes(has_zero_points ? MG_UINT4 : MG_INT4);
+    const auto &record = *(const mg_int4_record *)((const char *)stored.records + offset);
     const uint32_t scales = *(const uint32_t *)record.scales[thread.quad];
     const uint32_t zeros = raise(
         0x1001 * (has_zero_points ? record.zero_points[thread.quad] : 0x11 * MG_INT4_ZERO_POINT));

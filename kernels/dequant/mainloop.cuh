@@ -40,6 +40,7 @@ struct Consumer {
   }
 
   MG_DEVICE const typename Format::Stored &stored(int shelf) const {
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it takes any warp for a consumer.
     return shared.weights[weights.slot][shelf_number(shelf)];
   }
 
@@ -75,7 +76,7 @@ struct Consumer {
     for (int i = 0; i < 2 * PARTS; i++) {
       const int shelf = i % K::GROUP_SHELVES, along = i / K::GROUP_SHELVES;
       const uint64_t rows =
-          matrix_descriptor(first + along * WGMMA_K * sizeof(uint16_t) / DESCRIPTOR_UNIT_BYTES);
+          matrix_descriptor(first + along * sizeof(uint16_t) * WGMMA_K / DESCRIPTOR_UNIT_BYTES);
       if (i % BURST == 0)
         wgmma_fence();
       if constexpr (K::INPUT == MG_BF16)
@@ -118,7 +119,8 @@ struct Consumer {
       }
       multiply(0, false, first, sums, decoder(formats, 1, second));
       weights.release();
-      if ((k += MG_GROUP_K) == end)
+      k += MG_GROUP_K;
+      if (k == end)
         return multiply(1, true, second, sums, nothing);
       open_step(formats, k);
       multiply(1, false, second, sums, decoder(formats, 0, first));

@@ -146,7 +146,8 @@ MG_DEVICE Shelf shelf_of(const mg_dequant_params &params, const mg_tile &tile, i
 // last slot.
 MG_DEVICE uint64_t *counter_of(const mg_dequant_params &params, const mg_slice &slice) {
   const uint32_t line = (uint32_t)slice.counter / MG_DEQUANT_LINE_COUNTERS;
-  return (uint64_t *)(params.counter_lines + line * MG_KEPT_LINE_STRIDE) +
+  const uint32_t offset = line * MG_KEPT_LINE_STRIDE;
+  return (uint64_t *)(params.counter_lines + offset) +
          (uint32_t)slice.counter % MG_DEQUANT_LINE_COUNTERS;
 }
 

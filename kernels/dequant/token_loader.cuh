@@ -39,7 +39,7 @@ MG_DEVICE const uint8_t *step_rows(const uint8_t *from, uint32_t rows, uint32_t 
 template <int PANELS, class K>
 MG_DEVICE void gather_job(Shared<K> &shared, const mg_gemm &gemm, const TokenJob &job,
                           Cursor<K::TOKEN_SLOTS> &tokens) {
-  static_assert(GATHER_THREADS == MG_ROW_STEP * MG_ROW_BYTES / sizeof(uint4));
+  static_assert(GATHER_THREADS == MG_ROW_BYTES / sizeof(uint4) * MG_ROW_STEP);
   constexpr int MOST_ROWS = MG_DEQUANT_ROWS / PANELS / MG_ROW_STEP;
   const uint32_t thread = thread_id_here() % GATHER_THREADS;
   const uint32_t row = thread / 8, chunk = thread % 8;
@@ -63,7 +63,7 @@ MG_DEVICE void gather_job(Shared<K> &shared, const mg_gemm &gemm, const TokenJob
       for (int panel = 0; panel < PANELS; panel++)
         copy_chunk_if(i * MG_ROW_STEP < job.rows,
                       to + (panel * SHORT_ROWS + i * MG_ROW_STEP) * MG_ROW_BYTES,
-                      row_start + panel * MG_ROW_BYTES, col + panel * PANEL_K >= gemm.k);
+                      row_start + (size_t)panel * MG_ROW_BYTES, col + panel * PANEL_K >= gemm.k);
     }
     barrier_arrive_after_copies(shared_address(&shared.landed[tokens.slot]));
   });

@@ -142,8 +142,8 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
       highest = mg_max(highest, height);
     }
   }
-  const double readers = sum.blocks / ROW_SAMPLES;
-  const double variance = live * (sum.squared_blocks / ROW_SAMPLES - square(readers)) +
+  const double readers = sum.blocks / (double)ROW_SAMPLES;
+  const double variance = live * (sum.squared_blocks / (double)ROW_SAMPLES - square(readers)) +
                           live_variance(problem, live) * square(readers);
   return (tile_model){
       .blocks = live * readers,
@@ -152,7 +152,7 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
       .columns = mg_kernel_tiling(kernel, problem->n, config->cluster, config->cohort).col_tiles,
       .height = sum.heights / sum.blocks,
       .variation = sqrt(fmax(sum.squared_heights * sum.blocks / square(sum.heights) - 1, 0)),
-      .mainloops = fmin(1 + (double)(highest - lowest) / MG_ROW_STEP, live),
+      .mainloops = fmin(1 + (highest - lowest) / (double)MG_ROW_STEP, live),
       .compute_us = sum.compute_us / sum.blocks};
 }
 
@@ -319,6 +319,7 @@ static double fixed_us(const mg_problem *problem, const mg_profile *profile,
 /* Adds `share` of the cost, averaged over the tile counts that chance gives. */
 static void add_draws(mg_cost *sum, const mg_problem *problem, const mg_profile *profile,
                       const mg_launch *launch, const tile_model *tile, double share) {
+  const double weight = share / (double)COUNT_SAMPLES;
   mg_cost cost = {0};
   for (int32_t i = 0, before = 0; i < COUNT_SAMPLES; i++) {
     const double blocks = fmax(round(tile->blocks + count_draws[i] * tile->block_deviation), 1);
@@ -326,10 +327,10 @@ static void add_draws(mg_cost *sum, const mg_problem *problem, const mg_profile 
     if (tiles != before)
       cost = predict_tiles(problem, profile, launch, tile, tiles);
     before = tiles;
-    sum->total_us += cost.total_us * share / COUNT_SAMPLES;
-    sum->memory_us += cost.memory_us * share / COUNT_SAMPLES;
-    sum->sm_us += cost.sm_us * share / COUNT_SAMPLES;
-    sum->overhead_us += cost.overhead_us * share / COUNT_SAMPLES;
+    sum->total_us += cost.total_us * weight;
+    sum->memory_us += cost.memory_us * weight;
+    sum->sm_us += cost.sm_us * weight;
+    sum->overhead_us += cost.overhead_us * weight;
   }
 }
 
@@ -340,7 +341,7 @@ mg_cost mg_sm90_predict(const mg_problem *problem, const mg_profile *profile, mg
   launch->policy = make_policy(profile, &launch->config, &tiles[USUAL_SKEW]);
   mg_cost mean = {.overhead_us = fixed_us(problem, profile, &launch->config, &tiles[USUAL_SKEW])};
   for (int i = 0; i < SKEWS; i++)
-    add_draws(&mean, problem, profile, launch, &tiles[i], 1.0 / SKEWS);
+    add_draws(&mean, problem, profile, launch, &tiles[i], 1 / (double)SKEWS);
   mean.total_us += mean.overhead_us;
   return mean;
 }

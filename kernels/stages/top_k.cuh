@@ -62,7 +62,7 @@ struct Block {
 #pragma unroll
     for (int i = 0; i < MG_ROUTER_KEY_STEP / 32; i++)
       if (32 * i < left)
-        block.bits[i] = mine[32 * i];
+        block.bits[i] = mine[32L * i];
     return block;
   }
 };
@@ -83,8 +83,8 @@ MG_DEVICE void load_logits(const mg_top_k &rule, int32_t token, Keys keys, float
       const float logit = type == MG_FP16
                               ? unpack_pair<MG_FP16>(logits.bits[i]).x
                               : __uint_as_float(logits.bits[i] << (type == MG_BF16 ? 16 : 0));
-      (keys.at + id)[32 * i] = 32 * i < left ? mg_finite(logit) : -INFINITY;
-      (biases + id)[32 * i] = __uint_as_float(bias.bits[i]);
+      (keys.at + id)[32L * i] = 32 * i < left ? mg_finite(logit) : -INFINITY;
+      (biases + id)[32L * i] = __uint_as_float(bias.bits[i]);
     }
   }
 }

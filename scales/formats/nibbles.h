@@ -92,14 +92,14 @@ MG_PORTABLE int64_t mg_word_offset(mg_element at) {
   const uint32_t col = (uint32_t)at.col;
   const uint32_t thread = 4 * mg_quad_of(at) + col / 2 % 4;
   return mg_nibble_shelf_offset(at.shape, at.expert, at.row) +
-         mg_blocks_bytes(at.col & -MG_PACKED_K_STEP) + (2 * thread + col / 16 % 2) * 4;
+         mg_blocks_bytes(at.col & -MG_PACKED_K_STEP) + ((2 * thread + col / 16 % 2) << 2);
 }
 
 MG_PORTABLE int64_t mg_nibble_scale_offset(mg_element at) {
   const uint32_t within = at.shape.type == MG_NVFP4
                               ? (uint32_t)at.col / MG_NVFP4_GROUP % 2 * 2 + mg_half_of(at)
                               : 2 * mg_half_of(at);
-  return mg_record_offset(at) + 4 * mg_quad_of(at) + within;
+  return mg_record_offset(at) + (mg_quad_of(at) << 2) + within;
 }
 
 MG_PORTABLE int64_t mg_zero_point_offset(mg_element at) {
