@@ -22,7 +22,7 @@ from vllm.platforms import current_platform
 from vllm.utils.deep_gemm import is_deep_gemm_e8m0_used
 
 from ..checkpoints import Recipe
-from ..ops import Weights
+from ..ops import LayerOptions, Weights
 from ..ops.quantizer import GROUP
 from ..serving import compute
 
@@ -74,6 +74,7 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
 
     quant_config: QuantConfig
     sm_limit = 0
+    shares_gpu = False  # With the shared expert, on a second stream.
 
     @staticmethod
     def _supports_current_device() -> bool:
@@ -137,14 +138,20 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
         slabs = (local_num_experts,) if self.activation_format().is_batched else ()
         return (0,), (0,), (*slabs, M, K)
 
+    def options(self) -> LayerOptions:
+        """The one launch fills every SM, so that a shared expert would have to wait for it."""
+        options = self.quant_config.recipe.options
+        if self.shares_gpu and options.precision == "fastest":
+            options = options._replace(precision="quantized")
+        return options._replace(sm_limit=self.sm_limit) if self.sm_limit else options
+
     def layer(
         self, w1: Tensor, w2: Tensor, activation_scale: Tensor | None = None
     ) -> compute.Layer:
-        options = self.quant_config.recipe.options
         return compute.Layer(
             Weights(w1, self.w1_scale, self.w1_bias),
             Weights(w2, self.w2_scale, self.w2_bias),
-            options._replace(sm_limit=self.sm_limit) if self.sm_limit else options,
+            self.options(),
             activation_scale,
         )
 

@@ -59,13 +59,15 @@ def _hand_over_logits(
 ) -> Any:
     """vLLM's own way to pass logits holds for all of a layer's calls, and this for few tokens."""
     layer, shared = runner.routed_experts, runner.shared_experts
-    method = layer.quant_method
-    may_take = isinstance(method, Method) and is_few(router_logits) and method.takes_logits(layer)
+    method, overlapping = layer.quant_method, more.get("shared_experts_overlapping", False)
+    if is_ours := isinstance(method, Method):
+        method.moe_kernel.fused_experts.shares_gpu = overlapping
+    may_take = is_ours and is_few(router_logits) and method.takes_logits(layer)
     if not may_take or not (routing := routing_of(runner.router, router_logits)):
         return _route_and_run(runner, hidden_states, router_logits, shared_experts_input, **more)
     runner._maybe_apply_shared_experts(shared_experts_input, SharedExpertsOrder.NO_OVERLAP)
     output = method.apply_scored(layer, hidden_states, routing)
-    if more.get("shared_experts_overlapping"):
+    if overlapping:
         shared.wait()
     return None if shared is None else shared.output, output
 

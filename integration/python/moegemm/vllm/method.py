@@ -90,7 +90,7 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         parallel = layer.moe_config.moe_parallel_config
         has_dispatcher = parallel.use_all2all_kernels or parallel.dp_size > 1
         needs_ids = has_dispatcher or layer.apply_router_weight_on_input
-        return may_route(self.recipe.options) and not needs_ids
+        return may_route(self.moe_kernel.fused_experts.options()) and not needs_ids
 
     def apply_scored(self, layer: Any, input: Tensor, routing: Routing) -> Tensor:
         experts = self.moe_kernel.fused_experts.layer(layer.w13_weight, layer.w2_weight)

@@ -8,6 +8,7 @@ from decoding import ask_for_16_bits, assert_near_fp32, batch, outputs
 from reference import assert_rows_close
 from vllm_layers import FP8, HIDDEN, KINDS, Kind, loaded
 
+from moegemm.serving import compute
 from moegemm.vllm import selection
 
 UNGROUPED = {"use_grouped_topk": False, "num_expert_group": None, "topk_group": None}
@@ -68,6 +69,18 @@ def test_a_shared_expert_is_added(fast, scored, device):
         alone = routed.experts.forward_modular(input, weights, ids)
         assert_rows_close(output, alone + shared(input), 0.01)
     assert scored.called
+
+
+@pytest.mark.parametrize(("overlaps", "precision"), [(True, "quantized"), (False, "fastest")])
+def test_a_shared_expert_on_a_second_stream_is_left_room(overlaps, precision, scored, monkeypatch):
+    monkeypatch.delenv("MOEGEMM_PRECISION", raising=False)
+    layer, _ = loaded(Kind(FP8))
+    monkeypatch.setattr(layer.runner, "_shared_experts", mock.Mock())
+    with mock.patch.object(compute, "routed_layer", wraps=compute.routed_layer) as routed:
+        input, logits = batch(layer, 1)
+        layer.runner._apply_quant_method(input, logits, input, shared_experts_overlapping=overlaps)
+    (call,) = (routed if overlaps else scored).call_args_list
+    assert call.args[5].precision == precision
 
 
 def test_recorded_routing_is_vllms(fast, scored):
