@@ -1,18 +1,27 @@
 """Small layers of SGLang in each kind of checkpoint, and what they should give."""
 
 from typing import NamedTuple
+from unittest import mock
 
 import decoding
 import reference
 import torch
+from sglang.srt.layers.quantization import modelopt_quant
 from sglang.srt.layers.quantization.fp8 import Fp8Config
-from vllm_settings import PER_TOKEN, compressed_fp8, compressed_mxfp4
+from vllm_settings import (
+    PER_TOKEN,
+    compressed,
+    compressed_fp8,
+    compressed_integers,
+    compressed_mxfp4,
+    compressed_nvfp4,
+)
 
 from moegemm.abi import WHOLE
 from moegemm.bench.checkpoint import DOWN, GATE, UP, Checkpoint
 from moegemm.bench.presets import QUANTIZATIONS
 from moegemm.bench.sglang.layer import Layer, quant_config
-from moegemm.checkpoints import BY_CHANNEL, BY_TENSOR, MXFP4, WeightFormat
+from moegemm.checkpoints import BY_CHANNEL, BY_TENSOR, MXFP4, MXFP8, NVFP4, WeightFormat
 from moegemm.ops import LayerOptions, Weights, quantize_weights
 
 TOKENS, EXPERTS, TOP_K, HIDDEN = 9, 4, 2, 256
@@ -76,17 +85,47 @@ KINDS = {
     ),
 }
 
+_16_BITS = LayerOptions(precision="unquantized")
+_FP8_ALONE = compressed("float-quantized", {"type": "float", "num_bits": 8, "strategy": "channel"})
+_ASYMMETRIC = compressed_integers(4, 128, symmetric=False)
+_UINT4 = WeightFormat("UINT4", (1, 128))
+_HALF = {"params_dtype": torch.float16}
+_RELU2 = {"is_gated": False, "activation": "relu2"}
+KINDS_OF_16_BITS = {
+    "modelopt-nvfp4": Kind(QUANTIZATIONS["nvfp4"], NVFP4, _16_BITS),
+    "modelopt-nvfp4-no-gate": Kind(
+        QUANTIZATIONS["nvfp4"] | {"quant_algo": "NVFP4"},
+        NVFP4,
+        _16_BITS._replace(activation="squared_relu", gate_order="none"),
+        _RELU2,
+    ),
+    "compressed-nvfp4": Kind(compressed_nvfp4(), NVFP4, _16_BITS, {"intermediate_size": 96}),
+    "mxfp8": Kind(QUANTIZATIONS["mxfp8"], MXFP8, _16_BITS),
+    "int4": Kind(QUANTIZATIONS["int4"], WeightFormat("INT4", (1, 32)), _16_BITS),
+    "int4-channel": Kind(compressed_integers(4, None), WeightFormat("INT4", BY_CHANNEL), _16_BITS),
+    "uint4": Kind(_ASYMMETRIC, _UINT4, _16_BITS),
+    "uint4-fp16-i192": Kind(_ASYMMETRIC, _UINT4, _16_BITS, _HALF | {"intermediate_size": 192}),
+    "int8-alone": Kind(compressed_integers(8, 64), WeightFormat("INT8", (1, 64)), _16_BITS),
+    "fp8-alone": Kind(_FP8_ALONE, _CHANNEL, _16_BITS),
+}
+ALL_KINDS = KINDS | KINDS_OF_16_BITS
+
 
 class Block(Layer):
     def __init__(self, kind: Kind, router=(), **arguments):
         sizes = {"num_experts": EXPERTS, "top_k": TOP_K, "intermediate_size": 256}
         arguments = sizes | {"hidden_size": HIDDEN} | kind.arguments | arguments
         router = {"renormalize": arguments["top_k"] > 1} | dict(router)
-        super().__init__(kind.quant_config(), arguments, router)
+        hopper = {"is_cuda": lambda: True, "_worker_device_capability": lambda: (9, 0)}
+        with mock.patch.multiple(modelopt_quant, **hopper):  # It has NVFP4 only for GPUs.
+            super().__init__(kind.quant_config(), arguments, router)
         self.kind, self.seed = kind, 0
 
     def checkpoint(self):
-        return Checkpoint(self.kind.weights, self.hidden, self.intermediate, self.device, self.seed)
+        weights = self.kind.weights
+        dtype = self.experts.params_dtype if weights and weights.is_int4 else torch.float32
+        sizes = (self.hidden, self.intermediate)
+        return Checkpoint(weights, *sizes, self.device, self.seed, dtype, up_factor=1.5)
 
     def loaded(self, seed=0):
         self.seed = seed
@@ -117,6 +156,6 @@ class Block(Layer):
         if not self.kind.weights:
             values = stacked(lambda part: part.values)
             return Weights(*quantize_weights(values, block_n=1, block_k=WHOLE))
-        if self.kind.weights.type == "INT8":
+        if self.kind.weights.type == "INT8" and self.kind.options.precision != "unquantized":
             return Weights(stacked(lambda part: part.values), stacked(lambda part: part.scales))
         return Weights(stacked(checkpoint.matrix))

@@ -1,8 +1,8 @@
 """Undoes the ways in which producers fit integer weights into int32.
 
-Each function takes all experts' values, scales and zero points, and rewrites them in place, an
-expert at a time. It returns them as views: bytes [experts, n, k * bits / 8], scales [experts, n,
-groups], and bytes [experts, n / 2, groups]. Codes stay unsigned, as every producer has them.
+Each `from_` function takes all experts' values, scales and zero points, and rewrites them in
+place, an expert at a time. It returns them as views: bytes [experts, n, k * bits / 8], scales
+[experts, n, groups], and bytes [experts, n / 2, groups]. Codes stay unsigned.
 """
 
 from collections.abc import Callable
@@ -16,12 +16,13 @@ _INT8_OFFSET = 128
 
 def from_compressed_tensors(values: Tensor, scales: Tensor, zero_points: Tensor | None) -> Integers:
     """A word has neighbours along k, or the zero points of eight rows, from its low bits up."""
-
-    def by_row(words: Tensor) -> Tensor:
-        return words.view(torch.uint8).unflatten(1, (-1, words.element_size())).mT.flatten(0, 1)
-
-    zero_points = None if zero_points is None else _rewritten(zero_points, by_row)
+    zero_points = None if zero_points is None else _rewritten(zero_points, zero_points_by_row)
     return values.view(torch.uint8), scales, zero_points
+
+
+def zero_points_by_row(words: Tensor) -> Tensor:
+    """Of one matrix of compressed-tensors."""
+    return words.view(torch.uint8).unflatten(1, (-1, words.element_size())).mT.flatten(0, 1)
 
 
 def from_gptq(values: Tensor, scales: Tensor, zero_points: None) -> Integers:

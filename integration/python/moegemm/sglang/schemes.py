@@ -8,7 +8,10 @@ from sglang.srt.layers.quantization.compressed_tensors.compressed_tensors import
     CompressedTensorsConfig,
 )
 from sglang.srt.layers.quantization.fp8 import Fp8MoEMethod
-from sglang.srt.layers.quantization.modelopt_quant import ModelOptFp8MoEMethod
+from sglang.srt.layers.quantization.modelopt_quant import (
+    ModelOptFp8MoEMethod,
+    ModelOptNvFp4FusedMoEMethod,
+)
 from sglang.srt.layers.quantization.mxfp4 import Mxfp4MoEMethod
 from sglang.srt.layers.quantization.unquant import UnquantizedFusedMoEMethod
 
@@ -17,6 +20,8 @@ from ..checkpoints import (
     BY_CHANNEL,
     BY_TENSOR,
     MXFP4,
+    MXFP8,
+    NVFP4,
     UNQUANTIZED,
     DeclinedError,
     Inputs,
@@ -24,24 +29,41 @@ from ..checkpoints import (
     declared_inputs,
 )
 from ..checkpoints.config import scheme_inputs
-from ..ops.packing import MXFP4_GROUP
+from ..ops.packing import MXFP4_GROUP, NVFP4_GROUP
 from ..serving.summary import UnquantizedError
 
 
 class Scheme(NamedTuple):
+    """Names are those by which SGLang's models look tensors up, after "w13_" or "w2_"."""
+
     weights: WeightFormat
     inputs: Inputs
-    scales_name: str = "weight_scale"  # As SGLang's models look it up.
+    scales_name: str = "weight_scale"
+    values_name: str = "weight"
+    extra_name: str = ""  # Of NVFP4's global scales, or of zero points.
+    unread: tuple[str, ...] = ()  # A model must find a place for these.
     is_online: bool = False  # The checkpoint has 16 bits, which are quantized as they load.
 
-    @property
-    def types(self) -> tuple[torch.dtype, torch.dtype]:
+    def types(self, dtype: torch.dtype) -> tuple[torch.dtype, torch.dtype]:
         """Of the values and the scales. A loader converts to these, so bytes need their own."""
-        if not self.weights.is_packed:
-            return torch.int8 if self.weights.type == "INT8" else torch.float8_e4m3fn, torch.float32
-        if self.scales_name == "weight_scale_inv":
+        if self.weights == MXFP4 and self.scales_name == "weight_scale_inv":
             return torch.int8, torch.float8_e8m0fnu
-        return torch.uint8, torch.uint8
+        return {
+            "FP8": (torch.float8_e4m3fn, torch.float32),
+            "INT8": (torch.int8, torch.float32),
+            "MXFP8": (torch.float8_e4m3fn, torch.uint8),
+            "MXFP4": (torch.uint8, torch.uint8),
+            "NVFP4": (torch.uint8, torch.float8_e4m3fn),
+        }.get(self.weights.type, (torch.uint8, dtype))
+
+
+_COMPRESSED_NVFP4 = Scheme(
+    NVFP4,
+    UNQUANTIZED,
+    values_name="weight_packed",
+    extra_name="weight_global_scale",
+    unread=("input_global_scale",),
+)
 
 
 def read_scheme(layer: Any, make_stock_method: Callable[[], Any]) -> Scheme:
@@ -58,6 +80,8 @@ def read_scheme(layer: Any, make_stock_method: Callable[[], Any]) -> Scheme:
         return Scheme(MXFP4, UNQUANTIZED)
     if type(method) is ModelOptFp8MoEMethod and method.quant_config.is_checkpoint_fp8_serialized:
         return Scheme(WeightFormat("FP8", BY_TENSOR), Inputs("FP8", PER_TENSOR, static=True))
+    if type(method) is ModelOptNvFp4FusedMoEMethod:
+        return _modelopt_nvfp4(method.quant_config)
     raise DeclinedError(f"moegemm lacks their format ({type(method).__name__})")
 
 
@@ -68,7 +92,7 @@ def _fp8(config: Any) -> Scheme:
             raise DeclinedError("SGLANG_DSV4_FP4_DEQUANT is set")
         return Scheme(MXFP4, inputs, "weight_scale_inv")
     if config.use_mxfp8:
-        raise DeclinedError("moegemm lacks their format (MXFP8)")
+        return Scheme(MXFP8, inputs, "weight_scale_inv")
     if not config.is_checkpoint_fp8_serialized:
         return Scheme(WeightFormat("FP8", BY_CHANNEL), inputs, is_online=True)
     if not config.weight_block_size:
@@ -76,6 +100,14 @@ def _fp8(config: Any) -> Scheme:
     rows, cols = config.weight_block_size
     blocks = WeightFormat("FP8", (rows, cols))
     return Scheme(blocks, inputs._replace(group=cols), "weight_scale_inv")
+
+
+def _modelopt_nvfp4(config: Any) -> Scheme:
+    if not config.is_checkpoint_nvfp4_serialized or config.is_awq:
+        raise DeclinedError("moegemm lacks their format (NVFP4 made on line, or by AWQ)")
+    if config.group_size != NVFP4_GROUP:
+        raise DeclinedError(f"their NVFP4 has groups of {config.group_size}, not {NVFP4_GROUP}")
+    return Scheme(NVFP4, UNQUANTIZED, extra_name="weight_scale_2", unread=("input_scale",))
 
 
 def _compressed(layer: Any, scheme: dict[str, Any] | None) -> Scheme:
@@ -87,10 +119,33 @@ def _compressed(layer: Any, scheme: dict[str, Any] | None) -> Scheme:
         if not layer.serves_fused_mxfp4:
             raise DeclinedError("their model loads MXFP4 only for SGLang's own kernels")
         return Scheme(MXFP4, inputs)
+    if (kind, weights.group_size) == ("FP4", NVFP4_GROUP):
+        return _COMPRESSED_NVFP4
+    is_in_words = (scheme.get("format") or layer.quant_config.quant_format) == "pack-quantized"
+    if is_in_words and (kind == "INT4" or (kind == "INT8" and weights.symmetric)):
+        return _compressed_integers(kind, weights, layer.hidden_size)
     blocks = {"channel": BY_CHANNEL, "tensor": BY_TENSOR, "block": weights.block_structure}
-    if kind not in ("FP8", "INT8") or weights.strategy not in blocks or not weights.symmetric:
+    is_plain = kind in ("FP8", "INT8") and weights.symmetric and not is_in_words
+    if not is_plain or weights.strategy not in blocks:
         groups = f" in groups of {weights.group_size}" * ((weights.group_size or WHOLE) > 0)
         zero_points = " with zero points" * (not weights.symmetric)
         raise DeclinedError(f"moegemm lacks their format ({kind}{groups}{zero_points})")
     rows, cols = blocks[weights.strategy]
     return Scheme(WeightFormat(kind, (rows, cols)), inputs)
+
+
+def _compressed_integers(kind: str, weights: Any, hidden: int) -> Scheme:
+    if weights.actorder in ("group", "dynamic"):
+        raise DeclinedError("their groups are reordered")
+    if weights.strategy not in ("group", "channel"):
+        raise DeclinedError(f"moegemm lacks their format ({kind} by {weights.strategy})")
+    group = weights.group_size if weights.strategy == "group" else WHOLE
+    if group > 0 and hidden % group:
+        raise DeclinedError(f"their hidden size is not whole groups of {group}")
+    return Scheme(
+        WeightFormat(kind if weights.symmetric else f"U{kind}", (1, group)),
+        UNQUANTIZED,
+        values_name="weight_packed",
+        extra_name="" if weights.symmetric else "weight_zero_point",
+        unread=("weight_shape",),
+    )

@@ -9,7 +9,7 @@ from sglang.srt.platforms import current_platform
 from sglang.srt.runtime_context import get_device, get_exec, get_lora, get_model, get_parallel
 
 from .. import checkpoints
-from ..checkpoints import UNQUANTIZED, DeclinedError, Inputs, Recipe
+from ..checkpoints import MXFP4, UNQUANTIZED, DeclinedError, Inputs, Recipe
 from ..ops import LayerOptions
 from ..serving.precision import precision
 from . import PLUGIN
@@ -44,9 +44,7 @@ def _device() -> torch.device:
 
 def _make_recipe(layer: Any, scheme: Scheme) -> Recipe:
     deterministic = get_exec().deterministic.enable_deterministic_inference
-    inputs = _mxfp4_inputs(scheme.inputs) if scheme.weights.is_packed else scheme.inputs
-    if inputs == UNQUANTIZED and not scheme.weights.is_packed:  # Integers then come in int32.
-        raise DeclinedError(f"the plugin does not load {scheme.weights} for 16-bit inputs")
+    inputs = _mxfp4_inputs(scheme.inputs) if scheme.weights == MXFP4 else scheme.inputs
     return checkpoints.make_recipe(
         scheme.weights,
         inputs,
@@ -54,6 +52,7 @@ def _make_recipe(layer: Any, scheme: Scheme) -> Recipe:
             batch_invariant=deterministic, precision=precision(is_strict=deterministic)
         ),
         layer.intermediate_size_per_partition,
+        dtype=layer.params_dtype,
     )
 
 
@@ -123,7 +122,7 @@ def _check_model(layer: Any, given: dict[str, Any], recipe: Recipe) -> None:
             and (layer.top_k > 1 or backends.get_moe_a2a_backend().is_deepep())
         ),
         "they have biases, which SGLang loads only for gpt-oss": layer.with_bias and not is_gpt_oss,
-        f"a rank's intermediate size, {share}, is not whole MXFP4 groups": (
+        f"a rank's intermediate size, {share}, is no multiple of 32": (
             recipe.options.intermediate != share and not is_gpt_oss
         ),
         f"they have {recipe.inputs}": recipe.inputs.static,

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from ..abi import WHOLE, MoegemmError
-from ..checkpoints import BY_TENSOR, Recipe
-from ..ops import Weights, quantize_weights, unpack_mxfp4
-from ..ops.packing import MXFP4_GROUP
+from ..checkpoints import BY_TENSOR, MXFP4, NVFP4, Recipe, integers
+from ..ops import Weights, quantize_weights, unpack_int4, unpack_mxfp4, unpack_nvfp4
+from ..ops.packing import MXFP4_GROUP, NVFP4_GROUP
 from .schemes import Scheme
 
 _E8M0_ONE = 127
@@ -29,16 +29,24 @@ class Projection:
         self._packed_storage: Tensor | None = None
 
         values, scales = self._blank()
-        self._values = self._register("weight", values)
-        self._scales = self._register(scheme.scales_name, scales)
-        by_block = recipe.weights.has_blocks or recipe.weights.is_packed
-        self._scales.quant_method = "block" if by_block else "channel"  # How the loader cuts them.
-        self._bias = None
+        cut = "block" if recipe.weights.has_blocks or recipe.weights.is_fp4 else "channel"
+        self._values = self._register(scheme.values_name, values)
+        self._scales = self._register(scheme.scales_name, scales, cut)
+        self._packed_away = [self._scales]
+        self._extra = self._bias = None
+        experts, n, groups = scales.shape
+        if recipe.weights == NVFP4:
+            global_scales = torch.ones(experts, 2, dtype=torch.float32)
+            self._extra = self._register(scheme.extra_name, global_scales, "tensor")
+        elif scheme.extra_name:
+            zero_points = torch.zeros(experts, n // 2, groups, dtype=torch.uint8)
+            self._extra = self._register(scheme.extra_name, zero_points, cut)
+            self._packed_away.append(self._extra)
         if layer.with_bias:
-            bias = torch.zeros(values.shape[:2], dtype=torch.bfloat16)
+            bias = torch.zeros(experts, n, dtype=torch.bfloat16)
             self._bias = self._register("weight_bias", bias)
-        if scheme.inputs.static:  # A model must find a place for them, though none is read.
-            self._register("input_scale", torch.ones(len(values), dtype=torch.float32))
+        for suffix in (*scheme.unread, *["input_scale"] * scheme.inputs.static):
+            self._register(suffix, torch.ones(experts)).weight_loader = lambda *_, **__: None
 
     @property
     def weights(self) -> Weights:
@@ -48,39 +56,55 @@ class Projection:
         """After an update they return to their old address, which CUDA graphs hold."""
         if self._is_packed or not self._recipe.weights.is_packed:
             return
-        packed = self._recipe.prepare(self._values.data, self._scales.data).data
+        extra = None if self._extra is None else self._extra.data
+        packed = self._recipe.prepare(self._values.data, self._scales.data, extra=extra).data
         if self._packed_storage is not None:
             packed = self._packed_storage.copy_(packed)
-        # The scales are in there. The load balancer wants a row for each expert in what is left.
-        self._values.data, self._scales.data = packed, packed.new_zeros(len(packed), 1)
+        self._values.data = packed
+        for parameter in self._packed_away:  # The load balancer wants a row for each expert.
+            parameter.data = packed.new_zeros(len(packed), 1)
         self._is_packed, self._packed_storage = True, None
 
     def unpack(self) -> None:
-        """Packed weights have room for values and scales both, so an update takes no memory."""
+        """Packed weights have room for all that they hold, so an update takes no memory."""
         if not self._is_packed:
             return
         storage = self._packed_storage = self._values.data
         free = storage.flatten()
-        parts = zip(unpack_mxfp4(storage, *self._shape), self._scheme.types, strict=True)
-        for parameter, (part, dtype) in zip((self._values, self._scales), parts, strict=True):
-            place, free = free[: part.numel()], free[part.numel() :]
+        types = (*self._scheme.types(self._layer.params_dtype), torch.uint8)
+        parameters = (self._values, *self._packed_away)
+        for parameter, part, dtype in zip(parameters, self._parts(storage), types, strict=False):
+            place, free = free[: part.nbytes], free[part.nbytes :]
             parameter.data = place.view(part.dtype).view(part.shape).copy_(part).view(dtype)
         self._is_packed = False
 
+    def _parts(self, packed: Tensor) -> tuple[Tensor, ...]:
+        weights = self._recipe.weights
+        if weights.is_fp4:
+            return (unpack_mxfp4 if weights == MXFP4 else unpack_nvfp4)(packed, *self._shape)
+        return unpack_int4(
+            packed,
+            *self._shape,
+            group=weights.block[1],
+            scale_dtype=self._layer.params_dtype,
+            has_zero_points=self._extra is not None,
+        )
+
     def _blank(self) -> tuple[Tensor, Tensor]:
-        experts, (n, k) = self._layer.num_local_experts, self._shape
-        value_type, scale_type = self._scheme.types
-        if self._recipe.weights.is_packed:  # What no loader fills is padding.
+        weights, experts, (n, k) = self._recipe.weights, self._layer.num_local_experts, self._shape
+        value_type, scale_type = self._scheme.types(self._layer.params_dtype)
+        if weights == MXFP4:  # What no loader fills is padding.
             scales = torch.full((experts, n, k // MXFP4_GROUP), _E8M0_ONE, dtype=torch.uint8)
             return torch.zeros(experts, n, k // 2, dtype=value_type), scales.view(scale_type)
-        rows, cols = self._recipe.weights.block
+        rows, cols = (1, NVFP4_GROUP) if weights == NVFP4 else weights.block
         blocks = (-(-n // rows), 1 if cols == WHOLE else -(-k // cols))
-        values = torch.empty(experts, n, k, dtype=value_type)
+        values = torch.empty(experts, n, k // 2 if weights.is_packed else k, dtype=value_type)
         return values, torch.ones(experts, *blocks, dtype=scale_type)
 
-    def _register(self, suffix: str, data: Tensor) -> Any:
+    def _register(self, suffix: str, data: Tensor, cut: str | None = None) -> Any:
+        """`cut` tells the loader how ranks share scales or zero points."""
         parameter = nn.Parameter(data, requires_grad=False)
-        parameter.weight_loader = self._load
+        parameter.weight_loader, parameter.quant_method = self._load, cut
         self._layer.register_parameter(f"{self._name}_{suffix}", parameter)
         return parameter
 
@@ -98,11 +122,36 @@ class Projection:
             matrices = loaded_weight.to(param.device)[None]
             (loaded_weight,), (scales,) = quantize_weights(matrices, block_n=1, block_k=WHOLE)
             load(self._scales, scales, f"{weight_name}_scale", *args, **kwargs)
-        elif param is self._scales and self._recipe.weights != self._recipe.stored:
+        elif param is self._values and loaded_weight.dtype is torch.int32:
+            loaded_weight = self._from_words(loaded_weight)
+        elif param is self._scales:
+            self._check_unrounded(loaded_weight, weight_name)
             loaded_weight = self._refined(loaded_weight)
+        elif param is self._extra:
+            loaded_weight = self._converted_extra(loaded_weight)
         load(param, loaded_weight, weight_name, *args, **kwargs)
 
+    def _from_words(self, words: Tensor) -> Tensor:
+        codes = words.contiguous().view(torch.uint8)
+        return codes if self._recipe.weights.is_int4 else integers.signed(codes.clone())
+
+    def _check_unrounded(self, scales: Tensor, name: str) -> None:
+        dtype = self._scales.dtype
+        if self._recipe.weights.is_int4 and (scales.to(dtype) != scales).any():
+            raise MoegemmError(
+                f"{name} is {scales.dtype}, which the model's {dtype} would round; set --dtype to"
+                " match, or MOEGEMM_SGLANG=0"
+            )
+
+    def _converted_extra(self, extra: Tensor) -> Tensor:
+        if self._recipe.weights != NVFP4:
+            return self._refined(integers.zero_points_by_row(extra.contiguous()))
+        is_divisor = self._scheme.extra_name == "weight_global_scale"
+        return (extra.float().reciprocal() if is_divisor else extra).reshape(())
+
     def _refined(self, scales: Tensor) -> Tensor:
+        if self._recipe.weights == self._recipe.stored:
+            return scales
         layer = self._layer
         sizes = (layer.intermediate_size_per_partition * layer.moe_tp_size, layer.hidden_size)
         n, k = sizes if self._name == "w13" else reversed(sizes)

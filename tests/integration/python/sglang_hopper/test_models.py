@@ -138,10 +138,19 @@ def test_these_models_run_whatever_sglangs_default(
     assert formats == {TopKOutputFormat.STANDARD}
 
 
-@pytest.mark.parametrize("name", ["gpt-oss-120b", "Kimi-K3"])
-def test_these_keep_16_bit_inputs_by_default(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "weights"),
+    [
+        ("gpt-oss-120b", "MXFP4 weights"),
+        ("Kimi-K3", "MXFP4 weights"),
+        ("Kimi-K2.5", "INT4 weights in groups of 32"),
+        ("Nemotron-3-Nano-NVFP4", "NVFP4 weights"),
+    ],
+)
+def test_these_keep_16_bit_inputs_by_default(name, weights, tmp_path):
     for layer in expert_layers(build(name, tmp_path)[1]):
-        assert str(verdict_on(layer)) == "MXFP4 weights and 16-bit inputs"
+        assert str(verdict_on(layer)) == f"{weights} and 16-bit inputs"
+        assert not layer.should_fuse_routed_scaling_factor_in_topk
 
 
 def test_a_fused_shared_expert_is_one_more_of_the_layers(tmp_path):
@@ -153,8 +162,6 @@ def test_a_fused_shared_expert_is_one_more_of_the_layers(tmp_path):
 @pytest.mark.parametrize(
     ("name", "arguments", "reason"),
     [
-        ("Kimi-K2.5", {}, "moegemm lacks their format (INT4 in groups of 32)"),
-        ("Nemotron-3-Nano-NVFP4", {}, "moegemm lacks their format (ModelOptNvFp4"),
         ("Qwen3.6-35B-BF16", {}, "they are not quantized"),
         ("DeepSeek-R1", {"moe_runner_backend": "triton"}, "--moe-runner-backend is triton"),
         ("DeepSeek-V4-Flash", {"moe_runner_backend": "marlin"}, "--moe-runner-backend is marlin"),

@@ -2,12 +2,13 @@
 
 import pytest
 import torch
-from decoding import outputs
+from decoding import assert_near_fp32, outputs
 from reference import WIDENING, activate, assert_layer_close, assert_rows_close, assert_same_bits
 from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe
 from sglang.srt.layers.moe.topk import StandardTopKOutput
-from sglang_layers import EXPERTS, KINDS, TOKENS, TOP_K, Block
+from sglang_layers import EXPERTS, KINDS, KINDS_OF_16_BITS, TOKENS, TOP_K, Block
 
+from moegemm import MoegemmError
 from moegemm.ops import LayerOptions
 
 GPT_OSS = {"gemm1_alpha": 3.0, "gemm1_clamp_limit": 0.5}
@@ -39,6 +40,22 @@ def test_each_kind_runs_as_its_checkpoint_asks(name, device, start):
         for input, ids, weights, output in outputs(block, tokens):
             routing = StandardTopKOutput(weights, ids, None)
             assert_layer_close(output, block.expected(input, routing))
+
+
+@pytest.mark.parametrize("name", KINDS_OF_16_BITS)
+def test_each_kind_for_16_bit_inputs_is_near_fp32(name, device, start):
+    start()
+    block = Block(kind := KINDS_OF_16_BITS[name]).loaded()
+    assert (block.recipe.stored, str(block.recipe.inputs)) == (kind.weights, "16-bit inputs")
+    options = kind.options._replace(intermediate=block.intermediate)
+    assert_near_fp32(block, block.checkpoint(), options, (1, 40))
+
+
+def test_scales_of_integers_are_never_rounded(device, start):
+    start()
+    block = Block(KINDS_OF_16_BITS["int4"])
+    with pytest.raises(MoegemmError, match=r"weight_scale is torch.float16.*would round.*--dtype"):
+        block.load(block.checkpoint()._replace(scale_dtype=torch.float16))
 
 
 @pytest.mark.parametrize(("arguments", "options"), ACTIVATIONS, ids=str)

@@ -12,7 +12,7 @@ from models import EXPERTS_TOLERANCE, experts_of
 from reference import LAYER_TOLERANCE, assert_rows_close, random_routing, random_rows
 from sglang.srt.distributed import tensor_model_parallel_all_reduce
 from sglang.srt.layers.moe.topk import StandardTopKOutput
-from sglang_layers import EXPERTS, FP8_INPUTS, KINDS, TOP_K, Block
+from sglang_layers import ALL_KINDS, EXPERTS, FP8_INPUTS, KINDS, TOP_K, Block
 from sglang_server import load_model, server
 
 from moegemm.ops import LayerOptions
@@ -23,6 +23,7 @@ SHARED = {"num_experts": EXPERTS + 1, "top_k": TOP_K + 1, "num_fused_shared_expe
 TOLERANCES = {
     **dict.fromkeys(["fp8-block", "fp8-tensor", "fp8-online", "modelopt", "refined"], 0.01),
     **dict.fromkeys(["compressed-channel", "v4", "kimi-k3", "shared"], 0.01),
+    **dict.fromkeys(["compressed-nvfp4", "mxfp8", "int4-channel", "uint4-fp16-i192"], 0.01),
     "compressed-int8": LAYER_TOLERANCE,
 }
 
@@ -30,9 +31,10 @@ TOLERANCES = {
 def run_layer(name, mode):
     """Returns its output, and what that should be."""
     torch.manual_seed(0)
-    kind, arguments = KINDS.get(name, KINDS["fp8-block"]), {"intermediate_size": 256}
-    if name == "refined":  # Half of it is no whole blocks.
+    kind, arguments = ALL_KINDS.get(name, KINDS["fp8-block"]), {"intermediate_size": 256}
+    if name in ("refined", "uint4-fp16-i192"):  # Half of it is no whole blocks.
         arguments = {"intermediate_size": 384}
+    if name == "refined":
         kind = kind._replace(options=LayerOptions(input_group=64 if mode == "tensor" else 128))
     block = Block(kind, reduce_results=True, **arguments | (SHARED if name == "shared" else {}))
     input, routing = block.loaded().batch()

@@ -5,14 +5,12 @@ import sys
 import pytest
 from sglang.srt import plugins
 from sglang.srt.layers.quantization.fp8 import Fp8MoEMethod
-from sglang_layers import FP8, FP8_INPUTS, KINDS, Block
-from vllm_settings import compressed, compressed_fp8
+from sglang_layers import FP8_INPUTS, KINDS, Block
+from vllm_settings import compressed_fp8, compressed_integers
 
 from moegemm.sglang import hooks, selection
 
 BLOCKS, V4 = KINDS["fp8-block"], KINDS["v4"]
-INT4 = {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 32}
-INT8 = {"type": "int", "num_bits": 8, "strategy": "channel"}
 STATIC_INT8 = [{"type": "int", "strategy": "tensor"}] * 2
 
 
@@ -68,13 +66,13 @@ def test_a_layer_with_an_attribute_that_has_moved_stays_with_sglang(start, monke
 @pytest.mark.parametrize(
     ("kind", "arguments", "server", "reason"),
     [
-        (stored_as(compressed("pack-quantized", INT8)), {}, {}, "INT8 weights per channel for 16"),
-        (stored_as(compressed("pack-quantized", INT4)), {}, {}, "INT4 in groups of 32"),
-        (stored_as(FP8 | {"quant_method": "mxfp8"}), {}, {}, "lacks their format .MXFP8"),
+        (stored_as(compressed_integers(8, 32, symmetric=False)), {}, {}, "32 with zero points"),
+        (stored_as(compressed_integers(2, 32)), {}, {}, "INT2 in groups of 32"),
+        (stored_as(compressed_integers(4, 128)), {"hidden_size": 192}, {}, "whole groups of 128"),
         (stored_as(compressed_fp8(*STATIC_INT8)), {}, {}, "INT8 inputs per tensor with static"),
         (BLOCKS, {"hidden_size": 200}, {}, "the library refuses them"),
         (BLOCKS, {"intermediate_size": 16}, {}, "16, is no multiple of 32"),
-        (V4, {"intermediate_size": 48}, {}, "48, is not whole MXFP4 groups"),
+        (V4, {"intermediate_size": 48}, {}, "48, is no multiple of 32"),
         (BLOCKS, {"activation": "silu_rounded"}, {}, "lacks their activation, silu_rounded"),
         (BLOCKS, {"activation": "relu2", "gemm1_clamp_limit": 3.0}, {}, "relu2 with these"),
         (BLOCKS, {"no_combine": True}, {}, "sums the experts itself"),

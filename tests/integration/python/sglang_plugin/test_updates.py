@@ -5,12 +5,13 @@ import torch
 from reference import assert_layer_close, assert_same_bits
 from sglang.srt.eplb.expert_location_updater import update_expert_weights_single_layer
 from sglang.srt.model_loader.loader import DefaultModelLoader
-from sglang_layers import EXPERTS, KINDS, Block
+from sglang_layers import ALL_KINDS, EXPERTS, Block
 
 from moegemm import MoegemmError
 
 EIGHT_BITS = ["fp8-block", "fp8-block-i192", "fp8-static", "fp8-online", "compressed-int8"]
-PACKED = ["v4.1", "kimi-k3"]
+EIGHT_BITS += ["mxfp8", "int8-alone"]
+PACKED = ["v4.1", "kimi-k3", "modelopt-nvfp4", "compressed-nvfp4", "int4", "uint4-fp16-i192"]
 
 
 def addresses(block):
@@ -21,8 +22,8 @@ def addresses(block):
 
 @pytest.fixture
 def block(name, device, start):
-    start(**KINDS[name].server)
-    return Block(KINDS[name]).loaded()
+    start(**ALL_KINDS[name].server)
+    return Block(ALL_KINDS[name]).loaded()
 
 
 @pytest.mark.parametrize("name", EIGHT_BITS + PACKED)
@@ -58,13 +59,13 @@ def test_eight_bits_need_only_the_models_loader(block):
 
 @pytest.mark.parametrize("name", PACKED)
 def test_packed_weights_refuse_a_bare_update_and_outlast_one_that_names_none(block, device):
-    batch, storage = block.batch(), block.experts.w2_weight.data_ptr()
+    batch, storage = block.batch(), addresses(block)[0]
     before = block.experts(*batch)
-    with pytest.raises(MoegemmError, match=r"w13_weight is packed.*begin_weight_update"):
+    with pytest.raises(MoegemmError, match=r"w13_weight(_packed)? is packed.*begin_weight_update"):
         block.load_tensors(block.checkpoint()._replace(seed=1))
     for _ in range(2):  # As when SGLang rolls back.
         DefaultModelLoader.restore_weights_before_loading(block, device)
-    assert block.experts.w2_weight.data_ptr() == storage
+    assert addresses(block)[0] == storage
     for _ in range(2):
         DefaultModelLoader.postprocess_weights(block, device)
     assert_same_bits(block.experts(*batch), before)

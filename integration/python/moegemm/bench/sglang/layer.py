@@ -14,17 +14,34 @@ from torch import Tensor, nn
 
 from ...checkpoints import Recipe
 from ...serving.summary import recipe_of
-from ..checkpoint import DOWN, GATE, STATIC_INPUT_SCALE, UP, Checkpoint, Projection
+from ..checkpoint import DOWN, GATE, STATIC_INPUT_SCALE, UP, Checkpoint
 from ..presets import Settings
+from ..producers import compressed_integers
+
+_MODELOPT = {"FP8": "modelopt_fp8", "NVFP4": "modelopt_fp4", "MXFP8": "mxfp8"}
 
 
 def quant_config(quantization: Settings) -> Any:
     """What SGLang's loader makes of a config.json's `quantization_config`."""
-    name = quantization["quant_method"].replace("modelopt", "modelopt_fp8")
+    name = quantization["quant_method"]
+    if name == "modelopt":
+        name = _MODELOPT[quantization["quant_algo"].removeprefix("W4A16_")]
+        quantization = {"activation_scheme": "dynamic", "ignore": []} | quantization
+        quantization["quant_method"] = "mxfp8" if name == "mxfp8" else "modelopt"
     config = get_quantization_config(name).from_config(copy.deepcopy(quantization))
     if name == "fp8":
         config.is_fp4_experts = quantization.get("expert_dtype") == "fp4"
     return config
+
+
+def _nvfp4(values: Tensor, scales: Tensor, global_scale: Tensor, producer: str) -> Settings:
+    input_scale = torch.tensor(STATIC_INPUT_SCALE)
+    if producer.startswith("modelopt"):
+        own = {"weight": values, "weight_scale_2": global_scale, "input_scale": input_scale}
+    else:
+        own = {"weight_packed": values, "weight_global_scale": 1 / global_scale[None]}
+        own["input_global_scale"] = 1 / input_scale[None]
+    return own | {"weight_scale": scales}
 
 
 class Layer(nn.Module):  # type: ignore[misc]
@@ -64,7 +81,9 @@ class Layer(nn.Module):  # type: ignore[misc]
         return recipe_of(self.experts)
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.recipe.stored, self.hidden, self.intermediate, self.device)
+        weights = self.recipe.stored
+        dtype = self.experts.params_dtype if weights.is_int4 else torch.float32
+        return Checkpoint(weights, self.hidden, self.intermediate, self.device, scale_dtype=dtype)
 
     def load(self, checkpoint: Checkpoint) -> None:
         """As SGLang loads a model, and later updates it from disk."""
@@ -81,19 +100,23 @@ class Layer(nn.Module):  # type: ignore[misc]
         for prefix, _, expert, shard in mapping:
             if shard == UP and not self.experts.moe_runner_config.is_gated:
                 continue
-            for leaf, tensor in self.stored(checkpoint.projection(expert, shard)).items():
+            for leaf, tensor in self.stored(checkpoint, expert, shard).items():
                 parameter = parameters[name := prefix + leaf]
                 parameter.weight_loader(parameter, tensor, name, shard_id=shard, expert_id=expert)
 
-    def stored(self, projection: Projection) -> Settings:
+    def stored(self, checkpoint: Checkpoint, expert: int, shard: str) -> Settings:
         """The tensors of one matrix, under the names and in the types that its producer gives."""
-        values, scales, *_ = projection
+        values, scales, _, global_scale, _ = projection = checkpoint.projection(expert, shard)
         config = self.experts.quant_config
-        if scales is None:
+        if not checkpoint.weights or scales is None:
             return {"weight": values}
+        if getattr(config, "quant_format", None) == "pack-quantized":
+            return compressed_integers(projection, 4 if checkpoint.weights.is_int4 else 8)
+        if global_scale is not None:
+            return _nvfp4(values, scales, global_scale, config.get_name())
         if getattr(config, "is_fp4_experts", False):
             values, scales = values.view(torch.int8), scales.view(torch.float8_e8m0fnu)
-        if config.get_name() == "fp8" and config.weight_block_size:
+        if config.get_name() in ("fp8", "mxfp8") and config.weight_block_size:
             return {"weight": values, "weight_scale_inv": scales}
         is_static = scales.ndim == 0 and getattr(config, "activation_scheme", "") != "dynamic"
         inputs = {"input_scale": torch.tensor(STATIC_INPUT_SCALE)} if is_static else {}

@@ -67,7 +67,7 @@ def _experts(preset: Preset, options: Namespace) -> Settings:
         "top_k": top_k + shared,
         "num_fused_shared_experts": shared,
         "hidden_size": hidden,
-        "intermediate_size": share + -share % MXFP4_GROUP * ("mxfp4" in options.weights),
+        "intermediate_size": share + -share % MXFP4_GROUP * ("fp4" in options.weights),
         **{name: preset.more[name] for name in _EXPERT_SETTINGS if name in preset.more},
         **_ACTIVATIONS[preset.more.get("activation", "silu")],
     }

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
 from torch import Tensor
 from vllm.model_executor.layers.quantization.utils.quant_utils import awq_pack, gptq_pack
 
 from ..checkpoint import STATIC_INPUT_SCALE, Projection
+from ..producers import compressed_integers
 
 SIGNS_OF_WORDS = ("w2_weight_shape", "w2_qweight")  # A layer with one loads integers in int32.
 
@@ -31,12 +31,7 @@ def integers(projection: Projection, bits: int, config: Mapping[str, Any]) -> di
     values, scales, _, _, zeros = projection
     assert scales is not None
     if config["quant_method"] == "compressed-tensors":
-        return {
-            "weight_packed": pack_to_int32(values, bits),
-            "weight_scale": scales,
-            "weight_zero_point": None if zeros is None else pack_to_int32(zeros, bits, 0),
-            "weight_shape": torch.tensor(values.shape),
-        }
+        return compressed_integers(projection, bits)
 
     def packed(matrix: Tensor) -> Tensor:
         pack = awq_pack if config["quant_method"] == "awq" else gptq_pack
