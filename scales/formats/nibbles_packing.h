@@ -69,7 +69,8 @@ MG_PORTABLE_INLINE void mg_pack_word(const mg_packing *job, mg_element first) {
   uint32_t word = 0;
   for (int32_t i = 0; i < 8; i++) {
     const mg_element at = mg_moved(first, i / 2 % 2 * 8, i / 4 * 8 + i % 2);
-    const uint32_t code = at.row < at.shape.n ? *mg_given_values(job, at) >> i % 2 * 4 & 15U : 0;
+    const uint32_t code =
+        at.row < at.shape.n ? (uint32_t)*mg_given_values(job, at) >> i % 2 * 4 & 15 : 0;
     for (uint32_t bit = 0; bit < 4; bit++)
       word |= (code >> bit & 1) << mg_place_of_bit(at, bit);
   }
@@ -84,7 +85,7 @@ MG_PORTABLE_INLINE void mg_pack_scales(const mg_packing *job, mg_element first) 
     for (int32_t i = 0; i < mg_type_bytes(at.shape.scales.type); i++)
       job->packed[mg_nibble_scale_offset(at) + i] = present ? mg_given_scale(job, at)[i] : 0;
     if (job->zero_points && present)
-      zero_points |= (*mg_given_zero_points(job, at) >> at.row % 2 * 4 & 15U) << 4 * half;
+      zero_points |= ((uint32_t)*mg_given_zero_points(job, at) >> at.row % 2 * 4 & 15) << 4 * half;
   }
   if (job->zero_points)
     job->packed[mg_zero_point_offset(first)] = (uint8_t)zero_points;
