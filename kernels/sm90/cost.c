@@ -323,7 +323,8 @@ static void add_draws(mg_cost *sum, const mg_problem *problem, const mg_profile 
   mg_cost cost = {0};
   for (int32_t i = 0, before = 0; i < COUNT_SAMPLES; i++) {
     const double blocks = fmax(round(tile->blocks + count_draws[i] * tile->block_deviation), 1);
-    const int32_t tiles = (int32_t)fmin(blocks * tile->columns, INT32_MAX);
+    const int32_t tiles =
+        (int32_t)fmin(blocks * tile->columns, INT32_MAX / 2); /* Shares add to it. */
     if (tiles != before)
       cost = predict_tiles(problem, profile, launch, tile, tiles);
     before = tiles;

@@ -13,17 +13,22 @@ enum {
   SCALE_DOWN_FACTOR = 16     /* Of the dimensions, the tokens and each expert's rows. */
 };
 
+enum { CASES_AT_A_TIME = 256 }; /* That a list grows by. */
+
 const struct choice LAYOUTS[] =
     CHOICES({"offsets", MOEGEMM_LAYOUT_OFFSETS}, {"row-ids", MOEGEMM_LAYOUT_ROW_IDS},
             {"prefix-sums", MOEGEMM_LAYOUT_PREFIX_SUMS}, {"masked", MOEGEMM_LAYOUT_MASKED},
             {"contiguous", MOEGEMM_LAYOUT_OFFSETS});
 
 struct named_case *add_case(struct case_list *list) {
-  struct named_case *cases = reallocarray(list->cases, (size_t)list->count + 1, sizeof *cases);
-  if (!cases)
-    die("out of host memory: %d cases", list->count);
-  list->cases = cases;
-  cases[list->count] = (struct named_case){0};
+  if (list->count % CASES_AT_A_TIME == 0) {
+    const size_t room = (size_t)list->count + CASES_AT_A_TIME;
+    struct named_case *grown = reallocarray(list->cases, room, sizeof *grown);
+    if (!grown)
+      die("out of host memory: %d cases", list->count);
+    list->cases = grown;
+  }
+  list->cases[list->count] = (struct named_case){0};
   return &list->cases[list->count++];
 }
 
