@@ -19,7 +19,7 @@ from vllm.v1.worker.ubatch_utils import SMControlContextManager
 
 from ..ops.devices import TUNING_VARIABLE
 from ..serving.precision import PRECISION_VARIABLE
-from ..serving.routing import is_few
+from ..serving.routing import is_few, may_route
 from ..serving.summary import decide, summarize
 from . import PLUGIN, SWITCH, selection
 from .experts import Experts
@@ -60,9 +60,13 @@ def _hand_over_logits(
     """vLLM's own way to pass logits holds for all of a layer's calls, and this for few tokens."""
     layer, shared = runner.routed_experts, runner.shared_experts
     method, overlapping = layer.quant_method, more.get("shared_experts_overlapping", False)
-    if is_ours := isinstance(method, Method):
-        method.moe_kernel.fused_experts.shares_gpu = overlapping
-    may_take = is_ours and is_few(router_logits) and method.takes_logits(layer)
+    may_take = False
+    if isinstance(method, Method):
+        experts = method.moe_kernel.fused_experts
+        experts.shares_gpu = overlapping
+        may_take = (
+            is_few(router_logits) and may_route(experts.options()) and method.takes_logits(layer)
+        )
     if not may_take or not (routing := routing_of(runner.router, router_logits)):
         return _route_and_run(runner, hidden_states, router_logits, shared_experts_input, **more)
     runner._maybe_apply_shared_experts(shared_experts_input, SharedExpertsOrder.NO_OVERLAP)

@@ -17,7 +17,7 @@ from vllm.model_executor.layers.quantization.utils.fp8_utils import (
 from vllm.model_executor.utils import replace_parameter
 
 from ..checkpoints import Recipe
-from ..serving.routing import Routing, may_route
+from ..serving.routing import Routing
 from .experts import QuantConfig, experts_class, make_quant_config
 from .parameters import Layout
 
@@ -89,8 +89,7 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         """A dispatcher needs the ids before the experts run, as do weights on the input."""
         parallel = layer.moe_config.moe_parallel_config
         has_dispatcher = parallel.use_all2all_kernels or parallel.dp_size > 1
-        needs_ids = has_dispatcher or layer.apply_router_weight_on_input
-        return may_route(self.moe_kernel.fused_experts.options()) and not needs_ids
+        return not (has_dispatcher or layer.apply_router_weight_on_input)
 
     def apply_scored(self, layer: Any, input: Tensor, routing: Routing) -> Tensor:
         experts = self.moe_kernel.fused_experts.layer(layer.w13_weight, layer.w2_weight)
