@@ -20,6 +20,8 @@
 
 enum ProducerWarp { WEIGHT_LOADER, TOKEN_LOADER, FIRST_GATHERER };
 
+constexpr int TILES_NUMBERED = 3; // A named barrier, of the consumers and the weight loader.
+
 template <class K>
 MG_DEVICE void prepare(Shared<K> &shared, const mg_dequant_params &params, uint32_t warp) {
   if (warp == K::CONSUMER_WARPS) {
@@ -30,6 +32,7 @@ MG_DEVICE void prepare(Shared<K> &shared, const mg_dequant_params &params, uint3
       barrier_init(shared_address(&shared.landed[lane_id()]), GATHER_THREADS);
     publish_barriers();
   }
+  __syncthreads();
   if (params.starts_early)
     acquire_early();
   else
@@ -39,7 +42,8 @@ MG_DEVICE void prepare(Shared<K> &shared, const mg_dequant_params &params, uint3
     open_table(Pipeline<K>{}, source, {params.window_begin, params.window_end});
   else if (warp < K::CONSUMER_WARPS)
     number_tiles(Pipeline<K>{}, source, source.routing.experts, shared.tiles_before);
-  __syncthreads();
+  if (warp <= K::CONSUMER_WARPS + WEIGHT_LOADER)
+    named_sync<TILES_NUMBERED, K::CONSUMER_THREADS + 32>();
 }
 
 // Only weights are loaded before the kernel ahead has ended.
