@@ -33,10 +33,11 @@ endif()
 # Everything but the exported symbol. Tests link it to reach the parts.
 add_library(moegemm_core STATIC
   scales/format.c scales/formats/mxfp4.c scales/formats/nibbles.c scales/numbers.c scales/quantize.c
-  kernels/family.c kernels/problem.c kernels/table.c kernels/target.c
+  kernels/dealing.c kernels/family.c kernels/one_launch.c kernels/problem.c kernels/table.c
+  kernels/target.c
   kernels/cpu/activation.c kernels/cpu/gemm.c kernels/cpu/one_launch.c kernels/cpu/stages.c
   kernels/cpu/top_k.c
-  kernels/dequant/cost.c kernels/dequant/family.c kernels/simt/family.c
+  kernels/dequant/family.c kernels/mma/family.c kernels/simt/family.c
   kernels/sm90/cost.c kernels/sm90/family.c kernels/sm90/workspace.c
   moe/config.c moe/files.c moe/layer_config.c moe/layer_ranking.c moe/profile.c moe/ranking.c
   moe/reason.c moe/tuning.c moe/tuning_keys.c
@@ -55,7 +56,7 @@ if(MOEGEMM_CUDA)
   add_subdirectory(kernels)
   target_sources(moegemm_core PRIVATE
     kernels/cuda/device.c kernels/cuda/driver.c kernels/cuda/tensor_map.c
-    kernels/decode/launch.c kernels/dequant/launch.c kernels/simt/launch.c
+    kernels/decode/launch.c kernels/dequant/launch.c kernels/mma/launch.c kernels/simt/launch.c
     kernels/sm90/launch.c kernels/sm90/tensor_maps.c kernels/stages/launch.c)
   target_link_libraries(moegemm_core PUBLIC CUDA::cudart_static)
 else()

@@ -39,6 +39,7 @@ if(MOEGEMM_CUDA)
   endif()
   # Of the kernels that need no tensor cores. A GPU runs the newest of its own generation.
   set(MOEGEMM_SIMT_ARCHITECTURES 75-real 80-real 90 100-real 120-real)
+  set(MOEGEMM_MMA_ARCHITECTURES 90-real CACHE STRING "")
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)

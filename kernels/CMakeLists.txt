@@ -19,14 +19,19 @@ function(add_kernels name)
   target_sources(moegemm_core PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-function(add_hopper_kernels name source)
+# Its build fails if a kernel spills.
+function(add_tuned_kernels name source architectures)
   add_kernels(${name} ${source})
+  set_target_properties(${name} PROPERTIES
+    CUDA_ARCHITECTURES "${architectures}"
+    CUDA_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/cmake/check_ptxas.sh)
+endfunction()
+
+function(add_hopper_kernels name source)
+  add_tuned_kernels(${name} ${source} OFF)
   add_dependencies(${name} moegemm_wgmma_shapes)
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/sm90)
   target_compile_options(${name} PRIVATE -gencode=arch=compute_90a,code=sm_90a)
-  set_target_properties(${name} PROPERTIES
-    CUDA_ARCHITECTURES OFF
-    CUDA_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/cmake/check_ptxas.sh)
 endfunction()
 
 foreach(list MXFP4 MXFP4_FINE E4M3 INT8 G64 G32)
@@ -41,7 +46,13 @@ foreach(list BF16 FP16)
   target_compile_definitions(${name} PRIVATE MG_KERNEL_LIST=MG_DEQUANT_${list}_KERNELS)
 endforeach()
 
-add_hopper_kernels(moegemm_decode decode/layer.cu)
+foreach(list BF16 FP16 BYTE)
+  string(TOLOWER moegemm_mma_${list} name)
+  add_tuned_kernels(${name} mma/kernel.cu "${MOEGEMM_MMA_ARCHITECTURES}")
+  target_compile_definitions(${name} PRIVATE MG_KERNEL_LIST=MG_MMA_${list}_KERNELS)
+endforeach()
+
+add_tuned_kernels(moegemm_decode decode/layer.cu "${MOEGEMM_MMA_ARCHITECTURES}")
 
 add_kernels(moegemm_simt simt/gemm.cu stages/activation.cu stages/combine.cu stages/dispatch.cu
             stages/mxfp4_packing.cu stages/nibbles_packing.cu stages/quantize.cu stages/route.cu)

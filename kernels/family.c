@@ -1,5 +1,16 @@
 #include "kernels/family.h"
 
+const char *mg_find_type_misfit(const mg_problem *problem, const mg_kernel *kernel) {
+  const mg_formats *formats = &problem->formats;
+  if (kernel->weights != (formats->weights == MG_UINT4 ? MG_INT4 : formats->weights))
+    return "it is for weights of another type";
+  if (kernel->input != formats->input)
+    return "it is for inputs of another type";
+  return kernel->weights == MG_INT4 && formats->weight_scales.type != formats->input
+             ? "it needs the scales of 4-bit integers to be of the input's type"
+             : NULL;
+}
+
 int32_t mg_list_the_only_way(const mg_problem *problem, const mg_profile *profile,
                              const mg_config *pins, mg_config variants[MG_MAX_VARIANTS]) {
   (void)problem, (void)profile;

@@ -11,7 +11,7 @@
 
 #include <stddef.h>
 
-enum { MG_MAX_VARIANTS = 32 };
+enum { MG_MAX_VARIANTS = 32, MG_LAST_TIER = 2 };
 
 typedef struct mg_family mg_family;
 
@@ -34,6 +34,10 @@ typedef struct {
 /* Those of all families. mg_config.kernel is an index here. */
 extern const mg_kernel mg_kernels[];
 extern const int32_t mg_kernel_count;
+
+/* mg_config.family is an index here. */
+extern const mg_family *const mg_families[];
+extern const int32_t mg_family_count;
 
 /* A field of mg_config that users may pin, and its values. */
 typedef struct {
@@ -63,10 +67,11 @@ typedef struct {
 } mg_candidate;
 
 struct mg_family {
+  const char *name;
   const mg_config_key *keys;
   int32_t key_count;
-  /* If this is set, the family is ranked only where no other fits, and this says so to users. */
-  const char *last_resort;
+  int32_t tier; /* Unless it is pinned, it is ranked only where no family of a lower tier fits. */
+  const char *last_resort; /* In the last tier, this tells users why it was chosen. */
   bool portable; /* As in moegemm_gemm_info. */
 
   /* Planning. These are pure functions, which need no GPU. */
@@ -80,6 +85,8 @@ struct mg_family {
                   mg_config variants[MG_MAX_VARIANTS]);
   /* Completes a candidate that has its config and capacity, and whose kernel fits. */
   void (*assess)(const mg_problem *problem, const mg_profile *profile, mg_candidate *candidate);
+  /* The kernel's record, for a family whose configs set the tile. Otherwise NULL. */
+  mg_kernel (*configure)(const mg_config *config);
 
   /* Running, with the device current. */
 
@@ -93,6 +100,14 @@ struct mg_family {
 static inline const mg_family *mg_family_of(const mg_config *config) {
   return mg_kernels[config->kernel].family;
 }
+
+static inline mg_kernel mg_kernel_of(const mg_config *config) {
+  const mg_family *family = mg_family_of(config);
+  return family->configure ? family->configure(config) : mg_kernels[config->kernel];
+}
+
+/* The start of `find_misfit`, for a kernel whose record has both types. */
+const char *mg_find_type_misfit(const mg_problem *problem, const mg_kernel *kernel);
 
 /* `list`, for a family that has nothing to choose. */
 int32_t mg_list_the_only_way(const mg_problem *problem, const mg_profile *profile,

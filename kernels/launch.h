@@ -11,6 +11,9 @@ enum { MG_UNPINNED = -1 };
  * describes them. */
 typedef struct {
   int32_t kernel;   /* In mg_kernels. */
+  int32_t family;   /* In mg_families. */
+  int32_t warps;    /* Of a CTA. */
+  int32_t rows;     /* Of the tallest tile. */
   int32_t ctas;     /* On each SM. */
   int32_t stages;   /* The most steps in flight. */
   int32_t cluster;  /* CTAs that share their tokens by multicast. */

@@ -135,17 +135,4 @@ MG_PORTABLE bool mg_pack_slab(const mg_layer *layer, int32_t expert, int32_t bef
   return count != layer->counts[expert];
 }
 
-/* The expert that owns a packed row. */
-MG_PORTABLE int32_t mg_row_expert(const int32_t *offsets, int32_t experts, int32_t row) {
-  int32_t low = 0;
-  for (int32_t high = experts; high - low > 1;) {
-    const int32_t middle = (low + high) / 2;
-    if (offsets[middle] <= row)
-      low = middle;
-    else
-      high = middle;
-  }
-  return low;
-}
-
 #endif

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/family.h"
 #include "kernels/dequant/family.h"
+#include "kernels/mma/family.h"
 #include "kernels/simt/family.h"
 #include "kernels/sm90/family.h"
 
@@ -12,8 +13,9 @@
 enum {
   MG_KERNEL_CPU,
   MG_KERNEL_SIMT,
-  MG_DEQUANT_KERNELS(MG_KERNEL_ID) MG_SM90_KERNELS(MG_KERNEL_ID) MG_KERNEL_COUNT,
-  MG_FIRST_DEQUANT_KERNEL = MG_KERNEL_SIMT + 1,
+  MG_MMA_KERNELS(MG_KERNEL_ID) MG_DEQUANT_KERNELS(MG_KERNEL_ID) MG_SM90_KERNELS(MG_KERNEL_ID) MG_KERNEL_COUNT,
+  MG_FIRST_MMA_KERNEL = MG_KERNEL_SIMT + 1,
+  MG_FIRST_DEQUANT_KERNEL = MG_KERNEL_dequant_nvfp4_bf16_n256,
   MG_FIRST_SM90_KERNEL = MG_KERNEL_sm90_e4m3_n128_m280
 };
 #undef MG_KERNEL_ID

@@ -10,18 +10,24 @@ typedef struct {
   int32_t count;
 } key_list;
 
-/* `kernel`, and then each key that `family` has or, if that is NULL, that any has. */
+static void add_key(key_list *keys, const mg_config_key *key) {
+  mg_config_key *known = keys->at;
+  while (known < keys->at + keys->count && known->offset != key->offset)
+    known++;
+  if (known == keys->at + keys->count)
+    keys->at[keys->count++] = *key;
+  known->low = mg_min(known->low, key->low);
+  known->high = mg_max(known->high, key->high);
+}
+
+/* `kernel`, and then the keys of `family`. If that is NULL, all keys, with any family's values. */
 static key_list list_keys(const mg_family *family) {
-  key_list keys = {{MG_KEY(kernel, .high = mg_kernel_count - 1)}, 1};
-  bool listed[MAX_KEYS] = {false};
-  for (const mg_kernel *kernel = mg_kernels; kernel < mg_kernels + mg_kernel_count; kernel++)
-    for (int32_t i = 0; (!family || family == kernel->family) && i < kernel->family->key_count;
-         i++) {
-      const mg_config_key *key = &kernel->family->keys[i];
-      if (!listed[key->offset / sizeof(int32_t)])
-        keys.at[keys.count++] = *key;
-      listed[key->offset / sizeof(int32_t)] = true;
-    }
+  key_list keys = {{MG_KEY(kernel, .high = mg_kernel_count - 1),
+                    MG_KEY(family, .high = mg_family_count - 1)},
+                   family ? 1 : 2};
+  for (int32_t i = 0; i < mg_family_count; i++)
+    for (int32_t j = 0; (!family || family == mg_families[i]) && j < mg_families[i]->key_count; j++)
+      add_key(&keys, &mg_families[i]->keys[j]);
   return keys;
 }
 
@@ -36,6 +42,8 @@ static void set(mg_config *config, const mg_config_key *key, int32_t value) {
 static void spell(const mg_config_key *key, int32_t value, char word[WORD_BYTES]) {
   if (key->offset == offsetof(mg_config, kernel))
     (void)snprintf(word, WORD_BYTES, "%s", mg_kernels[value].name);
+  else if (key->offset == offsetof(mg_config, family))
+    (void)snprintf(word, WORD_BYTES, "%s", mg_families[value]->name);
   else if (key->zero && value == 0)
     (void)snprintf(word, WORD_BYTES, "%s", key->zero);
   else
@@ -115,12 +123,28 @@ const char *mg_find_idle_pin(const mg_config *pins) {
   const key_list all = list_keys(NULL);
   const key_list own = list_keys(mg_family_of(pins));
   mg_config others = *pins;
+  if (mg_is_in_family(pins->kernel, pins->family))
+    others.family = MG_UNPINNED;
   for (int32_t i = 0; i < own.count; i++)
     set(&others, &own.at[i], MG_UNPINNED);
   for (int32_t i = 0; i < all.count; i++)
     if (get(&others, &all.at[i]) != MG_UNPINNED)
       return all.at[i].name;
   return NULL;
+}
+
+bool mg_is_in_family(int32_t kernel, int32_t pin) {
+  return pin == MG_UNPINNED || mg_kernels[kernel].family == mg_families[pin];
+}
+
+bool mg_is_in_range(const mg_config *config) {
+  const mg_family *family = mg_family_of(config);
+  for (int32_t i = 0; i < family->key_count; i++) {
+    const mg_config_key *key = &family->keys[i];
+    if (get(config, key) < key->low || get(config, key) > key->high)
+      return false;
+  }
+  return true;
 }
 
 void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]) {

@@ -19,6 +19,12 @@ bool mg_parse_stored_config(const char *text, mg_config *config);
 /* The first key that `pins` sets though their kernel has no such choice, or NULL. */
 const char *mg_find_idle_pin(const mg_config *pins);
 
+/* `pin` may be MG_UNPINNED. */
+bool mg_is_in_family(int32_t kernel, int32_t pin);
+
+/* Whether its own family has all its values. Text may have those of any. */
+bool mg_is_in_range(const mg_config *config);
+
 void mg_format_config(const mg_config *config, char text[MG_CONFIG_TEXT_BYTES]);
 
 bool mg_obeys(const mg_config *config, const mg_config *pins);

@@ -11,9 +11,9 @@ typedef struct {
 
 /* The H20's figures are its data sheet's, with the H100's share of the peak bandwidth. */
 static const known_card known_cards[] = {
-    {{"h100", "NVIDIA H100 80GB HBM3", 90, 132, 0, 3150, 1497, 1.75, 2.4}, 3352},
-    {{"h200", "NVIDIA H200", 90, 132, 0, 4500, 1497, 1.75, 2.4}, 4814},
-    {{"h20", "NVIDIA H20", 90, 78, 0, 3780, 285, 1.98, 2.4}, 4023},
+    {{"h100", "NVIDIA H100 80GB HBM3", 90, 132, 0, 3150, 1497, 1.75, 2.4, 228 << 10, 2560}, 3352},
+    {{"h200", "NVIDIA H200", 90, 132, 0, 4500, 1497, 1.75, 2.4, 228 << 10, 2560}, 4814},
+    {{"h20", "NVIDIA H20", 90, 78, 0, 3780, 285, 1.98, 2.4, 228 << 10, 1024}, 4023},
 };
 enum { KNOWN_CARDS = sizeof known_cards / sizeof *known_cards };
 
@@ -23,21 +23,43 @@ mg_profile mg_cpu_profile(void) {
   return (mg_profile){.name = "cpu", .device_name = "CPU"};
 }
 
+/* Cards that are known only by their data sheets, as their drivers describe them. */
+static const struct {
+  const char *name;
+  mg_device device;
+} described_cards[] = {
+    {"a100", {"NVIDIA A100-SXM4-80GB", 0, 80, 108, 1410000, 1593000, 5120, 164 << 10, NULL}},
+    {"l40s", {"NVIDIA L40S", 0, 89, 142, 2520000, 9001000, 384, 100 << 10, NULL}},
+    {"rtx4090", {"NVIDIA GeForce RTX 4090", 0, 89, 128, 2520000, 10501000, 384, 100 << 10, NULL}},
+    {"b200", {"NVIDIA B200", 0, 100, 148, 1965000, 3996000, 7680, 228 << 10, NULL}},
+    {"rtx5090", {"NVIDIA GeForce RTX 5090", 0, 120, 170, 2407000, 14001000, 512, 100 << 10, NULL}}};
+
 bool mg_named_profile(const char *name, mg_profile *profile) {
   for (int i = 0; i < KNOWN_CARDS; i++)
     if (strcmp(name, known_cards[i].profile.name) == 0) {
       *profile = known_cards[i].profile;
       return true;
     }
+  for (size_t i = 0; i < sizeof described_cards / sizeof *described_cards; i++)
+    if (strcmp(name, described_cards[i].name) == 0) {
+      *profile = mg_device_profile(&described_cards[i].device);
+      profile->name = described_cards[i].name;
+      return true;
+    }
   return false;
 }
 
-/* What an SM's tensor cores do in a cycle, with dense FP8 operands and FP32 sums, by the data
- * sheets of data-centre cards. Each row holds from its compute capability on. */
-static const struct {
-  int32_t compute_capability;
+/* What an SM's tensor cores do in a cycle, with dense operands and FP32 sums, by the data sheets of
+ * data-centre cards. On sm_90 and sm_100, mma.sync reaches only a part of their rate. */
+typedef struct {
+  int32_t compute_capability; /* The row holds from this on. */
   int32_t fp8_flop;
-} tensor_cores[] = {{0, 0}, {89, 2048}, {90, 8192}, {100, 16384}, {120, 2048}};
+  int32_t mma_flop;
+} tensor_rates;
+
+static const tensor_rates tensor_cores[] = {{0, 0, 0},          {80, 0, 2048},    {86, 0, 1024},
+                                            {89, 2048, 1024},   {90, 8192, 2560}, {100, 16384, 2048},
+                                            {120, 2048, 1024}};
 
 /* The shares of its peaks that a card is taken to sustain, and its launch time. They are measured
  * on an H100, whose power limit holds the clock down. */
@@ -46,23 +68,25 @@ static const double tensor_share = 0.7;
 static const double clock_share = 0.884;
 static const double usual_launch_us = 2.4;
 
-static int32_t fp8_flop_per_cycle(const mg_device *device) {
-  size_t row = sizeof tensor_cores / sizeof *tensor_cores - 1;
-  while (tensor_cores[row].compute_capability > device->compute_capability)
+/* GeForce cards add in FP32 at half the rate. */
+static tensor_rates rates_of(const mg_device *device) {
+  const tensor_rates *row = &tensor_cores[sizeof tensor_cores / sizeof *tensor_cores - 1];
+  while (row->compute_capability > device->compute_capability)
     row--;
-  return tensor_cores[row].fp8_flop;
+  const int32_t slowness = strstr(device->name, "GeForce") ? 2 : 1;
+  return (tensor_rates){row->compute_capability, row->fp8_flop / slowness, row->mma_flop / slowness};
 }
 
 static mg_profile profile_of_attributes(const mg_device *device, double peak_gbps) {
   const double boost_ghz = device->clock_khz / 1e6;
-  const double peak_tflops = fp8_flop_per_cycle(device) * boost_ghz * device->sm_count / 1e3;
+  const double peak_tflops = rates_of(device).fp8_flop * boost_ghz * device->sm_count / 1e3;
   return (mg_profile){.name = "generic",
                       .compute_capability = device->compute_capability,
                       .sm_count = device->sm_count,
                       .memory_gbps = memory_share * peak_gbps,
                       .fp8_tflops = tensor_share * peak_tflops,
                       .clock_ghz = clock_share * boost_ghz,
-                      .launch_us = usual_launch_us};
+                      .launch_us = usual_launch_us, .shared_bytes = device->shared_bytes, .mma_flop = rates_of(device).mma_flop};
 }
 
 mg_profile mg_device_profile(const mg_device *device) {

@@ -7,7 +7,9 @@
 
 mg_profile mg_cpu_profile(void);
 
-/* Returns false unless `name` is "h100", "h200" or "h20". */
+#define MG_PROFILE_NAMES "h100, h200, h20, a100, l40s, rtx4090, b200, rtx5090"
+
+/* Returns false unless `name` is one of those. */
 bool mg_named_profile(const char *name, mg_profile *profile);
 
 /* The built-in profile that has the device's attributes, or else one made from them. */

@@ -4,6 +4,8 @@ static mg_candidate assess(const mg_problem *problem, const mg_profile *profile,
   const mg_kernel *kernel = &mg_kernels[config.kernel];
   mg_candidate candidate = {.launch = {.config = config, .capacity = problem->capacity},
                             .fault = kernel->family->find_misfit(problem, profile, kernel)};
+  if (!candidate.fault && !mg_is_in_range(&config))
+    candidate.fault = "a pinned value is only for kernels of another family";
   if (!candidate.fault)
     kernel->family->assess(problem, profile, &candidate);
   return candidate;
@@ -29,28 +31,55 @@ static void insert(mg_ranking *ranking, mg_candidate candidate) {
 }
 
 /* `pins` name a kernel. */
+static int32_t list_variants(const mg_problem *problem, const mg_profile *profile, mg_config pins,
+                             mg_config variants[MG_MAX_VARIANTS]) {
+  for (pins.family = 0; !mg_is_in_family(pins.kernel, pins.family);)
+    pins.family++;
+  const int32_t count = mg_family_of(&pins)->list(problem, profile, &pins, variants);
+  for (int32_t i = 0; i < count; i++)
+    variants[i].family = pins.family;
+  return count;
+}
+
 static void insert_variants(mg_ranking *ranking, const mg_problem *problem,
                             const mg_profile *profile, const mg_config *pins) {
   mg_config variants[MG_MAX_VARIANTS];
-  const int32_t count = mg_family_of(pins)->list(problem, profile, pins, variants);
+  const int32_t count = list_variants(problem, profile, *pins, variants);
   for (int32_t i = 0; i < count; i++)
     insert(ranking, assess(problem, profile, variants[i]));
 }
 
-static void insert_kernels(mg_ranking *ranking, const mg_problem *problem,
-                           const mg_profile *profile, mg_config pins, bool last_resorts) {
+/* Those that fit, of the pinned family or else of `tier`. Returns whether there are any. */
+static bool insert_kernels(mg_ranking *ranking, const mg_problem *problem,
+                           const mg_profile *profile, mg_config pins, int32_t tier) {
+  bool any_fits = false;
   for (pins.kernel = 0; pins.kernel < mg_kernel_count; pins.kernel++) {
     const mg_family *family = mg_family_of(&pins);
-    if ((family->last_resort != NULL) == last_resorts &&
-        !family->find_misfit(problem, profile, &mg_kernels[pins.kernel]))
+    if ((pins.family == MG_UNPINNED ? family->tier == tier : family == mg_families[pins.family]) &&
+        !family->find_misfit(problem, profile, &mg_kernels[pins.kernel])) {
       insert_variants(ranking, problem, profile, &pins);
+      any_fits = true;
+    }
   }
+  return any_fits;
+}
+
+/* Where none of a pinned family fits, this one tells best why. */
+static int32_t nearest_kernel(const mg_problem *problem, int32_t family) {
+  int32_t nearest = 0;
+  for (int32_t kernel = 0, best = 0; kernel < mg_kernel_count; kernel++) {
+    const int32_t likeness = 1 + (mg_kernels[kernel].weights == problem->formats.weights) +
+                             !mg_find_type_misfit(problem, &mg_kernels[kernel]);
+    if (mg_is_in_family(kernel, family) && likeness >= best)
+      nearest = kernel, best = likeness;
+  }
+  return nearest;
 }
 
 static void insert_tuned(mg_ranking *ranking, const mg_problem *problem, const mg_profile *profile,
                          const mg_config *tuned, const mg_config *pins) {
   mg_config variants[MG_MAX_VARIANTS];
-  mg_family_of(tuned)->list(problem, profile, tuned, variants);
+  list_variants(problem, profile, *tuned, variants);
   mg_candidate candidate = assess(problem, profile, variants[0]);
   candidate.tuned = true;
   if (!candidate.fault && mg_obeys(&variants[0], pins))
@@ -62,13 +91,14 @@ void mg_rank(const mg_problem *problem, const mg_profile *profile, const mg_conf
   ranking->count = 0;
   if (tuned)
     insert_tuned(ranking, problem, profile, tuned, pins);
-  if (pins->kernel != MG_UNPINNED) {
-    insert_variants(ranking, problem, profile, pins);
-    return;
-  }
-  insert_kernels(ranking, problem, profile, *pins, false);
-  if (!ranking->count)
-    insert_kernels(ranking, problem, profile, *pins, true);
+  for (int32_t tier = 0; pins->kernel == MG_UNPINNED && tier <= MG_LAST_TIER; tier++)
+    if (insert_kernels(ranking, problem, profile, *pins, tier))
+      break;
+  mg_config named = *pins;
+  if (named.kernel == MG_UNPINNED && !ranking->count)
+    named.kernel = nearest_kernel(problem, pins->family);
+  if (named.kernel != MG_UNPINNED)
+    insert_variants(ranking, problem, profile, &named);
 }
 
 static const char *largest_loss(const mg_cost *cost, const mg_cost *best) {

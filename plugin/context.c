@@ -13,7 +13,7 @@ static moegemm_status find_profile(const moegemm_context_desc *desc, moegemm_con
       return mg_fail(error, MOEGEMM_INVALID, "modelled_device is set, but backend is not CUDA");
     if (!mg_named_profile(desc->modelled_device, &context->target.profile))
       return mg_fail(error, MOEGEMM_INVALID,
-                     "modelled_device is \"%.64s\"; allowed: h100, h200, h20",
+                     "modelled_device is \"%.64s\"; allowed: " MG_PROFILE_NAMES,
                      desc->modelled_device);
   } else if (desc->backend == MOEGEMM_BACKEND_CUDA) {
     MG_TRY(mg_cuda_status(mg_device_open(&context->target.device), MOEGEMM_NO_DEVICE, error));

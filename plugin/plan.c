@@ -99,21 +99,21 @@ moegemm_status mg_destroy_plan(moegemm_plan *plan, moegemm_error *error) {
 static moegemm_config_info describe_candidate(const mg_ranking *ranking, int32_t rank) {
   const mg_candidate *candidate = &ranking->candidates[rank];
   const mg_config *config = &candidate->launch.config;
-  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  const mg_kernel kernel = mg_kernel_of(config);
   moegemm_config_info info = {.predicted_us = candidate->cost.total_us,
                               .legal = !candidate->fault,
                               .tuned = candidate->tuned,
-                              .tile_n = kernel->tile_n,
-                              .tile_rows = kernel->tile_rows,
+                              .tile_n = kernel.tile_n,
+                              .tile_rows = kernel.tile_rows,
                               .stages = config->stages,
                               .cluster = config->cluster,
                               .ctas_per_sm = config->ctas,
-                              .warps_per_cta = kernel->warps,
-                              .registers = kernel->registers,
+                              .warps_per_cta = kernel.warps,
+                              .registers = kernel.registers,
                               .k_split = config->split ? config->split : MG_MAX_PEERS};
   mg_reason verdict;
   mg_explain(ranking, rank, &verdict);
-  (void)snprintf(info.kernel, sizeof info.kernel, "%s", kernel->name);
+  (void)snprintf(info.kernel, sizeof info.kernel, "%s", kernel.name);
   (void)snprintf(info.verdict, sizeof info.verdict, "%.*s", (int)sizeof info.verdict - 1,
                  verdict.text);
   _Static_assert(sizeof info.config == MG_CONFIG_TEXT_BYTES, "it is formatted in place");

@@ -53,4 +53,17 @@ MG_PORTABLE int32_t mg_round_up(int32_t a, int32_t b) {
   return mg_ceil_div(a, b) * b;
 }
 
+/* The last of `count` rising numbers that is at most `value`, as the first is. */
+MG_PORTABLE int32_t mg_bisect(const int32_t *numbers, int32_t count, int32_t value) {
+  int32_t low = 0;
+  for (int32_t high = count; high - low > 1;) {
+    const int32_t middle = (low + high) / 2;
+    if (numbers[middle] <= value)
+      low = middle;
+    else
+      high = middle;
+  }
+  return low;
+}
+
 #endif

@@ -1,6 +1,7 @@
 /* Takes the place of all CUDA code in a build without nvcc. No CUDA context can be opened there. */
 #include "kernels/decode/launch.h"
 #include "kernels/dequant/launch.h"
+#include "kernels/mma/launch.h"
 #include "kernels/simt/launch.h"
 #include "kernels/sm90/launch.h"
 #include "kernels/stages/launch.h"
@@ -36,6 +37,7 @@ mg_memory_kind mg_device_memory_kind(const mg_device *device, const void *pointe
   }
 
 ABSENT_FAMILY(dequant)
+ABSENT_FAMILY(mma)
 ABSENT_FAMILY(simt)
 ABSENT_FAMILY(sm90)
 

@@ -33,4 +33,30 @@ MG_DEVICE uint64_t compare_and_swap(uint64_t *word, uint64_t expected, uint64_t 
   return atomicCAS((unsigned long long *)word, expected, value);
 }
 
+MG_DEVICE uint64_t exchange(uint64_t *word, uint64_t value) {
+  return atomicExch((unsigned long long *)word, value);
+}
+
+// After this thread's earlier accesses, and those that it has waited for.
+MG_DEVICE void store_releasing(uint64_t *word, uint64_t value) {
+  asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+// Comes after a relaxed load that has seen such a store.
+MG_DEVICE void acquire_what_was_seen() {
+  if constexpr (ARCHITECTURE >= 90)
+    asm volatile("fence.acquire.gpu;" ::: "memory");
+  else
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
+MG_DEVICE ulonglong2 load_pair_relaxed(const void *words) {
+  ulonglong2 pair;
+  asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+               : "=l"(pair.x), "=l"(pair.y)
+               : "l"(words)
+               : "memory");
+  return pair;
+}
+
 #endif

@@ -18,6 +18,7 @@ static cudaError_t describe(mg_device *device) {
   device->compute_capability = properties.major * 10 + properties.minor;
   device->sm_count = properties.multiProcessorCount;
   device->memory_bus_bits = properties.memoryBusWidth;
+  device->shared_bytes = (int32_t)properties.sharedMemPerMultiprocessor;
   return cudaSuccess;
 }
 

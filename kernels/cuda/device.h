@@ -21,6 +21,7 @@ typedef struct {
   int32_t clock_khz;
   int32_t memory_clock_khz;
   int32_t memory_bus_bits;
+  int32_t shared_bytes; /* Of an SM. */
   void *context; /* A CUcontext. */
 } mg_device;
 

@@ -64,6 +64,23 @@ mg_cuda_result mg_driver_result(const char *call, CUresult error) {
   return (mg_cuda_result){call, cause ? cause : "unknown error"};
 }
 
+mg_cuda_result mg_load_with_all_shared_memory(const void *function) {
+  int device = 0;
+  int bytes = 0;
+  cudaError_t error = cudaGetDevice(&device);
+  if (!error)
+    error = cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+  if (!error)
+    error = cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+  return mg_runtime_result("loading the kernels", error);
+}
+
+bool mg_is_built_for_hopper(const void *function) {
+  struct cudaFuncAttributes attributes;
+  return cudaFuncGetAttributes(&attributes, function) == cudaSuccess &&
+         attributes.ptxVersion >= MG_PDL_CAPABILITY;
+}
+
 cudaError_t mg_launch_kernel(const void *function, cudaLaunchConfig_t shape, int32_t cluster,
                              bool pdl, void **arguments) {
   cudaLaunchAttribute attributes[3];

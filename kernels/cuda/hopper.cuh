@@ -2,31 +2,12 @@
 #ifndef MG_KERNELS_CUDA_HOPPER_CUH
 #define MG_KERNELS_CUDA_HOPPER_CUH
 
+#include "kernels/cuda/ampere.cuh"
 #include "kernels/cuda/atomics.cuh"
 
 #include <cuda.h>
 
 // ---- Threads ----
-
-// threadIdx.x, read anew. What is derived from it cannot be hoisted out of the loop over jobs, to
-// take up registers that the mainloop needs.
-MG_DEVICE uint32_t thread_id_here() {
-  uint32_t id = 0;
-  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(id));
-  return id;
-}
-
-// Moves a value on which the warp agrees to a uniform register, where wgmma wants its descriptors.
-// A shuffle would not do: ptxas drops it if the value came from a uniform address.
-template <class T>
-MG_DEVICE T warp_uniform(T value) {
-  return (T)__reduce_or_sync(ALL_LANES, (uint32_t)value);
-}
-
-// Moves the value of one lane to a uniform register.
-MG_DEVICE uint32_t uniform_from(uint32_t lane, uint32_t value) {
-  return __reduce_or_sync(ALL_LANES, lane_id() == lane ? value : 0);
-}
 
 // The value that one lane has. Unlike __shfl_sync, the compiler merges repeats of it.
 MG_DEVICE float float_from(uint32_t lane, float value) {
@@ -41,12 +22,6 @@ MG_DEVICE bool elect_one() {
   return elected;
 }
 
-MG_DEVICE uint32_t cluster_rank() {
-  uint32_t rank = 0;
-  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-  return rank;
-}
-
 MG_DEVICE uint32_t cluster_id() {
   uint32_t id = 0;
   asm("mov.u32 %0, %%clusterid.x;" : "=r"(id));
@@ -56,18 +31,6 @@ MG_DEVICE uint32_t cluster_id() {
 // Orders no memory but what publish_barriers has.
 MG_DEVICE void cluster_sync() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-}
-
-// A named_sync that tells whether any of the threads has `vote`.
-template <int ID, int THREADS>
-MG_DEVICE bool named_any(bool vote) {
-  uint32_t any = vote;
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, %1, %2, p;"
-               "selp.u32 %0, 1, 0, p; }"
-               : "+r"(any)
-               : "n"(ID), "n"(THREADS)
-               : "memory");
-  return any;
 }
 
 template <int REGISTERS>
@@ -226,21 +189,9 @@ MG_DEVICE void copy_float4_if(bool wanted, uint32_t to, const float *from) {
       : "memory");
 }
 
-// Copies 16 bytes or, if `blank`, writes zeros and reads nothing.
-MG_DEVICE void copy_chunk_if(bool wanted, uint32_t to, const void *from, bool blank) {
-  asm volatile("{ .reg .pred p, q; setp.ne.b32 p, %2, 0; setp.ne.b32 q, %3, 0;"
-               "@p cp.async.cg.shared.global [%0], [%1], 16, q; }" ::"r"(to),
-               "l"(from), "r"((int)wanted), "r"((int)blank)
-               : "memory");
-}
-
 // Arrives once this thread's copies have landed.
 MG_DEVICE void barrier_arrive_after_copies(uint32_t barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
-}
-
-MG_DEVICE void wait_for_copies() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
 // Writes a word to another CTA, and counts its bytes on that CTA's barrier.
@@ -286,6 +237,14 @@ MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int3 at, uint32_t b
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
                ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
                "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "l"(policy)
+               : "memory");
+}
+
+MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int4 at, uint32_t barrier,
+                        uint64_t policy) {
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+               ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
+               "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier), "l"(policy)
                : "memory");
 }
 

@@ -3,7 +3,7 @@
 #ifndef MG_KERNELS_CUDA_LISTING_CUH
 #define MG_KERNELS_CUDA_LISTING_CUH
 
-#include "kernels/cuda/hopper.cuh"
+#include "kernels/cuda/ampere.cuh"
 #include "kernels/cuda/latch.cuh"
 #include "kernels/cuda/numbering.cuh"
 

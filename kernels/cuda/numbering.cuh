@@ -39,7 +39,7 @@ MG_DEVICE mg_segment segment_at(const TileSource &source, int32_t index) {
 template <class K>
 MG_DEVICE mg_tiling tiling_of(const TileSource &source) {
   mg_tiling tiling = source.tiling;
-  tiling.cut = K::cut();
+  tiling.cut = K::cut(tiling.cut);
   return tiling;
 }
 

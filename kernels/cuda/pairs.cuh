@@ -2,31 +2,23 @@
 #ifndef MG_KERNELS_CUDA_PAIRS_CUH
 #define MG_KERNELS_CUDA_PAIRS_CUH
 
-#include "kernels/cuda/threads.cuh"
+#include "kernels/cuda/vectors.cuh"
 #include "scales/formats/mxfp4.h"
 
-// Two values, in the low bytes, as FP16.
-MG_DEVICE uint32_t e4m3_pair_to_fp16(uint32_t bytes) {
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(bytes) : "h"((uint16_t)bytes));
-  return bytes;
-}
-
-// Four values, as two pairs of FP16.
-MG_DEVICE uint2 e4m3_to_fp16(uint32_t bytes) {
-  uint2 pairs;
-  asm("{ .reg .b16 a, b; mov.b32 {a, b}, %2;"
-      "cvt.rn.f16x2.e4m3x2 %0, a; cvt.rn.f16x2.e4m3x2 %1, b; }"
-      : "=r"(pairs.x), "=r"(pairs.y)
-      : "r"(bytes));
-  return pairs;
+// Before sm_90, this is the only arithmetic on BF16.
+MG_DEVICE uint32_t multiply_add_bf16(uint32_t a, uint32_t b, uint32_t c) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
 }
 
 template <mg_type TYPE>
 MG_DEVICE uint32_t subtract_pairs(uint32_t a, uint32_t b) {
   if constexpr (TYPE == MG_FP16)
     asm("sub.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-  else
+  else if constexpr (ARCHITECTURE >= 90)
     asm("sub.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  else
+    a = multiply_add_bf16(b, 0xBF80BF80, a);
   return a;
 }
 
@@ -34,9 +26,42 @@ template <mg_type TYPE>
 MG_DEVICE uint32_t multiply_pairs(uint32_t a, uint32_t b) {
   if constexpr (TYPE == MG_FP16)
     asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-  else
+  else if constexpr (ARCHITECTURE >= 90)
     asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  else
+    a = multiply_add_bf16(a, b, 0x80008000);
   return a;
+}
+
+// From one 16-bit type to another. It rounds only what that cannot hold.
+template <mg_type FROM, mg_type TO>
+MG_DEVICE uint32_t convert_pair(uint32_t pair) {
+  const float2 both = unpack_pair<FROM>(pair);
+  const float values[] = {both.x, both.y};
+  return FROM == TO ? pair : round_pair<TO>(values);
+}
+
+// Two values, in the low bytes, as FP16. Without the instruction, their bits are put into an FP16
+// that is 2^-8 times them. Only NaN's then carry into the top bit of the exponent.
+MG_DEVICE uint32_t e4m3_pair_to_fp16(uint32_t bytes) {
+  if constexpr (ARCHITECTURE < 89) {
+    const uint32_t placed = select_bytes(bytes, 0, 0x9180) << 7 & 0xBF80BF80;
+    return multiply_pairs<MG_FP16>(placed | ((placed + 0x00800080) & 0x40004000), 0x5C005C00);
+  }
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(bytes) : "h"((uint16_t)bytes));
+  return bytes;
+}
+
+// Four values, as two pairs of FP16.
+MG_DEVICE uint2 e4m3_to_fp16(uint32_t bytes) {
+  if constexpr (ARCHITECTURE < 89)
+    return {e4m3_pair_to_fp16(bytes), e4m3_pair_to_fp16(bytes >> 16)};
+  uint2 pairs;
+  asm("{ .reg .b16 a, b; mov.b32 {a, b}, %2;"
+      "cvt.rn.f16x2.e4m3x2 %0, a; cvt.rn.f16x2.e4m3x2 %1, b; }"
+      : "=r"(pairs.x), "=r"(pairs.y)
+      : "r"(bytes));
+  return pairs;
 }
 
 // One value of a pair, twice. The instruction that takes it does this for nothing.

@@ -6,6 +6,12 @@
 
 #define MG_DEVICE __device__ __forceinline__
 
+#ifdef __CUDA_ARCH__
+constexpr int ARCHITECTURE = __CUDA_ARCH__ / 10; // That the code is compiled for.
+#else
+constexpr int ARCHITECTURE = 90;
+#endif
+
 constexpr uint32_t ALL_LANES = 0xFFFFFFFF;
 constexpr int32_t LINE_BYTES = 128; // Of L2.
 
@@ -38,8 +44,8 @@ MG_DEVICE uint32_t warp_max(uint32_t value) {
 #endif
 }
 
-// Each of the low four nibbles of `selectors`, which are below 8, picks a byte of `low` and `high`.
-// __byte_perm would mask them once more.
+// Each of the low four nibbles of `selectors` picks a byte of `low` and `high` or, with 8 added,
+// eight times its sign. __byte_perm would mask them once more.
 MG_DEVICE uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
   asm("prmt.b32 %0, %1, %2, %0;" : "+r"(selectors) : "r"(low), "r"(high));
   return selectors;

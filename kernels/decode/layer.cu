@@ -1,142 +1,148 @@
 // A whole layer in one launch, for up to 16 tokens, with a CTA on each SM.
 //
 //     route, and list the live experts     roster.cuh
-//     up phase: w13 and the activation     inputs.cuh, stream.cuh, epilogue.cuh
+//     up phase: w13 and the activation     ring.cuh, inputs.cuh, stream.cuh, epilogue.cuh
 //     wait for all activations             ledger.cuh
 //     down phase: w2 and the weighted sum  the same code as the up phase
 //
-// rounds.cuh cuts the work up. Going down, a CTA has its output columns for all experts, so nothing
+// passes.cuh cuts the work up. Going down, a CTA has its output columns for all experts, so nothing
 // is left to combine.
 #include "kernels/decode/epilogue.cuh"
 #include "kernels/decode/ledger.cuh"
+#include "kernels/decode/stream.cuh"
 
-constexpr int32_t TAKEN = -2; // The CTA came so late that another has its share.
-
-struct __align__(16) Shared {
-  Roster roster;
-  Span partial_spans[MG_ROUND_ITEMS + 1];
-  int32_t share; // Of the up phase, for the workers to do next.
-};
-
-template <class Tile, int BLOCKS>
+#ifdef TRACE //X
+__device__ unsigned long long g_trace[256][132][12]; __device__ unsigned g_n[132]; //X
+#define T(i) if (threadIdx.x == 32) { unsigned long long t; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)::"memory"); ((unsigned long long*)shared_memory(16384-128))[i] = t; if ((i)==11) { unsigned n=g_n[blockIdx.x]++; if (n<256) for (int j=0;j<12;j++) g_trace[n][blockIdx.x][j]=((unsigned long long*)shared_memory(16384-128))[j]; } } //X
+#include "/work/scratch/s3/trace.h" //X
+#else //X
+#define T(i) //X
+#endif //X
+template <class Format>
 struct Worker {
   const mg_decode_params &params;
-  Shared &shared;
-  uint8_t *memory;
   int32_t warp;
+  Ledger ledger = {params.ledger};
+  Ring<Format> ring = {params, warp, {lane_id()}};
+  int32_t live_count = 0;
 
-  // Calls `meanwhile` once the first weights are on their way, and gives up if it returns false.
-  // Going down, the inputs exist only after that.
-  template <int NUMBER, class Meanwhile>
-  MG_DEVICE bool run_share(int32_t share, Meanwhile meanwhile) const {
-    using P = Phase<NUMBER>;
-    const P phase = {params, shared.roster};
-    const Lane lane = {lane_id_here()};
-    const Inputs<P> inputs = {phase, memory, lane.id};
-    const Partials partials = {(float (*)[TILE_ROWS])(memory + params.partials_at),
-                               params.layer.tokens, shared.partial_spans};
-    const Span items = share == TAKEN ? Span{} : phase.share(share);
-    int32_t first_col = 0;
-#pragma unroll 1
-    for (Span round = items;;) {
-      round.end = mg_min(round.begin + params.round_items, items.end);
-      const bool is_first = round.begin == items.begin && first_col == 0;
-      const bool needs_inputs = is_first || phase.tiling.window_cols < (int32_t)phase.tiling.k;
-      Stream<Tile, BLOCKS, P> stream = {phase, lane, phase.stint(round, warp), first_col};
-      if (P::IS_UP && needs_inputs)
-        inputs.copy(first_col, warp);
-      stream.load(stream.stint.begin);
-      if (is_first && !meanwhile())
-        return false;
-      if (!P::IS_UP && needs_inputs)
-        inputs.copy(first_col, warp);
-      if (needs_inputs)
-        inputs.template fit<Tile>(warp);
-      __syncthreads();
-      stream.run(inputs, partials, round.begin, warp);
-      if (P::IS_UP && warp == 0 && round.end == items.end)
-        prefetch_experts(shared.roster, params.tilings[MG_DOWN_PHASE]);
-      __syncthreads();
-      first_col += phase.tiling.window_cols;
-      if (first_col < (int32_t)phase.tiling.k)
-        continue;
-      finish_round(phase, round, partials, 32 * warp + (int32_t)lane.id);
-      if (round.end == items.end)
-        return true;
-      round.begin = round.end;
-      first_col = 0;
-    }
-  }
+  MG_DEVICE bool votes() const { return warp < params.layer.tokens; }
+  MG_DEVICE Voter voter() const { return {params.layer, control().roster, warp}; }
 
-  MG_DEVICE void run() const {
-    const Ledger ledger = {params.ledger};
-    const bool votes = warp < params.layer.tokens;
-    const auto voter = [&] { return Voter{params.layer, shared.roster, warp}; };
+  // Returns the CTA's share of the up phase. Warps that have no part in that fetch the first
+  // inputs, which would later have to queue behind the weights.
+  MG_DEVICE int32_t route() {
     if (warp == CLERK)
-      shared.share = ledger.take(blockIdx.x) ? (int32_t)blockIdx.x : TAKEN;
+      control().share = ledger.take(blockIdx.x) ? (int32_t)blockIdx.x : TAKEN;
     if (warp == CLERK - 1)
       ledger.enter();
-    if (votes)
-      voter().choose((float *)memory);
+    if (votes())
+      voter().choose((float *)shared_memory(MG_ONE_LAUNCH_CONTROL_BYTES));
+    if (const int32_t voters = params.layer.tokens;
+        params.layout.fetches_early && !votes() && warp < CLERK - 1)
+      Fetcher<Format>{params, {MG_UP_PHASE, {}, 0, 0}, warp - voters, CLERK - 1 - voters}.run();
     __syncthreads();
-    int32_t share = shared.share;
-    list_experts(shared.roster, params.layer.experts, warp);
+    const int32_t share = warp_uniform(control().share);
+    live_count = list_experts(control().roster, params.layer.experts, warp);
     __syncthreads();
-    const auto take_slots = [&] {
-      if (votes)
-        voter().take_slots();
-      return true;
-    };
-    const auto await_activations = [&] {
-      if (votes)
-        voter().weigh();
-      if (warp == CLERK)
-        shared.share = ledger.next_share();
+    return share;
+  }
+
+  // Returns ALL_DONE, or a further share of the up phase that no CTA has started.
+  MG_DEVICE int32_t await_activations() const {
+    if (votes())
+      voter().weigh();
+    if (warp == CLERK)
+      control().share = ledger.next_share();
+    __syncthreads();
+    const int32_t share = warp_uniform(control().share);
+    if (warp == CLERK && share == ALL_DONE)
+      ledger.leave();
+    return share;
+  }
+
+  // Returns the next.
+  MG_DEVICE Pass run_pass(const Pass &pass, bool has_inputs) {
+    if (!has_inputs && warp != CLERK) // The clerk is busy.
+      Fetcher<Format>{params, pass, warp, CLERK}.run();
+    __syncthreads();
+    T(3 + 5 * pass.number) //X
+    run_stint(ring, pass);
+    T(4 + 5 * pass.number) //X
+    const Pass next = pass.next(params);
+    __syncthreads();
+    T(5 + 5 * pass.number) //X
+    if (next.first_col == 0) {
+      finish_round(params, pass);
       __syncthreads();
-      share = shared.share;
-      if (warp == CLERK && share == ALL_DONE)
-        ledger.leave();
-      return share == ALL_DONE;
-    };
+    }
+    T(6 + 5 * pass.number) //X
+    return next;
+  }
+
+  // Runs a share of the up phase, and then returns as await_activations does. After ALL_DONE it
+  // has also run the down phase.
+  MG_DEVICE int32_t run_from(int32_t share, bool is_first) {
+    Pass pass = Pass::first(params, MG_UP_PHASE, share, live_count);
+    ring.start(pass);
+    T(2) //X
+    if (is_first && votes())
+      voter().take_slots();
 #pragma unroll 1
-    do {
-      run_share<MG_UP_PHASE>(share, take_slots);
-      __syncthreads();
-      if (warp == CLERK && share != TAKEN)
+    for (int32_t last_phase = -1; pass.number != NO_PHASE;) {
+      const bool turns_down = last_phase == MG_UP_PHASE && !pass.is_up();
+      if (turns_down && warp == CLERK && share != TAKEN)
         ledger.finish(share);
-    } while (!run_share<MG_DOWN_PHASE>((int32_t)blockIdx.x, await_activations));
+      if (pass.first_col == 0)
+        Partials{params}.open_round(pass);
+      if (const int32_t further = turns_down ? await_activations() : ALL_DONE; further != ALL_DONE)
+        return further;
+      if (turns_down) { T(7) } //X
+      const bool has_one_window =
+          params.layout.window_cols[pass.number] >= params.phases[pass.number].weights.shape.k;
+      const bool has_inputs = last_phase < 0 ? is_first && params.layout.fetches_early
+                                             : has_one_window && last_phase == pass.number;
+      last_phase = pass.number;
+      pass = run_pass(pass, has_inputs);
+    }
+    return ALL_DONE;
+  }
+
+  MG_DEVICE void run() {
+    int32_t share = route();
+    T(1) //X
+#pragma unroll 1
+    for (bool is_first = true; share != ALL_DONE; is_first = false)
+      share = run_from(share, is_first);
   }
 };
 
-template <class Tile, int BLOCKS>
+template <class Format>
 static __global__
 __launch_bounds__(THREADS, 1) void one_launch(const __grid_constant__ mg_decode_params params) {
-  __shared__ Shared shared;
-  extern __shared__ __align__(16) uint8_t memory[];
-  const int32_t warp = (int32_t)warp_max(threadIdx.x / 32); // The compiler now knows it is uniform.
+  const auto warp = (int32_t)warp_uniform(threadIdx.x / 32);
+  T(0) //X
   let_next_kernel_start();
-  shared.partial_spans[0].begin = 0;
-  clear_roster(shared.roster);
+  clear_roster(control().roster);
   wait_for_earlier_kernels();
-  Worker<Tile, BLOCKS>{params, shared, memory, warp}.run();
+  Worker<Format>{params, warp}.run();
 }
 
-template <class Tile, class ManyTokensTile = Tile>
-static mg_decode_entry entry(int32_t tokens) {
-  if (tokens > MMA_COLUMNS)
-    return {(const void *)one_launch<ManyTokensTile, 2>, THREADS, ManyTokensTile::STEP_K};
-  return {(const void *)one_launch<Tile, 1>, THREADS, Tile::STEP_K};
+template <mg_type WEIGHTS, mg_type INPUT = MG_FP16, int GROUP = BLOCK_K>
+static const void *entry() {
+  return (const void *)one_launch<Dequant<WEIGHTS, INPUT, GROUP>>;
 }
 
-template <mg_type TYPE>
-static mg_decode_entry entry_for_bytes(int32_t regular_k, int32_t tokens) {
-  return regular_k == 128  ? entry<RegularTile<TYPE, 128>>(tokens)
-         : regular_k == 64 ? entry<RegularTile<TYPE, 64>>(tokens)
-                           : entry<IrregularTile<TYPE>>(tokens);
-}
-
-mg_decode_entry mg_decode_entry_for(mg_type weights, int32_t regular_k, int32_t tokens) {
-  return weights == MG_MXFP4  ? entry<Mxfp4Tile<2>, Mxfp4Tile<1>>(tokens)
-         : weights == MG_INT8 ? entry_for_bytes<MG_INT8>(regular_k, tokens)
-                              : entry_for_bytes<MG_E4M3>(regular_k, tokens);
+// Only NVFP4 widens faster to BF16.
+const void *mg_decode_entry(mg_type weights, mg_type input, int32_t group) {
+#ifdef TRACE //X
+  if (getenv("DUMP")) { unsetenv("DUMP"); print_trace(); } //X
+#endif //X
+  if (weights == MG_E4M3)
+    return group % MG_GROUP_K ? entry<MG_E4M3>() : entry<MG_E4M3, MG_FP16, MG_GROUP_K>();
+  if (weights == MG_NVFP4)
+    return input == MG_BF16 ? entry<MG_NVFP4, MG_BF16>() : entry<MG_NVFP4>();
+  return weights == MG_INT8    ? entry<MG_INT8>()
+         : weights == MG_MXFP4 ? entry<MG_MXFP4>()
+                               : (const void *)one_launch<Int4<MG_FP16, false>>;
 }

@@ -10,8 +10,8 @@
 #define MG_KERNELS_DECODE_LEDGER_CUH
 
 #include "kernels/arena.h"
+#include "kernels/cuda/ampere.cuh"
 #include "kernels/cuda/latch.cuh"
-#include "kernels/decode/ptx.cuh"
 #include "kernels/one_launch.h"
 
 constexpr int32_t ALL_DONE = -1;
@@ -73,7 +73,7 @@ struct Ledger {
           preference = max(preference, ~(share ^ blockIdx.x));
       }
       if (__all_sync(ALL_LANES, is_done)) {
-        acquire_early();
+        acquire_what_was_seen();
         return ALL_DONE;
       }
       preference = warp_max(preference);

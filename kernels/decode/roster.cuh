@@ -5,22 +5,25 @@
 #ifndef MG_KERNELS_DECODE_ROSTER_CUH
 #define MG_KERNELS_DECODE_ROSTER_CUH
 
+#include "kernels/cuda/ampere.cuh"
 #include "kernels/decode/params.h"
-#include "kernels/decode/ptx.cuh"
 #include "kernels/stages/top_k.cuh"
 
 constexpr int SLOTS = MG_ONE_LAUNCH_SLOTS;
-constexpr int WARPS = MG_DECODE_WARPS;
+constexpr int WARPS = MG_ONE_LAUNCH_WARPS;
 constexpr int THREADS = 32 * WARPS;
 constexpr int CLERK = WARPS - 1; // This warp also keeps the ledger.
-constexpr int16_t NO_SLOT = -1;
+
+// The tokens that chose an expert, in any order. Past the count there are zeros, which name a row.
+struct Choosers {
+  int32_t count;
+  uint8_t rows[MG_ONE_LAUNCH_TOKENS][2]; // Of the inputs, by phase: the token, and its slot.
+};
 
 struct Roster {
+  __align__(16) Choosers choosers[SLOTS]; // Of each live expert.
   uint32_t chosen[MG_ONE_LAUNCH_EXPERTS / 32]; // A bit for each local expert.
-  int32_t live_count;
   uint16_t live[SLOTS]; // Those experts, in their order.
-  __align__(16) int16_t
-      slots[SLOTS][MG_ONE_LAUNCH_TOKENS]; // The one that serves each of them and each token.
 
   // Of the slots. If a token names an expert more than once, the first serves, with all the weight.
   int16_t ids[SLOTS];     // As the router ranked them.
@@ -46,15 +49,15 @@ static_assert(MG_ONE_LAUNCH_EXPERTS == 32 * 32 && MG_ONE_LAUNCH_TOKENS <= WARPS)
 
 // For the whole CTA.
 MG_DEVICE void clear_roster(Roster &roster) {
-  static_assert(sizeof roster.slots == THREADS * sizeof(uint4));
   if (threadIdx.x < 32)
     roster.chosen[threadIdx.x] = 0;
-  ((uint4 *)roster.slots)[threadIdx.x] = {~0U, ~0U, ~0U, ~0U};
+  for (uint32_t i = threadIdx.x; i < sizeof roster.choosers / sizeof(uint4); i += THREADS)
+    ((uint4 *)roster.choosers)[i] = {};
   __syncthreads();
 }
 
-// For the whole CTA, once the tokens have chosen.
-MG_DEVICE void list_experts(Roster &roster, int32_t experts, int32_t warp) {
+// For the whole CTA, once the tokens have chosen. Returns their number.
+MG_DEVICE int32_t list_experts(Roster &roster, int32_t experts, int32_t warp) {
   const int32_t count = __popc(roster.chosen[lane_id()]);
 #pragma unroll 1
   for (int32_t word = warp; 32 * word < experts; word += WARPS) {
@@ -64,22 +67,7 @@ MG_DEVICE void list_experts(Roster &roster, int32_t experts, int32_t warp) {
       roster.live[before + __popc(bits & ((1U << lane_id()) - 1))] =
           (uint16_t)(32 * word + lane_id());
   }
-  if (warp == WARPS - 1)
-    roster.live_count = warp_sum(count);
-}
-
-// Keeps memory busy between the phases. Between them, the CTAs ask L2 for a part of each live
-// expert's weights that is spread over all its rows. For a whole warp.
-MG_DEVICE void prefetch_experts(const Roster &roster, const mg_tiling &of) {
-  constexpr float CTA_PIECES = 256; // Of 256 bytes.
-  const auto pieces = (uint32_t)__fdividef(CTA_PIECES, (float)roster.live_count);
-  const uint32_t bytes = min(pieces * 256, of.slice_bytes);
-  const uint32_t before = blockIdx.x * of.slice_bytes;
-  const uint8_t *slices = of.weights + before;
-#pragma unroll 1
-  for (int32_t i = (int32_t)lane_id_here(); bytes && i < roster.live_count; i += 32)
-    prefetch_bytes(slices + (uint64_t)roster.live[i] * of.expert_bytes, bytes);
-  __syncwarp();
+  return warp_sum(count);
 }
 
 // A warp looks after a token, and each of its lanes after a slot.
@@ -116,8 +104,11 @@ struct Voter {
     const uint32_t twins = __match_any_sync(ALL_LANES, expert);
     const bool serves = expert >= 0 && __ffs((int32_t)twins) - 1 == lane;
     const int32_t place = roster.place_of(serves ? expert : 0);
-    if (serves)
-      roster.slots[place][token] = (int16_t)slot;
+    if (Choosers &choosers = roster.choosers[place]; serves) {
+      uint8_t *rows = choosers.rows[atomicAdd(&choosers.count, 1)];
+      rows[MG_UP_PHASE] = (uint8_t)token;
+      rows[MG_DOWN_PHASE] = (uint8_t)slot;
+    }
     if (has_slot)
       roster.experts[slot] = (int16_t)(serves ? expert : -1);
   }

@@ -15,19 +15,19 @@ MG_DEVICE uint4 &staged_vector(Shared<K> &shared, uint32_t row, uint32_t col) {
 // For all consumers.
 template <class K, int HEIGHT>
 MG_DEVICE void stage_tile(const Consumer<K> &consumer, const mg_tile &tile, Sums<K, HEIGHT> &sums) {
-  const mg_dequant_params &params = consumer.params;
+  const mg_deal &deal = consumer.deal;
   const Thread thread = {thread_id_here() % MG_GROUP_THREADS};
   const auto round = [&](const float *pair, float scale) {
     const float scaled[] = {pair[0] * scale, pair[1] * scale};
-    return params.gemm.output_type == MG_FP16 ? round_pair<MG_FP16>(scaled)
+    return deal.gemm.output_type == MG_FP16 ? round_pair<MG_FP16>(scaled)
                                               : round_pair<MG_BF16>(scaled);
   };
   sync_consumers<K>(); // The tile before has been written.
 #pragma unroll
   for (int mine = 0; mine < K::GROUP_SHELVES; mine++) {
-    const Shelf shelf = shelf_of<K>(params, tile, consumer.shelf_number(mine));
-    const float upper = K::Format::row_scale(params, shelf, shelf.row + thread.row(0));
-    const float lower = K::Format::row_scale(params, shelf, shelf.row + thread.row(1));
+    const Shelf shelf = shelf_of<K>(deal, tile, consumer.shelf_number(mine));
+    const float upper = K::Format::row_scale(deal, shelf, shelf.row + thread.row(0));
+    const float lower = K::Format::row_scale(deal, shelf, shelf.row + thread.row(1));
     const uint32_t col =
         consumer.shelf_number(mine) * MG_SHELF_ROWS + thread.id / 32 * 16 + (thread.id & 8);
     const uint32_t first = shared_address(&staged_vector(consumer.shared, thread.id % 8, col));
@@ -42,12 +42,12 @@ MG_DEVICE void stage_tile(const Consumer<K> &consumer, const mg_tile &tile, Sums
 
 // Calls visit(row, col) for this thread's vectors of COLS columns of the tile, from `first_col` on.
 template <class K, int COLS, class Visit>
-MG_DEVICE void for_my_vectors(const mg_dequant_params &params, const mg_tile &tile,
+MG_DEVICE void for_my_vectors(const mg_deal &deal, const mg_tile &tile,
                               int32_t first_col, Visit visit) {
   constexpr uint32_t ROW_THREADS = COLS / VECTOR_COLS;
   const uint32_t thread = thread_id_here();
   const int32_t col = first_col + (int32_t)(thread % ROW_THREADS) * VECTOR_COLS;
-  const int32_t rows = tile.col + col < params.output_cols ? tile.rows : 0;
+  const int32_t rows = tile.col + col < deal.output_cols ? tile.rows : 0;
 #pragma unroll 1
   for (auto row = (int32_t)(thread / ROW_THREADS); row < rows;
        row += K::CONSUMER_THREADS / ROW_THREADS)
@@ -56,24 +56,24 @@ MG_DEVICE void for_my_vectors(const mg_dequant_params &params, const mg_tile &ti
 }
 
 template <class K>
-MG_DEVICE void store_tile(Shared<K> &shared, const mg_dequant_params &params, mg_tile tile) {
-  const mg_gemm &gemm = params.gemm;
+MG_DEVICE void store_tile(Shared<K> &shared, const mg_deal &deal, mg_tile tile) {
+  const mg_gemm &gemm = deal.gemm;
   uint16_t *first =
       gemm.output + mg_output_row(&gemm, tile.expert, tile.row) * gemm.output_stride + tile.col;
-  for_my_vectors<K, K::TILE_N>(params, tile, 0, [&](int32_t row, int32_t col) {
+  for_my_vectors<K, K::TILE_N>(deal, tile, 0, [&](int32_t row, int32_t col) {
     *(uint4 *)(first + row * gemm.output_stride + col) = staged_vector(shared, row, col);
   });
 }
 
 // Without a gate a tile has twice the activations, which take a second pass.
 template <class K>
-MG_DEVICE void activate_tile(Shared<K> &shared, const mg_dequant_params &params, mg_tile tile) {
+MG_DEVICE void activate_tile(Shared<K> &shared, const mg_deal &deal, mg_tile tile) {
   constexpr int32_t HALF = K::TILE_N / 2;
-  const mg_activation &how = params.gemm.activation;
-  const int32_t first_row = mg_output_row(&params.gemm, tile.expert, tile.row);
+  const mg_activation &how = deal.gemm.activation;
+  const int32_t first_row = mg_output_row(&deal.gemm, tile.expert, tile.row);
 #pragma unroll 1
-  for (int32_t first_col = 0; first_col < params.tiling.tile_n; first_col += HALF)
-    for_my_vectors<K, HALF>(params, tile, first_col, [&](int32_t row, int32_t col) {
+  for (int32_t first_col = 0; first_col < deal.tiling.tile_n; first_col += HALF)
+    for_my_vectors<K, HALF>(deal, tile, first_col, [&](int32_t row, int32_t col) {
       const int2 cols = gate_up_cols(how.gating, col, how.gating == MG_UNGATED ? 0 : HALF);
       const GateUp gate_up = {
           {staged_vector(shared, row, cols.x), staged_vector(shared, row, cols.y)}};

@@ -1,52 +1,63 @@
 /* Which of the dequantizing kernels, and which of their configurations, may run a problem. */
 #include "kernels/dequant/family.h"
 
-#include "kernels/dequant/cost.h"
+#include "kernels/dealing.h"
 #include "kernels/dequant/launch.h"
-#include "kernels/dequant/workspace.h"
 
-enum { DEFAULT_COHORT = 8, EVICT_FROM_K_PER_ROW = 64 };
+#include <math.h>
+
+enum { EVICT_FROM_K_PER_ROW = 64 };
+
+/* These come from timings on an H100. */
+static const double decode_cycles = 300;      /* Of an SM, for a step of a shelf of 4 bits, */
+static const double byte_decode_cycles = 600; /* and of 8. */
+static const double step_cycles = 260;        /* For a step's barriers. */
+static const double tensor_efficiency = 0.8;
+static const double l2_bytes_per_cycle = 24; /* To each SM, while all read. */
+static const double tile_cycles = 1200;      /* For the epilogue, */
+static const double value_cycles = 0.07;     /* and for each value of the tile. */
 
 static const char *find_misfit(const mg_problem *problem, const mg_profile *profile,
                                const mg_kernel *kernel) {
   const mg_formats *formats = &problem->formats;
   if (profile->compute_capability != MG_SM90_CAPABILITY)
     return "it needs a Hopper GPU (compute capability 9.0)";
-  if (kernel->weights != (formats->weights == MG_UINT4 ? MG_INT4 : formats->weights))
-    return "it is for weights of another type";
-  if (kernel->input != formats->input)
-    return "it is for inputs of another type";
-  if (kernel->weights == MG_INT4 && formats->weight_scales.type != formats->input)
-    return "it needs the scales of 4-bit integers to be of the input's type";
+  const char *other_types = mg_find_type_misfit(problem, kernel);
+  if (other_types)
+    return other_types;
   if (!mg_is_packed(formats->weights) && formats->weight_scales.cols % kernel->group)
     return "it needs weight scales per multiple of 32 along k";
   return mg_is_aligned(problem) ? NULL : "it needs n and k to be multiples of 16";
 }
 
-static const char *find_fault(const mg_problem *problem, const mg_config *config) {
-  if (problem->batch_invariant && config->split != 1)
-    return "splitting k changes the order of sums, and the plan is batch-invariant";
-  if (problem->activates && problem->gating == MG_STACKED &&
-      mg_is_packed(problem->formats.weights) && problem->n / 2 % MG_SHELF_ROWS)
-    return "to fuse the activation, stacked up rows must start where a tile can";
-  return NULL;
+static mg_tile_price price_tile(const mg_problem *problem, const mg_kernel *kernel) {
+  const mg_tile_set tiles = mg_expect_tiles(problem, kernel);
+  const int32_t height = mg_dequant_height(tiles.rows);
+  const int32_t shelves = kernel->tile_n / MG_SHELF_ROWS;
+  const double decoding =
+      shelves * (mg_is_packed(kernel->weights) ? decode_cycles : byte_decode_cycles);
+  const double multiplying = 4 * shelves * height / tensor_efficiency;
+  const double reading =
+      (tiles.step_bytes * tiles.readers / 2 + 2 * MG_GROUP_K * height) / l2_bytes_per_cycle;
+  return (mg_tile_price){step_cycles + fmax(decoding, fmax(multiplying, reading)),
+                         tile_cycles + value_cycles * kernel->tile_n * height};
 }
 
 static void assess(const mg_problem *problem, const mg_profile *profile, mg_candidate *candidate) {
-  mg_launch *launch = &candidate->launch;
-  launch->workers = mg_usable_sms(profile);
-  candidate->fault = find_fault(problem, &launch->config);
-  if (candidate->fault)
-    return;
-  candidate->cost = mg_dequant_predict(problem, profile, launch);
-  candidate->workspace_bytes = mg_lay_out_dequant(launch).bytes;
+  const mg_kernel *kernel = &mg_kernels[candidate->launch.config.kernel];
+  candidate->launch.workers = mg_usable_sms(profile);
+  if (problem->activates && problem->gating == MG_STACKED && mg_is_packed(kernel->weights) &&
+      problem->n / 2 % MG_SHELF_ROWS)
+    candidate->fault = "to fuse the activation, stacked up rows must start where a tile can";
+  else
+    mg_assess_deal(problem, profile, price_tile(problem, kernel), candidate);
 }
 
 static int32_t list(const mg_problem *problem, const mg_profile *profile, const mg_config *pins,
                     mg_config variants[MG_MAX_VARIANTS]) {
   mg_list_the_only_way(problem, profile, pins, variants);
   mg_config config = variants[0];
-  config.cohort = DEFAULT_COHORT;
+  config.cohort = MG_DEALT_COHORT;
   config.evict =
       problem->expected_rows / problem->capacity.experts <= problem->k / EVICT_FROM_K_PER_ROW;
   variants[0] = mg_pin_config(config, pins);
@@ -59,7 +70,7 @@ static const mg_config_key keys[] = {MG_KEY(split, .high = MG_MAX_PEERS, .zero =
                                      MG_KEY(cohort, .low = 1, .high = 64), MG_KEY(evict, .high = 1),
                                      MG_KEY(pdl, .high = 1)};
 
-const mg_family mg_dequant_family = {.keys = keys,
+const mg_family mg_dequant_family = {.name = "dequant", .keys = keys,
                                      .key_count = sizeof keys / sizeof *keys,
                                      .find_misfit = find_misfit,
                                      .list = list,

@@ -1,5 +1,4 @@
-/* Hopper kernels for 16-bit inputs, which decode the weights in registers. docs/dequant.md explains
- * them. */
+/* Hopper kernels for 16-bit inputs, which decode the weights in registers. */
 #ifndef MG_KERNELS_DEQUANT_FAMILY_H
 #define MG_KERNELS_DEQUANT_FAMILY_H
 

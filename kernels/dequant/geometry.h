@@ -2,9 +2,9 @@
 #ifndef MG_KERNELS_DEQUANT_GEOMETRY_H
 #define MG_KERNELS_DEQUANT_GEOMETRY_H
 
-#include "kernels/activation.h"
 #include "kernels/cuda/hopper.h"
 #include "kernels/schedule/tiles.h"
+#include "scales/numbers.h"
 
 /* INT4's kernels also take UINT4. Tiles of 256 columns read half the tokens, which tall experts
  * need.
@@ -39,9 +39,7 @@ enum {
   MG_DEQUANT_CONSUMER_GROUPS = 2,
   MG_DEQUANT_WARPS = (MG_DEQUANT_CONSUMER_GROUPS + 1) * MG_GROUP_WARPS,
   MG_DEQUANT_REGISTERS = 224, /* Of a consumer. */
-  MG_DEQUANT_PRODUCER_REGISTERS = 56,
-  MG_DEQUANT_SEGMENTS = 1024, /* That a CTA numbers itself. */
-  MG_DEQUANT_LINE_COUNTERS = 16
+  MG_DEQUANT_PRODUCER_REGISTERS = 56
 };
 
 /* The rows that are multiplied for a tile of `rows`. There is a mainloop for each. */
@@ -53,12 +51,6 @@ MG_PORTABLE int32_t mg_dequant_height(int32_t rows) {
 MG_PORTABLE mg_row_cut mg_dequant_cut(void) {
   const mg_row_cut cut = {MG_DEQUANT_HEIGHT_STEP, MG_DEQUANT_ROWS / MG_DEQUANT_HEIGHT_STEP, 0};
   return cut;
-}
-
-/* Tiles cut up the output. A gated activation has half the columns of its weights. */
-MG_PORTABLE mg_tiling mg_dequant_tiling(int32_t tile_n, int32_t n, bool gated, int32_t cohort) {
-  const mg_tiling tiling = {mg_dequant_cut(), tile_n >> gated, mg_ceil_div(n, tile_n), cohort};
-  return tiling;
 }
 
 #endif

@@ -4,13 +4,12 @@
 //     token loader   brings its rows by TMA,                            token_loader.cuh
 //     gatherers      or these copy them from wherever they lie
 //     consumers      decode and multiply                                mainloop.cuh, formats.cuh
-//                    add the slices of a split tile                     reduce.cuh
+//                    add the slices of a split tile                     cuda/slices.cuh
 //                    store or activate                                  epilogue.cuh
 //
 // The build compiles this file once for each list of the kernel table.
 #include "kernels/cuda/listing.cuh"
 #include "kernels/dequant/epilogue.cuh"
-#include "kernels/dequant/reduce.cuh"
 #include "kernels/dequant/token_loader.cuh"
 #include "kernels/dequant/weight_loader.cuh"
 
@@ -23,9 +22,9 @@ enum ProducerWarp { WEIGHT_LOADER, TOKEN_LOADER, FIRST_GATHERER };
 constexpr int TILES_NUMBERED = 3; // A named barrier, of the consumers and the weight loader.
 
 template <class K>
-MG_DEVICE void prepare(Shared<K> &shared, const mg_dequant_params &params, uint32_t warp) {
+MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
   if (warp == K::CONSUMER_WARPS) {
-    shared.job_ring.init(1, K::CONSUMER_WARPS + 1 + (params.gemm.input_rows ? GATHER_WARPS : 0));
+    shared.job_ring.init(1, K::CONSUMER_WARPS + 1 + (deal.gemm.input_rows ? GATHER_WARPS : 0));
     shared.weight_ring.init(K::SHELVES, K::CONSUMER_WARPS);
     shared.token_ring.init(1, K::CONSUMER_WARPS);
     if (lane_id() < K::TOKEN_SLOTS)
@@ -33,13 +32,13 @@ MG_DEVICE void prepare(Shared<K> &shared, const mg_dequant_params &params, uint3
     publish_barriers();
   }
   __syncthreads();
-  if (params.starts_early)
+  if (deal.starts_early)
     acquire_early();
   else
     wait_for_earlier_kernels();
-  const TileSource source = tile_source(params);
+  const TileSource source = tile_source(deal);
   if (warp < K::CONSUMER_WARPS && source.table.count)
-    open_table(Pipeline<K>{}, source, {params.window_begin, params.window_end});
+    open_table(Pipeline<K>{}, source, {deal.window_begin, deal.window_end});
   else if (warp < K::CONSUMER_WARPS)
     number_tiles(Pipeline<K>{}, source, source.routing.experts, shared.tiles_before);
   if (warp <= K::CONSUMER_WARPS + WEIGHT_LOADER)
@@ -48,18 +47,18 @@ MG_DEVICE void prepare(Shared<K> &shared, const mg_dequant_params &params, uint3
 
 // Only weights are loaded before the kernel ahead has ended.
 template <class K>
-MG_DEVICE void produce(Shared<K> &shared, const mg_dequant_params &params, uint32_t role) {
+MG_DEVICE void produce(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps, uint32_t role) {
   shrink_registers<MG_DEQUANT_PRODUCER_REGISTERS>();
   if (role == WEIGHT_LOADER)
-    return lead_jobs(shared, params);
-  if (role == TOKEN_LOADER && !params.gemm.input_rows)
-    tma_prefetch_descriptor(&params.tokens[0]);
+    return lead_jobs(shared, deal, maps);
+  if (role == TOKEN_LOADER && !deal.gemm.input_rows)
+    tma_prefetch_descriptor(&maps.tokens[0]);
   wait_for_earlier_kernels();
   let_next_kernel_start();
   if (role == TOKEN_LOADER)
-    load_tokens(shared, params);
-  else if (params.gemm.input_rows)
-    gather_tokens(shared, params);
+    load_tokens(shared, deal, maps);
+  else if (deal.gemm.input_rows)
+    gather_tokens(shared, deal);
 }
 
 // There is a mainloop for each height. Returns whether the tile is whole, and has been staged.
@@ -70,40 +69,40 @@ MG_DEVICE bool sum_tile(Consumer<K> &consumer, const Job &job, int32_t rows) {
       return sum_tile<K, mg_dequant_height(HEIGHT + 1)>(consumer, job, rows);
   Sums<K, HEIGHT> sums;
   consumer.multiply_job(job, sums);
-  if (warp_uniform(job.slice.peers > 1) && !add_slices(consumer.params, job.slice, sums))
+  if (warp_uniform(job.slice.peers > 1) && !add_slices<K, Sums<K, HEIGHT>::COUNT>(consumer.deal, job.slice, sums.of[0]))
     return false;
   stage_tile(consumer, job.tile, sums);
   return true;
 }
 
 template <class K>
-MG_DEVICE void consume(Shared<K> &shared, const mg_dequant_params &params, uint32_t group) {
+MG_DEVICE void consume(Shared<K> &shared, const mg_deal &deal, uint32_t group) {
   grow_registers<MG_DEQUANT_REGISTERS>();
   wait_for_earlier_kernels();
-  Consumer<K> consumer = {shared, params, group};
+  Consumer<K> consumer = {shared, deal, group};
 #pragma unroll 1
   for (JobReader jobs(shared); jobs.wait(); jobs.finish()) {
     const Job &job = jobs.job();
     if (!sum_tile(consumer, job, warp_uniform(job.tile.rows)))
       continue;
-    if (params.gemm.activation.width)
-      activate_tile(shared, params, job.tile);
+    if (deal.gemm.activation.width)
+      activate_tile(shared, deal, job.tile);
     else
-      store_tile(shared, params, job.tile);
+      store_tile(shared, deal, job.tile);
   }
 }
 
 template <class K>
 static __global__
 __launch_bounds__(MG_DEQUANT_WARPS * 32,
-                  1) void dequant_gemm(const __grid_constant__ mg_dequant_params params) {
+                  1) void dequant_gemm(const __grid_constant__ mg_deal deal, const __grid_constant__ mg_dequant_maps maps) {
   Shared<K> &shared = Pipeline<K>::control();
   const uint32_t warp = warp_uniform(threadIdx.x / 32);
-  prepare(shared, params, warp);
+  prepare(shared, deal, warp);
   if (warp < K::CONSUMER_WARPS)
-    consume(shared, params, warp / MG_GROUP_WARPS);
+    consume(shared, deal, warp / MG_GROUP_WARPS);
   else
-    produce(shared, params, warp - K::CONSUMER_WARPS);
+    produce(shared, deal, maps, warp - K::CONSUMER_WARPS);
 }
 
 #define DEFINE_ENTRY(name, ...)                                                                    \

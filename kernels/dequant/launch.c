@@ -2,7 +2,6 @@
 
 #include "kernels/cuda/tensor_map.h"
 #include "kernels/dequant/params.h"
-#include "kernels/dequant/workspace.h"
 #include "kernels/table.h"
 
 #define ENTRY(name, ...) [MG_KERNEL_##name] = mg_entry_of_##name,
@@ -16,48 +15,7 @@ mg_cuda_result mg_dequant_load(int32_t kernel) {
                                                 entry.shared_bytes));
 }
 
-static void bind_workspace(mg_dequant_params *params, const mg_launch *launch, char *memory) {
-  const mg_dequant_workspace parts = mg_lay_out_dequant(launch);
-  if (!parts.bytes)
-    return;
-  char *lines = mg_kept_line(memory + parts.lines_offset);
-  params->table = mg_bind_table(&parts.table, memory, (uint64_t *)lines);
-  params->counter_lines = lines + MG_KEPT_LINE_STRIDE;
-  params->partials = (float *)(memory + parts.partials_offset);
-  params->partial_floats = parts.partial_floats;
-}
-
-static void describe_weights(mg_dequant_params *params) {
-  const mg_weight_shape shape = mg_gemm_shape(&params->gemm);
-  params->expert_bytes = mg_weight_bytes(shape);
-  params->shelf_bytes =
-      shape.type == MG_MXFP4 ? mg_shelf_bytes(shape.k) : mg_nibble_shelf_bytes(shape);
-  params->record_shift = mg_log2(mg_record_cols(shape));
-  params->scale_rows = mg_make_divisor(shape.scales.rows);
-  params->scale_cols = mg_make_divisor(shape.scales.cols);
-}
-
-static mg_dequant_params make_params(const mg_launch *launch, const mg_gemm *gemm,
-                                     void *workspace) {
-  const mg_config *config = &launch->config;
-  const mg_activation *activation = &gemm->activation;
-  const bool gated = activation->width && activation->gating != MG_UNGATED;
-  mg_dequant_params params = {.gemm = *gemm,
-                              .tiling = mg_dequant_tiling(mg_kernels[config->kernel].tile_n,
-                                                          gemm->n, gated, config->cohort),
-                              .policy = launch->policy,
-                              .steps = mg_ceil_div(gemm->k, MG_GROUP_K),
-                              .output_cols = gemm->n >> gated,
-                              .evict = config->evict};
-  params.max_blocks = mg_launch_blocks(&params.tiling, &gemm->routing);
-  describe_weights(&params);
-  bind_workspace(&params, launch, workspace);
-  params.starts_early = gemm->index_is_early && !params.table.count;
-  return params;
-}
-
-static CUresult encode_maps(mg_dequant_params *params) {
-  const mg_gemm *gemm = &params->gemm;
+static CUresult encode_maps(const mg_gemm *gemm, mg_dequant_maps *maps) {
   const cuuint64_t pitch = (cuuint64_t)gemm->input_stride * sizeof(uint16_t);
   mg_tensor tokens = {
       .address = (uintptr_t)gemm->input,
@@ -66,18 +24,19 @@ static CUresult encode_maps(mg_dequant_params *params) {
       .stride_bytes = {pitch, pitch}};
   CUresult error = CUDA_SUCCESS;
   if (!mg_is_packed(gemm->weight_type))
-    error = mg_encode_weights(&params->plain_weights, gemm, MG_SHELF_ROWS);
+    error = mg_encode_weights(&maps->plain_weights, gemm, MG_SHELF_ROWS);
   for (int tall = 0; !error && !gemm->input_rows && tall < 2; tall++) {
     tokens.box_rows = tall ? MG_DEQUANT_TALL_BOX_ROWS : MG_ROW_STEP;
-    error = mg_encode_tensor(&params->tokens[tall], tokens, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+    error = mg_encode_tensor(&maps->tokens[tall], tokens, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
   }
   return error;
 }
 
 mg_cuda_result mg_dequant_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
                               void *stream) {
-  mg_dequant_params params = make_params(launch, gemm, workspace);
-  const CUresult encoded = encode_maps(&params);
+  mg_deal deal = mg_make_deal(launch, mg_dequant_cut(), gemm, workspace);
+  mg_dequant_maps maps = {0};
+  const CUresult encoded = encode_maps(gemm, &maps);
   if (encoded)
     return mg_driver_result("cuTensorMapEncodeTiled", encoded);
 
@@ -87,10 +46,7 @@ mg_cuda_result mg_dequant_run(const mg_launch *launch, const mg_gemm *gemm, void
                                     .dynamicSmemBytes = (size_t)entry.shared_bytes,
                                     .stream = stream};
   cudaError_t error = cudaSuccess;
-  for (; !error && params.window_begin < gemm->routing.rows;
-       params.window_begin = params.window_end) {
-    params.window_end = mg_window_end(&gemm->routing, params.window_begin);
-    error = mg_launch_kernel(entry.function, shape, 1, launch->config.pdl, (void *[]){&params});
-  }
+  while (!error && mg_next_window(&deal))
+    error = mg_launch_kernel(entry.function, shape, 1, launch->config.pdl, (void *[]){&deal, &maps});
   return mg_runtime_result("cudaLaunchKernelExC", error);
 }

@@ -30,7 +30,7 @@ struct Consumer {
   static constexpr int BURST = std::is_same_v<Format, FormatOf<MG_MXFP4, K::INPUT>> ? 2 * PARTS : 2;
 
   Shared<K> &shared;
-  const mg_dequant_params &params;
+  const mg_deal &deal;
   uint32_t group;
   Cursor<K::WEIGHT_SLOTS> weights = {shared.weight_ring};
   Cursor<K::TOKEN_SLOTS> tokens = {shared.token_ring};
@@ -49,7 +49,7 @@ struct Consumer {
     weights.wait_until_full();
 #pragma unroll
     for (int shelf = 0; shelf < K::GROUP_SHELVES; shelf++)
-      formats[shelf].open(params, stored(shelf), k);
+      formats[shelf].open(deal, stored(shelf), k);
   }
 
   // Returns a function that decodes one of a panel's PARTS, which is a block of a shelf.
@@ -98,12 +98,12 @@ struct Consumer {
 
   template <int HEIGHT>
   MG_DEVICE void multiply_job(const Job &job, Sums<K, HEIGHT> &sums) {
-    const int32_t end = warp_uniform(end_of_panels(params, job.slice));
+    const int32_t end = warp_uniform(end_of_panels(deal, job.slice));
     int32_t k = warp_uniform(job.slice.begin * MG_GROUP_K);
     const Thread thread = {thread_id_here() % MG_GROUP_THREADS};
     Format formats[] = {
-        {params, shelf_of<K>(params, job.tile, shelf_number(0)), thread, k},
-        {params, shelf_of<K>(params, job.tile, shelf_number(K::GROUP_SHELVES - 1)), thread, k}};
+        {deal, shelf_of<K>(deal, job.tile, shelf_number(0)), thread, k},
+        {deal, shelf_of<K>(deal, job.tile, shelf_number(K::GROUP_SHELVES - 1)), thread, k}};
     const auto nothing = [](int) {};
     Panel first, second;
     clear_registers<Sums<K, HEIGHT>::COUNT>(sums.of[0]);

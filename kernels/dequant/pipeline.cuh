@@ -10,6 +10,7 @@
 #define MG_KERNELS_DEQUANT_PIPELINE_CUH
 
 #include "kernels/cuda/numbering.cuh"
+#include "kernels/cuda/slices.cuh"
 #include "kernels/dequant/formats.cuh"
 
 constexpr int PANEL_K = MG_ROW_BYTES / sizeof(uint16_t); // Half a step.
@@ -32,13 +33,11 @@ struct Kernel {
   static constexpr int WEIGHT_SLOTS =
       (TILE_N == 128 ? 80 << 10 : 93 << 10) / (SHELVES * sizeof(typename Format::Stored));
 
-  static MG_DEVICE mg_row_cut cut() { return mg_dequant_cut(); }
-};
+  static MG_DEVICE mg_row_cut cut(mg_row_cut) { return mg_dequant_cut(); }
 
-// One slice of one tile. A job without rows ends the kernel.
-struct Job {
-  mg_tile tile;
-  mg_slice slice;
+  // The consumers, as slices.cuh sees them.
+  static MG_DEVICE void sync() { sync_consumers<Kernel>(); }
+  static MG_DEVICE bool any(bool vote) { return named_any<CONSUMERS, CONSUMER_THREADS>(vote); }
 };
 
 template <int SLOTS>
@@ -88,13 +87,13 @@ struct Shared {
   alignas(1024) uint8_t tokens[K::TOKEN_SLOTS][TOKEN_SLOT_BYTES];
   typename K::Format::Stored weights[K::WEIGHT_SLOTS][K::SHELVES];
   uint4 output[MG_DEQUANT_ROWS][K::TILE_N / VECTOR_COLS]; // See staged_vector.
-  Job jobs[JOB_SLOTS];
+  Job jobs[JOB_SLOTS]; // One without rows ends the kernel.
   Ring<JOB_SLOTS> job_ring;
   Ring<K::WEIGHT_SLOTS> weight_ring;
   Ring<K::TOKEN_SLOTS> token_ring;
   uint64_t landed[K::TOKEN_SLOTS]; // What the gatherers have copied.
   int32_t warp_totals[K::CONSUMER_WARPS];
-  int32_t tiles_before[MG_DEQUANT_SEGMENTS + 1];
+  int32_t tiles_before[MG_DEALT_SEGMENTS + 1];
 };
 
 // As numbering.cuh sees it.
@@ -131,9 +130,9 @@ struct JobReader {
 // The weights of a tile's shelf. An activated tile of stacked rows has gate's in its first half,
 // and up's in the other. The row is n if no column of the output needs the shelf.
 template <class K>
-MG_DEVICE Shelf shelf_of(const mg_dequant_params &params, const mg_tile &tile, int32_t number) {
-  const mg_activation &how = params.gemm.activation;
-  const int32_t n = params.gemm.n;
+MG_DEVICE Shelf shelf_of(const mg_deal &deal, const mg_tile &tile, int32_t number) {
+  const mg_activation &how = deal.gemm.activation;
+  const int32_t n = deal.gemm.n;
   if (how.width && how.gating == MG_STACKED) {
     const int32_t col = tile.col + number % (K::SHELVES / 2) * MG_SHELF_ROWS;
     return {tile.expert, col < how.width ? col + (number < K::SHELVES / 2 ? 0 : how.width) : n};
@@ -142,18 +141,9 @@ MG_DEVICE Shelf shelf_of(const mg_dequant_params &params, const mg_tile &tile, i
   return {tile.expert, mg_min(first + number * MG_SHELF_ROWS, n)};
 }
 
-// Counts the slices of a split tile. It is a latch, which the token loader claims before the job's
-// last slot.
-MG_DEVICE uint64_t *counter_of(const mg_dequant_params &params, const mg_slice &slice) {
-  const uint32_t line = (uint32_t)slice.counter / MG_DEQUANT_LINE_COUNTERS;
-  const uint32_t offset = line * MG_KEPT_LINE_STRIDE;
-  return (uint64_t *)(params.counter_lines + offset) +
-         (uint32_t)slice.counter % MG_DEQUANT_LINE_COUNTERS;
-}
-
 // The last step lacks its second panel if k ends in the first.
-MG_DEVICE int32_t end_of_panels(const mg_dequant_params &params, const mg_slice &slice) {
-  return mg_min(slice.end * MG_GROUP_K, mg_round_up(params.gemm.k, PANEL_K));
+MG_DEVICE int32_t end_of_panels(const mg_deal &deal, const mg_slice &slice) {
+  return mg_min(slice.end * MG_GROUP_K, mg_round_up(deal.gemm.k, PANEL_K));
 }
 
 #endif

@@ -13,10 +13,10 @@ struct TokenJob {
   Span cols;
   int32_t panels = rows <= SHORT_ROWS ? 2 : 1; // In a slot.
 
-  MG_DEVICE TokenJob(const mg_dequant_params &params, const Job &job)
+  MG_DEVICE TokenJob(const mg_deal &deal, const Job &job)
       : row(warp_uniform(job.tile.row)), rows(warp_uniform(job.tile.rows)),
         cols{warp_uniform(job.slice.begin * MG_GROUP_K),
-             warp_uniform(end_of_panels(params, job.slice))} {}
+             warp_uniform(end_of_panels(deal, job.slice))} {}
 
   // Calls visit(k) for each slot, with the cursor at it.
   template <int SLOTS, class Visit>
@@ -28,12 +28,6 @@ struct TokenJob {
 };
 
 // ---- The gatherers, since TMA cannot ----
-
-// In one instruction. The compiler would keep each row's product in two registers.
-MG_DEVICE const uint8_t *step_rows(const uint8_t *from, uint32_t rows, uint32_t pitch) {
-  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from) : "r"(rows), "r"(pitch));
-  return from;
-}
 
 // A thread copies the same 16 bytes of every eighth row, swizzled as wgmma wants them.
 template <int PANELS, class K>
@@ -70,14 +64,14 @@ MG_DEVICE void gather_job(Shared<K> &shared, const mg_gemm &gemm, const TokenJob
 }
 
 template <class K>
-MG_DEVICE void gather_tokens(Shared<K> &shared, const mg_dequant_params &params) {
+MG_DEVICE void gather_tokens(Shared<K> &shared, const mg_deal &deal) {
   Cursor<K::TOKEN_SLOTS> tokens = {shared.token_ring};
 #pragma unroll 1
   for (JobReader jobs(shared); jobs.wait(); jobs.finish())
-    if (const TokenJob job(params, jobs.job()); job.panels == 2)
-      gather_job<2>(shared, params.gemm, job, tokens);
+    if (const TokenJob job(deal, jobs.job()); job.panels == 2)
+      gather_job<2>(shared, deal.gemm, job, tokens);
     else
-      gather_job<1>(shared, params.gemm, job, tokens);
+      gather_job<1>(shared, deal.gemm, job, tokens);
   wait_for_copies();
 }
 
@@ -95,7 +89,7 @@ MG_DEVICE void relay_slot(Shared<K> &shared, const Cursor<K::TOKEN_SLOTS> &token
 }
 
 template <class K>
-MG_DEVICE void load_slot(Shared<K> &shared, const mg_dequant_params &params, const TokenJob &job,
+MG_DEVICE void load_slot(Shared<K> &shared, const mg_dequant_maps &maps, const TokenJob &job,
                          int32_t k, const Cursor<K::TOKEN_SLOTS> &tokens) {
   const bool is_tall = job.rows > 2 * MG_ROW_STEP;
   const int32_t box_rows = is_tall ? MG_DEQUANT_TALL_BOX_ROWS : MG_ROW_STEP;
@@ -109,27 +103,27 @@ MG_DEVICE void load_slot(Shared<K> &shared, const mg_dequant_params &params, con
 #pragma unroll 1
   for (int32_t row = 0; row < height; row += box_rows) {
     const uint32_t to = slot + row * MG_ROW_BYTES;
-    tma_load(to, &params.tokens[is_tall], {k, job.row + row, 0}, tokens.full());
+    tma_load(to, &maps.tokens[is_tall], {k, job.row + row, 0}, tokens.full());
     if (job.panels == 2)
-      tma_load(to + SHORT_ROWS * MG_ROW_BYTES, &params.tokens[is_tall],
+      tma_load(to + SHORT_ROWS * MG_ROW_BYTES, &maps.tokens[is_tall],
                {k + PANEL_K, job.row + row, 0}, tokens.full());
   }
 }
 
 template <class K>
-MG_DEVICE void load_tokens(Shared<K> &shared, const mg_dequant_params &params) {
+MG_DEVICE void load_tokens(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps) {
   Cursor<K::TOKEN_SLOTS> tokens = {shared.token_ring};
 #pragma unroll 1
   for (JobReader jobs(shared); jobs.wait(); jobs.finish()) {
-    const TokenJob job(params, jobs.job());
+    const TokenJob job(deal, jobs.job());
     const bool claims = jobs.job().slice.peers > 1;
     job.for_each_slot(tokens, [&](int32_t k) {
       if (claims && k + job.panels * PANEL_K >= job.cols.end && lane_id() == 0)
-        claim_latch(counter_of(params, jobs.job().slice));
-      if (params.gemm.input_rows)
+        claim_latch(counter_of(deal, jobs.job().slice));
+      if (deal.gemm.input_rows)
         relay_slot(shared, tokens);
       else
-        load_slot(shared, params, job, k, tokens);
+        load_slot(shared, maps, job, k, tokens);
     });
   }
 }

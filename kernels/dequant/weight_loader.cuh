@@ -6,17 +6,17 @@
 
 // Each of the first lanes loads a shelf.
 template <class K>
-MG_DEVICE void load_weights(Shared<K> &shared, const mg_dequant_params &params, const mg_tile &tile,
+MG_DEVICE void load_weights(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps, const mg_tile &tile,
                             Span steps, Cursor<K::WEIGHT_SLOTS> &weights) {
   const auto lane = (int32_t)lane_id();
-  const Shelf shelf = shelf_of<K>(params, tile, lane);
-  const uint64_t policy = warp_uniform(params.evict && tile.readers == 1) ? evict_first_policy()
+  const Shelf shelf = shelf_of<K>(deal, tile, lane);
+  const uint64_t policy = warp_uniform(deal.evict && tile.readers == 1) ? evict_first_policy()
                                                                           : evict_normal_policy();
 #pragma unroll 1
   for (int32_t step = steps.begin; step < steps.end; step++, weights.advance()) {
     weights.wait_until_empty();
-    if (lane < K::SHELVES && shelf.row < params.gemm.n)
-      K::Format::request(params, {shelf, step * MG_GROUP_K, weights.full(), policy},
+    if (lane < K::SHELVES && shelf.row < deal.gemm.n)
+      K::Format::request(deal, {shelf, step * MG_GROUP_K, weights.full(), policy, &maps.plain_weights},
                          shared.weights[weights.slot][lane]);
     else if (lane < K::SHELVES)
       barrier_arrive(weights.full());
@@ -26,12 +26,12 @@ MG_DEVICE void load_weights(Shared<K> &shared, const mg_dequant_params &params, 
 
 // Units of work are dealt to the CTAs in turn.
 template <class K>
-MG_DEVICE void lead_jobs(Shared<K> &shared, const mg_dequant_params &params) {
-  const mg_segment_table &table = params.table;
+MG_DEVICE void lead_jobs(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps) {
+  const mg_segment_table &table = deal.table;
   const int32_t *tiles_before = table.count ? table.tiles_before : shared.tiles_before;
-  const int32_t segments = table.count ? *table.count : params.gemm.routing.experts;
+  const int32_t segments = table.count ? *table.count : deal.gemm.routing.experts;
   const mg_partition partition =
-      mg_partition_tiles(&params.policy, tiles_before[segments], params.steps, (int32_t)gridDim.x);
+      mg_partition_tiles(&deal.policy, tiles_before[segments], deal.steps, (int32_t)gridDim.x);
   Cursor<JOB_SLOTS> jobs = {shared.job_ring};
   Cursor<K::WEIGHT_SLOTS> weights = {shared.weight_ring};
   const auto post = [&](const mg_tile &tile) {
@@ -53,9 +53,9 @@ MG_DEVICE void lead_jobs(Shared<K> &shared, const mg_dequant_params &params) {
       jobs.wait_until_empty();
       if (lane_id() == 0)
         shared.jobs[jobs.slot].slice = slice;
-      const mg_tile tile = find_tile<K>(params, tiles_before, segments, slice.tile);
+      const mg_tile tile = find_tile<K>(deal, tiles_before, segments, slice.tile);
       post(tile);
-      load_weights(shared, params, tile, {slice.begin, slice.end}, weights);
+      load_weights(shared, deal, maps, tile, {slice.begin, slice.end}, weights);
     }
   jobs.wait_until_empty();
   post({});

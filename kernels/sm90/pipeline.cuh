@@ -58,7 +58,7 @@ struct Kernel {
   static constexpr int PRODUCER_THREADS = (1 + HAS_DECODER) * MG_GROUP_THREADS;
   static constexpr int THREADS = CONSUMER_THREADS + PRODUCER_THREADS;
 
-  static MG_DEVICE mg_row_cut cut() { return mg_kernel_cut(ROWS, TALL); }
+  static MG_DEVICE mg_row_cut cut(mg_row_cut) { return mg_kernel_cut(ROWS, TALL); }
 
   static_assert(PANELS <= 2);
   static_assert(!PACKED || K_GROUPS == 1);

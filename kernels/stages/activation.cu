@@ -19,7 +19,7 @@ static __global__ __launch_bounds__(THREADS,
     const GateUp gate_up = {
         {*bits_at(layer.gate_up, row, cols.x),
          Form::gating(how) == MG_UNGATED ? uint4{} : *bits_at(layer.gate_up, row, cols.y)}};
-    const int32_t expert = Form::biased(how) ? mg_row_expert(offsets, layer.experts, row) : 0;
+    const int32_t expert = Form::biased(how) ? mg_bisect(offsets, layer.experts, row) : 0;
     return activate_vector<Form>(how, gate_up, row_weight(how, row), expert, col);
   };
   const mg_quantizer &rule = how.output.rule;

@@ -100,7 +100,7 @@ __launch_bounds__(THREADS, CTAS) void add_slab_biases(const __grid_constant__ mg
                                 [&](int32_t row, int32_t col) {
                                   if (col >= layer.hidden)
                                     return;
-                                  const int32_t expert = mg_row_expert(offsets, layer.experts, row);
+                                  const int32_t expert = mg_bisect(offsets, layer.experts, row);
                                   const int32_t slab_row = row + layer.tables.to_slab[expert];
                                   Vector sum = load_vector<TYPE>(layer.products, slab_row, col);
                                   add_vector(sum, 1, layer.bias, expert, col);

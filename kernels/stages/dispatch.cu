@@ -210,7 +210,7 @@ static __global__ __launch_bounds__(MOST_THREADS,
   if constexpr (mg_is_16_bit(TYPE)) // w13 reads other slabs where they are.
     quantize_rows<TYPE>(layer.input, layer.quantized, offsets[layer.experts], layer.hidden,
                         [&](int32_t row) {
-                          const int32_t expert = mg_row_expert(offsets, layer.experts, row);
+                          const int32_t expert = mg_bisect(offsets, layer.experts, row);
                           return expert * layer.tokens + row - offsets[expert];
                         });
 }

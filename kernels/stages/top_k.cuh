@@ -123,20 +123,37 @@ MG_DEVICE void strike_out_groups(const mg_top_k &rule, Keys keys) {
   });
 }
 
-// Returns the best expert that is left, and strikes it out.
-MG_DEVICE int32_t take_best(Keys keys) {
-  float best = -INFINITY;
-  int32_t best_id = 0;
-  keys.for_mine([&](float key, int32_t id) {
-    best_id = key > best ? id : best_id;
-    best = fmaxf(best, key);
-  });
-  const bool leads = ordered_bits(best) == warp_max(ordered_bits(best));
-  const int32_t id = (int32_t)~warp_max(leads ? ~(uint32_t)best_id : 0);
-  if (leads && id == best_id)
-    keys.at[id] = -INFINITY;
-  return id;
-}
+// A lane's two best experts that are left. Most tokens then need only one or two looks at the keys.
+struct Favourites {
+  uint32_t keys[2]; // As ordered_bits, or 0 once the lane no longer knows.
+  int32_t ids[2];
+
+  MG_DEVICE void look(Keys all) {
+    float first = -INFINITY, second = -INFINITY;
+    all.for_mine([&](float key, int32_t id) {
+      ids[1] = key > second ? id : ids[1];
+      ids[1] = key > first ? ids[0] : ids[1];
+      ids[0] = key > first ? id : ids[0];
+      second = fmaxf(second, fminf(first, key));
+      first = fmaxf(first, key);
+    });
+    keys[0] = ordered_bits(first);
+    keys[1] = ordered_bits(second);
+  }
+
+  // Returns the best of all lanes', and strikes it out.
+  MG_DEVICE int32_t take_best(Keys all) {
+    if (__any_sync(ALL_LANES, keys[0] == 0))
+      look(all);
+    const bool leads = keys[0] == warp_max(keys[0]);
+    const int32_t id = (int32_t)~warp_max(leads ? ~(uint32_t)ids[0] : 0);
+    if (leads && id == ids[0]) {
+      all.at[id] = -INFINITY;
+      *this = {{keys[1], 0}, {ids[1], 0}};
+    }
+    return id;
+  }
+};
 
 struct Ranking {
   int32_t id;     // For this lane's slot, or -1 for padding.
@@ -159,9 +176,10 @@ MG_DEVICE Ranking rank_experts(const mg_top_k &rule, int32_t token, float *memor
     });
   if (rule.top_groups < rule.groups)
     strike_out_groups(rule, keys);
+  Favourites favourites = {};
 #pragma unroll 1
   for (int32_t slot = 0; slot < rule.chosen; slot++) {
-    const int32_t id = take_best(keys);
+    const int32_t id = favourites.take_best(keys);
     ranking.id = slot == (int32_t)lane_id() ? id : ranking.id;
   }
   ranking.id = is_padding ? -1 : ranking.id;

@@ -1,7 +1,6 @@
 #include "moe/strategies/one_launch.h"
 
 #include "kernels/arena.h"
-#include "kernels/cuda/hopper.h"
 
 /* From an H100's times for ten layers. */
 static const double handover_us = 7.1; /* The start, and the wait between the two phases. */
@@ -9,6 +8,15 @@ static const double routing_us = 1.5;
 static const double streaming_efficiency = 0.78;
 static const double tile_cycles = 125;          /* Of an SM, for 16 by 128 weights. */
 static const double many_tokens_stretch = 1.25; /* Past 8 tokens, each tile takes two multiplies. */
+
+static mg_one_launch_layout lay_out(const mg_layer_problem *layer, const mg_profile *profile) {
+  return mg_lay_out_one_launch((mg_one_launch_sizes){mg_max(layer->max_tokens, 1), layer->top_k,
+                                                     layer->experts,
+                                                     layer->routes ? MG_MAX_ROUTER_EXPERTS : 0,
+                                                     layer->hidden, layer->intermediate,
+                                                     layer->gating, layer->formats.weights},
+                               profile);
+}
 
 static const char *find_fault(mg_layer_request request, const mg_layer_config *config,
                               const mg_layer_config *pins) {
@@ -19,18 +27,18 @@ static const char *find_fault(mg_layer_request request, const mg_layer_config *c
     return "it always fuses and gathers, and has no GEMM to configure";
   if (!request.profile->compute_capability)
     return NULL;
-  if (request.profile->compute_capability != MG_SM90_CAPABILITY)
-    return "it needs a Hopper GPU (compute capability 9.0)";
-  if (!mg_format_of(layer->formats.weights)->input)
-    return "it takes only E4M3, INT8 and MXFP4 weights";
+  if (request.profile->compute_capability < MG_MMA_CAPABILITY)
+    return "it needs a GPU of compute capability 8.0 or later";
   if (layer->max_tokens > MG_ONE_LAUNCH_TOKENS ||
       layer->max_tokens * layer->top_k > MG_ONE_LAUNCH_SLOTS)
     return "it takes at most 16 tokens, and 256 slots in all";
   if (layer->experts > MG_ONE_LAUNCH_EXPERTS ||
       mg_max(layer->hidden, layer->intermediate) > MG_ONE_LAUNCH_SIZE)
     return "it takes at most 1,024 local experts, and sizes up to 16,384";
-  if (layer->formats.weight_scales.cols % MG_ONE_LAUNCH_SCALE_STEP)
-    return "it needs weight scales per multiple of 32 along k";
+  if (!mg_suits_atoms(&layer->formats))
+    return MG_ATOMS_NEED;
+  if (!lay_out(layer, request.profile).depth)
+    return "its inputs do not fit this GPU's shared memory";
   return layer->batch_invariant
              ? "the order of its sums follows the batch, and the plan is batch-invariant"
              : NULL;
@@ -55,9 +63,9 @@ static double predict(const mg_layer_problem *layer, const mg_profile *profile) 
   const int32_t width = layer->intermediate;
   const double us =
       predict_phase(profile, live * (double)mg_weight_bytes(mg_shape_of(formats, up, hidden)),
-                    live * mg_div(up, MG_ONE_LAUNCH_TILE_ROWS), mg_ceil_div(hidden, MG_GROUP_K)) +
+                    live * mg_div(up, MG_ATOM_ROWS), mg_ceil_div(hidden, MG_GROUP_K)) +
       predict_phase(profile, live * (double)mg_weight_bytes(mg_shape_of(formats, hidden, width)),
-                    mg_div(hidden, MG_ONE_LAUNCH_TILE_ROWS), live * mg_ceil_div(width, MG_GROUP_K));
+                    mg_div(hidden, MG_ATOM_ROWS), live * mg_ceil_div(width, MG_GROUP_K));
   return profile->launch_us + handover_us + (layer->routes ? routing_us : 0) +
          us * (layer->max_tokens > 8 ? many_tokens_stretch : 1);
 }

@@ -89,15 +89,16 @@ typedef struct moegemm_context_desc {
   /* Use at most this many SMs, so that other kernels can run beside ours. It bounds the number of
    * CTAs, and rounds down for clusters. Default: all SMs. */
   int32_t sm_limit;
-  /* "h100", "h200" or "h20": describe that card in place of the one present. Such a context needs
-   * no GPU. It answers queries and lists candidates, but makes no plan. */
+  /* "h100", "h200", "h20", "a100", "l40s", "rtx4090", "b200" or "rtx5090": describe that card in
+   * place of the one present. Such a context needs no GPU. It answers queries and lists candidates,
+   * but makes no plan. */
   const char *modelled_device;
 } moegemm_context_desc;
 
 typedef struct moegemm_context_info {
   size_t struct_size;
   char device_name[128];
-  char profile[32]; /* "h100", "h200", "h20", "generic" (from the card's attributes) or "cpu". */
+  char profile[32]; /* As modelled_device, "generic" (from the card's attributes) or "cpu". */
   moegemm_backend backend;
   int32_t compute_capability; /* 90 for Hopper. This and all that follows is 0 on the CPU. */
   int32_t sm_count;           /* Of the card. */

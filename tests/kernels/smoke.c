@@ -29,7 +29,7 @@ static void reach_gemm(moegemm_backend backend, int kernel, format of) {
 }
 
 /* Likewise split, and then with runs of rows to list. */
-static void reach_dequant_gemm(moegemm_backend backend, int kernel) {
+static void reach_dealt_gemm(moegemm_backend backend, int kernel) {
   const pins split = pin_kernel(kernel, "split=2");
   for (moegemm_layout layout = 0; layout <= MOEGEMM_LAYOUT_ROW_IDS; layout++)
     check_gemm((fixture_spec){backend, layout, COUNTS(125, 0, 5), .n = 144, .k = 288,
@@ -51,7 +51,8 @@ static void reach_gather_and_fused_activation(moegemm_backend backend, int kerne
   layer_spec spec = small_layer(backend);
   SET_FORMAT(spec.desc, format_of_kernel(kernel));
   spec.desc.gate_order = kernel % 3;
-  spec.desc.fuse = spec.desc.gather = MOEGEMM_ON;
+  spec.desc.gather = MOEGEMM_ON;
+  spec.desc.fuse = mg_is_quantized(mg_kernels[kernel].input) ? MOEGEMM_OFF : MOEGEMM_ON;
   spec.desc.w13_config = config.text;
   check_layer(spec);
 }
@@ -77,12 +78,10 @@ static void reach_stages(moegemm_backend backend) {
   }
 }
 
-static void reach_one_launch(moegemm_backend backend, format of) {
+static void reach_one_launch(moegemm_backend backend, int instance) {
   layer_spec spec = small_layer(backend);
-  SET_FORMAT(spec.desc, of);
-  spec.desc.strategy = "one_launch";
-  spec.desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
-  if (is_hopper(backend))
+  use_one_launch(&spec.desc, instance);
+  if (has_tensor_cores(backend))
     check_layer(spec);
 }
 
@@ -126,13 +125,17 @@ BACKEND_TEST(smoke, every_kernel) {
     reach_gather_and_fused_activation(backend, kernel);
   }
   FOR_EACH_DEQUANT_KERNEL (kernel) {
-    reach_dequant_gemm(backend, kernel);
+    reach_dealt_gemm(backend, kernel);
     reach_gather_and_fused_activation(backend, kernel);
   }
-  for (int sample = 0; sample < 3; sample++) { /* Each type of weights. */
-    reach_gemm(backend, MG_KERNEL_SIMT, sample_formats[sample]);
-    reach_one_launch(backend, sample_formats[sample]);
+  FOR_EACH_MMA_KERNEL (kernel) {
+    reach_dealt_gemm(backend, kernel);
+    reach_gather_and_fused_activation(backend, kernel);
   }
+  for (int sample = 0; sample < 3; sample++) /* Each type of weights. */
+    reach_gemm(backend, MG_KERNEL_SIMT, sample_formats[sample]);
+  for (int instance = 0; instance < ONE_LAUNCH_FORMATS; instance++)
+    reach_one_launch(backend, instance);
   reach_stages(backend);
   for (moegemm_type type = MOEGEMM_TYPE_BF16; type <= MOEGEMM_TYPE_FP32; type++)
     reach_quantizer(backend, type);

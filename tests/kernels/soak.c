@@ -1,4 +1,4 @@
-/* Rare faults. Every Hopper kernel, in every size of cluster and with every number of CTAs on an
+/* Rare faults. Every tuned kernel, in every size of cluster and with every number of CTAs on an
  * SM, takes 50,000 calls of several waves, with ragged n and k, fresh routing, and at times a
  * neighbour. */
 #include "tests/support/gpu.h"
@@ -94,11 +94,12 @@ static void check_last_token(const subject *s) {
   cr_assert(layer_row_is_right(s->layer, s->layer->rows - 1));
 }
 
-TestSuite(gpu_soak, .init = need_hopper);
+TestSuite(gpu_soak, .init = need_ampere);
 
 /* A shape and a plan with which a cluster was seen to outlive one of its CTAs. */
 Test(gpu_soak, a_layer_of_2880_in_clusters_of_4) {
   static const char config[] = "kernel=sm90_e4m3_n64_m128_x2,ctas=2,cluster=4";
+  need_hopper();
   const layer_spec spec = {MOEGEMM_BACKEND_CUDA,
                            {.experts = (int64_t)4 * EXPERTS,
                             .hidden = 2880,
@@ -111,17 +112,15 @@ Test(gpu_soak, a_layer_of_2880_in_clusters_of_4) {
 }
 
 Test(gpu_soak, one_launch) {
-  for (int sample = 0; sample < 3; sample++) { /* Each type of weights. */
+  for (int instance = 0; instance < ONE_LAUNCH_FORMATS; instance++) {
     layer_spec spec = {MOEGEMM_BACKEND_CUDA,
                        {.experts = 40,
                         .hidden = 2208,
                         .intermediate = 352,
                         .top_k = 4,
-                        .max_tokens = 1 + 4 * sample,
-                        .strategy = "one_launch",
-                        .precision = MOEGEMM_PRECISION_UNQUANTIZED},
+                        .max_tokens = 1 + 4 * (instance % 3)},
                        .share = BY_RANGE};
-    SET_FORMAT(spec.desc, sample_formats[sample]);
+    use_one_launch(&spec.desc, instance);
     soak(subject_of_layer(layer_create(spec)), "one_launch", subject_check);
   }
 }
@@ -132,6 +131,11 @@ Test(gpu_soak, one_launch) {
   }
 
 static void soak_kernel(int kernel) {
+  if (is_mma_kernel(kernel)) { /* The kernels take turns at its two sizes of CTA. */
+    soak_gemm(kernel, pin_kernel(kernel, kernel % 2 ? "warps=4,split=2" : "warps=8,split=2"));
+    return;
+  }
+  need_hopper();
   if (mg_kernels[kernel].input) { /* It has no clusters, and one CTA on an SM. */
     soak_gemm(kernel, pin_kernel(kernel, "split=2"));
     return;
@@ -145,3 +149,4 @@ static void soak_kernel(int kernel) {
 
 MG_SM90_KERNELS(SOAK)
 MG_DEQUANT_KERNELS(SOAK)
+MG_MMA_KERNELS(SOAK)

@@ -171,13 +171,14 @@ Test(heuristics, the_simt_kernel_takes_only_what_no_tuned_one_can) {
       {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 32}, {MG_FP32, 128, 128}}, "sm90_e4m3_g32"},
       {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 128}, {MG_FP16, 64, 64}}, "sm90_e4m3_g64"},
       {{MG_INT8, MG_INT8, {MG_FP32, 1, MG_WHOLE}, {MG_FP32, 96, 128}}, "sm90_int8_g32"},
-      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 96}, {MG_FP32, 128, 128}}, "simt"},
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 96}, {MG_FP32, 128, 128}}, "mma_e4m3_g32"},
       {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 16}, {MG_FP32, 128, 128}}, "simt"},
-      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 128}, {MG_FP32, 1, 128}}, "simt"}};
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 128}, {MG_FP32, 1, 128}}, "mma_e4m3"},
+      {{MG_E4M3, MG_E4M3, {MG_FP32, 1, 128}, {MG_FP32, 24, 128}}, "simt"}};
   mg_profile h100;
   cr_assert(mg_named_profile("h100", &h100));
   const mg_profile t4 =
-      mg_device_profile(&(mg_device){"Tesla T4", 0, 75, 40, 1590000, 5001000, 256, NULL});
+      mg_device_profile(&(mg_device){"Tesla T4", 0, 75, 40, 1590000, 5001000, 256, 0, NULL});
   for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
     mg_problem problem = problem_of(MG_OFFSETS, 8, 500, 512, 1024);
     problem.formats = choices[i].formats;
@@ -189,14 +190,14 @@ Test(heuristics, the_simt_kernel_takes_only_what_no_tuned_one_can) {
 }
 
 Test(profiles, cards_are_known_by_their_attributes) {
-  mg_device device = {"Some name", 0, 90, 132, 1980000, 2619000, 5120, NULL};
+  mg_device device = {"Some name", 0, 90, 132, 1980000, 2619000, 5120, 0, NULL};
   const mg_profile h100 = mg_device_profile(&device);
   cr_assert_str_eq(h100.name, "h100");
   cr_assert_str_eq(h100.device_name, "Some name");
-  device = (mg_device){"", 0, 90, 132, 1980000, 3201000, 6016, NULL};
+  device = (mg_device){"", 0, 90, 132, 1980000, 3201000, 6016, 0, NULL};
   cr_assert_str_eq(mg_device_profile(&device).name, "h200");
 
-  device = (mg_device){"NVIDIA H100 PCIe", 0, 90, 114, 1755000, 1593000, 5120, NULL};
+  device = (mg_device){"NVIDIA H100 PCIe", 0, 90, 114, 1755000, 1593000, 5120, 0, NULL};
   const mg_profile pcie = mg_device_profile(&device);
   cr_assert_str_eq(pcie.name, "generic");
   cr_assert_eq(pcie.sm_count, 114);
@@ -208,9 +209,9 @@ Test(profiles, another_card_has_its_own_tensor_cores) {
   static const struct {
     mg_device device;
     double fp8_tflops; /* 0.7 of the data sheet's, or the H20's own. */
-  } cards[] = {{{"A100", 0, 80, 108, 1410000, 1593000, 5120, NULL}, 0},
-               {{"L40S", 0, 89, 142, 2520000, 9001000, 384, NULL}, 513},
-               {{"H20-3e", 0, 90, 78, 1980000, 3201000, 6016, NULL}, 285}};
+  } cards[] = {{{"A100", 0, 80, 108, 1410000, 1593000, 5120, 0, NULL}, 0},
+               {{"L40S", 0, 89, 142, 2520000, 9001000, 384, 0, NULL}, 513},
+               {{"H20-3e", 0, 90, 78, 1980000, 3201000, 6016, 0, NULL}, 285}};
   for (size_t i = 0; i < sizeof cards / sizeof *cards; i++)
     cr_assert_float_eq(mg_device_profile(&cards[i].device).fp8_tflops, cards[i].fp8_tflops, 1, "%s",
                        cards[i].device.name);
@@ -224,6 +225,8 @@ Test(config, text_names_every_candidate_exactly) {
     mg_reason why;
     mg_format_config(&ranking->candidates[i].launch.config, text);
     cr_assert(mg_parse_config(text, &parsed, &why), "%s", why.text);
-    cr_assert(mg_same_config(&parsed, &ranking->candidates[i].launch.config), "%s", text);
+    for (int32_t other = 0; other < ranking->count; other++)
+      cr_assert_eq(mg_obeys(&ranking->candidates[other].launch.config, &parsed), other == i, "%s",
+                   text);
   }
 }

@@ -118,7 +118,7 @@ Test(arguments, of_a_context) {
   EXPECT_REFUSAL(api()->create_context(&desc, &context, &error), MOEGEMM_INVALID, "backend is 7");
   desc = (moegemm_context_desc){sizeof desc, .sm_limit = -1};
   EXPECT_REFUSAL(api()->create_context(&desc, &context, &error), MOEGEMM_INVALID, "sm_limit is -1");
-  desc = (moegemm_context_desc){sizeof desc, .modelled_device = "a100"};
+  desc = (moegemm_context_desc){sizeof desc, .modelled_device = "v100"};
   EXPECT_REFUSAL(api()->create_context(&desc, &context, &error), MOEGEMM_INVALID,
                  "h100, h200, h20");
 

@@ -2,6 +2,8 @@
 #include "tests/support/draw.h"
 #include "tests/support/reproduce.h"
 
+#include <stdlib.h>
+
 enum { SHARDS = 8, SHARD_SEEDS = 800, CPU_SHARD_SEEDS = 50, LAYER_EVERY = 5 };
 
 static moegemm_backend tested;
@@ -41,6 +43,20 @@ SHARD(4)
 SHARD(5)
 SHARD(6)
 SHARD(7)
+
+/* The GPU plans as that card would, with its SMs and its shared memory. */
+#define CARD(name, index)                                                                          \
+  Test(gpu_differential, as_##name) {                                                              \
+    setenv(IMITATED_CARD, #name, true);                                                            \
+    need_ampere();                                                                                 \
+    check_shard(MOEGEMM_BACKEND_CUDA, index);                                                      \
+  }
+
+CARD(a100, 0)
+CARD(l40s, 1)
+CARD(rtx4090, 2)
+CARD(b200, 3)
+CARD(rtx5090, 4)
 
 /* Pins that a device refuses are dropped, which must not leave a kernel out. */
 Test(differential, the_seeds_reach_every_kernel_in_every_layout) {

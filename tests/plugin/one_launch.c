@@ -8,7 +8,7 @@
 
 static layer_spec small(moegemm_backend backend) {
   if (backend == MOEGEMM_BACKEND_CUDA)
-    need_hopper();
+    need_ampere();
   return (layer_spec){backend,
                       {.experts = 5,
                        .hidden = 288,
@@ -24,10 +24,11 @@ static layer_spec drawn(moegemm_backend backend, uint64_t seed) {
   layer_spec spec = small(backend);
   moegemm_layer_desc *desc = &spec.desc;
   spec.seed = seed;
-  format f = draw_format(&seed);
-  f.weight_block_k =
-      f.weight_block_k > 0 ? (int32_t)round_up(f.weight_block_k, 32) : f.weight_block_k;
-  f.input_scale_type = 0;
+  desc->input_type = ANY_OF(&seed, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16);
+  const moegemm_type weights = ANY_OF(&seed, 0, 0, 0, MOEGEMM_TYPE_NVFP4, MOEGEMM_TYPE_INT4);
+  format f = fit_to_atoms(weights ? draw_16_bit_format(weights, desc->input_type, &seed)
+                                  : draw_format(&seed));
+  f.input_scale_type = f.input_type = 0;
   SET_FORMAT(*desc, f);
   const int64_t step = k_step(f.weight_type, 16);
   desc->experts = ANY_OF(&seed, 1, 3, 9, 40);
@@ -39,7 +40,6 @@ static layer_spec drawn(moegemm_backend backend, uint64_t seed) {
   desc->gate_order = random_int(&seed, 0, MOEGEMM_GATE_NONE);
   draw_activation(desc, &seed);
   desc->weighting = ANY_OF(&seed, 0, MOEGEMM_WEIGHT_BEFORE_W2);
-  desc->input_type = ANY_OF(&seed, 0, MOEGEMM_TYPE_FP16);
   desc->output_type = ANY_OF(&seed, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16);
   desc->id_type = ANY_OF(&seed, 0, MOEGEMM_TYPE_INT64);
   desc->router_weight_type = ANY_OF(&seed, 0, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16);
@@ -49,7 +49,9 @@ static layer_spec drawn(moegemm_backend backend, uint64_t seed) {
   spec.biases = ANY_OF(&seed, 0, 1);
   spec.addend = ANY_OF(&seed, 0, 1);
   spec.column_major_scales = ANY_OF(&seed, 0, 1);
-  spec.scale_spread = desc->output_type == MOEGEMM_TYPE_FP16 ? 0 : 12; /* FP16 would underflow. */
+  const bool is_narrow =
+      desc->output_type == MOEGEMM_TYPE_FP16 || f.weight_scale_type == MOEGEMM_TYPE_FP16;
+  spec.scale_spread = is_narrow ? 0 : 12; /* FP16 would underflow. */
   spec.row_padding = ANY_OF(&seed, 0, 8);
   spec.sm_limit = ANY_OF(&seed, 0, 0, 1, 7);
   return spec;
@@ -65,15 +67,18 @@ BACKEND_TEST(one_launch, long_rows_and_the_most_slots_are_right) {
                                               {0, 1, 7168, 32, 1, 16}, {0, 1024, 32, 32, 16, 16},
                                               {0, 9, 64, 1312, 8, 16}, {0, 9, 64, 640, 8, 16},
                                               {0, 3, 320, 192, 32, 8}};
-  for (size_t i = 0; i < 3 * sizeof shapes / sizeof *shapes; i++) {
+  for (size_t i = 0; i < ONE_LAUNCH_FORMATS * sizeof shapes / sizeof *shapes; i++) {
     layer_spec spec = small(backend);
-    spec.desc = shapes[i / 3];
-    spec.desc.strategy = "one_launch";
-    spec.desc.precision = MOEGEMM_PRECISION_UNQUANTIZED;
-    SET_FORMAT(spec.desc, sample_formats[i % 3]);
+    spec.desc = shapes[i / ONE_LAUNCH_FORMATS];
+    use_one_launch(&spec.desc, (int)(i % ONE_LAUNCH_FORMATS));
     spec.share = ALL_LOCAL;
     spec.sm_limit = (int32_t)i % 2;
-    check_layer(spec);
+    moegemm_layer_info info = {.struct_size = sizeof info};
+    spec.desc.struct_size = sizeof spec.desc;
+    /* Some GPUs have too little shared memory for the most slots. */
+    if (is_hopper(backend) || spec.desc.top_k * spec.desc.max_tokens <= 32 ||
+        !api()->query_layer(shared_context(backend, 0), &spec.desc, &info, NULL))
+      check_layer(spec);
   }
 }
 
@@ -174,11 +179,10 @@ Test(one_launch, what_it_cannot_run_is_refused_with_the_cause) {
                   {{.top_k = 32, .max_tokens = 9}, "256 slots"},
                   {{.form = MOEGEMM_LAYER_MASKED}, "a routed layer"},
                   {{.top_k = 1, .input_type = MOEGEMM_TYPE_E4M3}, "16-bit input"},
-                  {{.top_k = 1, .weight_block_k = 48}, "multiple of 32"},
+                  {{.top_k = 1, .weight_block_k = 48}, "power of two from 32"},
                   {{.top_k = 1, .experts = 1025}, "1,024 local experts"},
                   {{.top_k = 1, .batch_invariant = 1}, "batch-invariant"},
-                  {{.top_k = 1, .w2_config = "ctas=1"}, "no GEMM to configure"},
-                  {{.top_k = 1, .weight_type = MOEGEMM_TYPE_NVFP4}, "only E4M3, INT8 and MXFP4"}};
+                  {{.top_k = 1, .w2_config = "ctas=1"}, "no GEMM to configure"}};
   for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
     moegemm_layer_desc desc = refusals[i].desc;
     moegemm_layer_info info = {.struct_size = sizeof info};

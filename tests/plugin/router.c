@@ -29,7 +29,7 @@ static void draw_logits(routed_layer *r, uint64_t seed) {
 /* `desc` has only its top_k, the router's fields, and perhaps max_tokens. */
 static routed_layer create(moegemm_backend backend, moegemm_layer_desc desc, bool biased) {
   if (desc.precision && backend == MOEGEMM_BACKEND_CUDA)
-    need_hopper();
+    need_ampere();
   desc.struct_size = sizeof desc;
   desc.strategy = desc.precision ? "one_launch" : NULL;
   desc.experts = desc.router_experts + desc.shared_slots;

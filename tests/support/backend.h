@@ -33,12 +33,17 @@
     cr_assert(strstr(error.message, words), "expected \"%s\", got \"%s\"", words, error.message);  \
   } while (0)
 
+/* If this variable names a modelled card before the first context opens, the GPU imitates that. */
+#define IMITATED_CARD "MOEGEMM_TEST_CARD"
+
 const moegemm_api *api(void);
 
 bool is_hopper(moegemm_backend backend);
+bool has_tensor_cores(moegemm_backend backend); /* That the library uses. */
 
 /* These skip the test unless there is such a GPU. */
 void need_gpu(void);
+void need_ampere(void); /* Or a later one. */
 void need_hopper(void);
 
 moegemm_context *open_context(moegemm_backend backend, int32_t sm_limit);

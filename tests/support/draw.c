@@ -8,8 +8,8 @@ static bool one_in(uint64_t *state, uint64_t count) {
 
 /* The kernel that a problem is made to fit. Any problem fits the SIMT kernel. */
 static int draw_kernel(uint64_t *state) {
-  return one_in(state, 4) ? MG_KERNEL_SIMT
-                          : random_int(state, MG_FIRST_DEQUANT_KERNEL, MG_KERNEL_COUNT - 1);
+  return one_in(state, 6) ? MG_KERNEL_SIMT
+                          : random_int(state, MG_FIRST_MMA_KERNEL, MG_KERNEL_COUNT - 1);
 }
 
 static format draw_format_for(int kernel, uint64_t *state) {
@@ -19,6 +19,8 @@ static format draw_format_for(int kernel, uint64_t *state) {
       format_of_kernel(kernel != MG_KERNEL_SIMT
                            ? kernel
                            : random_int(state, MG_FIRST_DEQUANT_KERNEL, MG_FIRST_SM90_KERNEL - 1));
+  if (plain.input_type && is_mma_kernel(kernel))
+    return fit_to_atoms(draw_16_bit_format(plain.weight_type, plain.input_type, state));
   if (plain.input_type)
     return draw_16_bit_format(plain.weight_type, plain.input_type, state);
   return one_in(state, 3) ? plain : draw_tuned_format(plain.weight_type, plain.input_group, state);

@@ -234,9 +234,9 @@ static moegemm_gemm_info make_plan(fixture *f) {
   f->desc = describe(spec);
   EXPECT_OK(
       api()->query_gemm(hopper_context(spec->backend, spec->sm_limit), &f->desc, &info, &error));
-  if (!is_hopper(spec->backend))
-    f->desc.config = NULL;
   const moegemm_context *context = shared_context(spec->backend, spec->sm_limit);
+  if (spec->backend == MOEGEMM_BACKEND_CPU || api()->query_gemm(context, &f->desc, &info, NULL))
+    f->desc.config = NULL;
   EXPECT_OK(api()->query_gemm(context, &f->desc, &info, &error));
   EXPECT_OK(api()->plan_gemm(context, &f->desc, &f->plan, &error));
   return info;

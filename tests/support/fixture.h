@@ -32,7 +32,7 @@ typedef struct {
   bool one_sign; /* No value is negative. */
   format format;
   int32_t exponent_spread; /* Of packed weights' scales. From 12 up, MXFP4's cannot be folded. */
-  const char *config;      /* It must suit a Hopper GPU. Other devices run without it. */
+  const char *config;      /* It must suit a Hopper GPU. Where it does not suit, it is dropped. */
   uint64_t seed;
 } fixture_spec;
 

@@ -294,11 +294,11 @@ static void add_plan(layer_fixture *f) {
   f->info.struct_size = sizeof f->info;
   EXPECT_OK(api()->query_layer(hopper_context(spec->backend, spec->sm_limit), &spec->desc, &f->info,
                                &error));
-  if (!is_hopper(spec->backend)) {
+  const moegemm_context *context = shared_context(spec->backend, spec->sm_limit);
+  if (spec->backend == MOEGEMM_BACKEND_CPU || api()->query_layer(context, &spec->desc, &f->info, NULL)) {
     spec->desc.fuse = spec->desc.gather = MOEGEMM_AUTO;
     spec->desc.w13_config = spec->desc.w2_config = NULL;
   }
-  const moegemm_context *context = shared_context(spec->backend, spec->sm_limit);
   EXPECT_OK(api()->query_layer(context, &spec->desc, &f->info, &error));
   EXPECT_OK(api()->plan_layer(context, &spec->desc, &f->plan, &error));
   f->buffers[WORKSPACE] = buffer_create_scratch(spec->backend, f->info.workspace_bytes);

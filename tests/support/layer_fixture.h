@@ -9,7 +9,7 @@ typedef enum { ALL_LOCAL, BY_RANGE, BY_MAP } expert_share;
 
 typedef struct {
   moegemm_backend backend;
-  moegemm_layer_desc desc; /* Its pins must suit a Hopper GPU. Other devices run without them. */
+  moegemm_layer_desc desc; /* Its pins must suit a Hopper GPU. Other devices may drop them. */
   int32_t tokens;          /* Default: desc.max_tokens. */
   const int32_t *counts;   /* Rows of each expert, if masked, or of tokens with a top_k of 1. */
   expert_share share;      /* Otherwise ids are random. Unless ALL_LOCAL, some are foreign or -1. */

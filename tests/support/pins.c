@@ -14,6 +14,14 @@ pins draw_pins(int kernel, uint64_t *state) {
   static const char *const splits[] = {"1", "auto", "2", "5", "16"};
   const uint64_t bits = random_bits(state);
   char choices[128];
+  if (is_mma_kernel(kernel)) {
+    const int warps = 4 << (bits & 1);
+    (void)snprintf(choices, sizeof choices, "warps=%d,ctas=%d,rows=%d,stages=%d,pdl=%d,cohort=%d,split=%s",
+                   warps, warps == 4 ? 1 + (int)(bits >> 2 & 1) : 1, 16 << (bits >> 40) % 3,
+                   2 + (warps == 4 && bits >> 8 & 1), (int)(bits >> 1 & 1), 1 + (int)(bits >> 4 & 3),
+                   splits[(bits >> 32) % 5]);
+    return pin_kernel(kernel, choices);
+  }
   if (mg_kernels[kernel].input) {
     (void)snprintf(choices, sizeof choices, "evict=%d,pdl=%d,cohort=%d,split=%s", (int)(bits & 1),
                    (int)(bits >> 1 & 1), 1 + (int)(bits >> 4 & 3), splits[(bits >> 32) % 5]);
@@ -30,7 +38,7 @@ pins draw_pins(int kernel, uint64_t *state) {
 
 format format_of_kernel(int kernel) {
   const mg_kernel *k = &mg_kernels[kernel];
-  if (k->input) {
+  if (mg_is_16_bit(k->input)) {
     const bool is_integer = k->weights == MG_INT4, is_plain = !is_packed((moegemm_type)k->weights);
     return (format){
         (moegemm_type)k->weights, .weight_scale_type = is_integer ? (moegemm_type)k->input : 0,

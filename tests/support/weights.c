@@ -100,10 +100,33 @@ format draw_format(uint64_t *state) {
   return f;
 }
 
+void use_one_launch(moegemm_layer_desc *desc, int instance) {
+  static const format formats[ONE_LAUNCH_FORMATS] = {
+      {MOEGEMM_TYPE_E4M3},
+      {MOEGEMM_TYPE_INT8},
+      {MOEGEMM_TYPE_MXFP4},
+      {MOEGEMM_TYPE_E4M3, .weight_scale_type = MOEGEMM_TYPE_E8M0, .weight_block_n = 1,
+       .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16},
+      {MOEGEMM_TYPE_NVFP4, .input_type = MOEGEMM_TYPE_BF16},
+      {MOEGEMM_TYPE_NVFP4, .input_type = MOEGEMM_TYPE_FP16},
+      {MOEGEMM_TYPE_UINT4, .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16}};
+  SET_FORMAT(*desc, formats[instance]);
+  desc->strategy = "one_launch";
+  desc->precision = MOEGEMM_PRECISION_UNQUANTIZED;
+}
+
+format fit_to_atoms(format f) {
+  if (f.weight_block_n > 1)
+    f.weight_block_n += -f.weight_block_n & 15;
+  while (f.weight_block_k > 0 && (f.weight_block_k < 32 || f.weight_block_k & (f.weight_block_k - 1)))
+    f.weight_block_k += 16;
+  return f;
+}
+
 void round_as_decoded(double *weights, int64_t k, format of, const char *kernel) {
   const bool is_exact = is_packed(of.weight_type) ? of.weight_type == MOEGEMM_TYPE_NVFP4
                                                   : group_size(of.weight_block_k, k) >= k;
-  if (is_exact || !strstr(kernel, "dequant_"))
+  if (!strstr(kernel, "mma_int4") && (is_exact || !strstr(kernel, "dequant_")))
     return;
   for (int64_t i = 0; i < k; i++)
     weights[i] = round_to(weights[i], of.input_type);

@@ -51,6 +51,13 @@ format draw_16_bit_format(moegemm_type weight_type, moegemm_type input_type, uin
 /* Any format of quantized inputs, with one of the quantizer's groups. */
 format draw_format(uint64_t *state);
 
+/* Pins the one launch, in the format of one of its instances. */
+enum { ONE_LAUNCH_FORMATS = 7 };
+void use_one_launch(moegemm_layer_desc *desc, int instance);
+
+/* Widens its blocks to those that the kernels on mma.sync take. */
+format fit_to_atoms(format f);
+
 /* Rounds a row of weights as the kernel that `config` or a name gives does, where that is not
  * exact. */
 void round_as_decoded(double *weights, int64_t k, format of, const char *kernel);

@@ -93,7 +93,7 @@ static void judge_model(const struct report *report, const struct host *host,
 
 bool run_explain(const struct host *host, const struct case_list *list) {
   if (!on_gpu(host))
-    note("the CPU backend has no choice to make; --device h100, h200 or h20 explains a GPU's");
+    note("the CPU backend has no choice to make; --device CARD, such as h100, explains a GPU's");
   struct case_report report = begin_case_report(host, list, false);
   enum support support = OWN_KERNEL;
   bool succeeded = true;

@@ -39,12 +39,14 @@ static bool pin(const char *pair, struct pins *pins, struct failure *failure) {
     return parse_choice("fuse in --config", fuse, SWITCHES, &pins->fuse, failure);
   if (gather)
     return parse_choice("gather in --config", gather, SWITCHES, &pins->gather, failure);
+  if (after("family=", pair))
+    return pin_gemm(pins->w13, pair, failure) && pin_gemm(pins->w2, pair, failure);
   if (w13 && *w13)
     return pin_gemm(pins->w13, w13, failure);
   if (w2 && *w2)
     return pin_gemm(pins->w2, w2, failure);
   return FAIL(failure,
-              "--config has \"%.60s\"; a layer takes fuse=, gather=, strategy=, w13.KEY= and "
+              "--config has \"%.60s\"; a layer takes fuse=, gather=, strategy=, family=, w13.KEY= and "
               "w2.KEY=, each with a value",
               pair);
 }

@@ -155,7 +155,7 @@ Test(command, explain_needs_no_gpu) {
   expect_status(0, WORDS("info", "--device=H200"));
   EXPECT_IN(outcome.out, "NVIDIA H200");
   expect_status(2, WORDS("explain", "--device=h999"));
-  EXPECT_IN(outcome.err, "--device is \"h999\"; it must be h100, h200 or h20");
+  EXPECT_IN(outcome.err, "--device is \"h999\"; it must be h100, h200, h20, a100, l40s");
 }
 
 static void expect_tuning_is_followed(const char *backend) {

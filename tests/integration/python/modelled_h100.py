@@ -38,8 +38,8 @@ class WithoutMemory(TorchFunctionMode):
 
 
 @contextlib.contextmanager
-def modelled_context():
-    modelled = Context(abi.ContextDesc(backend=abi.Backend.CUDA, modelled_device=b"h100"))
+def modelled_context(card="h100"):
+    modelled = Context(abi.ContextDesc(backend=abi.Backend.CUDA, modelled_device=card.encode()))
     with (
         mock.patch("moegemm.ops.layer_plans.context", return_value=modelled),
         mock.patch("moegemm.ops.devices.context", return_value=modelled),

@@ -16,6 +16,8 @@ from .formats import (
     DeclinedError,
     Inputs,
     WeightFormat,
+    integer_weights,
+    nvfp4_weights,
 )
 from .recipe import Recipe, make_recipe
 
@@ -32,5 +34,7 @@ __all__ = [
     "WeightFormat",
     "activation",
     "declared_inputs",
+    "integer_weights",
     "make_recipe",
+    "nvfp4_weights",
 ]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..abi import PER_TENSOR, WHOLE, MoegemmError, Status
+from ..ops.packing import NVFP4_GROUP
 from ..ops.quantizer import GROUP
 
 BY_CHANNEL = (1, WHOLE)
@@ -50,6 +51,23 @@ class WeightFormat(NamedTuple):
 MXFP4 = WeightFormat("MXFP4", (0, 0))
 NVFP4 = WeightFormat("NVFP4", (0, 0))
 MXFP8 = WeightFormat("MXFP8", (1, 32))
+
+
+def nvfp4_weights(group: int) -> WeightFormat:
+    if group != NVFP4_GROUP:
+        raise DeclinedError(f"their NVFP4 has groups of {group}, not {NVFP4_GROUP}")
+    return NVFP4
+
+
+def integer_weights(bits: int, group: int, hidden: int, *, has_zero_points: bool) -> WeightFormat:
+    """For 16-bit inputs. Unless `group` is positive, a channel has one scale."""
+    kind = {(4, False): "INT4", (4, True): "UINT4", (8, False): "INT8"}.get((bits, has_zero_points))
+    if not kind:
+        zero_points = " with zero points" * has_zero_points
+        raise DeclinedError(f"moegemm lacks their format (INT{bits}{zero_points})")
+    if group > 0 and hidden % group:
+        raise DeclinedError(f"their hidden size is not whole groups of {group}")
+    return WeightFormat(kind, (1, group) if group > 0 else BY_CHANNEL)
 
 
 class Inputs(NamedTuple):

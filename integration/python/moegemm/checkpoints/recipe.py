@@ -110,11 +110,15 @@ def make_recipe(
     *,
     exact: bool = False,
     dtype: torch.dtype = torch.bfloat16,
+    device: torch.device | None = None,
 ) -> Recipe:
     """`intermediate` is a rank's share. Unless `exact`, inputs may be more precise than asked.
 
-    `dtype` is the model's, and so that of INT4's scales.
+    `dtype` is the model's, and so that of INT4's scales. A `device` whose tensor cores have no FP8
+    is faster with 16-bit inputs.
     """
+    if not exact and inputs.type in ("FP8", "FP4") and device and _lacks_fp8(device):
+        inputs = UNQUANTIZED
     running = _running_weights(weights, intermediate)
     inputs = _running_inputs(running, inputs, exact)
     options = activation._replace(
@@ -130,6 +134,11 @@ def make_recipe(
         rounding = "power_of_two" if inputs.power_of_two else "exact"
         options = options._replace(input_group=inputs.group, scale_rounding=rounding)
     return Recipe(weights, running, inputs, options)
+
+
+def _lacks_fp8(device: torch.device) -> bool:
+    card = devices.context(device).describe()
+    return bool(card.compute_capability and not card.fp8_tflops)
 
 
 def _running_weights(weights: WeightFormat, intermediate: int) -> WeightFormat:

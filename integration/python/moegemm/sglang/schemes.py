@@ -27,6 +27,8 @@ from ..checkpoints import (
     Inputs,
     WeightFormat,
     declared_inputs,
+    integer_weights,
+    nvfp4_weights,
 )
 from ..checkpoints.config import scheme_inputs
 from ..ops.packing import MXFP4_GROUP, NVFP4_GROUP
@@ -105,9 +107,8 @@ def _fp8(config: Any) -> Scheme:
 def _modelopt_nvfp4(config: Any) -> Scheme:
     if not config.is_checkpoint_nvfp4_serialized or config.is_awq:
         raise DeclinedError("moegemm lacks their format (NVFP4 made on line, or by AWQ)")
-    if config.group_size != NVFP4_GROUP:
-        raise DeclinedError(f"their NVFP4 has groups of {config.group_size}, not {NVFP4_GROUP}")
-    return Scheme(NVFP4, UNQUANTIZED, extra_name="weight_scale_2", unread=("input_scale",))
+    weights = nvfp4_weights(config.group_size)
+    return Scheme(weights, UNQUANTIZED, extra_name="weight_scale_2", unread=("input_scale",))
 
 
 def _compressed(layer: Any, scheme: dict[str, Any] | None) -> Scheme:
@@ -122,7 +123,7 @@ def _compressed(layer: Any, scheme: dict[str, Any] | None) -> Scheme:
     if (kind, weights.group_size) == ("FP4", NVFP4_GROUP):
         return _COMPRESSED_NVFP4
     is_in_words = (scheme.get("format") or layer.quant_config.quant_format) == "pack-quantized"
-    if is_in_words and (kind == "INT4" or (kind == "INT8" and weights.symmetric)):
+    if is_in_words and weights.type == "int":
         return _compressed_integers(kind, weights, layer.hidden_size)
     blocks = {"channel": BY_CHANNEL, "tensor": BY_TENSOR, "block": weights.block_structure}
     is_plain = kind in ("FP8", "INT8") and weights.symmetric and not is_in_words
@@ -140,10 +141,8 @@ def _compressed_integers(kind: str, weights: Any, hidden: int) -> Scheme:
     if weights.strategy not in ("group", "channel"):
         raise DeclinedError(f"moegemm lacks their format ({kind} by {weights.strategy})")
     group = weights.group_size if weights.strategy == "group" else WHOLE
-    if group > 0 and hidden % group:
-        raise DeclinedError(f"their hidden size is not whole groups of {group}")
     return Scheme(
-        WeightFormat(kind if weights.symmetric else f"U{kind}", (1, group)),
+        integer_weights(weights.num_bits, group, hidden, has_zero_points=not weights.symmetric),
         UNQUANTIZED,
         values_name="weight_packed",
         extra_name="" if weights.symmetric else "weight_zero_point",

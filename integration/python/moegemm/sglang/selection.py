@@ -53,6 +53,7 @@ def _make_recipe(layer: Any, scheme: Scheme) -> Recipe:
         ),
         layer.intermediate_size_per_partition,
         dtype=layer.params_dtype,
+        device=_device(),
     )
 
 

@@ -47,6 +47,8 @@ from ..checkpoints import (
     DeclinedError,
     Inputs,
     WeightFormat,
+    integer_weights,
+    nvfp4_weights,
 )
 from ..checkpoints.config import scheme_inputs
 from ..ops.packing import NVFP4_GROUP
@@ -130,9 +132,8 @@ def _compressed_weights(arguments: Any) -> WeightFormat:
 
 
 def _modelopt_nvfp4(method: Any) -> Scheme:
-    if (group := method.quant_config.group_size) != NVFP4_GROUP:
-        raise DeclinedError(f"their NVFP4 has groups of {group}, not {NVFP4_GROUP}")
-    return Scheme(NVFP4, UNQUANTIZED if method.use_a16 else _STATIC_FP4, parameters.MODELOPT_NVFP4)
+    weights = nvfp4_weights(method.quant_config.group_size)
+    return Scheme(weights, UNQUANTIZED if method.use_a16 else _STATIC_FP4, parameters.MODELOPT_NVFP4)
 
 
 def _compressed_nvfp4(method: Any) -> Scheme:
@@ -167,13 +168,8 @@ def _converted_integers(method: Any) -> Scheme:
 
 
 def _integers(method: Any, bits: int, group: int, has_zero_points: bool, layout: Layout) -> Scheme:
-    kind = {(4, False): "INT4", (4, True): "UINT4", (8, False): "INT8"}.get((bits, has_zero_points))
-    if not kind:
-        zero_points = " with zero points" * has_zero_points
-        raise DeclinedError(f"moegemm lacks their format (INT{bits}{zero_points})")
-    if group > 0 and method.moe.hidden_dim % group:
-        raise DeclinedError(f"their hidden size is not whole groups of {group}")
-    return Scheme(WeightFormat(kind, (1, group) if group > 0 else BY_CHANNEL), UNQUANTIZED, layout)
+    weights = integer_weights(bits, group, method.moe.hidden_dim, has_zero_points=has_zero_points)
+    return Scheme(weights, UNQUANTIZED, layout)
 
 
 # By exact class, since models derive methods from these that compute something else.

@@ -72,6 +72,7 @@ def _make_recipe(layer: Any, scheme: Scheme) -> Recipe:
         moe.intermediate_size_per_partition,
         exact=bool(requested) or strict,
         dtype=moe.in_dtype,
+        device=torch.device(moe.device),
     )
     if weights.type.endswith(("INT4", "INT8")) and inputs == UNQUANTIZED:
         check_unrounded(get_current_vllm_config().model_config)

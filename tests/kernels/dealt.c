@@ -1,9 +1,10 @@
-/* Forces every kernel for 16-bit inputs, at each tile height and for each weight. */
+/* Forces every kernel of the families dequant and mma, at each tile height and for each weight. */
+#include "kernels/dealing.h"
 #include "tests/support/fixture.h"
 #include "tests/support/layer_fixture.h"
 #include "tests/support/pins.h"
 
-TestSuite(gpu_dequant, .init = need_hopper);
+TestSuite(gpu_dealt, .init = need_ampere);
 
 /* One expert for each multiple of 8, full or up to 7 rows short. k ends in either panel. */
 static void check_every_height(fixture_spec spec, const char *choices) {
@@ -11,7 +12,7 @@ static void check_every_height(fixture_spec spec, const char *choices) {
   int32_t counts[EXPERTS];
   for (int32_t e = 0; e < EXPERTS; e++)
     counts[e] = 8 * (e + 1) - e * 3 % 8;
-  FOR_EACH_DEQUANT_KERNEL (kernel) {
+  FOR_EACH_DEALT_KERNEL (kernel) {
     const pins config = pin_kernel(kernel, choices);
     spec.backend = MOEGEMM_BACKEND_CUDA;
     spec.experts = EXPERTS;
@@ -23,29 +24,36 @@ static void check_every_height(fixture_spec spec, const char *choices) {
   }
 }
 
-Test(gpu_dequant, every_height_in_bf16) {
+Test(gpu_dealt, every_height_in_bf16) {
   check_every_height((fixture_spec){.k = 544}, "split=1");
 }
-Test(gpu_dequant, every_height_split_in_fp16) {
+Test(gpu_dealt, every_height_split_in_fp16) {
   check_every_height((fixture_spec){.k = 608, .output_type = MOEGEMM_TYPE_FP16}, "split=3");
 }
-Test(gpu_dequant, every_height_in_many_short_jobs_on_one_sm) {
+Test(gpu_dealt, every_height_in_many_short_jobs_on_one_sm) {
   check_every_height((fixture_spec){.k = 64, .sm_limit = 1}, "split=1");
 }
 
-Test(gpu_dequant, as_many_experts_as_a_cta_can_number_and_one_more) {
-  static int32_t counts[MG_DEQUANT_SEGMENTS + 1];
-  for (int32_t e = 0; e <= MG_DEQUANT_SEGMENTS; e++)
+Test(gpu_dealt, as_many_experts_as_a_cta_can_number_and_one_more) {
+  static int32_t counts[MG_DEALT_SEGMENTS + 1];
+  for (int32_t e = 0; e <= MG_DEALT_SEGMENTS; e++)
     counts[e] = e % 128 == 0 || e % 128 == 127 ? 1 + e % 9 : 0;
-  for (int32_t more = 0; more < 2; more++)
+  for (int32_t way = 0; way < 4; way++)
     check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, MOEGEMM_LAYOUT_OFFSETS,
-                              MG_DEQUANT_SEGMENTS + more, 16, 32, counts,
-                              .format = format_of_kernel(MG_FIRST_DEQUANT_KERNEL)});
+                              MG_DEALT_SEGMENTS + way % 2, 16, 32, counts,
+                              .format = format_of_kernel(MG_FIRST_DEQUANT_KERNEL),
+                              .config = way / 2 ? "family=mma" : "family=dequant"});
 }
 
-Test(gpu_dequant, every_kernel_activates_in_every_gate_order) {
-  FOR_EACH_DEQUANT_KERNEL (kernel)
-    for (int way = 0; way < 6; way++) {
+Test(gpu_dealt, a_cta_may_have_more_jobs_than_it_lists_at_once) {
+  for (int32_t rows = 63 * 16; rows <= 66 * 16; rows += 16)
+    check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, COUNTS(rows, 1000), .n = 16, .k = 288,
+                              .sm_limit = 2, .config = "family=mma,rows=16,split=2"});
+}
+
+Test(gpu_dealt, every_kernel_activates_in_every_gate_order) {
+  FOR_EACH_DEALT_KERNEL (kernel)
+    for (int way = 0; way < 6 && mg_is_16_bit(mg_kernels[kernel].input); way++) {
       const pins config = pin_kernel(kernel, way / 3 ? "split=2" : "split=1");
       layer_spec spec = {MOEGEMM_BACKEND_CUDA,
                          {.experts = 3,
@@ -96,8 +104,9 @@ static void check_each_weight(moegemm_backend backend, int kernel) {
 }
 
 BACKEND_TEST(decoding, each_weight_is_exact_or_rounded_once) {
-  FOR_EACH_DEQUANT_KERNEL (kernel)
-    check_each_weight(backend, kernel);
+  FOR_EACH_DEALT_KERNEL (kernel)
+    if (mg_is_16_bit(mg_kernels[kernel].input))
+      check_each_weight(backend, kernel);
 }
 
 Test(decoding, only_tuned_formats_escape_the_portable_kernel) {
@@ -110,5 +119,7 @@ Test(decoding, only_tuned_formats_escape_the_portable_kernel) {
   }
   spec.format = (format){MOEGEMM_TYPE_INT4, .weight_scale_type = MOEGEMM_TYPE_FP16,
                          .input_type = MOEGEMM_TYPE_BF16};
+  cr_assert(fixture_on_hopper(spec).portable);
+  spec.format = (format){MOEGEMM_TYPE_E4M3, .weight_block_k = 48, .input_type = MOEGEMM_TYPE_BF16};
   cr_assert(fixture_on_hopper(spec).portable);
 }

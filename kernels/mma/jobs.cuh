@@ -1,0 +1,84 @@
+// The jobs of a CTA. Its first threads find one each, so that the pipeline can run from one job
+// into the next without a wait for the index.
+#ifndef MG_KERNELS_MMA_JOBS_CUH
+#define MG_KERNELS_MMA_JOBS_CUH
+
+#include "kernels/cuda/listing.cuh"
+#include "kernels/cuda/slices.cuh"
+#include "kernels/mma/params.h"
+#include "kernels/operands/atoms.cuh"
+
+constexpr int LISTED_JOBS = 64;
+
+// Shared memory starts with this, and the stages follow.
+struct Control {
+  Job jobs[LISTED_JOBS];
+  Source sources[MG_MMA_MOST_WARPS][MG_WARP_ATOMS]; // Of the job that each warp loads.
+  int32_t job_count; // Of the CTA, listed or not.
+  int32_t warp_totals[MG_MMA_LEAST_WARPS];
+  int32_t tiles_before[MG_DEALT_SEGMENTS + 1];
+};
+static_assert(sizeof(Control) <= MG_MMA_CONTROL_BYTES);
+
+MG_DEVICE uint8_t *shared_memory() {
+  extern __shared__ __align__(128) uint8_t memory[];
+  return memory;
+}
+
+// These two are the CTA as numbering.cuh sees it.
+struct FirstWarps {
+  static constexpr int CONSUMER_WARPS = MG_MMA_LEAST_WARPS;
+  static constexpr int CONSUMER_THREADS = 32 * CONSUMER_WARPS;
+
+  static MG_DEVICE mg_row_cut cut(mg_row_cut given) {
+    return {MG_ATOM_TOKENS, given.block_units, 0};
+  }
+};
+
+template <class>
+struct Pipeline {
+  static constexpr uint32_t cluster = 1;
+
+  static MG_DEVICE Control &control() { return *(Control *)shared_memory(); }
+};
+
+// These two are for the whole CTA.
+MG_DEVICE void number_all_tiles(const mg_deal &deal, Control &control) {
+  const TileSource source = tile_source(deal);
+  const bool takes_part = threadIdx.x < FirstWarps::CONSUMER_THREADS;
+  if (takes_part && source.table.count)
+    open_table(Pipeline<FirstWarps>{}, source, {deal.window_begin, deal.window_end});
+  else if (takes_part)
+    number_tiles(Pipeline<FirstWarps>{}, source, source.routing.experts, control.tiles_before);
+}
+
+// From job number `first` on. Units are dealt in turn, and only a CTA's last can have two slices.
+MG_DEVICE void list_jobs(const mg_deal &deal, Control &control, int32_t first) {
+  __syncthreads();
+  if (const auto thread = (int32_t)thread_id_here(); thread < LISTED_JOBS) {
+    const TileSource source = tile_source(deal);
+    const int32_t *tiles_before = deal.table.count ? deal.table.tiles_before : control.tiles_before;
+    const int32_t segments = deal.table.count ? *deal.table.count : source.routing.experts;
+    const auto ctas = (int32_t)gridDim.x, cta = (int32_t)blockIdx.x;
+    const mg_partition partition =
+        mg_partition_tiles(&deal.policy, tiles_before[segments], deal.steps, ctas);
+    const int32_t units = mg_ceil_div(mg_max(mg_unit_total(&partition) - cta, 0), ctas);
+    const mg_slice second =
+        units ? mg_unit_slice(&partition, cta + (units - 1) * ctas, 1) : mg_slice{};
+    const int32_t count = units + (second.begin < second.end);
+    if (thread == 0)
+      control.job_count = count;
+    if (const int32_t number = first + thread; number < count) {
+      const mg_slice slice =
+          number < units ? mg_unit_slice(&partition, cta + number * ctas, 0) : second;
+      const mg_tiling tiling = tiling_of<FirstWarps>(source);
+      const int32_t index = mg_bisect(tiles_before, segments, slice.tile);
+      control.jobs[thread] = {
+          mg_segment_tile(&tiling, segment_at(source, index), slice.tile - tiles_before[index]),
+          slice};
+    }
+  }
+  __syncthreads();
+}
+
+#endif
