@@ -5,6 +5,7 @@ project(moegemm VERSION 0.1.0 LANGUAGES C
 option(MOEGEMM_CUDA "Build the CUDA backend, if nvcc is found" ON)
 option(MOEGEMM_TESTS "Build the tests, which need Criterion" OFF)
 option(MOEGEMM_WERROR "Treat compiler warnings as errors" OFF)
+set(MOEGEMM_ARCHITECTURES all CACHE STRING "The GPUs to build for, as in \"80;90\", or all")
 set(MOEGEMM_MAC_HOOK "" CACHE FILEPATH "A header that hooks the SIMT kernel: see docs/hook.md")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -55,12 +56,17 @@ set_target_properties(moegemm_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 if(MOEGEMM_CUDA)
   add_subdirectory(kernels)
   target_sources(moegemm_core PRIVATE
-    kernels/cuda/device.c kernels/cuda/driver.c kernels/cuda/tensor_map.c
-    kernels/decode/launch.c kernels/dequant/launch.c kernels/mma/launch.c kernels/simt/launch.c
-    kernels/sm90/launch.c kernels/sm90/tensor_maps.c kernels/stages/launch.c)
+    kernels/cuda/device.c kernels/cuda/driver.c kernels/decode/launch.c kernels/mma/launch.c
+    kernels/simt/launch.c kernels/stages/launch.c)
   target_link_libraries(moegemm_core PUBLIC CUDA::cudart_static)
 else()
   target_sources(moegemm_core PRIVATE kernels/cuda/absent.c)
+endif()
+if(MOEGEMM_HOPPER)
+  target_sources(moegemm_core PRIVATE kernels/cuda/tensor_map.c kernels/dequant/launch.c
+                 kernels/sm90/launch.c kernels/sm90/tensor_maps.c)
+else()
+  target_sources(moegemm_core PRIVATE kernels/cuda/absent_hopper.c)
 endif()
 
 add_library(moegemm SHARED plugin/api.c)

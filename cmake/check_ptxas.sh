@@ -9,7 +9,7 @@ if [ "$status" -ne 0 ]; then
   exit "$status"
 fi
 if printf '%s\n' "$report" | grep -E -B1 "$faults" >&2; then
-  echo "error: a Hopper kernel spills registers or has its wgmma serialised (see above)" >&2
+  echo "error: a tuned kernel spills registers or has its wgmma serialised (see above)" >&2
   # Without its object file, the next build cannot take this one for a success.
   while [ "$#" -gt 1 ]; do
     [ "$1" = -o ] && rm -f "$2"

@@ -37,9 +37,23 @@ if(MOEGEMM_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
     set(CMAKE_CUDA_ARCHITECTURES 90-real 75-virtual) # CMake wants some for targets that only link.
   endif()
-  # Of the kernels that need no tensor cores. A GPU runs the newest of its own generation.
-  set(MOEGEMM_SIMT_ARCHITECTURES 75-real 80-real 90 100-real 120-real)
-  set(MOEGEMM_MMA_ARCHITECTURES 90-real CACHE STRING "")
+  # A GPU runs the newest code of its own generation, and a later generation the PTX for sm_90.
+  if(MOEGEMM_ARCHITECTURES STREQUAL all)
+    set(MOEGEMM_SIMT_ARCHITECTURES 75-real 80-real 90 100-real 120-real)
+    set(MOEGEMM_MMA_ARCHITECTURES 80-real 86-real 89-real 90 100-real 120-real)
+  elseif(MOEGEMM_ARCHITECTURES MATCHES "^[0-9]+(-virtual)?(;[0-9]+(-virtual)?)*$")
+    list(TRANSFORM MOEGEMM_ARCHITECTURES REPLACE "^([0-9]+)$" "\\1-real"
+         OUTPUT_VARIABLE MOEGEMM_SIMT_ARCHITECTURES)
+    list(TRANSFORM MOEGEMM_SIMT_ARCHITECTURES REPLACE "^7[0-9]" 80
+         OUTPUT_VARIABLE MOEGEMM_MMA_ARCHITECTURES)
+    list(REMOVE_DUPLICATES MOEGEMM_MMA_ARCHITECTURES)
+  else()
+    message(FATAL_ERROR "MOEGEMM_ARCHITECTURES is \"${MOEGEMM_ARCHITECTURES}\"; allowed: all, or "
+                        "compute capabilities as in \"80;90\"")
+  endif()
+  if(MOEGEMM_MMA_ARCHITECTURES MATCHES "(^|;)90")
+    set(MOEGEMM_HOPPER ON)
+  endif()
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)

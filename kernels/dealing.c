@@ -18,7 +18,9 @@ static workspace_parts lay_out(const mg_launch *launch) {
   const mg_kernel kernel = mg_kernel_of(&launch->config);
   const int32_t rows = mg_min(launch->capacity.rows, kernel.tile_rows);
   const int32_t splitting = launch->config.split == 1 ? 0 : launch->workers;
-  workspace_parts parts = {.partial_floats = kernel.tile_n * (rows <= SHORT_ROWS ? SHORT_ROWS : mg_round_up(rows, TALL_ROW_STEP))};
+  workspace_parts parts = {
+      .partial_floats =
+          kernel.tile_n * (rows <= SHORT_ROWS ? SHORT_ROWS : mg_round_up(rows, TALL_ROW_STEP))};
   parts.table = mg_append_table(&parts.bytes, &launch->capacity, MG_DEALT_SEGMENTS);
   if (splitting || parts.table.segments)
     parts.lines_offset = mg_append_part(&parts.bytes, 2 + mg_ceil_div(splitting, MG_LINE_COUNTERS),
@@ -42,7 +44,8 @@ static void bind_workspace(mg_deal *deal, const mg_launch *launch, char *memory)
 /* ---- The parameters ---- */
 
 /* Tiles cut up the output. A gated activation has half the columns of its weights. */
-mg_deal mg_make_deal(const mg_launch *launch, mg_row_cut cut, const mg_gemm *gemm, void *workspace) {
+mg_deal mg_make_deal(const mg_launch *launch, mg_row_cut cut, const mg_gemm *gemm,
+                     void *workspace) {
   const int32_t tile_n = mg_kernel_of(&launch->config).tile_n;
   const bool gated = gemm->activation.width && gemm->activation.gating != MG_UNGATED;
   mg_deal deal = {
@@ -103,12 +106,12 @@ void mg_assess_deal(const mg_problem *problem, const mg_profile *profile, mg_til
   const double bytes_per_us = profile->memory_gbps * 1e3;
   const double step_us = mg_cycles_to_us(profile, price.step_cycles);
   const double tile_us = mg_cycles_to_us(profile, price.tile_cycles);
-  launch->policy = (mg_split_policy){
-      .peers = launch->config.split,
-      .step_us = (float)step_us,
-      .memory_us = (float)(tiles.step_bytes / bytes_per_us),
-      .base_us = (float)split_us,
-      .peer_us = (float)(peer_latency_us + partial_bytes / partial_bytes_per_us)};
+  launch->policy =
+      (mg_split_policy){.peers = launch->config.split,
+                        .step_us = (float)step_us,
+                        .memory_us = (float)(tiles.step_bytes / bytes_per_us),
+                        .base_us = (float)split_us,
+                        .peer_us = (float)(peer_latency_us + partial_bytes / partial_bytes_per_us)};
 
   const mg_partition cut = mg_partition_tiles(
       &launch->policy, (int32_t)fmin(ceil(tiles.count), INT32_MAX / 2), steps, launch->workers);

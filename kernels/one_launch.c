@@ -1,8 +1,8 @@
 #include "kernels/one_launch.h"
 
-#include <stdlib.h>
 enum {
-  LEVEL_BYTES = MG_ONE_LAUNCH_WARPS * (MG_LOAD_BYTES + MG_LOAD_SCALE_BYTES), /* A load in each ring. */
+  LEVEL_BYTES = MG_ONE_LAUNCH_WARPS *
+      (MG_LOAD_BYTES + MG_LOAD_SCALE_BYTES), /* A load in each ring. */
   AMPLE_DEPTH = 2 /* Deeper rings get only the room that inputs and sums leave. */
 };
 
@@ -43,7 +43,7 @@ mg_one_launch_layout mg_lay_out_one_launch(mg_one_launch_sizes sizes, const mg_p
       sizes.tokens * mg_router_floats(sizes.router_experts) * (int32_t)sizeof(float);
   int32_t room = profile->shared_bytes - MG_RESERVED_SHARED_BYTES - MG_ONE_LAUNCH_CONTROL_BYTES;
   const int32_t spare_depth = (room - all_inputs - partial_bytes(sizes, atoms)) / LEVEL_BYTES;
-  const int32_t depth = mg_min(getenv("D") ? atoi(getenv("D")) : mg_clamp(spare_depth, AMPLE_DEPTH, 3), //X
+  const int32_t depth = mg_min(mg_clamp(spare_depth, AMPLE_DEPTH, MG_MOST_LOADS),
                                (room - least_inputs - partial_bytes(sizes, 2)) / LEVEL_BYTES);
   if (depth < 1 || router_bytes > room)
     return layout;
@@ -60,7 +60,8 @@ mg_one_launch_layout mg_lay_out_one_launch(mg_one_launch_sizes sizes, const mg_p
   layout.partials_at = MG_ONE_LAUNCH_CONTROL_BYTES + depth * LEVEL_BYTES;
   layout.inputs_at = layout.partials_at + partial_bytes(sizes, layout.round_atoms);
   layout.bytes = MG_ONE_LAUNCH_CONTROL_BYTES + router_bytes;
-  layout.fetches_early = sizes.tokens <= MG_ONE_LAUNCH_WARPS / 2 && layout.bytes <= layout.inputs_at;
+  layout.fetches_early =
+      sizes.tokens <= MG_ONE_LAUNCH_WARPS / 2 && layout.bytes <= layout.inputs_at;
   for (int phase = 0; phase < 2; phase++) {
     const int32_t cols = window_cols(sizes, rows[phase], ks[phase], room);
     layout.window_cols[phase] = cols;

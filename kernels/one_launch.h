@@ -28,15 +28,11 @@ typedef struct {
 /* ---- The kernel's shared memory: its control, a ring for each warp, sums and inputs ---- */
 
 enum {
-#ifndef XW //X
   MG_ONE_LAUNCH_WARPS = 16,
-#else //X
-  MG_ONE_LAUNCH_WARPS = XW, //X
-#endif //X
   MG_ONE_LAUNCH_CONTROL_BYTES = 16 << 10,
   MG_LOAD_BYTES = 2048,      /* Of values: one step of an atom, or two of a packed one, */
   MG_LOAD_SCALE_BYTES = 320, /* and of their scales. */
-  MG_MOST_LOADS = 4,         /* In a ring. */
+  MG_MOST_LOADS = 3,         /* In a ring. */
   MG_FITTED_COLS = 256,      /* Inputs that share a power of two. */
   MG_ROUND_ATOMS = 128       /* At most. */
 };
@@ -62,7 +58,7 @@ typedef struct {
   int32_t ctas;
   int32_t depth;       /* Of the rings. If 0, the layer does not fit. */
   int32_t round_atoms; /* Whose sums fit. */
-  int32_t scales_at; /* Of the rings, after their values. */
+  int32_t scales_at;   /* Of the rings, after their values. */
   int32_t partials_at;
   int32_t inputs_at;
   int32_t window_cols[2]; /* Inputs come a window of k at a time, which is mostly all of it. */

@@ -17,8 +17,9 @@ typedef struct {
   double fp8_tflops;  /* Sustained, dense, on real data. 0 if the tensor cores have no FP8. */
   double clock_ghz;   /* While the tensor cores are not what draws the power. */
   double launch_us;
-  int32_t shared_bytes; /* Of an SM. Each CTA takes MG_RESERVED_SHARED_BYTES more than it asks for. */
-  int32_t mma_flop;     /* What an SM does in a cycle on mma.sync, with 16 bits and FP32 sums. */
+  int32_t
+      shared_bytes; /* Of an SM. Each CTA takes MG_RESERVED_SHARED_BYTES more than it asks for. */
+  int32_t mma_flop; /* What an SM does in a cycle on mma.sync, with 16 bits and FP32 sums. */
 } mg_profile;
 
 static inline int32_t mg_usable_sms(const mg_profile *profile) {

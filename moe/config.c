@@ -22,9 +22,9 @@ static void add_key(key_list *keys, const mg_config_key *key) {
 
 /* `kernel`, and then the keys of `family`. If that is NULL, all keys, with any family's values. */
 static key_list list_keys(const mg_family *family) {
-  key_list keys = {{MG_KEY(kernel, .high = mg_kernel_count - 1),
-                    MG_KEY(family, .high = mg_family_count - 1)},
-                   family ? 1 : 2};
+  key_list keys = {
+      {MG_KEY(kernel, .high = mg_kernel_count - 1), MG_KEY(family, .high = mg_family_count - 1)},
+      family ? 1 : 2};
   for (int32_t i = 0; i < mg_family_count; i++)
     for (int32_t j = 0; (!family || family == mg_families[i]) && j < mg_families[i]->key_count; j++)
       add_key(&keys, &mg_families[i]->keys[j]);

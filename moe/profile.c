@@ -57,8 +57,8 @@ typedef struct {
   int32_t mma_flop;
 } tensor_rates;
 
-static const tensor_rates tensor_cores[] = {{0, 0, 0},          {80, 0, 2048},    {86, 0, 1024},
-                                            {89, 2048, 1024},   {90, 8192, 2560}, {100, 16384, 2048},
+static const tensor_rates tensor_cores[] = {{0, 0, 0},        {80, 0, 2048},    {86, 0, 1024},
+                                            {89, 2048, 1024}, {90, 8192, 2560}, {100, 16384, 2048},
                                             {120, 2048, 1024}};
 
 /* The shares of its peaks that a card is taken to sustain, and its launch time. They are measured
@@ -74,7 +74,8 @@ static tensor_rates rates_of(const mg_device *device) {
   while (row->compute_capability > device->compute_capability)
     row--;
   const int32_t slowness = strstr(device->name, "GeForce") ? 2 : 1;
-  return (tensor_rates){row->compute_capability, row->fp8_flop / slowness, row->mma_flop / slowness};
+  return (tensor_rates){row->compute_capability, row->fp8_flop / slowness,
+                        row->mma_flop / slowness};
 }
 
 static mg_profile profile_of_attributes(const mg_device *device, double peak_gbps) {
@@ -86,7 +87,9 @@ static mg_profile profile_of_attributes(const mg_device *device, double peak_gbp
                       .memory_gbps = memory_share * peak_gbps,
                       .fp8_tflops = tensor_share * peak_tflops,
                       .clock_ghz = clock_share * boost_ghz,
-                      .launch_us = usual_launch_us, .shared_bytes = device->shared_bytes, .mma_flop = rates_of(device).mma_flop};
+                      .launch_us = usual_launch_us,
+                      .shared_bytes = device->shared_bytes,
+                      .mma_flop = rates_of(device).mma_flop};
 }
 
 mg_profile mg_device_profile(const mg_device *device) {

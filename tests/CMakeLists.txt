@@ -40,10 +40,12 @@ add_test(NAME abi_host COMMAND host_1_0 --verbose)
 set_tests_properties(abi_host PROPERTIES ENVIRONMENT_MODIFICATION
                      LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:moegemm::moegemm>)
 
-if(MOEGEMM_CUDA)
+if(MOEGEMM_HOPPER)
   add_test(NAME ptxas_check COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/ptxas.sh
            ${CMAKE_CUDA_COMPILER} ${PROJECT_BINARY_DIR}/kernels/sm90)
+endif()
 
+if(MOEGEMM_CUDA)
   # The library once more. Its own SIMT GEMM, with a hook, takes the place of the core's.
   add_library(moegemm_hooked SHARED ../plugin/api.c ../kernels/simt/gemm.cu)
   target_compile_definitions(moegemm_hooked PRIVATE MG_VERSION="${PROJECT_VERSION}"

@@ -25,7 +25,9 @@ static const struct choice COMMANDS[] =
             {"tune", TUNE}, {"help", HELP}, {"version", VERSION});
 static const struct choice FORMATS[] =
     CHOICES({"table", FORMAT_TABLE}, {"tsv", FORMAT_TSV}, {"json", FORMAT_JSON});
-static const struct choice CARDS[] = CHOICES({"h100", 1}, {"h200", 2}, {"h20", 3}, {"a100", 4}, {"l40s", 5}, {"rtx4090", 6}, {"b200", 7}, {"rtx5090", 8});
+static const struct choice CARDS[] =
+    CHOICES({"h100", 1}, {"h200", 2}, {"h20", 3}, {"a100", 4}, {"l40s", 5}, {"rtx4090", 6},
+            {"b200", 7}, {"rtx5090", 8});
 static const struct choice SCORINGS[] =
     CHOICES({"softmax", MOEGEMM_SCORING_SOFTMAX}, {"sigmoid", MOEGEMM_SCORING_SIGMOID},
             {"sqrt-softplus", MOEGEMM_SCORING_SQRT_SOFTPLUS});
@@ -134,7 +136,8 @@ static const struct row ROWS[] = {
     {"backend", "cuda|cpu", "Default: cuda, or cpu if no GPU is usable.", EVERY,
      CHOICE(backend, BACKENDS)},
     {"sm-limit", "N", "Uses at most N SMs.", EVERY, INTEGER(sm_limit, 1, INT32_MAX)},
-    {"device", "CARD", "info, explain: describes h100, h200, h20, a100, l40s, rtx4090, b200 or rtx5090, with no GPU.",
+    {"device", "CARD",
+     "info, explain: describes h100, h200, h20, a100, l40s, rtx4090, b200 or rtx5090, with no GPU.",
      1 << INFO | 1 << EXPLAIN, CHOICE(card, CARDS)},
     {.help = "Results:"},
     {"format", "table|tsv|json", "TSV and JSON have more columns.", EVERY, CHOICE(format, FORMATS)},

@@ -98,7 +98,8 @@ static void assess(const mg_problem *problem, const mg_profile *profile, mg_cand
   candidate->launch.workers = 1;
 }
 
-const mg_family mg_cpu_family = {.name = "cpu", .last_resort = "the CPU backend has one kernel",
+const mg_family mg_cpu_family = {.name = "cpu",
+                                 .last_resort = "the CPU backend has one kernel",
                                  .find_misfit = find_misfit,
                                  .list = mg_list_the_only_way,
                                  .assess = assess,

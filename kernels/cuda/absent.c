@@ -1,9 +1,9 @@
 /* Takes the place of all CUDA code in a build without nvcc. No CUDA context can be opened there. */
+#include "kernels/cuda/absent.h"
+
 #include "kernels/decode/launch.h"
-#include "kernels/dequant/launch.h"
 #include "kernels/mma/launch.h"
 #include "kernels/simt/launch.h"
-#include "kernels/sm90/launch.h"
 #include "kernels/stages/launch.h"
 
 static const mg_cuda_result absent = {"the CUDA backend", "this library was built without nvcc"};
@@ -25,21 +25,8 @@ mg_memory_kind mg_device_memory_kind(const mg_device *device, const void *pointe
   return MG_MEMORY_OF_HOST;
 }
 
-#define ABSENT_FAMILY(name)                                                                        \
-  mg_cuda_result mg_##name##_load(int32_t kernel) {                                                \
-    (void)kernel;                                                                                  \
-    return absent;                                                                                 \
-  }                                                                                                \
-  mg_cuda_result mg_##name##_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,    \
-                                 void *stream) {                                                   \
-    (void)launch, (void)gemm, (void)workspace, (void)stream;                                       \
-    return absent;                                                                                 \
-  }
-
-ABSENT_FAMILY(dequant)
 ABSENT_FAMILY(mma)
 ABSENT_FAMILY(simt)
-ABSENT_FAMILY(sm90)
 
 mg_cuda_result mg_cuda_load_stages(void) {
   return absent;

@@ -94,12 +94,6 @@ MG_DEVICE uint4 load_transposed_matrices(const void *row) {
 
 // ---- Asynchronous copies ----
 
-// In one instruction. The compiler would keep each row's product in two registers.
-MG_DEVICE const uint8_t *step_rows(const uint8_t *from, uint32_t rows, uint32_t pitch) {
-  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from) : "r"(rows), "r"(pitch));
-  return from;
-}
-
 // None takes a cache policy: for sm_90, ptxas 13.0 makes illegal instructions of some that do.
 
 // Copies 16 bytes or, if `blank`, writes zeros and reads nothing.

@@ -22,7 +22,7 @@ typedef struct {
   int32_t memory_clock_khz;
   int32_t memory_bus_bits;
   int32_t shared_bytes; /* Of an SM. */
-  void *context; /* A CUcontext. */
+  void *context;        /* A CUcontext. */
 } mg_device;
 
 typedef enum { MG_MEMORY_USABLE, MG_MEMORY_OF_HOST, MG_MEMORY_OF_OTHER_DEVICE } mg_memory_kind;

@@ -28,7 +28,8 @@ mg_cuda_result mg_driver_result(const char *call, CUresult error);
 /* Lets a kernel without static shared memory take all that a CTA can have on the current device. */
 mg_cuda_result mg_load_with_all_shared_memory(const void *function);
 
-/* Whether the current device runs code of it for sm_90 or later. Other code must not start early. */
+/* Whether the current device runs code of it for sm_90 or later. Other code must not start early.
+ */
 bool mg_is_built_for_hopper(const void *function);
 
 enum { MG_NO_CLUSTER = 0 }; /* Only Hopper and later take a cluster, even one of 1 CTA. */

@@ -240,14 +240,6 @@ MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int3 at, uint32_t b
                : "memory");
 }
 
-MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int4 at, uint32_t barrier,
-                        uint64_t policy) {
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-               ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
-               "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier), "l"(policy)
-               : "memory");
-}
-
 // These two move plain bytes, in multiples of 16.
 MG_DEVICE void bulk_load(uint32_t to, const void *from, uint32_t bytes, uint32_t barrier,
                          uint64_t policy) {

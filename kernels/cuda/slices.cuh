@@ -2,7 +2,7 @@
 // to arrive adds them all in the order of k, so that none waits for a CTA that may not be running.
 //
 // The Team is the CTA's first threads, which hold the sums. It has a barrier for them, and one
-// that tells whether `any` of them votes.
+// that tells whether `any` of them votes. Each has SPARE_REGISTERS for loads in flight.
 #ifndef MG_KERNELS_CUDA_SLICES_CUH
 #define MG_KERNELS_CUDA_SLICES_CUH
 
@@ -57,7 +57,7 @@ MG_DEVICE bool add_slices(const mg_deal &deal, const mg_slice &slice, float *sum
   if (!arrive_last<Team>(deal, slice))
     return false;
 
-  constexpr int32_t IN_FLIGHT = mg_clamp(64 / COUNT, 1, 8);
+  constexpr int32_t IN_FLIGHT = mg_clamp(Team::SPARE_REGISTERS / COUNT, 1, 8);
   const int32_t end = slice.first_partial + slice.peers;
 #pragma unroll 1
   for (int32_t first = slice.first_partial; first < end; first += IN_FLIGHT)

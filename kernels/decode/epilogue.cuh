@@ -37,7 +37,8 @@ MG_DEVICE void finish_activation(const mg_decode_params &params, const Pass &pas
   const float up = how.gating == MG_STACKED
                        ? output(atom + 1, col + how.width)
                        : __shfl_xor_sync(0xFFFFU << (lane_id() & MG_ATOM_ROWS), gate, 1);
-  auto *activations = (uint16_t *)bits_at(params.phases[MG_DOWN_PHASE].inputs, rows[MG_DOWN_PHASE], 0);
+  auto *activations =
+      (uint16_t *)bits_at(params.phases[MG_DOWN_PHASE].inputs, rows[MG_DOWN_PHASE], 0);
   if (!(row & alternates))
     activations[col >> alternates] = round_value(activate_value(how, gate, up), MG_BF16);
 }

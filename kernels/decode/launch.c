@@ -10,15 +10,16 @@ mg_cuda_result mg_decode_load(mg_type weights) {
                      : mg_load_with_all_shared_memory(mg_decode_entry(weights, MG_FP16, 1));
 }
 
-static mg_phase describe_phase(const mg_gemm *gemm, mg_matrix inputs, int32_t input_rows, bool stacked, int32_t window_cols) {
+static mg_phase describe_phase(const mg_gemm *gemm, mg_matrix inputs, int32_t input_rows,
+                               bool stacked, int32_t window_cols) {
   const int32_t load_k = MG_GROUP_K * MG_LOAD_BYTES / mg_value_bytes(gemm->weight_type);
-  return (mg_phase){
-      .weights = mg_weights_of(gemm),
-      .inputs = inputs,
-      .expert_atoms = mg_make_divisor(gemm->n / MG_ATOM_ROWS),
-      .pair_shift = stacked,
-      .window_loads = mg_make_divisor(mg_ceil_div(mg_min(window_cols, gemm->k), load_k)),
-      .input_rows = mg_make_divisor(input_rows)};
+  return (mg_phase){.weights = mg_weights_of(gemm),
+                    .inputs = inputs,
+                    .expert_atoms = mg_make_divisor(gemm->n / MG_ATOM_ROWS),
+                    .pair_shift = stacked,
+                    .window_loads =
+                        mg_make_divisor(mg_ceil_div(mg_min(window_cols, gemm->k), load_k)),
+                    .input_rows = mg_make_divisor(input_rows)};
 }
 
 static mg_decode_params make_params(const mg_one_launch *job, const mg_profile *profile) {
@@ -33,7 +34,8 @@ static mg_decode_params make_params(const mg_one_launch *job, const mg_profile *
   return (mg_decode_params){
       .phases = {describe_phase(w13, layer->input, layer->tokens, how->gating == MG_STACKED,
                                 layout.window_cols[MG_UP_PHASE]),
-                 describe_phase(w2, (mg_matrix){job->activations, how->width, MG_BF16}, layer->tokens * layer->router.top_k, false,
+                 describe_phase(w2, (mg_matrix){job->activations, how->width, MG_BF16},
+                                layer->tokens * layer->router.top_k, false,
                                 layout.window_cols[MG_DOWN_PHASE])},
       .layout = layout,
       .ctas = mg_make_divisor(layout.ctas),

@@ -11,13 +11,6 @@
 #include "kernels/decode/ledger.cuh"
 #include "kernels/decode/stream.cuh"
 
-#ifdef TRACE //X
-__device__ unsigned long long g_trace[256][132][12]; __device__ unsigned g_n[132]; //X
-#define T(i) if (threadIdx.x == 32) { unsigned long long t; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)::"memory"); ((unsigned long long*)shared_memory(16384-128))[i] = t; if ((i)==11) { unsigned n=g_n[blockIdx.x]++; if (n<256) for (int j=0;j<12;j++) g_trace[n][blockIdx.x][j]=((unsigned long long*)shared_memory(16384-128))[j]; } } //X
-#include "/work/scratch/s3/trace.h" //X
-#else //X
-#define T(i) //X
-#endif //X
 template <class Format>
 struct Worker {
   const mg_decode_params &params;
@@ -66,17 +59,13 @@ struct Worker {
     if (!has_inputs && warp != CLERK) // The clerk is busy.
       Fetcher<Format>{params, pass, warp, CLERK}.run();
     __syncthreads();
-    T(3 + 5 * pass.number) //X
     run_stint(ring, pass);
-    T(4 + 5 * pass.number) //X
     const Pass next = pass.next(params);
     __syncthreads();
-    T(5 + 5 * pass.number) //X
     if (next.first_col == 0) {
       finish_round(params, pass);
       __syncthreads();
     }
-    T(6 + 5 * pass.number) //X
     return next;
   }
 
@@ -85,7 +74,6 @@ struct Worker {
   MG_DEVICE int32_t run_from(int32_t share, bool is_first) {
     Pass pass = Pass::first(params, MG_UP_PHASE, share, live_count);
     ring.start(pass);
-    T(2) //X
     if (is_first && votes())
       voter().take_slots();
 #pragma unroll 1
@@ -97,7 +85,6 @@ struct Worker {
         Partials{params}.open_round(pass);
       if (const int32_t further = turns_down ? await_activations() : ALL_DONE; further != ALL_DONE)
         return further;
-      if (turns_down) { T(7) } //X
       const bool has_one_window =
           params.layout.window_cols[pass.number] >= params.phases[pass.number].weights.shape.k;
       const bool has_inputs = last_phase < 0 ? is_first && params.layout.fetches_early
@@ -110,7 +97,6 @@ struct Worker {
 
   MG_DEVICE void run() {
     int32_t share = route();
-    T(1) //X
 #pragma unroll 1
     for (bool is_first = true; share != ALL_DONE; is_first = false)
       share = run_from(share, is_first);
@@ -121,7 +107,6 @@ template <class Format>
 static __global__
 __launch_bounds__(THREADS, 1) void one_launch(const __grid_constant__ mg_decode_params params) {
   const auto warp = (int32_t)warp_uniform(threadIdx.x / 32);
-  T(0) //X
   let_next_kernel_start();
   clear_roster(control().roster);
   wait_for_earlier_kernels();
@@ -135,9 +120,6 @@ static const void *entry() {
 
 // Only NVFP4 widens faster to BF16.
 const void *mg_decode_entry(mg_type weights, mg_type input, int32_t group) {
-#ifdef TRACE //X
-  if (getenv("DUMP")) { unsetenv("DUMP"); print_trace(); } //X
-#endif //X
   if (weights == MG_E4M3)
     return group % MG_GROUP_K ? entry<MG_E4M3>() : entry<MG_E4M3, MG_FP16, MG_GROUP_K>();
   if (weights == MG_NVFP4)

@@ -1,9 +1,9 @@
 // How the work is cut up.
 //
 // Going up, the atoms of all live experts are shared among the CTAs. Going down, those of the
-// output are, and each has a term for every live expert. A CTA takes its share a round of atoms at a
-// time, and a round in a pass for each window of k. A pass's loads are cut evenly among the warps,
-// wherever that falls.
+// output are, and each has a term for every live expert. A CTA takes its share a round of atoms at
+// a time, and a round in a pass for each window of k. A pass's loads are cut evenly among the
+// warps, wherever that falls.
 #ifndef MG_KERNELS_DECODE_PASSES_CUH
 #define MG_KERNELS_DECODE_PASSES_CUH
 
@@ -54,14 +54,17 @@ struct Pass {
   int32_t first_col;
   int32_t live_count;
 
-  static MG_DEVICE Pass first(const mg_decode_params &params, int32_t number, int32_t share, int32_t live_count) {
+  static MG_DEVICE Pass first(const mg_decode_params &params, int32_t number, int32_t share,
+                              int32_t live_count) {
     const mg_phase &phase = params.phases[number];
     const int32_t experts = number == MG_UP_PHASE ? live_count : 1;
-    const int32_t pairs = share == TAKEN ? 0 : experts * phase.expert_atoms.value >> phase.pair_shift;
+    const int32_t pairs =
+        share == TAKEN ? 0 : experts * phase.expert_atoms.value >> phase.pair_shift;
     return {number,
             {mg_quotient(pairs * share, params.ctas) << phase.pair_shift,
              mg_quotient(pairs * (share + 1), params.ctas) << phase.pair_shift},
-            0, live_count};
+            0,
+            live_count};
   }
 
   MG_DEVICE Pass next(const mg_decode_params &params) const {
@@ -70,7 +73,8 @@ struct Pass {
       return {number, atoms, col, live_count};
     if (atoms.begin + params.layout.round_atoms < atoms.end)
       return {number, {atoms.begin + params.layout.round_atoms, atoms.end}, 0, live_count};
-    return is_up() ? first(params, MG_DOWN_PHASE, (int32_t)blockIdx.x, live_count) : Pass{NO_PHASE, {}, 0, live_count};
+    return is_up() ? first(params, MG_DOWN_PHASE, (int32_t)blockIdx.x, live_count)
+                   : Pass{NO_PHASE, {}, 0, live_count};
   }
 
   MG_DEVICE bool is_up() const { return number == MG_UP_PHASE; }
@@ -122,10 +126,10 @@ struct Partials {
          four += THREADS)
       *four = {};
     if (const int32_t each = pass.warp_loads(params); thread < atoms)
-      control().partial_spans[thread] =
-          loads ? Span{thread + mg_div(thread * loads, each),
-                       thread + mg_ceil_div((thread + 1) * loads, each)}
-                : Span{};
+      control().partial_spans[thread] = loads
+                                            ? Span{thread + mg_div(thread * loads, each),
+                                                   thread + mg_ceil_div((thread + 1) * loads, each)}
+                                            : Span{};
   }
 
   MG_DEVICE float total(int32_t atom, int32_t token, int32_t row) const {

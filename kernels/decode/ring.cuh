@@ -65,7 +65,8 @@ struct Ring {
     return (Values *)shared_pointer(memory + MG_ONE_LAUNCH_CONTROL_BYTES + place() * MG_LOAD_BYTES);
   }
   MG_DEVICE Scales *scales() const {
-    return (Scales *)shared_pointer(memory + params.layout.scales_at + place() * MG_LOAD_SCALE_BYTES);
+    return (Scales *)shared_pointer(memory + params.layout.scales_at +
+                                    place() * MG_LOAD_SCALE_BYTES);
   }
   MG_DEVICE Label &label() const { return ((Control *)shared_pointer(memory))->labels[place()]; }
 

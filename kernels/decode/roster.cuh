@@ -21,9 +21,9 @@ struct Choosers {
 };
 
 struct Roster {
-  __align__(16) Choosers choosers[SLOTS]; // Of each live expert.
+  __align__(16) Choosers choosers[SLOTS];      // Of each live expert.
   uint32_t chosen[MG_ONE_LAUNCH_EXPERTS / 32]; // A bit for each local expert.
-  uint16_t live[SLOTS]; // Those experts, in their order.
+  uint16_t live[SLOTS];                        // Those experts, in their order.
 
   // Of the slots. If a token names an expert more than once, the first serves, with all the weight.
   int16_t ids[SLOTS];     // As the router ranked them.

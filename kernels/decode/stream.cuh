@@ -39,6 +39,7 @@ MG_DEVICE void multiply_load(const Ring<Format> &ring, int32_t phase, Label labe
     if ((int32_t)(2 * lane.in_quad + i) < count)
       *partials[i] = {fmaf(factors[i], scales.x * sums[0][0][i], totals[i].x),
                       fmaf(factors[i], scales.y * sums[0][0][i + 2], totals[i].y)};
+  __syncwarp();
 }
 
 template <class Format>

@@ -20,7 +20,7 @@ MG_DEVICE void stage_tile(const Consumer<K> &consumer, const mg_tile &tile, Sums
   const auto round = [&](const float *pair, float scale) {
     const float scaled[] = {pair[0] * scale, pair[1] * scale};
     return deal.gemm.output_type == MG_FP16 ? round_pair<MG_FP16>(scaled)
-                                              : round_pair<MG_BF16>(scaled);
+                                            : round_pair<MG_BF16>(scaled);
   };
   sync_consumers<K>(); // The tile before has been written.
 #pragma unroll
@@ -42,8 +42,8 @@ MG_DEVICE void stage_tile(const Consumer<K> &consumer, const mg_tile &tile, Sums
 
 // Calls visit(row, col) for this thread's vectors of COLS columns of the tile, from `first_col` on.
 template <class K, int COLS, class Visit>
-MG_DEVICE void for_my_vectors(const mg_deal &deal, const mg_tile &tile,
-                              int32_t first_col, Visit visit) {
+MG_DEVICE void for_my_vectors(const mg_deal &deal, const mg_tile &tile, int32_t first_col,
+                              Visit visit) {
   constexpr uint32_t ROW_THREADS = COLS / VECTOR_COLS;
   const uint32_t thread = thread_id_here();
   const int32_t col = first_col + (int32_t)(thread % ROW_THREADS) * VECTOR_COLS;

@@ -70,7 +70,8 @@ static const mg_config_key keys[] = {MG_KEY(split, .high = MG_MAX_PEERS, .zero =
                                      MG_KEY(cohort, .low = 1, .high = 64), MG_KEY(evict, .high = 1),
                                      MG_KEY(pdl, .high = 1)};
 
-const mg_family mg_dequant_family = {.name = "dequant", .keys = keys,
+const mg_family mg_dequant_family = {.name = "dequant",
+                                     .keys = keys,
                                      .key_count = sizeof keys / sizeof *keys,
                                      .find_misfit = find_misfit,
                                      .list = list,

@@ -130,7 +130,8 @@ struct Int4 {
     const int32_t offset = number * mg_record_bytes(has_zero_points ? MG_UINT4 : MG_INT4);
     const auto &record = *(const mg_int4_record *)((const char *)stored.records + offset);
     const uint32_t scales = *(const uint32_t *)record.scales[thread.quad];
-    const uint32_t zeros = raise_zero_points<INPUT>(has_zero_points, record.zero_points[thread.quad]);
+    const uint32_t zeros =
+        raise_zero_points<INPUT>(has_zero_points, record.zero_points[thread.quad]);
     const uint2 words = *(const uint2 *)stored.blocks[block].words[thread.id];
     decode_int4<INPUT>(words.x, zeros, fragments[0]);
     decode_int4<INPUT>(words.y, zeros, fragments[1]);
@@ -191,7 +192,8 @@ struct Mxfp4 {
       const uint32_t signs = select_bytes(near, far, 0x5410 + thread.id % 2 * 0x2222);
 #pragma unroll
       for (int i = 0; i < 2; i++) {
-        const uint2 pairs = decode_mxfp4(magnitudes >> 16 * i, signs << 4 * i, repeat_half(both, half));
+        const uint2 pairs =
+            decode_mxfp4(magnitudes >> 16 * i, signs << 4 * i, repeat_half(both, half));
         fragments[i][half] = convert_pair<MG_BF16, INPUT>(pairs.x);
         fragments[i][2 + half] = convert_pair<MG_BF16, INPUT>(pairs.y);
       }
@@ -229,8 +231,8 @@ struct Bytes {
 
   static MG_DEVICE void request(const mg_deal &, Request from, Stored &to) {
     barrier_expect(from.barrier, sizeof to);
-    tma_load(shared_address(&to), from.plain_weights,
-             int3{from.k, from.shelf.row, from.shelf.expert}, from.barrier, from.policy);
+    tma_load(shared_address(&to), from.plain_weights, {from.k, from.shelf.row, from.shelf.expert},
+             from.barrier, from.policy);
   }
 
   static MG_DEVICE int64_t first_scale(const mg_deal &deal, Shelf shelf, int32_t row) {

@@ -19,8 +19,6 @@
 
 enum ProducerWarp { WEIGHT_LOADER, TOKEN_LOADER, FIRST_GATHERER };
 
-constexpr int TILES_NUMBERED = 3; // A named barrier, of the consumers and the weight loader.
-
 template <class K>
 MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
   if (warp == K::CONSUMER_WARPS) {
@@ -41,13 +39,12 @@ MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
     open_table(Pipeline<K>{}, source, {deal.window_begin, deal.window_end});
   else if (warp < K::CONSUMER_WARPS)
     number_tiles(Pipeline<K>{}, source, source.routing.experts, shared.tiles_before);
-  if (warp <= K::CONSUMER_WARPS + WEIGHT_LOADER)
-    named_sync<TILES_NUMBERED, K::CONSUMER_THREADS + 32>();
 }
 
 // Only weights are loaded before the kernel ahead has ended.
 template <class K>
-MG_DEVICE void produce(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps, uint32_t role) {
+MG_DEVICE void produce(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps,
+                       uint32_t role) {
   shrink_registers<MG_DEQUANT_PRODUCER_REGISTERS>();
   if (role == WEIGHT_LOADER)
     return lead_jobs(shared, deal, maps);
@@ -69,7 +66,8 @@ MG_DEVICE bool sum_tile(Consumer<K> &consumer, const Job &job, int32_t rows) {
       return sum_tile<K, mg_dequant_height(HEIGHT + 1)>(consumer, job, rows);
   Sums<K, HEIGHT> sums;
   consumer.multiply_job(job, sums);
-  if (warp_uniform(job.slice.peers > 1) && !add_slices<K, Sums<K, HEIGHT>::COUNT>(consumer.deal, job.slice, sums.of[0]))
+  if (warp_uniform(job.slice.peers > 1) &&
+      !add_slices<K, Sums<K, HEIGHT>::COUNT>(consumer.deal, job.slice, sums.of[0]))
     return false;
   stage_tile(consumer, job.tile, sums);
   return true;
@@ -77,6 +75,7 @@ MG_DEVICE bool sum_tile(Consumer<K> &consumer, const Job &job, int32_t rows) {
 
 template <class K>
 MG_DEVICE void consume(Shared<K> &shared, const mg_deal &deal, uint32_t group) {
+  named_arrive<TILES_NUMBERED, K::START_THREADS>();
   grow_registers<MG_DEQUANT_REGISTERS>();
   wait_for_earlier_kernels();
   Consumer<K> consumer = {shared, deal, group};
@@ -93,9 +92,8 @@ MG_DEVICE void consume(Shared<K> &shared, const mg_deal &deal, uint32_t group) {
 }
 
 template <class K>
-static __global__
-__launch_bounds__(MG_DEQUANT_WARPS * 32,
-                  1) void dequant_gemm(const __grid_constant__ mg_deal deal, const __grid_constant__ mg_dequant_maps maps) {
+static __global__ __launch_bounds__(MG_DEQUANT_WARPS * 32, 1) void dequant_gemm(
+    const __grid_constant__ mg_deal deal, const __grid_constant__ mg_dequant_maps maps) {
   Shared<K> &shared = Pipeline<K>::control();
   const uint32_t warp = warp_uniform(threadIdx.x / 32);
   prepare(shared, deal, warp);

@@ -47,6 +47,7 @@ mg_cuda_result mg_dequant_run(const mg_launch *launch, const mg_gemm *gemm, void
                                     .stream = stream};
   cudaError_t error = cudaSuccess;
   while (!error && mg_next_window(&deal))
-    error = mg_launch_kernel(entry.function, shape, 1, launch->config.pdl, (void *[]){&deal, &maps});
+    error =
+        mg_launch_kernel(entry.function, shape, 1, launch->config.pdl, (void *[]){&deal, &maps});
   return mg_runtime_result("cudaLaunchKernelExC", error);
 }

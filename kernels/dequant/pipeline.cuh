@@ -18,6 +18,7 @@ constexpr int SHORT_ROWS = MG_DEQUANT_ROWS / 2;
 constexpr int TOKEN_SLOT_BYTES = MG_DEQUANT_ROWS * MG_ROW_BYTES;
 constexpr int GATHER_WARPS = 2;
 constexpr int GATHER_THREADS = 32 * GATHER_WARPS;
+constexpr int TILES_NUMBERED = CONSUMERS + 1; // A named barrier.
 
 // A row of MG_DEQUANT_KERNELS.
 template <mg_type WEIGHTS, mg_type INPUT_, int TILE_N_>
@@ -29,6 +30,7 @@ struct Kernel {
   static constexpr int GROUP_SHELVES = SHELVES / MG_DEQUANT_CONSUMER_GROUPS;
   static constexpr int CONSUMER_WARPS = MG_DEQUANT_CONSUMER_GROUPS * MG_GROUP_WARPS;
   static constexpr int CONSUMER_THREADS = 32 * CONSUMER_WARPS;
+  static constexpr int START_THREADS = CONSUMER_THREADS + 32; // With the weight loader.
   static constexpr int TOKEN_SLOTS = TILE_N == 128 ? 6 : 4;
   static constexpr int WEIGHT_SLOTS =
       (TILE_N == 128 ? 80 << 10 : 93 << 10) / (SHELVES * sizeof(typename Format::Stored));
@@ -36,6 +38,7 @@ struct Kernel {
   static MG_DEVICE mg_row_cut cut(mg_row_cut) { return mg_dequant_cut(); }
 
   // The consumers, as slices.cuh sees them.
+  static constexpr int SPARE_REGISTERS = 64;
   static MG_DEVICE void sync() { sync_consumers<Kernel>(); }
   static MG_DEVICE bool any(bool vote) { return named_any<CONSUMERS, CONSUMER_THREADS>(vote); }
 };
@@ -87,7 +90,7 @@ struct Shared {
   alignas(1024) uint8_t tokens[K::TOKEN_SLOTS][TOKEN_SLOT_BYTES];
   typename K::Format::Stored weights[K::WEIGHT_SLOTS][K::SHELVES];
   uint4 output[MG_DEQUANT_ROWS][K::TILE_N / VECTOR_COLS]; // See staged_vector.
-  Job jobs[JOB_SLOTS]; // One without rows ends the kernel.
+  Job jobs[JOB_SLOTS];                                    // One without rows ends the kernel.
   Ring<JOB_SLOTS> job_ring;
   Ring<K::WEIGHT_SLOTS> weight_ring;
   Ring<K::TOKEN_SLOTS> token_ring;

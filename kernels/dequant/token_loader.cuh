@@ -29,6 +29,12 @@ struct TokenJob {
 
 // ---- The gatherers, since TMA cannot ----
 
+// In one instruction. The compiler would keep each row's product in two registers.
+MG_DEVICE const uint8_t *step_rows(const uint8_t *from, uint32_t rows, uint32_t pitch) {
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from) : "r"(rows), "r"(pitch));
+  return from;
+}
+
 // A thread copies the same 16 bytes of every eighth row, swizzled as wgmma wants them.
 template <int PANELS, class K>
 MG_DEVICE void gather_job(Shared<K> &shared, const mg_gemm &gemm, const TokenJob &job,

@@ -6,17 +6,18 @@
 
 // Each of the first lanes loads a shelf.
 template <class K>
-MG_DEVICE void load_weights(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps, const mg_tile &tile,
-                            Span steps, Cursor<K::WEIGHT_SLOTS> &weights) {
+MG_DEVICE void load_weights(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps,
+                            const mg_tile &tile, Span steps, Cursor<K::WEIGHT_SLOTS> &weights) {
   const auto lane = (int32_t)lane_id();
   const Shelf shelf = shelf_of<K>(deal, tile, lane);
-  const uint64_t policy = warp_uniform(deal.evict && tile.readers == 1) ? evict_first_policy()
-                                                                          : evict_normal_policy();
+  const uint64_t policy =
+      warp_uniform(deal.evict && tile.readers == 1) ? evict_first_policy() : evict_normal_policy();
 #pragma unroll 1
   for (int32_t step = steps.begin; step < steps.end; step++, weights.advance()) {
     weights.wait_until_empty();
     if (lane < K::SHELVES && shelf.row < deal.gemm.n)
-      K::Format::request(deal, {shelf, step * MG_GROUP_K, weights.full(), policy, &maps.plain_weights},
+      K::Format::request(deal,
+                         {shelf, step * MG_GROUP_K, weights.full(), policy, &maps.plain_weights},
                          shared.weights[weights.slot][lane]);
     else if (lane < K::SHELVES)
       barrier_arrive(weights.full());
@@ -29,6 +30,7 @@ template <class K>
 MG_DEVICE void lead_jobs(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps) {
   const mg_segment_table &table = deal.table;
   const int32_t *tiles_before = table.count ? table.tiles_before : shared.tiles_before;
+  named_sync<TILES_NUMBERED, K::START_THREADS>();
   const int32_t segments = table.count ? *table.count : deal.gemm.routing.experts;
   const mg_partition partition =
       mg_partition_tiles(&deal.policy, tiles_before[segments], deal.steps, (int32_t)gridDim.x);

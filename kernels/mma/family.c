@@ -11,13 +11,13 @@
 enum { SCHEDULERS = 4 };
 
 /* A warp's instructions, as counted in the SASS. */
-static const double step_instructions = 200;  /* To copy a step, and to wait for one. */
-static const double word_instructions = 18;   /* To decode 8 weights in each lane. */
+static const double step_instructions = 200;   /* To copy a step, and to wait for one. */
+static const double word_instructions = 18;    /* To decode 8 weights in each lane. */
 static const double multiply_instructions = 4; /* An mma.sync, with its loads and its scaling. */
 static const double tile_instructions = 300;
 
 /* Round figures that hold for all these GPUs. */
-static const double issue_cycles = 1.3;   /* For an instruction, with many warps */
+static const double issue_cycles = 1.3;     /* For an instruction, with many warps */
 static const double lone_warp_cycles = 2.5; /* and with one. */
 static const double l2_bytes_per_cycle = 32;
 static const double memory_latency_us = 1;
@@ -65,16 +65,18 @@ static mg_tile_price price_tile(const mg_problem *problem, const mg_profile *pro
   const mg_kernel kernel = configure(config);
   const mg_tile_set tiles = mg_expect_tiles(problem, &kernel);
   const int32_t height = mg_mma_height(tiles.rows);
-  const bool is_narrow = kernel.input == MG_INT8 ||
-                         (kernel.input == MG_E4M3 && has_fp8_mma(profile));
+  const bool is_narrow =
+      kernel.input == MG_INT8 || (kernel.input == MG_E4M3 && has_fp8_mma(profile));
   const double words = MG_WARP_N * MG_GROUP_K / (32.0 * 8);
   const double multiplies = words * height / MG_ATOM_TOKENS / (is_narrow ? 2 : 1);
   const double instructions =
-      step_instructions + (is_narrow && !mg_is_packed(kernel.weights) ? 0 : words * word_instructions) +
+      step_instructions +
+      (is_narrow && !mg_is_packed(kernel.weights) ? 0 : words * word_instructions) +
       multiplies * multiply_instructions * (kernel.input == MG_INT8 ? 2 : 1) *
           (kernel.group < MG_GROUP_K ? 1 : 0.5);
   const int32_t ctas = mg_resident_ctas(profile, config->ctas) / mg_usable_sms(profile);
-  const double pace = hypot(issue_cycles * ctas * config->warps / (double)SCHEDULERS, lone_warp_cycles);
+  const double pace =
+      hypot(issue_cycles * ctas * config->warps / (double)SCHEDULERS, lone_warp_cycles);
   const double tensor = ctas * config->warps * multiplies * 4096 / profile->mma_flop;
   const double bytes =
       tiles.step_bytes * tiles.readers + tiles.rows * MG_GROUP_K * mg_type_bytes(kernel.input);
@@ -98,14 +100,24 @@ static void assess(const mg_problem *problem, const mg_profile *profile, mg_cand
 }
 
 /* Routing is uneven, and an expert that outgrows a tile is decoded again. So tiles have room for
- * several times the mean. */
+ * well over the mean. */
 static int32_t choose_rows(const mg_problem *problem) {
-  const double most = fmin(mg_expected_tokens(problem),
-                           4 * problem->expected_rows / mg_live_experts(problem));
+  const double most =
+      fmin(mg_expected_tokens(problem),
+           1.5 * problem->expected_rows / mg_live_experts(problem) + MG_ATOM_TOKENS);
   int32_t rows = MG_MMA_LEAST_ROWS;
   while (rows < most && rows < MG_MMA_MOST_ROWS)
     rows *= 2;
   return rows;
+}
+
+/* Plain weights with many scales, such as MXFP8's. Here those come with the weights. The dequant
+ * family's consumers fetch them, which only tall tiles hide. */
+static bool leads(const mg_problem *problem) {
+  const mg_formats *formats = &problem->formats;
+  return !mg_is_packed(formats->weights) && !mg_is_quantized(formats->input) &&
+         formats->weight_scales.rows == 1 && formats->weight_scales.cols < MG_GROUP_K &&
+         !problem->batch_invariant && choose_rows(problem) < MG_MMA_MOST_ROWS;
 }
 
 static int32_t list(const mg_problem *problem, const mg_profile *profile, const mg_config *pins,
@@ -138,6 +150,7 @@ const mg_family mg_mma_family = {.name = "mma",
                                  .keys = keys,
                                  .key_count = sizeof keys / sizeof *keys,
                                  .tier = 1,
+                                 .leads = leads,
                                  .find_misfit = find_misfit,
                                  .list = list,
                                  .assess = assess,

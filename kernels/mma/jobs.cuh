@@ -12,9 +12,9 @@ constexpr int LISTED_JOBS = 64;
 
 // Shared memory starts with this, and the stages follow.
 struct Control {
-  Job jobs[LISTED_JOBS];
+  Job jobs[LISTED_JOBS];                            // One without rows ends them.
   Source sources[MG_MMA_MOST_WARPS][MG_WARP_ATOMS]; // Of the job that each warp loads.
-  int32_t job_count; // Of the CTA, listed or not.
+  int32_t jobs_done; // Before those. Registers have no room for it either.
   int32_t warp_totals[MG_MMA_LEAST_WARPS];
   int32_t tiles_before[MG_DEALT_SEGMENTS + 1];
 };
@@ -45,6 +45,8 @@ struct Pipeline {
 // These two are for the whole CTA.
 MG_DEVICE void number_all_tiles(const mg_deal &deal, Control &control) {
   const TileSource source = tile_source(deal);
+  if (threadIdx.x == 0)
+    control.jobs_done = 0;
   const bool takes_part = threadIdx.x < FirstWarps::CONSUMER_THREADS;
   if (takes_part && source.table.count)
     open_table(Pipeline<FirstWarps>{}, source, {deal.window_begin, deal.window_end});
@@ -52,8 +54,8 @@ MG_DEVICE void number_all_tiles(const mg_deal &deal, Control &control) {
     number_tiles(Pipeline<FirstWarps>{}, source, source.routing.experts, control.tiles_before);
 }
 
-// From job number `first` on. Units are dealt in turn, and only a CTA's last can have two slices.
-MG_DEVICE void list_jobs(const mg_deal &deal, Control &control, int32_t first) {
+// Units are dealt in turn, and only a CTA's last can have two slices.
+MG_DEVICE void list_jobs(const mg_deal &deal, Control &control) {
   __syncthreads();
   if (const auto thread = (int32_t)thread_id_here(); thread < LISTED_JOBS) {
     const TileSource source = tile_source(deal);
@@ -65,10 +67,9 @@ MG_DEVICE void list_jobs(const mg_deal &deal, Control &control, int32_t first) {
     const int32_t units = mg_ceil_div(mg_max(mg_unit_total(&partition) - cta, 0), ctas);
     const mg_slice second =
         units ? mg_unit_slice(&partition, cta + (units - 1) * ctas, 1) : mg_slice{};
-    const int32_t count = units + (second.begin < second.end);
-    if (thread == 0)
-      control.job_count = count;
-    if (const int32_t number = first + thread; number < count) {
+    const int32_t number = control.jobs_done + thread;
+    control.jobs[thread].tile.rows = 0;
+    if (thread < LISTED_JOBS - 1 && number < units + (second.begin < second.end)) {
       const mg_slice slice =
           number < units ? mg_unit_slice(&partition, cta + number * ctas, 0) : second;
       const mg_tiling tiling = tiling_of<FirstWarps>(source);
@@ -79,6 +80,8 @@ MG_DEVICE void list_jobs(const mg_deal &deal, Control &control, int32_t first) {
     }
   }
   __syncthreads();
+  if (thread_id_here() == 0)
+    control.jobs_done += LISTED_JOBS - 1;
 }
 
 #endif

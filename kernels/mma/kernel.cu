@@ -17,6 +17,8 @@
 
 // As slices.cuh sees it.
 struct WholeCta {
+  static constexpr int SPARE_REGISTERS = 32;
+
   static MG_DEVICE void sync() { __syncthreads(); }
   static MG_DEVICE bool any(bool vote) { return __syncthreads_or(vote); }
 };
@@ -43,27 +45,30 @@ MG_DEVICE void multiply_stage(const Stage<Format> &stage, Warp warp, int32_t row
                                  (const float *)stage.input_scales().words};
   int32_t count = rows;
   asm("" : "+r"(count)); // This keeps the first of the branches on it.
-  with_height(rows, [&](auto height) { multiply_step<decltype(height)::value>(atoms, tokens, count, warp.lane, sums); });
+  with_height(rows, [&](auto height) {
+    multiply_step<decltype(height)::value>(atoms, tokens, count, warp.lane, sums);
+  });
 }
 
 // Returns whether `sums` are those of the whole tile.
 MG_DEVICE bool complete_sums(const mg_deal &deal, const Job &job, Sums &sums) {
-  return warp_uniform(job.slice.peers == 1) || with_height(warp_uniform(job.tile.rows), [&](auto height) {
+  return warp_uniform(job.slice.peers == 1) ||
+         with_height(warp_uniform(job.tile.rows), [&](auto height) {
            constexpr int COUNT = decltype(height)::value * MG_WARP_N / 32;
            return add_slices<WholeCta, COUNT>(deal, job.slice, sums[0][0]);
          });
 }
 
 template <class Format>
-MG_DEVICE void run_jobs(const mg_mma_params &params, const Job *jobs, int32_t count) {
+MG_DEVICE void run_jobs(const mg_mma_params &params, const Job *jobs) {
   Stage<Format> stage = {params};
-  Loader<Format> loader = {stage, jobs, count};
+  Loader<Format> loader = {stage, jobs};
 #pragma unroll 1
   for (int32_t ahead = 1; ahead < params.stages; ahead++)
     loader.request_step(Warp::here());
 #pragma unroll 1
-  for (const Job *job = jobs; job < jobs + count; job++, stage.advance()) {
-    const int32_t rows = warp_uniform(job->tile.rows);
+  for (const Job *job = jobs; const int32_t rows = warp_uniform(job->tile.rows);
+       job++, stage.advance()) {
     if (job->slice.peers > 1 && threadIdx.x == 0)
       claim_latch(counter_of(params.deal, job->slice));
     __syncwarp();
@@ -86,21 +91,21 @@ MG_DEVICE void run_jobs(const mg_mma_params &params, const Job *jobs, int32_t co
 
 template <class Format>
 static __global__
-__launch_bounds__(32 * MG_MMA_SM_WARPS) void mma_gemm(const __grid_constant__ mg_mma_params params) {
+__launch_bounds__(32 *
+                  MG_MMA_SM_WARPS) void mma_gemm(const __grid_constant__ mg_mma_params params) {
   Control &control = Pipeline<FirstWarps>::control();
   if (params.deal.starts_early)
     acquire_early();
   else
     wait_for_earlier_kernels();
   number_all_tiles(params.deal, control);
-  int32_t first = 0;
 #pragma unroll 1
   do {
-    list_jobs(params.deal, control, first);
+    list_jobs(params.deal, control);
     wait_for_earlier_kernels();
     let_next_kernel_start();
-    run_jobs<Format>(params, control.jobs, mg_min(warp_uniform(control.job_count) - first, LISTED_JOBS));
-  } while ((first += LISTED_JOBS) < warp_uniform(control.job_count));
+    run_jobs<Format>(params, control.jobs);
+  } while (warp_uniform(control.jobs[LISTED_JOBS - 2].tile.rows));
 }
 
 #define DEFINE_ENTRY(name, ...)                                                                    \

@@ -6,6 +6,6 @@
 
 mg_cuda_result mg_mma_load(int32_t kernel);
 mg_cuda_result mg_mma_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
-                              void *stream);
+                          void *stream);
 
 #endif

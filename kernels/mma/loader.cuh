@@ -37,7 +37,6 @@ struct Loader {
 
   Stage<Format> stage;
   const Job *next_job;
-  int32_t jobs_left;
   int32_t k = 0;
   int32_t end = 0;
   uint32_t input_row = 0; // Lane i has that of the warp's row number i.
@@ -52,7 +51,6 @@ struct Loader {
   MG_DEVICE void open_job(Warp warp) {
     const mg_deal &deal = stage.params.deal;
     const Job &job = *next_job++;
-    jobs_left--;
     k = warp_uniform(job.slice.begin) * MG_GROUP_K;
     end = warp_uniform(job.slice.end) * MG_GROUP_K;
     input_row = job.tile.row + mg_min(row_of(warp, warp.lane.id), job.tile.rows - 1);
@@ -79,7 +77,7 @@ struct Loader {
     constexpr int32_t CHUNK_COLS = sizeof(uint4) / Tokens<Format>::BYTES;
     const mg_gemm &gemm = stage.params.deal.gemm;
     const uint32_t chunk = warp.lane.id % ROW_LANES;
-    const uint32_t pitch = (uint32_t)gemm.input_stride * Tokens<Format>::BYTES;
+    const uint64_t pitch = gemm.input_stride * Tokens<Format>::BYTES;
     const int32_t col = k + (int32_t)chunk * CHUNK_COLS;
     const uint8_t *from = gemm.input + (int64_t)col * Tokens<Format>::BYTES;
     const auto beside = (int32_t)(warp.lane.id / ROW_LANES);
@@ -87,7 +85,7 @@ struct Loader {
     for (int32_t first = 0, row = row_of(warp, 0); row < rows;
          first += WARP_ROWS, row += (int32_t)(blockDim.x / ROW_LANES))
       copy_chunk_if(row + beside < rows, shared_address((uint4 *)stage.token(row + beside) + chunk),
-                    step_rows(from, __shfl_sync(ALL_LANES, input_row, first + beside), pitch),
+                    from + __shfl_sync(ALL_LANES, input_row, first + beside) * pitch,
                     col >= gemm.k);
   }
 
@@ -106,7 +104,7 @@ struct Loader {
   // After the last job it commits nothing, so that the count of commits still tells a step.
   MG_DEVICE void request_step(Warp warp) {
     __syncwarp();
-    if (k == end && jobs_left)
+    if (k == end && next_job->tile.rows)
       open_job(warp);
     if (k != end) {
       copy_weights(warp);

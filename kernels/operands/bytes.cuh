@@ -19,8 +19,7 @@ struct Bytes {
     const int32_t block = mg_quotient(atom.row, weights.scale_rows);
     return {expert_of(weights, atom) + (int64_t)atom.row * weights.shape.k,
             (const uint8_t *)weights.scales.data +
-                mg_scale_index(&weights.scales, atom.expert, block, 0) *
-                    weights.scale_bytes,
+                mg_scale_index(&weights.scales, atom.expert, block, 0) * weights.scale_bytes,
             0};
   }
 
@@ -35,7 +34,10 @@ struct Bytes {
     static MG_DEVICE Copier of(const mg_weights &weights, Lane lane) {
       const mg_grouping by = weights.shape.scales;
       const uint32_t row = by.rows == 1 ? lane.id % MG_ATOM_ROWS : 0;
-      return {lane, weights.shape.k, weights.scale_bytes, weights.scale_shift,
+      return {lane,
+              weights.shape.k,
+              weights.scale_bytes,
+              weights.scale_shift,
               weights.scales.group_stride * weights.scale_bytes,
               weights.scales.row_stride * weights.scale_bytes * row};
     }
@@ -46,7 +48,8 @@ struct Bytes {
 #pragma unroll
       for (uint32_t i = 0, row = lane.id / 8; i < MG_ATOM_ROWS / 4; i++, row += 4)
         copy_chunk_ahead(shared_address(&to.chunks[row][chunk ^ row % 8]),
-                         from.values + ((uint64_t)row * (uint32_t)cols + (uint32_t)col), col >= cols);
+                         from.values + ((uint64_t)row * (uint32_t)cols + (uint32_t)col),
+                         col >= cols);
     }
 
     MG_DEVICE void copy(Source from, int32_t k, Scales &to) const {
@@ -62,7 +65,8 @@ struct Bytes {
   const Values &values;
   float2 scales;
 
-  MG_DEVICE Bytes(const mg_weights &weights, const Values &step, const Scales &landed, Lane lane) : values(step) {
+  MG_DEVICE Bytes(const mg_weights &weights, const Values &step, const Scales &landed, Lane lane)
+      : values(step) {
     const uint32_t upper = lane.in_quad * BLOCK_K / GROUP * MG_ATOM_ROWS + lane.quad;
     const mg_type type = weights.shape.scales.type;
     scales = type == MG_FP32 // One branch serves both.

@@ -44,8 +44,9 @@ struct Mxfp4 {
     MG_DEVICE void copy(Source from, int32_t k, Scales &to) const {
       const auto mine = (int32_t)(lane.id * sizeof(uint2));
       const int32_t past = mine - (int32_t)sizeof to.exponents;
-      const int32_t offset = past < 0 ? mg_div(k, MG_GROUP_K) * (int32_t)sizeof(mg_mxfp4_chunk) + mine
-                                      : from.others + past;
+      const int32_t offset = past < 0
+                                 ? mg_div(k, MG_GROUP_K) * (int32_t)sizeof(mg_mxfp4_chunk) + mine
+                                 : from.others + past;
       copy_two_words_if(past < MG_ATOM_ROWS, shared_address(&to) + mine, from.scales + offset);
     }
   };
@@ -95,9 +96,7 @@ struct Mxfp4 {
     }
   }
 
-  static MG_DEVICE float2 row_scales(const Scales &, int32_t) {
-    return {1, 1};
-  }
+  static MG_DEVICE float2 row_scales(const Scales &, int32_t) { return {1, 1}; }
 };
 
 #endif

@@ -66,7 +66,8 @@ struct Nibbles {
       const int32_t pitch = type == MG_NVFP4 && !has_record ? 0 : mg_record_bytes(type);
       const int32_t offset = (mg_min(col, cols - 1) >> shift) * pitch +
                              (has_record ? (int32_t)(lane.in_quad * sizeof(uint2)) : from.others);
-      copy_two_words_if(lane.id < RECORD_LANES + (type == MG_UINT4 ? STEP_BLOCKS : type == MG_NVFP4),
+      copy_two_words_if(lane.id <
+                            RECORD_LANES + (type == MG_UINT4 ? STEP_BLOCKS : type == MG_NVFP4),
                         shared_address((uint2 *)&to + lane.id), from.scales + offset);
     }
   };

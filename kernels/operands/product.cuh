@@ -12,11 +12,11 @@
 
 // INT4's also takes UINT4.
 template <mg_type WEIGHTS, mg_type INPUT, int GROUP>
-using Dequant = std::conditional_t<
-    WEIGHTS == MG_NVFP4, Nvfp4<INPUT>,
-    std::conditional_t<
-        WEIGHTS == MG_INT4, Int4<INPUT, true>,
-        std::conditional_t<WEIGHTS == MG_MXFP4, Mxfp4<INPUT>, Bytes<WEIGHTS, INPUT, GROUP>>>>;
+using Dequant =
+    std::conditional_t<WEIGHTS == MG_NVFP4, Nvfp4<INPUT>,
+                       std::conditional_t<WEIGHTS == MG_INT4, Int4<INPUT, true>,
+                                          std::conditional_t<WEIGHTS == MG_MXFP4, Mxfp4<INPUT>,
+                                                             Bytes<WEIGHTS, INPUT, GROUP>>>>;
 
 #define MG_MMA(types, sum)                                                                         \
   asm("mma.sync.aligned." types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
@@ -93,8 +93,7 @@ struct Group {
   Fragment rows[ATOMS][BLOCKS * FRAGMENTS];
   float2 scales[ATOMS];
 
-  MG_DEVICE Group(const Format *atoms, int block, Lane mine)
-      : first_block(block), lane(mine) {
+  MG_DEVICE Group(const Format *atoms, int block, Lane mine) : first_block(block), lane(mine) {
 #pragma unroll
     for (int atom = 0; atom < ATOMS; atom++) {
       const Format &format = atoms[atom];
@@ -125,20 +124,20 @@ struct Group {
       for (int i = 0; Format::GROUP && i < 4; i++) {
         float product = ORIGIN ? products[i] - ORIGIN : products[i];
         if constexpr (mg_is_quantized(Format::INPUT))
-          product *= tokens.scales[first_block * BLOCK_K / Format::GROUP * MG_MOST_SCALED_TOKENS + first_token +
-                                   2 * lane.in_quad + i % 2];
+          product *= tokens.scales[first_block * BLOCK_K / Format::GROUP * MG_MOST_SCALED_TOKENS +
+                                   first_token + 2 * lane.in_quad + i % 2];
         sums[atom][i] += (i < 2 ? scales[atom].x : scales[atom].y) * product;
       }
     }
   }
 };
 
-// The sums are by 8 tokens, of which there are `count`. Unrolled, a tall tile would have ptxas start
-// all its products at once, and spill.
+// The sums are by 8 tokens, of which there are `count`. Unrolled, a tall tile would have ptxas
+// start all its products at once, and spill.
 template <int HEIGHT, class Format, int ATOMS>
 MG_DEVICE void multiply_step(const Format (&atoms)[ATOMS], Tokens<Format> tokens, int32_t count,
                              Lane lane, float (*sums)[ATOMS][4]) {
-#pragma unroll(HEIGHT > 16 ? 1 : STEP_BLOCKS)
+#pragma unroll(HEIGHT > 16 ? 1 : HEIGHT > 8 && Format::GROUP ? 2 : STEP_BLOCKS)
   for (int block = 0; block < STEP_BLOCKS; block += Group<Format, ATOMS>::BLOCKS) {
     const Group<Format, ATOMS> group(atoms, block, lane);
 #pragma unroll

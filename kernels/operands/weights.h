@@ -7,8 +7,8 @@
 
 enum {
   MG_MMA_CAPABILITY = 80,
-  MG_ATOM_ROWS = 16, /* Of weights, in one mma.sync, */
-  MG_ATOM_TOKENS = 8, /* and the tokens that they meet. */
+  MG_ATOM_ROWS = 16,         /* Of weights, in one mma.sync, */
+  MG_ATOM_TOKENS = 8,        /* and the tokens that they meet. */
   MG_MOST_SCALED_TOKENS = 64 /* Shared memory has room for so many of a group's input scales. */
 };
 
@@ -32,7 +32,8 @@ static inline mg_weights mg_weights_of(const mg_gemm *gemm) {
                               shape.type == MG_MXFP4 ? mg_shelf_bytes(shape.k)
                                                      : mg_nibble_shelf_bytes(shape),
                               mg_log2(mg_record_cols(shape)),
-                              gemm->weight_scales, mg_type_bytes(shape.scales.type),
+                              gemm->weight_scales,
+                              mg_type_bytes(shape.scales.type),
                               mg_make_divisor(shape.scales.rows),
                               mg_make_divisor(shape.scales.cols)};
   return weights;

@@ -31,7 +31,9 @@ static void assess(const mg_problem *problem, const mg_profile *profile, mg_cand
     candidate->cost = predict(problem, profile);
 }
 
-const mg_family mg_simt_family = {.name = "simt", .tier = MG_LAST_TIER, 
+const mg_family mg_simt_family = {
+    .name = "simt",
+    .tier = MG_LAST_TIER,
     .last_resort = "it is pinned, or no tuned kernel fits this format, shape and device",
     .portable = true,
     .find_misfit = find_misfit,

@@ -205,7 +205,8 @@ static const mg_config_key keys[] = {
     MG_KEY(pdl, .high = 1),
     MG_KEY(prefetch, .high = 1)};
 
-const mg_family mg_sm90_family = {.name = "sm90", .keys = keys,
+const mg_family mg_sm90_family = {.name = "sm90",
+                                  .keys = keys,
                                   .key_count = sizeof keys / sizeof *keys,
                                   .find_misfit = find_misfit,
                                   .list = list,

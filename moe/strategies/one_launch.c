@@ -1,6 +1,7 @@
 #include "moe/strategies/one_launch.h"
 
 #include "kernels/arena.h"
+#include "kernels/mma/family.h"
 
 /* From an H100's times for ten layers. */
 static const double handover_us = 7.1; /* The start, and the wait between the two phases. */
@@ -10,12 +11,20 @@ static const double tile_cycles = 125;          /* Of an SM, for 16 by 128 weigh
 static const double many_tokens_stretch = 1.25; /* Past 8 tokens, each tile takes two multiplies. */
 
 static mg_one_launch_layout lay_out(const mg_layer_problem *layer, const mg_profile *profile) {
-  return mg_lay_out_one_launch((mg_one_launch_sizes){mg_max(layer->max_tokens, 1), layer->top_k,
-                                                     layer->experts,
-                                                     layer->routes ? MG_MAX_ROUTER_EXPERTS : 0,
-                                                     layer->hidden, layer->intermediate,
-                                                     layer->gating, layer->formats.weights},
-                               profile);
+  return mg_lay_out_one_launch(
+      (mg_one_launch_sizes){mg_max(layer->max_tokens, 1), layer->top_k, layer->experts,
+                            layer->routes ? MG_MAX_ROUTER_EXPERTS : 0, layer->hidden,
+                            layer->intermediate, layer->gating, layer->formats.weights},
+      profile);
+}
+
+/* Its kernel needs no more of a GPU than the mma family's do, so it counts as one of them. */
+static mg_layer_config without_mma(mg_layer_config pins) {
+  mg_config *const gemms[] = {&pins.w13, &pins.w2};
+  for (int i = 0; i < 2; i++)
+    if (gemms[i]->family != MG_UNPINNED && mg_families[gemms[i]->family] == &mg_mma_family)
+      gemms[i]->family = MG_UNPINNED;
+  return pins;
 }
 
 static const char *find_fault(mg_layer_request request, const mg_layer_config *config,
@@ -23,7 +32,8 @@ static const char *find_fault(mg_layer_request request, const mg_layer_config *c
   const mg_layer_problem *layer = request.layer;
   if (layer->masked || mg_is_quantized(layer->input_type))
     return "it needs a routed layer with 16-bit input";
-  if (!mg_layer_obeys(config, pins))
+  const mg_layer_config others = without_mma(*pins);
+  if (!mg_layer_obeys(config, &others))
     return "it always fuses and gathers, and has no GEMM to configure";
   if (!request.profile->compute_capability)
     return NULL;

@@ -65,7 +65,7 @@ void need_ampere(void) {
 void need_hopper(void) {
   need_gpu();
   if (!is_hopper(MOEGEMM_BACKEND_CUDA))
-    skip_for_lack_of_gpu("no Hopper GPU");
+    cr_skip_test("the GPU is not a Hopper");
 }
 
 static moegemm_context *open_described(moegemm_context_desc desc) {

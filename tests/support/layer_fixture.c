@@ -295,7 +295,8 @@ static void add_plan(layer_fixture *f) {
   EXPECT_OK(api()->query_layer(hopper_context(spec->backend, spec->sm_limit), &spec->desc, &f->info,
                                &error));
   const moegemm_context *context = shared_context(spec->backend, spec->sm_limit);
-  if (spec->backend == MOEGEMM_BACKEND_CPU || api()->query_layer(context, &spec->desc, &f->info, NULL)) {
+  if (spec->backend == MOEGEMM_BACKEND_CPU ||
+      api()->query_layer(context, &spec->desc, &f->info, NULL)) {
     spec->desc.fuse = spec->desc.gather = MOEGEMM_AUTO;
     spec->desc.w13_config = spec->desc.w2_config = NULL;
   }

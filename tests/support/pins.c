@@ -16,10 +16,11 @@ pins draw_pins(int kernel, uint64_t *state) {
   char choices[128];
   if (is_mma_kernel(kernel)) {
     const int warps = 4 << (bits & 1);
-    (void)snprintf(choices, sizeof choices, "warps=%d,ctas=%d,rows=%d,stages=%d,pdl=%d,cohort=%d,split=%s",
-                   warps, warps == 4 ? 1 + (int)(bits >> 2 & 1) : 1, 16 << (bits >> 40) % 3,
-                   2 + (warps == 4 && bits >> 8 & 1), (int)(bits >> 1 & 1), 1 + (int)(bits >> 4 & 3),
-                   splits[(bits >> 32) % 5]);
+    (void)snprintf(choices, sizeof choices,
+                   "warps=%d,ctas=%d,rows=%d,stages=%d,pdl=%d,cohort=%d,split=%s", warps,
+                   warps == 4 ? 1 + (int)(bits >> 2 & 1) : 1, 16 << (bits >> 40) % 3,
+                   2 + (warps == 4 && bits >> 8 & 1), (int)(bits >> 1 & 1),
+                   1 + (int)(bits >> 4 & 3), splits[(bits >> 32) % 5]);
     return pin_kernel(kernel, choices);
   }
   if (mg_kernels[kernel].input) {

@@ -118,7 +118,8 @@ void use_one_launch(moegemm_layer_desc *desc, int instance) {
 format fit_to_atoms(format f) {
   if (f.weight_block_n > 1)
     f.weight_block_n += -f.weight_block_n & 15;
-  while (f.weight_block_k > 0 && (f.weight_block_k < 32 || f.weight_block_k & (f.weight_block_k - 1)))
+  while (f.weight_block_k > 0 &&
+         (f.weight_block_k < 32 || f.weight_block_k & (f.weight_block_k - 1)))
     f.weight_block_k += 16;
   return f;
 }

@@ -45,10 +45,11 @@ static bool pin(const char *pair, struct pins *pins, struct failure *failure) {
     return pin_gemm(pins->w13, w13, failure);
   if (w2 && *w2)
     return pin_gemm(pins->w2, w2, failure);
-  return FAIL(failure,
-              "--config has \"%.60s\"; a layer takes fuse=, gather=, strategy=, family=, w13.KEY= and "
-              "w2.KEY=, each with a value",
-              pair);
+  return FAIL(
+      failure,
+      "--config has \"%.60s\"; a layer takes fuse=, gather=, strategy=, family=, w13.KEY= and "
+      "w2.KEY=, each with a value",
+      pair);
 }
 
 bool parse_pins(const char *text, struct pins *pins, struct failure *failure) {

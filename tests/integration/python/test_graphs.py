@@ -124,6 +124,16 @@ def test_an_sm_limit_reaches_the_context(cuda, request):
     assert ops.devices.context(layer[0].device).describe().usable_sms == 7
 
 
+def test_pins_reach_every_plan(cuda, request):
+    request.addfinalizer(ops.configure)
+    layer = (*batch(33, cuda), *random_experts(EXPERTS, HIDDEN, INTERMEDIATE, cuda))
+    ops.configure(config="family=mma")
+    assert_layer_close(ops.routed_layer(*layer), reference.routed_layer(*layer))
+    ops.configure(config="family=wmma")
+    with pytest.raises(MoegemmError, match="wmma"):
+        ops.routed_layer(*layer)
+
+
 def test_a_missing_tuning_cache_is_reported_at_once_and_leaves_the_sm_limit(request, tmp_path):
     request.addfinalizer(ops.configure)
     ops.configure(sm_limit=7)

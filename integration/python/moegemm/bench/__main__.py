@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from .. import ops
 from ..checkpoints import DeclinedError
 from . import report
 from .options import RUNTIMES, parse
@@ -20,6 +21,7 @@ def prepare(options: Namespace, folder: Path) -> Race:
     os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
     runtime = import_module(f"{__package__}.{options.runtime}.runtime")
+    ops.configure(config=options.config)
     torch.set_grad_enabled(False)
     torch.compiler.set_stance("force_eager")
     race = Race(runtime.Runtime(options, folder), options.tokens)

@@ -46,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--weights", type=str.lower, choices=QUANTIZATIONS, help="in place of a preset's own")
     add("--quantization", metavar="METHOD", help="vLLM's, for a config.json of 16-bit weights")
     add("--fp8-inputs", action="store_true", help="ask moegemm for them in place of 16 bits")
+    add("--config", default="", metavar="PINS", help="for moegemm's GEMMs, such as family=mma")
     add("--shared-expert", action="store_true", help="add one, as wide as the others")
     ranks = parser.add_mutually_exclusive_group().add_argument
     ranks("--tp", type=_positive, default=1, help="time one of so many tensor-parallel ranks")

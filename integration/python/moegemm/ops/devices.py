@@ -22,6 +22,7 @@ TUNING_VARIABLE = "MOEGEMM_TUNING"  # Names the tuning cache, unless `configure`
 
 _sm_limit = 0
 _tuning: Path | None = None
+_config = ""
 _cache_clearers: list[Callable[[], None]] = []
 
 
@@ -33,15 +34,21 @@ def cached(function: _Function) -> _Function:
 
 
 def configure(
-    *, sm_limit: int | EllipsisType = ..., tuning: _Path | EllipsisType | None = ...
+    *,
+    sm_limit: int | EllipsisType = ...,
+    tuning: _Path | EllipsisType | None = ...,
+    config: str | EllipsisType = ...,
 ) -> None:
     """Makes later calls use at most `sm_limit` SMs of a GPU, and follow a tuning cache there.
 
-    A setting that is left out stays as it is. With neither, both return to 0 and None.
+    `config` pins choices of every GEMM on a GPU, such as "family=mma". A setting that is left out
+    stays as it is. With none, all return to their defaults.
     """
-    global _sm_limit, _tuning
-    if sm_limit is ... and tuning is ...:
-        sm_limit, tuning = 0, None
+    global _sm_limit, _tuning, _config
+    if sm_limit is ... and tuning is ... and config is ...:
+        sm_limit, tuning, config = 0, None, ""
+    if config is not ...:
+        _config = config
     if sm_limit is not ...:
         Context(abi.ContextDesc(backend=abi.Backend.CPU, sm_limit=sm_limit))  # Which checks it.
         _sm_limit = sm_limit
@@ -52,6 +59,10 @@ def configure(
         _tuning = None
     for clear in _cache_clearers:
         clear()
+
+
+def pins(device: torch.device) -> bytes | None:
+    return _config.encode() if _config and device.type == "cuda" else None
 
 
 def _report_tuning(fault: object) -> None:

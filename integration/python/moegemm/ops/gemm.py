@@ -8,7 +8,7 @@ from torch import Tensor
 from .. import abi
 from ..binding import Plan
 from .custom_op import custom_op
-from .devices import bucket, cached, context, warn_if_portable
+from .devices import bucket, cached, context, pins, warn_if_portable
 from .launch import Launch
 from .operands import PACKED, Form, Operands, Shape, expect, member, packed_size
 
@@ -55,7 +55,7 @@ def grouped_gemm(
 
 @cached
 def _plan(device: torch.device, **fields: int) -> tuple[Plan[abi.GemmArgs], abi.GemmInfo]:
-    desc = abi.GemmDesc(**fields)
+    desc = abi.GemmDesc(config=pins(device), **fields)
     warn_if_portable(info := context(device).query_gemm(desc))
     return context(device).plan_gemm(desc), info
 

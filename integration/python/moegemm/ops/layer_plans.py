@@ -8,7 +8,7 @@ import torch
 
 from .. import abi
 from ..binding import Plan
-from .devices import bucket, cached, context, warn_if_portable
+from .devices import bucket, cached, context, pins, warn_if_portable
 from .launch import Launch
 from .operands import PACKED, Form, Operands, Shape, member, packed_size
 
@@ -67,7 +67,7 @@ class Router(NamedTuple):
     shared_weight: float = 0.0
 
 
-def _describe(options: LayerOptions, **fields: float) -> abi.LayerDesc:
+def _describe(device: torch.device, options: LayerOptions, **fields: float) -> abi.LayerDesc:
     return abi.LayerDesc(
         activation=member(abi.Activation, "activation", options.activation),
         activation_limit=options.activation_limit,
@@ -83,12 +83,14 @@ def _describe(options: LayerOptions, **fields: float) -> abi.LayerDesc:
         weight_block_n=options.weight_block_n,
         weight_block_k=options.weight_block_k,
         intermediate=options.intermediate,
+        w13_config=pins(device),
+        w2_config=pins(device),
         **fields,
     )
 
 
 def query(device: torch.device, options: LayerOptions, **fields: float) -> abi.LayerInfo:
-    return context(device, options.sm_limit).query_layer(_describe(options, **fields))
+    return context(device, options.sm_limit).query_layer(_describe(device, options, **fields))
 
 
 @cached
@@ -96,7 +98,7 @@ def _plan(
     device: torch.device, options: LayerOptions, **fields: float
 ) -> tuple[Plan[abi.LayerArgs], abi.LayerInfo]:
     warn_if_portable(info := query(device, options, **fields))
-    return context(device, options.sm_limit).plan_layer(_describe(options, **fields)), info
+    return context(device, options.sm_limit).plan_layer(_describe(device, options, **fields)), info
 
 
 def _sizes(tensors: Operands, intermediate: int) -> Shape:
