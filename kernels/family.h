@@ -73,6 +73,7 @@ struct mg_family {
   int32_t tier; /* Unless it is pinned, it is ranked only where no family of a lower tier fits, */
   bool (*leads)(const mg_problem *problem); /* or where this, which may be NULL, puts it first. */
   const char *last_resort; /* In the last tier, this tells users why it was chosen. */
+  bool has_one_launch;     /* That kernel counts as one of its own where the family is pinned. */
   bool portable;           /* As in moegemm_gemm_info. */
 
   /* Planning. These are pure functions, which need no GPU. */

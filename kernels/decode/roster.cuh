@@ -51,7 +51,7 @@ static_assert(MG_ONE_LAUNCH_EXPERTS == 32 * 32 && MG_ONE_LAUNCH_TOKENS <= WARPS)
 MG_DEVICE void clear_roster(Roster &roster) {
   if (threadIdx.x < 32)
     roster.chosen[threadIdx.x] = 0;
-  for (uint32_t i = threadIdx.x; i < sizeof roster.choosers / sizeof(uint4); i += THREADS)
+  for (uint32_t i = threadIdx.x; i < SLOTS * sizeof(Choosers) / sizeof(uint4); i += THREADS)
     ((uint4 *)roster.choosers)[i] = {};
   __syncthreads();
 }

@@ -25,7 +25,8 @@ struct Nibbles {
 
   static MG_DEVICE Source source(const mg_weights &weights, Atom atom) {
     const uint8_t *header = expert_of(weights, atom);
-    const uint32_t shelf = sizeof(mg_expert_header) + atom.shelf() * (uint32_t)weights.shelf_bytes;
+    const uint32_t shelf =
+        (uint32_t)sizeof(mg_expert_header) + atom.shelf() * (uint32_t)weights.shelf_bytes;
     const uint32_t in_record = atom.in_shelf() * sizeof Scales::records[0];
     const uint32_t records = shelf + mg_blocks_bytes(weights.shape.k) + in_record;
     const uint32_t others =

@@ -137,7 +137,8 @@ struct Group {
 template <int HEIGHT, class Format, int ATOMS>
 MG_DEVICE void multiply_step(const Format (&atoms)[ATOMS], Tokens<Format> tokens, int32_t count,
                              Lane lane, float (*sums)[ATOMS][4]) {
-#pragma unroll(HEIGHT > 16 ? 1 : HEIGHT > 8 && Format::GROUP ? 2 : STEP_BLOCKS)
+  constexpr int UNROLLED = HEIGHT > 16 ? 1 : HEIGHT > 8 && Format::GROUP ? 2 : STEP_BLOCKS;
+#pragma unroll UNROLLED
   for (int block = 0; block < STEP_BLOCKS; block += Group<Format, ATOMS>::BLOCKS) {
     const Group<Format, ATOMS> group(atoms, block, lane);
 #pragma unroll

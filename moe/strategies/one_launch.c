@@ -1,7 +1,6 @@
 #include "moe/strategies/one_launch.h"
 
 #include "kernels/arena.h"
-#include "kernels/mma/family.h"
 
 /* From an H100's times for ten layers. */
 static const double handover_us = 7.1; /* The start, and the wait between the two phases. */
@@ -18,11 +17,10 @@ static mg_one_launch_layout lay_out(const mg_layer_problem *layer, const mg_prof
       profile);
 }
 
-/* Its kernel needs no more of a GPU than the mma family's do, so it counts as one of them. */
-static mg_layer_config without_mma(mg_layer_config pins) {
+static mg_layer_config without_kindred_family(mg_layer_config pins) {
   mg_config *const gemms[] = {&pins.w13, &pins.w2};
   for (int i = 0; i < 2; i++)
-    if (gemms[i]->family != MG_UNPINNED && mg_families[gemms[i]->family] == &mg_mma_family)
+    if (gemms[i]->family != MG_UNPINNED && mg_families[gemms[i]->family]->has_one_launch)
       gemms[i]->family = MG_UNPINNED;
   return pins;
 }
@@ -32,7 +30,7 @@ static const char *find_fault(mg_layer_request request, const mg_layer_config *c
   const mg_layer_problem *layer = request.layer;
   if (layer->masked || mg_is_quantized(layer->input_type))
     return "it needs a routed layer with 16-bit input";
-  const mg_layer_config others = without_mma(*pins);
+  const mg_layer_config others = without_kindred_family(*pins);
   if (!mg_layer_obeys(config, &others))
     return "it always fuses and gathers, and has no GEMM to configure";
   if (!request.profile->compute_capability)

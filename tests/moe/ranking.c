@@ -72,7 +72,7 @@ static void check_candidate(uint64_t seed, const mg_problem *problem, int32_t sm
 }
 
 Test(heuristics, every_problem_has_a_sound_ranking) {
-  static const char *const cards[] = {"h100", "h200", "h20"};
+  static const char *const cards[] = {"h100", "h200", "h20", "a100", "l40s", "b200", "rtx5090"};
   FOR_EACH_SEED (3000) {
     uint64_t state = seed;
     const int32_t experts = 1 << random_int(&state, 0, 16);
@@ -81,7 +81,7 @@ Test(heuristics, every_problem_has_a_sound_ranking) {
     mg_problem problem = problem_of(seed % 4, experts, rows, n, 16 << random_int(&state, 0, 16));
     problem.batch_invariant = seed % 5 == 0;
     const int32_t sm_limit = random_size(&state, 77);
-    const mg_ranking *ranking = rank_on(cards[seed % 3], sm_limit, problem, NULL);
+    const mg_ranking *ranking = rank_on(cards[seed % 7], sm_limit, problem, NULL);
     HOLDS(!ranking->candidates[0].fault);
     for (const mg_candidate *at = ranking->candidates; at < ranking->candidates + ranking->count;
          at++) {
@@ -92,6 +92,47 @@ Test(heuristics, every_problem_has_a_sound_ranking) {
             (!at[-1].fault && at[-1].cost.total_us <= at->cost.total_us));
     }
   }
+}
+
+static const char *chosen_family(const char *card, mg_problem problem, const char *pinned) {
+  const mg_candidate *best = rank_on(card, 0, problem, pinned)->candidates;
+  cr_assert_null(best->fault, "%s", best->fault);
+  return mg_family_of(&best->launch.config)->name;
+}
+
+Test(heuristics, hopper_takes_the_mma_family_only_if_pinned_or_for_short_tiles_of_mxfp8) {
+  mg_problem problem = problem_of(MG_OFFSETS, 64, 256, 1536, 4096);
+  cr_assert_str_eq(chosen_family("h100", problem, NULL), "sm90");
+  cr_assert_str_eq(chosen_family("h100", problem, "family=mma"), "mma");
+  problem.formats.input = MG_BF16;
+  problem.formats.input_scales = MG_NO_SCALES;
+  cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
+  problem.formats.weight_scales = (mg_grouping){MG_E8M0, 1, 32};
+  cr_assert_str_eq(chosen_family("h100", problem, NULL), "mma");
+  problem.batch_invariant = true;
+  cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
+  problem.batch_invariant = false;
+  problem.capacity.rows = problem.expected_rows = 8192;
+  cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
+}
+
+Test(heuristics, other_cards_get_mma_kernels_that_fit_their_shared_memory) {
+  static const struct {
+    const char *name;
+    int32_t shared_kb;
+  } cards[] = {{"a100", 164}, {"l40s", 100}, {"rtx4090", 100}, {"b200", 228}, {"rtx5090", 100}};
+  for (size_t i = 0; i < sizeof cards / sizeof *cards; i++)
+    for (int32_t rows = 8; rows <= 32768; rows *= 8) {
+      const mg_problem problem = problem_of(MG_OFFSETS, 64, rows, 1536, 4096);
+      const mg_ranking *ranking = rank_on(cards[i].name, 0, problem, NULL);
+      cr_assert_null(ranking->candidates[0].fault);
+      for (int32_t j = 0; j < ranking->count && !ranking->candidates[j].fault; j++) {
+        const mg_config *config = &ranking->candidates[j].launch.config;
+        cr_assert_eq(mg_family_of(config), &mg_mma_family);
+        cr_assert_lt(config->ctas * config->stages * mg_stage_of(config).bytes,
+                     cards[i].shared_kb << 10);
+      }
+    }
 }
 
 static int32_t count_with_ctas(const mg_ranking *ranking, int32_t ctas) {

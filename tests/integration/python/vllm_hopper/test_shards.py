@@ -1,6 +1,7 @@
 """Each kind of checkpoint and each rank's share has a tuned kernel, at the precision asked for."""
 
 import pytest
+from modelled_h100 import modelled_context
 from vllm_layers import FP8, KINDS, KINDS_OF_16_BITS, V4, Kind
 
 from moegemm.bench.presets import PRESETS, QUANTIZATIONS
@@ -73,6 +74,15 @@ def test_a_share_of_gpt_oss_is_rounded_to_whole_groups(ranks, share):
 def test_a_request_for_16_bit_inputs_gets_them(quantization, request_):
     recipe = Kind(quantization, engine={"quantization_config": request_}).layer().recipe
     assert (recipe.inputs, recipe.options.precision) == (UNQUANTIZED, "unquantized")
+
+
+@pytest.mark.parametrize("card", ["a100", "l40s", "rtx4090", "b200", "rtx5090"])
+def test_other_cards_take_each_kind_and_those_without_fp8_get_16_bit_inputs(card):
+    with modelled_context(card):
+        assert all(kind.layer().recipe.inputs == UNQUANTIZED for kind in KINDS_OF_16_BITS.values())
+        for quantization in (FP8, V4, QUANTIZATIONS["fp8-channel"]):
+            inputs = Kind(quantization).layer().recipe.inputs
+            assert (inputs == UNQUANTIZED) if card == "a100" else (inputs.type == "FP8")
 
 
 def test_strict_mode_gives_v4_the_groups_that_vllm_declares(monkeypatch):
