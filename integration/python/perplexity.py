@@ -28,7 +28,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("text", type=Path)
     parser.add_argument("--tokens", type=int, default=2048, help="in each input")
     parser.add_argument("--inputs", type=int, default=1, help="cut from the text's start")
-    parser.add_argument("--scheme", choices=["FP8_BLOCK", "FP8_DYNAMIC", "W8A8"])
+    parser.add_argument(
+        "--scheme", choices=["FP8_BLOCK", "FP8_DYNAMIC", "W8A8", "W4A16", "NVFP4A16"]
+    )
     options = parser.parse_args()
     if options.tokens < 2 or options.inputs < 1:
         parser.error("--tokens must be at least 2, and --inputs at least 1")

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from compressed_tensors.compressors import pack_to_int32
 from models import make_model
-from reference import E4M3, dequantize, dequantize_mxfp4, random_mxfp4
+from reference import E4M3, dequantize, dequantize_mxfp4, e2m1, random_mxfp4
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
@@ -95,8 +96,50 @@ def compressed_mxfp4(inputs: dict | None) -> Producer:
         return tensors, dequantize_mxfp4(values, scales)[0]
 
     weights = {"num_bits": 4, "strategy": "group", "group_size": 32}
-    only = scheme("float", weights, inputs, [f"re:{EXPERTS}_proj"])
-    return Producer(compressed_config(only | {"format": "mxfp4-pack-quantized"}), quantize)
+    return _of_experts("mxfp4-pack-quantized", "float", weights, inputs, quantize)
+
+
+def compressed_nvfp4() -> Producer:
+    def quantize(weight):
+        n, k = weight.shape
+        values = torch.randint(256, (n, k // 2), dtype=torch.uint8)
+        scales = (50 + 100 * torch.rand(n, k // 16)).to(E4M3)
+        divisor = 300 * (0.5 + torch.rand(1) / 2) / weight.float().std()
+        tensors = {"weight_packed": values, "weight_scale": scales, "weight_global_scale": divisor}
+        stands_for = dequantize(e2m1(values), scales, group=16) / divisor
+        return tensors | {"input_global_scale": torch.rand(1)}, stands_for
+
+    weights = {"num_bits": 4, "strategy": "tensor_group", "group_size": 16}
+    inputs = weights | {"dynamic": "local"}
+    return _of_experts("nvfp4-pack-quantized", "float", weights, inputs, quantize)
+
+
+def compressed_int4(group: int | None, symmetric=True) -> Producer:
+    """By the packer of compressed-tensors itself. Without a `group`, a channel has one scale."""
+
+    def quantize(weight):
+        n, k = weight.shape
+        codes = torch.randint(-8, 8, (n, k), dtype=torch.int8)
+        scales = ((0.5 + torch.rand(n, k // (group or k))) * weight.std() / 5).bfloat16()
+        zeros = torch.randint(-3, 4, scales.shape, dtype=torch.int8) * (not symmetric)
+        tensors = {
+            "weight_packed": pack_to_int32(codes, 4),
+            "weight_scale": scales,
+            "weight_shape": torch.tensor([n, k]),
+        }
+        if not symmetric:
+            tensors["weight_zero_point"] = pack_to_int32(zeros, 4, packed_dim=0).contiguous()
+        levels = codes - zeros.repeat_interleave(group or k, 1)
+        return tensors, dequantize(levels, scales, group=group or k)
+
+    strategy = {"strategy": "group", "group_size": group} if group else {"strategy": "channel"}
+    weights = {"num_bits": 4, "symmetric": symmetric} | strategy
+    return _of_experts("pack-quantized", "int", weights, None, quantize)
+
+
+def _of_experts(format: str, kind: str, weights: dict, inputs: dict | None, quantize) -> Producer:
+    only = scheme(kind, weights, inputs, [f"re:{EXPERTS}_proj"])
+    return Producer(compressed_config(only | {"format": format}), quantize)
 
 
 def edit_config(folder: Path, change: Callable[[dict], object]) -> None:

@@ -29,7 +29,9 @@ from producers import (
     FILE,
     compressed,
     compressed_config,
+    compressed_int4,
     compressed_mxfp4,
+    compressed_nvfp4,
     edit_config,
     edit_tensors,
     fp8,
@@ -82,6 +84,11 @@ KINDS = {
         {},
         f"MXFP4 weights and {GROUPS} 32",
     ),
+    "NVFP4": (compressed_nvfp4(), "qwen3_moe", {}, "NVFP4 weights and 16-bit inputs"),
+    "NVFP4, no gate": (compressed_nvfp4(), "nemotron_h", {}, "NVFP4 weights"),
+    "W4A16": (compressed_int4(128), "granitemoe", {}, "groups of 128 and 16-bit inputs"),
+    "W4A16 by channel": (compressed_int4(None), "qwen3_moe", {}, "INT4 weights per channel"),
+    "W4A16_ASYM": (compressed_int4(32, False), "deepseek_v3", {}, "of 32 with zero points"),
 }
 
 
@@ -276,8 +283,11 @@ def as_type(dtype: torch.dtype):
     [
         (compressed("int", "channel", "asymmetric"), None, "asymmetric INT8 inputs"),
         (KINDS["W8A8"][0], with_weights(symmetric=False), "zero points"),
-        (KINDS["W8A8"][0], as_type(torch.int32), "not MXFP4, nor FP8 or INT8.*int32"),
-        (fp8(), as_type(torch.float8_e5m2), "not MXFP4, nor FP8 or INT8.*e5m2"),
+        (KINDS["W8A8"][0], as_type(torch.int32), "not MXFP4, NVFP4.*int32"),
+        (fp8(), as_type(torch.float8_e5m2), "not MXFP4, NVFP4.*e5m2"),
+        (compressed_nvfp4(), without("weight_global_scale"), "gate_up_proj has no global scale"),
+        (compressed_int4(32, False), without("zero_point"), "gate_up_proj has no zero point"),
+        (compressed_int4(32), with_weights(group_size=64), "not MXFP4, NVFP4.*int32"),
         (fp8(), renamed({".w": ".v"}), "no experts under names that moegemm knows"),
         (fp8(), without("_scale_inv"), "gate_up_proj has no scales"),
         (fp8(), without("3.w3.weight_scale_inv"), "missing or not alike"),
@@ -286,7 +296,7 @@ def as_type(dtype: torch.dtype):
     ],
 )
 def test_other_checkpoints_are_refused_as_they_load(producer, damage, message, tmp_path):
-    write(tmp_path, producer, "mixtral")
+    write(tmp_path, producer, "qwen3_moe" if "pack" in str(producer.config) else "mixtral")
     if damage:
         damage(tmp_path)
     with pytest.raises(MoegemmError, match=message):
@@ -338,10 +348,12 @@ def run_rank(rank: int, folders: list[Path], results: Path) -> None:
 def test_two_ranks_split_all_of_the_experts_tensors(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    folders = [tmp_path / name for name in ("gpt-oss", "int8", "fp8")]
+    folders = [tmp_path / name for name in ("gpt-oss", "int8", "fp8", "nvfp4", "uint4")]
     write_gpt_oss(folders[0])
     write(folders[1], KINDS["static W8A8"][0], "qwen3_moe")
     write(folders[2], fp8(None), "qwen3_moe")
+    write(folders[3], compressed_nvfp4(), "qwen3_moe")
+    write(folders[4], compressed_int4(32, False), "qwen3_moe")
     torch.multiprocessing.spawn(run_rank, (folders, tmp_path), nprocs=2)
     for folder in folders:
         one = logits(load_quantized(folder, CPU, experts_implementation="moegemm_fp8_inputs"))

@@ -2,29 +2,34 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..abi import PER_TENSOR, WHOLE
 from ..ops.quantizer import GROUP
 from .formats import UNQUANTIZED, DeclinedError, Inputs
 
 
-def declared_scheme(
-    config: Mapping[str, Any], names: Sequence[str]
-) -> tuple[tuple[int, int] | None, Inputs]:
-    """The weights' block, if they have one, and the inputs of the matrix that has these `names`."""
+class DeclaredScheme(NamedTuple):
+    block: tuple[int, int] | None  # Of the weights, if they have one.
+    inputs: Inputs
+    has_zero_points: bool = False
+
+
+def declared_scheme(config: Mapping[str, Any], names: Sequence[str]) -> DeclaredScheme:
+    """Of the matrix that has these `names`."""
     if not config.get("config_groups"):
         block = config.get("weight_block_size")
-        return (block[0], block[1]) if block else None, declared_inputs(config)
+        return DeclaredScheme((block[0], block[1]) if block else None, declared_inputs(config))
     scheme = _matching_scheme(config["config_groups"], names)
     weights = scheme.get("weights") or {}
-    if not weights.get("symmetric", True):
-        raise DeclinedError("their weights have zero points")
+    has_zero_points = not weights.get("symmetric", True)
+    if has_zero_points and (weights.get("type"), weights.get("num_bits")) != ("int", 4):
+        raise DeclinedError("their weights have zero points, and are not INT4")
     if weights.get("actorder") in ("group", "dynamic"):
         raise DeclinedError("their weights' groups are reordered")
     rows, columns = weights.get("block_structure") or (1, weights.get("group_size") or WHOLE)
     block = None if columns == WHOLE else (rows, columns)
-    return block, scheme_inputs(scheme.get("input_activations"))
+    return DeclaredScheme(block, scheme_inputs(scheme.get("input_activations")), has_zero_points)
 
 
 def _matching_scheme(groups: Mapping[str, Any], names: Sequence[str]) -> Any:

@@ -21,8 +21,8 @@ def from_compressed_tensors(values: Tensor, scales: Tensor, zero_points: Tensor 
 
 
 def zero_points_by_row(words: Tensor) -> Tensor:
-    """Of one matrix of compressed-tensors."""
-    return words.view(torch.uint8).unflatten(1, (-1, words.element_size())).mT.flatten(0, 1)
+    """Of one or more matrices of compressed-tensors."""
+    return words.view(torch.uint8).unflatten(-1, (-1, words.element_size())).mT.flatten(-3, -2)
 
 
 def from_gptq(values: Tensor, scales: Tensor, zero_points: None) -> Integers:

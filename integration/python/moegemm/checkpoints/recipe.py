@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import abi
-from ..ops import LayerOptions, Weights, devices, pack_int4, pack_mxfp4, pack_nvfp4
+from ..ops import LayerOptions, Weights, devices, packing
 from ..ops.layer_plans import query
 from ..ops.operands import type_of
 from ..ops.packing import MXFP4_GROUP
@@ -86,11 +86,27 @@ class Recipe(NamedTuple):
 
     def _packed(self, values: Tensor, scales: Tensor, extra: Any) -> Tensor:
         if self.weights == MXFP4:
-            return pack_mxfp4(values, _e8m0(scales))
+            return packing.pack_mxfp4(values, _e8m0(scales))
         if self.weights == NVFP4:  # Rows that alternate are one matrix.
             last = 0 if self.options.gate_order == "alternating" else -1
-            return pack_nvfp4(values, scales, extra.reshape(len(values), -1)[:, [0, last]])
-        return pack_int4(values, scales, extra, group=self.weights.block[1])
+            return packing.pack_nvfp4(values, scales, extra.reshape(len(values), -1)[:, [0, last]])
+        return packing.pack_int4(values, scales, extra, group=self.weights.block[1])
+
+    def unpack(self, packed: Tensor, n: int, k: int) -> tuple[Tensor, ...]:
+        """Returns what `prepare` packed: values, scales and any `extra`."""
+        if self.weights == MXFP4:
+            return packing.unpack_mxfp4(packed, n, k)
+        if self.weights == NVFP4:
+            return packing.unpack_nvfp4(packed, n, k)
+        scale_dtype = torch.float16 if self.options.weight_scale_type == "fp16" else torch.bfloat16
+        return packing.unpack_int4(
+            packed,
+            n,
+            k,
+            group=self.weights.block[1],
+            scale_dtype=scale_dtype,
+            has_zero_points=self.weights.type == "UINT4",
+        )
 
     def _channel_scales(self, scales: Tensor, rows: int) -> Tensor:
         """Gate and up keep their own scales, which spares requantizing them to the larger."""

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ..abi import WHOLE, MoegemmError
 from ..checkpoints import BY_TENSOR, MXFP4, NVFP4, Recipe, integers
-from ..ops import Weights, quantize_weights, unpack_int4, unpack_mxfp4, unpack_nvfp4
+from ..ops import Weights, quantize_weights
 from ..ops.packing import MXFP4_GROUP, NVFP4_GROUP
 from .schemes import Scheme
 
@@ -73,22 +73,11 @@ class Projection:
         free = storage.flatten()
         types = (*self._scheme.types(self._layer.params_dtype), torch.uint8)
         parameters = (self._values, *self._packed_away)
-        for parameter, part, dtype in zip(parameters, self._parts(storage), types, strict=False):
+        parts = self._recipe.unpack(storage, *self._shape)
+        for parameter, part, dtype in zip(parameters, parts, types, strict=False):
             place, free = free[: part.nbytes], free[part.nbytes :]
             parameter.data = place.view(part.dtype).view(part.shape).copy_(part).view(dtype)
         self._is_packed = False
-
-    def _parts(self, packed: Tensor) -> tuple[Tensor, ...]:
-        weights = self._recipe.weights
-        if weights.is_fp4:
-            return (unpack_mxfp4 if weights == MXFP4 else unpack_nvfp4)(packed, *self._shape)
-        return unpack_int4(
-            packed,
-            *self._shape,
-            group=weights.block[1],
-            scale_dtype=self._layer.params_dtype,
-            has_zero_points=self._extra is not None,
-        )
 
     def _blank(self) -> tuple[Tensor, Tensor]:
         weights, experts, (n, k) = self._recipe.weights, self._layer.num_local_experts, self._shape

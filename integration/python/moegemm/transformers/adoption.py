@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from transformers.integrations.finegrained_fp8 import FP8Experts
 
-from . import fp4
+from . import packed
 from .experts import NAME, aligned, chooses_moegemm, is_quantized, refusal
 from .layer import Layer, Origin, describe
 
@@ -18,7 +18,7 @@ def adopt(experts: nn.Module, origin: Origin) -> Layer:
         if type(parameter) is nn.Parameter:
             parameter.data = aligned(parameter.data)
     if layer.recipe.weights.is_packed:
-        fp4.install_hooks(experts)
+        packed.install_hooks(experts)
     if layer.recipe.weights.is_packed or not isinstance(experts, FP8Experts):
         experts.register_forward_pre_hook(_follow_the_implementation)
     return layer
@@ -32,9 +32,9 @@ def leave_unquantized(experts: nn.Module) -> None:
 def _follow_the_implementation(experts: nn.Module, _: Any) -> None:
     if chooses_moegemm(experts):
         if experts.moegemm.recipe.weights.is_packed:
-            fp4.pack(experts)
+            packed.pack(experts)
     elif isinstance(experts, FP8Experts):
-        fp4.restore(experts)
+        packed.restore(experts)
     else:
         raise refusal(
             experts,

@@ -18,6 +18,7 @@ PROJECTIONS = ("gate_up_proj", "up_proj", "down_proj")
 # A projection's tensors keep the endings that their checkpoint gave them.
 VALUE_SUFFIXES = ("", "_packed", "_blocks")
 SCALE_SUFFIXES = ("_scale_inv", "_scale", "_scales")
+EXTRA_SUFFIXES = {"NVFP4": "_global_scale", "UINT4": "_zero_point"}
 
 _ALIGNMENT = 16  # Bytes.
 

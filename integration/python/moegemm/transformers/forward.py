@@ -9,8 +9,8 @@ from ..checkpoints import Recipe
 from ..ops import Weights, routed_layer
 from .adoption import adopt_on_first_call
 from .experts import FP8_INPUTS, NAME, aligned, widened
-from .fp4 import packed_weights
 from .layer import Layer, Projection
+from .packed import packed_weights
 
 _SCALE_TYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float8_e8m0fnu, torch.uint8)
 

@@ -11,21 +11,25 @@ from ..checkpoints import (
     BY_CHANNEL,
     BY_TENSOR,
     MXFP4,
+    NVFP4,
     UNQUANTIZED,
     DeclinedError,
     Inputs,
     Recipe,
     WeightFormat,
+    integer_weights,
     make_recipe,
 )
-from ..checkpoints.config import declared_scheme
+from ..checkpoints.config import DeclaredScheme, declared_scheme
 from ..ops import LayerOptions
-from ..ops.packing import FP4_PAIRS, MXFP4_GROUP
+from ..ops.packing import FP4_PAIRS, MXFP4_GROUP, NVFP4_GROUP
 from ..serving.precision import precision
 from .activations import recognize
-from .experts import SCALE_SUFFIXES, VALUE_SUFFIXES, local, naming, projections
+from .experts import EXTRA_SUFFIXES, SCALE_SUFFIXES, VALUE_SUFFIXES, local, naming, projections
 
 _BYTE_TYPES = {torch.float8_e4m3fn: "FP8", torch.int8: "INT8"}
+_FP4_GROUPS = {MXFP4: MXFP4_GROUP, NVFP4: NVFP4_GROUP}
+_WORD_CODES = 8  # Of INT4, in an int32.
 
 
 class Projection(NamedTuple):
@@ -37,6 +41,7 @@ class Projection(NamedTuple):
     n: int
     k: int
     scaled_parts: int = 1  # 2 where gate and up were quantized as two matrices.
+    extra: str | None = None  # The name of NVFP4's global scales, or of the zero points.
 
 
 class Layer(NamedTuple):
@@ -65,13 +70,26 @@ def describe(experts: nn.Module, origin: Origin) -> Layer:
         schemes = {declared_scheme(origin.config, names) for names in origin.names}
         if len(schemes) > 1:
             raise DeclinedError("their projections are quantized by different schemes")
-        block, inputs = schemes.pop()
+        scheme = schemes.pop()
         w13, w2 = _projections(experts)
-        weights = _weight_format(experts, w13, w2, block)
+        weights = _weight_format(experts, w13, w2, scheme)
+        if suffix := EXTRA_SUFFIXES.get(weights.type):
+            w13, w2 = (
+                each._replace(extra=_held(experts, name, [suffix], suffix[1:].replace("_", " ")))
+                for each, name in zip((w13, w2), projections(experts), strict=True)
+            )
         if weights.has_blocks and experts.has_gate:
             w13 = w13._replace(scaled_parts=_scaled_parts(experts, w13, weights, origin))
-        recipe = on_request = make_recipe(weights, _dynamic(inputs), activation, w2.k)
-        if inputs == UNQUANTIZED and weights.type != "INT8":
+        scales = _tensor(experts, w2.scales)
+        recipe = on_request = make_recipe(
+            weights,
+            _dynamic(scheme.inputs),
+            activation,
+            w2.k,
+            dtype=scales.dtype,
+            device=scales.device if scales.is_cuda else None,
+        )
+        if scheme.inputs == UNQUANTIZED and weights.type in ("FP8", "MXFP4"):
             on_request = make_recipe(weights, Inputs("FP8"), activation, w2.k)
     return Layer(recipe, w13, w2, on_request.options)
 
@@ -107,19 +125,24 @@ def _tensor(experts: nn.Module, name: str) -> Tensor:
 
 
 def _weight_format(
-    experts: nn.Module, w13: Projection, w2: Projection, block: tuple[int, int] | None
+    experts: nn.Module, w13: Projection, w2: Projection, scheme: DeclaredScheme
 ) -> WeightFormat:
-    """`block` is the config's, which may describe only the dense layers."""
-    kind = _BYTE_TYPES.get(_tensor(experts, w2.values).dtype, "")
-    blocks = [each for each in (block, BY_TENSOR, BY_CHANNEL) if each and kind]
-    for weights in (MXFP4, *(WeightFormat(kind, each) for each in blocks)):
+    """The scheme's block may describe only the dense layers."""
+    dtype = _tensor(experts, w2.values).dtype
+    kind = _BYTE_TYPES.get(dtype, "")
+    blocks = [each for each in (scheme.block, BY_TENSOR, BY_CHANNEL) if each and kind]
+    candidates = [*_FP4_GROUPS, *(WeightFormat(kind, each) for each in blocks)]
+    if dtype is torch.int32:
+        group = scheme.block[1] if scheme.block else WHOLE
+        candidates = [integer_weights(4, group, w13.k, has_zero_points=scheme.has_zero_points)]
+    for weights in candidates:
         if _fits(experts, w13, weights, 1 + experts.has_gate) and _fits(experts, w2, weights, 1):
             return weights
     tensors = {name: _tensor(experts, name) for name in (*w13[:2], *w2[:2])}
     forms = ", ".join(f"{name} is {t.dtype} {list(t.shape)}" for name, t in tensors.items())
     raise DeclinedError(
-        "their weights are not MXFP4, nor FP8 or INT8 with a scale for each block, channel or"
-        f" tensor: {forms}"
+        "their weights are not MXFP4, NVFP4, INT4 with 16-bit scales, or FP8 or INT8 with a scale"
+        f" for each block, channel or tensor: {forms}"
     )
 
 
@@ -129,8 +152,13 @@ def _fits(experts: nn.Module, projection: Projection, weights: WeightFormat, par
     columns = values.shape[2:].numel()
     if len(scales) != len(values):
         return False
-    if weights.is_packed:
-        return values.dtype in FP4_PAIRS and 2 * columns == k and count * MXFP4_GROUP == n * k
+    if weights.is_fp4:
+        has_pairs = values.dtype in FP4_PAIRS and 2 * columns == k
+        return has_pairs and count * _FP4_GROUPS[weights] == n * k
+    if weights.is_int4:
+        group = weights.block[1] if weights.has_blocks else k
+        has_words = values.dtype is torch.int32 and _WORD_CODES * columns == k
+        return has_words and scales.element_size() == 2 and count * group == n * k
     if _BYTE_TYPES.get(values.dtype) != weights.type or columns != k:
         return False
     if not weights.has_blocks:

@@ -25,7 +25,11 @@ _SUFFIXES = {
     "weight_packed": "_packed",
     "weight_scale": "_scale",
     "weight_scale_inv": "_scale_inv",
+    "weight_global_scale": "_global_scale",
+    "weight_zero_point": "_zero_point",
+    "weight_shape": "_shape",
     "input_scale": "_input_scale",
+    "input_global_scale": "_input_global_scale",
     "activation_scale": "_activation_scale",
     "bias": "_bias",
 }

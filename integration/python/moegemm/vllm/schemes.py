@@ -133,7 +133,9 @@ def _compressed_weights(arguments: Any) -> WeightFormat:
 
 def _modelopt_nvfp4(method: Any) -> Scheme:
     weights = nvfp4_weights(method.quant_config.group_size)
-    return Scheme(weights, UNQUANTIZED if method.use_a16 else _STATIC_FP4, parameters.MODELOPT_NVFP4)
+    return Scheme(
+        weights, UNQUANTIZED if method.use_a16 else _STATIC_FP4, parameters.MODELOPT_NVFP4
+    )
 
 
 def _compressed_nvfp4(method: Any) -> Scheme:

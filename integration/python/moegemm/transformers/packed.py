@@ -1,6 +1,6 @@
-"""Swaps a module's FP4 parameters for packed weights, and back wherever others look for them.
+"""Swaps a module's 4-bit parameters for packed weights, and back wherever others look for them.
 
-While it is packed, a projection's two parameters are None, and a buffer stands in for them.
+While it is packed, a projection's values and scales are None, and a buffer stands in for them.
 """
 
 import warnings
@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 
-from ..ops import unpack_mxfp4
-from ..ops.packing import MXFP4_GROUP
+from ..checkpoints import NVFP4, integers
 from .experts import aligned, local, naming, refusal
 from .layer import Projection
 from .offload import Store, offload_store
@@ -19,7 +18,7 @@ from .offload import Store, offload_store
 _BUFFERS = ("moegemm_w13", "moegemm_w2")
 # transformers 5.17 adds up the ranks' outputs only while a module has a sharded parameter.
 _EMPTY_SHARD = "moegemm_shard"
-_EAGER_ONLY = "moegemm packs FP4 weights in an eager call"
+_EAGER_ONLY = "moegemm packs 4-bit weights in an eager call"
 
 
 def install_hooks(experts: nn.Module) -> None:
@@ -72,14 +71,18 @@ def _pack(experts: nn.Module, store: Store | None = None) -> list[Tensor]:
     def fetch(name: str) -> Tensor:
         return aligned((store.fetch(name) if store else local(getattr(experts, name))).detach())
 
-    packed = []
+    recipe, packed = experts.moegemm.recipe, []
     for projection in _projections(experts).values():
         values, scales = fetch(projection.values).flatten(2), fetch(projection.scales)
         if values.is_cuda and torch.cuda.is_current_stream_capturing():
             raise refusal(experts, "they are not packed yet. Run the model once before a capture")
-        scales = scales.reshape(-1, projection.n, projection.k // MXFP4_GROUP)
+        scales = scales.reshape(len(values), projection.n, -1)
+        extra = fetch(projection.extra) if projection.extra else None
+        if extra is not None:  # compressed-tensors divides by its global scales.
+            is_divisor = recipe.weights == NVFP4
+            extra = extra.float().reciprocal() if is_divisor else integers.zero_points_by_row(extra)
         with naming(experts):
-            packed.append(experts.moegemm.recipe.prepare(values, scales).data)
+            packed.append(recipe.prepare(values.view(torch.uint8), scales, extra=extra).data)
     return packed
 
 
@@ -106,7 +109,7 @@ def _pack_unprepared(experts: nn.Module) -> list[Tensor]:
     """The call that adopts a module has missed its hook, and may have its parameters on loan."""
     owned = type(getattr(experts, experts.moegemm.w2.values)) is nn.Parameter
     if _is_gathered(experts):
-        warnings.warn("under FSDP, moegemm packs FP4 experts on every call", stacklevel=1)
+        warnings.warn("under FSDP, moegemm packs 4-bit experts on every call", stacklevel=1)
     elif owned and not offload_store(experts):
         _replace_parameters(experts)
         return [experts.moegemm_w13, experts.moegemm_w2]
@@ -127,7 +130,8 @@ class _Form:
         self.sharding = (parameter.device_mesh, parameter.placements) if sharded else None
 
     def filled(self, data: Tensor) -> Tensor:
-        data = data.view(self.dtype) if self.dtype.itemsize == 1 else data.to(self.dtype)
+        is_widened = self.dtype.is_floating_point and self.dtype.itemsize > 1
+        data = data.to(self.dtype) if is_widened else data.view(self.dtype)
         data = data.view(self.shape)
         if not self.sharding:
             return data
@@ -139,8 +143,8 @@ class _Form:
 def _unpack(experts: nn.Module) -> dict[str, Tensor]:
     tensors = {}
     for buffer, projection in _projections(experts).items():
-        pair = unpack_mxfp4(getattr(experts, buffer), projection.n, projection.k)
-        for name, data in zip(projection[:2], pair, strict=True):
+        parts = experts.moegemm.recipe.unpack(getattr(experts, buffer), projection.n, projection.k)
+        for name, data in zip(projection[:2], parts[:2], strict=True):
             tensors[name] = experts.moegemm_forms[name].filled(data)
     return tensors
 
