@@ -64,7 +64,10 @@ static void check_candidate(uint64_t seed, const mg_problem *problem, int32_t sm
   const mg_config *config = &candidate->launch.config;
   const mg_kernel *kernel = &mg_kernels[config->kernel];
   HOLDS(isfinite(candidate->cost.total_us) && candidate->cost.total_us > 0);
-  HOLDS(config->ctas * mg_kernel_cta_registers(kernel) <= MG_SM_REGISTERS);
+  const int32_t registers = kernel->family == &mg_mma_family
+                                ? 32 * config->warps * kernel->registers
+                                : mg_kernel_cta_registers(kernel);
+  HOLDS(config->ctas * registers <= MG_SM_REGISTERS);
   HOLDS(config->ctas <= kernel->ctas_per_sm && candidate->launch.workers > 0);
   HOLDS(!sm_limit || candidate->launch.workers * config->cluster <= sm_limit);
   HOLDS(candidate->workspace_bytes < 64000000);

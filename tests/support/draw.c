@@ -76,7 +76,8 @@ void draw_gemm(moegemm_backend backend, uint64_t seed, drawn_gemm *drawn) {
   spec->batch_invariant = one_in(&state, 10);
   drawn->config = draw_pins(kernel, &state);
   spec->config = drawn->config.text;
-  if (one_in(&state, 3) || !*fixture_on_hopper(*spec).kernel)
+  const bool needs_pin = is_mma_kernel(kernel); /* Hopper would choose another. */
+  if ((one_in(&state, 3) && !needs_pin) || !*fixture_on_hopper(*spec).kernel)
     spec->config = NULL;
 }
 
