@@ -27,18 +27,42 @@ MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
     shared.token_ring.init(1, K::CONSUMER_WARPS);
     if (lane_id() < K::TOKEN_SLOTS)
       barrier_init(shared_address(&shared.landed[lane_id()]), GATHER_THREADS);
+    if (lane_id() == 0)
+      barrier_init(shared_address(&shared.numbered), K::CONSUMER_WARPS);
     publish_barriers();
   }
   __syncthreads();
+}
+
+MG_DEVICE void wait_for_index(const mg_deal &deal) {
   if (deal.starts_early)
     acquire_early();
   else
     wait_for_earlier_kernels();
+}
+
+// For the consumers. racecheck loses track of a named barrier that lies next to setmaxnreg.
+template <class K>
+MG_DEVICE void number_all_tiles(Shared<K> &shared, const mg_deal &deal) {
+  wait_for_index(deal);
   const TileSource source = tile_source(deal);
-  if (warp < K::CONSUMER_WARPS && source.table.count)
+  if (source.table.count)
     open_table(Pipeline<K>{}, source, {deal.window_begin, deal.window_end});
-  else if (warp < K::CONSUMER_WARPS)
+  else
     number_tiles(Pipeline<K>{}, source, source.routing.experts, shared.tiles_before);
+  __syncwarp();
+  if (elect_one())
+    barrier_arrive(shared_address(&shared.numbered));
+}
+
+template <class K>
+MG_DEVICE void lead(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps) {
+  wait_for_index(deal);
+  barrier_wait(shared_address(&shared.numbered), 0);
+  if (deal.table.count)
+    lead_jobs(shared, deal, maps, deal.table.tiles_before, *deal.table.count);
+  else
+    lead_jobs(shared, deal, maps, shared.tiles_before, deal.gemm.routing.experts);
 }
 
 // Only weights are loaded before the kernel ahead has ended.
@@ -47,7 +71,7 @@ MG_DEVICE void produce(Shared<K> &shared, const mg_deal &deal, const mg_dequant_
                        uint32_t role) {
   shrink_registers<MG_DEQUANT_PRODUCER_REGISTERS>();
   if (role == WEIGHT_LOADER)
-    return lead_jobs(shared, deal, maps);
+    return lead(shared, deal, maps);
   if (role == TOKEN_LOADER && !deal.gemm.input_rows)
     tma_prefetch_descriptor(&maps.tokens[0]);
   wait_for_earlier_kernels();
@@ -75,8 +99,8 @@ MG_DEVICE bool sum_tile(Consumer<K> &consumer, const Job &job, int32_t rows) {
 
 template <class K>
 MG_DEVICE void consume(Shared<K> &shared, const mg_deal &deal, uint32_t group) {
-  named_arrive<TILES_NUMBERED, K::START_THREADS>();
   grow_registers<MG_DEQUANT_REGISTERS>();
+  number_all_tiles(shared, deal);
   wait_for_earlier_kernels();
   Consumer<K> consumer = {shared, deal, group};
 #pragma unroll 1

@@ -18,7 +18,6 @@ constexpr int SHORT_ROWS = MG_DEQUANT_ROWS / 2;
 constexpr int TOKEN_SLOT_BYTES = MG_DEQUANT_ROWS * MG_ROW_BYTES;
 constexpr int GATHER_WARPS = 2;
 constexpr int GATHER_THREADS = 32 * GATHER_WARPS;
-constexpr int TILES_NUMBERED = CONSUMERS + 1; // A named barrier.
 
 // A row of MG_DEQUANT_KERNELS.
 template <mg_type WEIGHTS, mg_type INPUT_, int TILE_N_>
@@ -30,7 +29,6 @@ struct Kernel {
   static constexpr int GROUP_SHELVES = SHELVES / MG_DEQUANT_CONSUMER_GROUPS;
   static constexpr int CONSUMER_WARPS = MG_DEQUANT_CONSUMER_GROUPS * MG_GROUP_WARPS;
   static constexpr int CONSUMER_THREADS = 32 * CONSUMER_WARPS;
-  static constexpr int START_THREADS = CONSUMER_THREADS + 32; // With the weight loader.
   static constexpr int TOKEN_SLOTS = TILE_N == 128 ? 6 : 4;
   static constexpr int WEIGHT_SLOTS =
       (TILE_N == 128 ? 80 << 10 : 93 << 10) / (SHELVES * sizeof(typename Format::Stored));
@@ -95,6 +93,7 @@ struct Shared {
   Ring<K::WEIGHT_SLOTS> weight_ring;
   Ring<K::TOKEN_SLOTS> token_ring;
   uint64_t landed[K::TOKEN_SLOTS]; // What the gatherers have copied.
+  uint64_t numbered;               // The consumers have numbered the tiles.
   int32_t warp_totals[K::CONSUMER_WARPS];
   int32_t tiles_before[MG_DEALT_SEGMENTS + 1];
 };

@@ -27,11 +27,8 @@ MG_DEVICE void load_weights(Shared<K> &shared, const mg_deal &deal, const mg_deq
 
 // Units of work are dealt to the CTAs in turn.
 template <class K>
-MG_DEVICE void lead_jobs(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps) {
-  const mg_segment_table &table = deal.table;
-  const int32_t *tiles_before = table.count ? table.tiles_before : shared.tiles_before;
-  named_sync<TILES_NUMBERED, K::START_THREADS>();
-  const int32_t segments = table.count ? *table.count : deal.gemm.routing.experts;
+MG_DEVICE void lead_jobs(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps,
+                         const int32_t *tiles_before, int32_t segments) {
   const mg_partition partition =
       mg_partition_tiles(&deal.policy, tiles_before[segments], deal.steps, (int32_t)gridDim.x);
   Cursor<JOB_SLOTS> jobs = {shared.job_ring};

@@ -2,12 +2,13 @@
 
 #include "kernels/arena.h"
 
-/* From an H100's times for ten layers. */
-static const double handover_us = 7.1; /* The start, and the wait between the two phases. */
+/* From an H200's times for 13 layers of every format. */
+static const double handover_us = 6.6; /* The start, and the wait between the two phases. */
 static const double routing_us = 1.5;
-static const double streaming_efficiency = 0.78;
-static const double tile_cycles = 125;          /* Of an SM, for 16 by 128 weights. */
-static const double many_tokens_stretch = 1.25; /* Past 8 tokens, each tile takes two multiplies. */
+static const double token_us = 0.45;
+static const double tile_cycles = 50;      /* Of an SM, for 16 by 128 weights, */
+static const double fine_tile_cycles = 95; /* and if plain ones have several scales along those. */
+static const double token_stretch = 0.04;  /* Each token leaves less room for loads in flight. */
 
 static mg_one_launch_layout lay_out(const mg_layer_problem *layer, const mg_profile *profile) {
   return mg_lay_out_one_launch(
@@ -52,12 +53,12 @@ static const char *find_fault(mg_layer_request request, const mg_layer_config *c
              : NULL;
 }
 
-/* A CTA takes whole tiles of rows, so the busiest may have more than its share. */
+/* A CTA takes whole tiles of rows, so the busiest may have more than its share. Loading and
+ * multiplying overlap only in part. */
 static double predict_phase(const mg_profile *profile, double bytes, double items,
-                            double item_tiles) {
-  const double busiest = ceil(items / mg_usable_sms(profile));
-  return fmax(bytes / (streaming_efficiency * profile->memory_gbps * 1e3),
-              mg_cycles_to_us(profile, busiest * item_tiles * tile_cycles));
+                            double item_cycles) {
+  return hypot(bytes / (profile->memory_gbps * 1e3),
+               mg_cycles_to_us(profile, ceil(items / mg_usable_sms(profile)) * item_cycles));
 }
 
 static double predict(const mg_layer_problem *layer, const mg_profile *profile) {
@@ -69,13 +70,16 @@ static double predict(const mg_layer_problem *layer, const mg_profile *profile) 
   const int32_t up = mg_layer_w13_cols(layer);
   const int32_t hidden = layer->hidden;
   const int32_t width = layer->intermediate;
+  const bool is_fine = !mg_is_packed(formats->weights) && formats->weight_scales.cols < MG_GROUP_K;
+  const double cycles =
+      (is_fine ? fine_tile_cycles : tile_cycles) * (1 + token_stretch * layer->max_tokens);
   const double us =
       predict_phase(profile, live * (double)mg_weight_bytes(mg_shape_of(formats, up, hidden)),
-                    live * mg_div(up, MG_ATOM_ROWS), mg_ceil_div(hidden, MG_GROUP_K)) +
+                    live * mg_div(up, MG_ATOM_ROWS), cycles * mg_ceil_div(hidden, MG_GROUP_K)) +
       predict_phase(profile, live * (double)mg_weight_bytes(mg_shape_of(formats, hidden, width)),
-                    mg_div(hidden, MG_ATOM_ROWS), live * mg_ceil_div(width, MG_GROUP_K));
+                    mg_div(hidden, MG_ATOM_ROWS), cycles * live * mg_ceil_div(width, MG_GROUP_K));
   return profile->launch_us + handover_us + (layer->routes ? routing_us : 0) +
-         us * (layer->max_tokens > 8 ? many_tokens_stretch : 1);
+         token_us * layer->max_tokens + us;
 }
 
 static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer_ranking *ranking) {
