@@ -111,12 +111,13 @@ static int32_t choose_rows(const mg_problem *problem) {
   return rows;
 }
 
-/* Plain weights with many scales, such as MXFP8's. Here those come with the weights. The dequant
- * family's consumers fetch them, which only tall tiles hide. */
+/* Here MXFP8's many scales come with the weights. The dequant family's consumers fetch them, which
+ * only tall tiles hide. */
 static bool leads(const mg_problem *problem) {
   const mg_formats *formats = &problem->formats;
-  return !mg_is_packed(formats->weights) && !mg_is_quantized(formats->input) &&
-         formats->weight_scales.rows == 1 && formats->weight_scales.cols < MG_GROUP_K &&
+  const mg_grouping scales = formats->weight_scales;
+  return formats->weights == MG_E4M3 && !mg_is_quantized(formats->input) &&
+         scales.type == MG_E8M0 && scales.rows == 1 && scales.cols < MG_GROUP_K &&
          !problem->batch_invariant && choose_rows(problem) < MG_MMA_MOST_ROWS;
 }
 

@@ -6,9 +6,12 @@
 static const double handover_us = 6.6; /* The start, and the wait between the two phases. */
 static const double routing_us = 1.5;
 static const double token_us = 0.45;
-static const double tile_cycles = 50;      /* Of an SM, for 16 by 128 weights, */
-static const double fine_tile_cycles = 95; /* and if plain ones have several scales along those. */
-static const double token_stretch = 0.04;  /* Each token leaves less room for loads in flight. */
+static const double token_stretch = 0.04; /* Each token leaves less room for loads in flight. */
+
+/* Of an SM, for 16 by 128 weights. Plain ones are slow if they have several scales along those. */
+static double tile_cycles(const mg_formats *formats) {
+  return mg_is_packed(formats->weights) ? 57 : formats->weight_scales.cols < MG_GROUP_K ? 95 : 50;
+}
 
 static mg_one_launch_layout lay_out(const mg_layer_problem *layer, const mg_profile *profile) {
   return mg_lay_out_one_launch(
@@ -70,9 +73,7 @@ static double predict(const mg_layer_problem *layer, const mg_profile *profile) 
   const int32_t up = mg_layer_w13_cols(layer);
   const int32_t hidden = layer->hidden;
   const int32_t width = layer->intermediate;
-  const bool is_fine = !mg_is_packed(formats->weights) && formats->weight_scales.cols < MG_GROUP_K;
-  const double cycles =
-      (is_fine ? fine_tile_cycles : tile_cycles) * (1 + token_stretch * layer->max_tokens);
+  const double cycles = tile_cycles(formats) * (1 + token_stretch * layer->max_tokens);
   const double us =
       predict_phase(profile, live * (double)mg_weight_bytes(mg_shape_of(formats, up, hidden)),
                     live * mg_div(up, MG_ATOM_ROWS), cycles * mg_ceil_div(hidden, MG_GROUP_K)) +

@@ -40,7 +40,7 @@ from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
 from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
 
 from moegemm import MoegemmError
-from moegemm.checkpoints import recipe
+from moegemm.ops import packing
 
 CPU = torch.device("cpu")
 FILE = "model.safetensors"
@@ -88,7 +88,7 @@ def assert_saved_as_loaded(saved: Path, original: Path) -> None:
 
 
 def counting_packs():
-    return mock.patch.object(recipe, "pack_mxfp4", wraps=recipe.pack_mxfp4)
+    return mock.patch.object(packing, "pack_mxfp4", wraps=packing.pack_mxfp4)
 
 
 def test_logits_agree_with_the_stock_experts(model, folder, device):
