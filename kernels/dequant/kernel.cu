@@ -28,7 +28,7 @@ MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
     if (lane_id() < K::TOKEN_SLOTS)
       barrier_init(shared_address(&shared.landed[lane_id()]), GATHER_THREADS);
     if (lane_id() == 0)
-      barrier_init(shared_address(&shared.numbered), K::CONSUMER_WARPS);
+      barrier_init(shared_address(&shared.numbered), K::CONSUMER_THREADS);
     publish_barriers();
   }
   __syncthreads();
@@ -41,7 +41,7 @@ MG_DEVICE void wait_for_index(const mg_deal &deal) {
     wait_for_earlier_kernels();
 }
 
-// For the consumers. racecheck loses track of a named barrier that lies next to setmaxnreg.
+// For the consumers. With any lighter handover, racecheck reports a hazard.
 template <class K>
 MG_DEVICE void number_all_tiles(Shared<K> &shared, const mg_deal &deal) {
   wait_for_index(deal);
@@ -50,9 +50,8 @@ MG_DEVICE void number_all_tiles(Shared<K> &shared, const mg_deal &deal) {
     open_table(Pipeline<K>{}, source, {deal.window_begin, deal.window_end});
   else
     number_tiles(Pipeline<K>{}, source, source.routing.experts, shared.tiles_before);
-  __syncwarp();
-  if (elect_one())
-    barrier_arrive(shared_address(&shared.numbered));
+  sync_consumers<K>();
+  barrier_arrive(shared_address(&shared.numbered));
 }
 
 template <class K>
