@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { SHARDS = 8, SHARD_SEEDS = 800, CPU_SHARD_SEEDS = 50, LAYER_EVERY = 5 };
+enum { SHARDS = 8, SHARD_SEEDS = 1000, CPU_SHARD_SEEDS = 50, LAYER_EVERY = 5 };
 
 static moegemm_backend tested;
 

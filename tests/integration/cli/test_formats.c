@@ -189,7 +189,7 @@ Test(formats, bench_counts_the_bytes_of_mxfp4_and_has_no_yardstick_for_it) {
 
 Test(formats, explain_and_info_say_what_is_portable) {
   for (int portable = 0; portable < 2; portable++) {
-    const char *group = portable ? "--weight-block=1x128" : "--input-group=32";
+    const char *group = portable ? "--weight-block=8x128" : "--input-group=32";
     outcome = run_to_status(
         0, WORDS("explain", "--device=h100", "--format=tsv", "--only=v4pro-w2", group));
     cr_expect_eq(number(0, "portable"), portable);

@@ -298,7 +298,7 @@ Test(models, explain_says_whether_a_checkpoint_gets_tuned_kernels) {
   EXPECT_IN(outcome.out, "with fp8 weights per 64x64 and inputs per 64\n");
   EXPECT_IN(outcome.out, "_g64_");
 
-  path = write_config(SMALL QUANTIZED(FP8 ", 'weight_block_size': [1, 128]"));
+  path = write_config(SMALL QUANTIZED(FP8 ", 'weight_block_size': [8, 128]"));
   outcome = run_to_status(0, WORDS("explain", "--device=h100", "--model", path, "--format=tsv"));
   EXPECT_IN(outcome.err, "gets only the much slower portable kernel on the NVIDIA H100");
   cr_expect_eq(tsv_rows(outcome.out), 3);
