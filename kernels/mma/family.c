@@ -68,7 +68,7 @@ static mg_tile_price price_tile(const mg_problem *problem, const mg_profile *pro
   const bool is_narrow =
       kernel.input == MG_INT8 || (kernel.input == MG_E4M3 && has_fp8_mma(profile));
   const double words = MG_WARP_N * MG_GROUP_K / (32.0 * 8);
-  const double multiplies = words * height / MG_ATOM_TOKENS / (is_narrow ? 2 : 1);
+  const double multiplies = words * height / (double)MG_ATOM_TOKENS / (is_narrow ? 2 : 1);
   const double instructions =
       step_instructions +
       (is_narrow && !mg_is_packed(kernel.weights) ? 0 : words * word_instructions) +
@@ -104,7 +104,7 @@ static void assess(const mg_problem *problem, const mg_profile *profile, mg_cand
 static int32_t choose_rows(const mg_problem *problem) {
   const double most =
       fmin(mg_expected_tokens(problem),
-           1.5 * problem->expected_rows / mg_live_experts(problem) + MG_ATOM_TOKENS);
+           1.5 * problem->expected_rows / mg_live_experts(problem) + (double)MG_ATOM_TOKENS);
   int32_t rows = MG_MMA_LEAST_ROWS;
   while (rows < most && rows < MG_MMA_MOST_ROWS)
     rows *= 2;
