@@ -255,7 +255,7 @@ def test_two_ranks_agree_with_one_and_pack_their_shards_once(folder, tmp_path, m
 
 def test_packed_experts_compile_as_one_graph(experts):
     inputs = batch()
-    with pytest.raises(RuntimeError, match="packs FP4 weights in an eager call"):
+    with pytest.raises(RuntimeError, match="packs 4-bit weights in an eager call"):
         torch.compile(experts, fullgraph=True, backend="aot_eager")(*inputs)
     torch.compiler.reset()
     first = torch.compile(experts, backend="aot_eager")(*inputs)
