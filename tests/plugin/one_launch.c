@@ -165,9 +165,9 @@ Test(one_launch, it_is_planned_only_where_the_precision_allows) {
   cr_assert(info.precision == MOEGEMM_PRECISION_UNQUANTIZED && info.stage_count == 1 &&
             !*info.w13_config);
   desc.w13_config = desc.w2_config = "family=mma";
-  cr_assert_str_eq(query_h100(desc).strategy, "one_launch");
+  cr_assert_eq(query_h100(desc).stage_count, 1);
   desc.w13_config = desc.w2_config = "family=sm90";
-  cr_assert_str_eq(query_h100(desc).strategy, "staged");
+  cr_assert_gt(query_h100(desc).stage_count, 1);
   desc.w13_config = desc.w2_config = NULL;
   desc.batch_invariant = 1;
   cr_assert_eq(query_h100(desc).precision, MOEGEMM_PRECISION_QUANTIZED);
