@@ -66,8 +66,8 @@ def test_a_layer_with_an_attribute_that_has_moved_stays_with_sglang(start, monke
 @pytest.mark.parametrize(
     ("kind", "arguments", "server", "reason"),
     [
-        (stored_as(compressed_integers(8, 32, symmetric=False)), {}, {}, "32 with zero points"),
-        (stored_as(compressed_integers(2, 32)), {}, {}, "INT2 in groups of 32"),
+        (stored_as(compressed_integers(8, 32, symmetric=False)), {}, {}, "INT8 with zero points"),
+        (stored_as(compressed_integers(2, 32)), {}, {}, "INT2"),
         (stored_as(compressed_integers(4, 128)), {"hidden_size": 192}, {}, "whole groups of 128"),
         (stored_as(compressed_fp8(*STATIC_INT8)), {}, {}, "INT8 inputs per tensor with static"),
         (BLOCKS, {"hidden_size": 200}, {}, "the library refuses them"),
