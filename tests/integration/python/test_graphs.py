@@ -134,6 +134,13 @@ def test_pins_reach_every_plan(cuda, request):
         ops.routed_layer(*layer)
 
 
+def test_a_refused_sm_limit_leaves_the_pins(request):
+    request.addfinalizer(ops.configure)
+    with pytest.raises(MoegemmError, match="sm_limit"):
+        ops.configure(sm_limit=-1, config="family=mma")
+    assert ops.devices.pins(torch.device("cuda")) is None
+
+
 def test_a_missing_tuning_cache_is_reported_at_once_and_leaves_the_sm_limit(request, tmp_path):
     request.addfinalizer(ops.configure)
     ops.configure(sm_limit=7)

@@ -47,11 +47,11 @@ def configure(
     global _sm_limit, _tuning, _config
     if sm_limit is ... and tuning is ... and config is ...:
         sm_limit, tuning, config = 0, None, ""
-    if config is not ...:
-        _config = config
     if sm_limit is not ...:
         Context(abi.ContextDesc(backend=abi.Backend.CPU, sm_limit=sm_limit))  # Which checks it.
         _sm_limit = sm_limit
+    if config is not ...:
+        _config = config
     if tuning is not ...:
         _tuning = None if tuning is None else Path(tuning).absolute()
     if _tuning and not _tuning.is_file():
