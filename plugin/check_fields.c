@@ -140,7 +140,10 @@ moegemm_status mg_check_formats(mg_format_fields fields, mg_formats *formats,
   input->type = mg_type_or(fields.input_scale_type, MG_FP32);
   MG_TRY(read_size("input_group", fields.input_group, MOEGEMM_PER_TENSOR, MG_GROUP_STEP,
                    &input->cols, error));
-  return read_weight_scales(fields, format, &formats->weight_scales, error);
+  MG_TRY(read_weight_scales(fields, format, &formats->weight_scales, error));
+  if (format->type == MG_INT4 && formats->weight_scales.cols < MG_GROUP_K)
+    formats->input = MG_NO_TYPE; /* No tuned kernel multiplies such groups in 8 bits. */
+  return MOEGEMM_OK;
 }
 
 moegemm_status mg_check_quantizer(const char *group_field, int32_t group,

@@ -54,9 +54,10 @@ static moegemm_status choose_gemm_input(const moegemm_layer_desc *desc, mg_forma
     return MOEGEMM_OK;
   if (desc->precision == MOEGEMM_PRECISION_QUANTIZED)
     return mg_fail(error, MOEGEMM_UNSUPPORTED,
-                   "precision is QUANTIZED, but %s weights take only 16-bit input: ask for "
+                   "precision is QUANTIZED, but %s weights%s take only 16-bit input: ask for "
                    "UNQUANTIZED or FASTEST",
-                   mg_type_name(formats->weights));
+                   mg_type_name(formats->weights),
+                   formats->weights == MG_INT4 ? " in groups under 128" : "");
   formats->input = mg_type_or(desc->input_type, MG_BF16);
   if (mg_is_quantized(formats->input))
     return mg_fail(error, MOEGEMM_UNSUPPORTED,

@@ -125,6 +125,13 @@ MG_DEVICE void copy_start_of_word(uint32_t to, const void *from, uint32_t bytes)
                : "memory");
 }
 
+// The aligned word that holds an element, up to the element's end. Returns the bytes before it.
+MG_DEVICE uint32_t copy_word_through(uint32_t to, const void *element, uint32_t bytes) {
+  const uint32_t before = (uintptr_t)element % sizeof(uint32_t);
+  copy_start_of_word(to, (const char *)element - before, before + bytes);
+  return before;
+}
+
 MG_DEVICE void commit_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }

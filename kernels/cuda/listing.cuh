@@ -121,4 +121,21 @@ __device__ __noinline__ void open_table(Pipeline<K> pipe, TileSource source, Spa
   __syncwarp();
 }
 
+MG_DEVICE void wait_for_index(bool is_early) {
+  if (is_early)
+    acquire_early();
+  else
+    wait_for_earlier_kernels();
+}
+
+// For all consumers. It numbers the tiles in the workspace's table, or else in control().
+template <class K, template <class> class Pipeline, class Params>
+MG_DEVICE void index_tiles(const Pipeline<K> &pipe, const Params &params) {
+  const TileSource source = tile_source(params);
+  if (source.table.count)
+    open_table(pipe, source, {params.window_begin, params.window_end});
+  else
+    number_tiles(pipe, source, source.routing.experts, pipe.control().tiles_before);
+}
+
 #endif

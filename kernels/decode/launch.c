@@ -4,10 +4,17 @@
 #include "kernels/decode/params.h"
 
 mg_cuda_result mg_decode_load(mg_type weights) {
-  const mg_cuda_result result =
-      mg_load_with_all_shared_memory(mg_decode_entry(weights, MG_BF16, MG_GROUP_K));
-  return result.call ? result
-                     : mg_load_with_all_shared_memory(mg_decode_entry(weights, MG_FP16, 1));
+  mg_cuda_result result = {0};
+  for (int way = 0; !result.call && way < 2 * MG_SCALINGS; way++)
+    result = mg_load_with_all_shared_memory(
+        mg_decode_entry(weights, way % 2 ? MG_FP16 : MG_BF16, (mg_scaling)(way / 2)));
+  return result;
+}
+
+static mg_scaling scaling_of(const mg_weights *w13, const mg_weights *w2) {
+  if (mg_is_mxfp8(w13) && mg_is_mxfp8(w2))
+    return MG_AS_MXFP8;
+  return w13->shape.scales.cols % MG_GROUP_K ? MG_BY_BLOCK : MG_BY_STEP;
 }
 
 static mg_phase describe_phase(const mg_gemm *gemm, mg_matrix inputs, int32_t input_rows,
@@ -45,8 +52,9 @@ static mg_decode_params make_params(const mg_one_launch *job, const mg_profile *
 
 mg_cuda_result mg_decode_run(const mg_one_launch *job, const mg_profile *profile, void *stream) {
   mg_decode_params params = make_params(job, profile);
-  const mg_weight_shape weights = params.phases[MG_UP_PHASE].weights.shape;
-  const void *function = mg_decode_entry(weights.type, job->layer.input.type, weights.scales.cols);
+  const mg_weights *w13 = &params.phases[MG_UP_PHASE].weights;
+  const void *function = mg_decode_entry(w13->shape.type, job->layer.input.type,
+                                         scaling_of(w13, &params.phases[MG_DOWN_PHASE].weights));
   const bool pdl = mg_is_built_for_hopper(function);
   const cudaLaunchConfig_t shape = {.gridDim = {(unsigned)params.layout.ctas, 1, 1},
                                     .blockDim = {32 * MG_ONE_LAUNCH_WARPS, 1, 1},

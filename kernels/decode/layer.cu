@@ -119,9 +119,11 @@ static const void *entry() {
 }
 
 // Only NVFP4 widens faster to BF16.
-const void *mg_decode_entry(mg_type weights, mg_type input, int32_t group) {
+const void *mg_decode_entry(mg_type weights, mg_type input, mg_scaling scaling) {
+  if (weights == MG_E4M3 && scaling == MG_AS_MXFP8)
+    return (const void *)one_launch<Mxfp8<MG_FP16>>;
   if (weights == MG_E4M3)
-    return group % MG_GROUP_K ? entry<MG_E4M3>() : entry<MG_E4M3, MG_FP16, MG_GROUP_K>();
+    return scaling == MG_BY_BLOCK ? entry<MG_E4M3>() : entry<MG_E4M3, MG_FP16, MG_GROUP_K>();
   if (weights == MG_NVFP4)
     return input == MG_BF16 ? entry<MG_NVFP4, MG_BF16>() : entry<MG_NVFP4>();
   return weights == MG_INT8    ? entry<MG_INT8>()

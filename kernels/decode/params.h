@@ -27,8 +27,11 @@ typedef struct {
   mg_layer layer;
 } mg_decode_params;
 
-/* Gives a function that takes (mg_decode_params). Scales change at multiples of `group`. */
-const void *mg_decode_entry(mg_type weights, mg_type input, int32_t group);
+/* How the scales of E4M3 change along k: every 128 at most, or every 32. */
+typedef enum { MG_BY_STEP, MG_BY_BLOCK, MG_AS_MXFP8, MG_SCALINGS } mg_scaling;
+
+/* Gives a function that takes (mg_decode_params). */
+const void *mg_decode_entry(mg_type weights, mg_type input, mg_scaling scaling);
 
 #ifdef __cplusplus
 }

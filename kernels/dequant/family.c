@@ -45,7 +45,7 @@ static mg_tile_price price_tile(const mg_problem *problem, const mg_kernel *kern
 
 static void assess(const mg_problem *problem, const mg_profile *profile, mg_candidate *candidate) {
   const mg_kernel *kernel = &mg_kernels[candidate->launch.config.kernel];
-  candidate->launch.workers = mg_usable_sms(profile);
+  candidate->launch.workers = mg_resident_ctas(profile, kernel->ctas_per_sm);
   if (problem->activates && problem->gating == MG_STACKED && mg_is_packed(kernel->weights) &&
       problem->n / 2 % MG_SHELF_ROWS)
     candidate->fault = "to fuse the activation, stacked up rows must start where a tile can";

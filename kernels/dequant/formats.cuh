@@ -74,6 +74,7 @@ MG_DEVICE void request_nibbles(const mg_deal &deal, Request from, Nibbles<Record
 template <mg_type INPUT>
 struct Nvfp4 {
   using Stored = Nibbles<mg_nvfp4_record>;
+  static constexpr bool IS_PLAIN = false;
 
   Thread thread;
   uint2 scales; // Of this thread's block, by group.
@@ -84,7 +85,7 @@ struct Nvfp4 {
       prefetch_to_l2(packed_expert(deal, from.shelf)); // For row_scale.
   }
 
-  MG_DEVICE Nvfp4(const mg_deal &, Shelf, Thread mine, int32_t) : thread(mine) {}
+  MG_DEVICE Nvfp4(const mg_deal &, Shelf, Thread mine) : thread(mine) {}
 
   MG_DEVICE void open(const mg_deal &deal, const Stored &stored, int32_t k) {
     const bool is_present = k + BLOCK_K * (int32_t)thread.in_quad < deal.gemm.k;
@@ -107,6 +108,7 @@ struct Nvfp4 {
 template <mg_type INPUT>
 struct Int4 {
   using Stored = Nibbles<mg_int4_record>;
+  static constexpr bool IS_PLAIN = false;
 
   Thread thread;
   bool has_zero_points;
@@ -117,7 +119,7 @@ struct Int4 {
     request_nibbles(deal, from, to);
   }
 
-  MG_DEVICE Int4(const mg_deal &deal, Shelf, Thread mine, int32_t)
+  MG_DEVICE Int4(const mg_deal &deal, Shelf, Thread mine)
       : thread(mine), has_zero_points(deal.gemm.weight_type == MG_UINT4),
         shift(deal.weights.scale_shift - 5) {}
 
@@ -151,6 +153,7 @@ struct Mxfp4 {
     mg_mxfp4_chunk chunk;
     uint8_t row_scales[MG_SHELF_ROWS];
   };
+  static constexpr bool IS_PLAIN = false;
 
   Thread thread;
   uint32_t scales; // Of this thread's block.
@@ -166,7 +169,7 @@ struct Mxfp4 {
               evict_normal_policy());
   }
 
-  MG_DEVICE Mxfp4(const mg_deal &, Shelf, Thread mine, int32_t) : thread(mine) {}
+  MG_DEVICE Mxfp4(const mg_deal &, Shelf, Thread mine) : thread(mine) {}
 
   MG_DEVICE void open(const mg_deal &deal, const Stored &stored, int32_t k) {
     const auto &exponents = stored.chunk.exponents[thread.quad];
@@ -205,63 +208,82 @@ struct Mxfp4 {
 
 // ---- E4M3 and INT8 ----
 
-// One of 1, 2 or 4 bytes. Without a branch, nothing waits for it until it is used.
-MG_DEVICE uint32_t load_element(const void *array, int64_t index, int32_t bytes) {
-  uint32_t bits = 0;
-  asm volatile("{ .reg .pred one, two, four; setp.eq.s32 one, %2, 1; setp.eq.s32 two, %2, 2; "
-               "setp.eq.s32 four, %2, 4;"
-               "@one ld.global.nc.u8 %0, [%1]; @two ld.global.nc.u16 %0, [%1]; @four "
-               "ld.global.nc.u32 %0, [%1]; }"
-               : "+r"(bits)
-               : "l"((const char *)array + index * bytes), "r"(bytes));
-  return bits;
-}
-
-// Scales that change along k are read a step ahead, and multiply the values in FP32.
+// Scales that change along k come with their step, and multiply the values in FP32.
 template <mg_type TYPE, mg_type INPUT>
 struct Bytes {
   struct __align__(1024) Stored {
     uint8_t rows[MG_SHELF_ROWS][MG_ROW_BYTES]; // Swizzled.
+    // cp.async moves no less than a word, so these are the words that hold the blocks' scales. If
+    // one holds them all, it is the first.
+    uint32_t scales[STEP_BLOCKS][MG_SHELF_ROWS];
   };
+  static constexpr bool IS_PLAIN = true;
 
   Thread thread;
-  int64_t first_scales[2]; // By row.
-  float scales[2];         // Of this thread's block,
-  uint32_t next_bits[2];   // and of that in the next step. To convert them would wait for them.
+  uint32_t places; // The low bytes of the addresses of its rows' scales, in each half.
+  float scales[2]; // Of this thread's block.
 
   static MG_DEVICE void request(const mg_deal &, Request from, Stored &to) {
-    barrier_expect(from.barrier, sizeof to);
+    barrier_expect(from.barrier, sizeof to.rows);
     tma_load(shared_address(&to), from.plain_weights, {from.k, from.shelf.row, from.shelf.expert},
              from.barrier, from.policy);
   }
 
-  static MG_DEVICE int64_t first_scale(const mg_deal &deal, Shelf shelf, int32_t row) {
-    const int32_t block = mg_quotient(mg_min(row, deal.gemm.n - 1), deal.weights.scale_rows);
-    return mg_scale_index(&deal.gemm.weight_scales, shelf.expert, block, 0);
+  static MG_DEVICE const char *scale_at(const mg_deal &deal, Shelf shelf, int32_t row) {
+    const mg_weights &weights = deal.weights;
+    const int32_t block = mg_quotient(mg_min(shelf.row + row, deal.gemm.n - 1), weights.scale_rows);
+    return (const char *)weights.scales.data +
+           mg_scale_index(&weights.scales, shelf.expert, block, 0) * weights.scale_bytes;
   }
 
-  MG_DEVICE Bytes(const mg_deal &deal, Shelf shelf, Thread mine, int32_t k)
-      : thread(mine), first_scales{first_scale(deal, shelf, shelf.row + thread.row(0)),
-                                   first_scale(deal, shelf, shelf.row + thread.row(1))} {
-    read_scales(deal, k);
+  // Bytes from a row's first scale to that of `col`.
+  static MG_DEVICE int64_t scale_offset(const mg_deal &deal, int32_t col) {
+    const mg_weights &weights = deal.weights;
+    return mg_quotient(mg_min(col, deal.gemm.k - 1), weights.scale_cols) *
+           weights.scales.group_stride * weights.scale_bytes;
   }
 
-  MG_DEVICE void read_scales(const mg_deal &deal, int32_t k) {
-    const mg_scales &all = deal.gemm.weight_scales;
-    const int32_t col = mg_min(k + BLOCK_K * (int32_t)thread.in_quad, deal.gemm.k - 1);
-    const int64_t along = mg_quotient(col, deal.weights.scale_cols) * all.group_stride;
+  // A lane copies those of two rows of each shelf.
+  template <int SHELVES>
+  struct ScaleCopier {
+    const char *firsts[SHELVES][2];
+
+    // Lane i has shelf i.
+    MG_DEVICE ScaleCopier(const mg_deal &deal, Shelf mine) {
 #pragma unroll
-    for (int half = 0; half < 2; half++)
-      next_bits[half] =
-          load_element(all.data, first_scales[half] + along, mg_type_bytes(all.grouping.type));
-  }
+      for (int i = 0; i < 2 * SHELVES; i++)
+        firsts[i / 2][i % 2] = scale_at(deal, {mine.expert, __shfl_sync(ALL_LANES, mine.row, i / 2)},
+                                        (int32_t)lane_id() + i % 2 * 32);
+    }
 
-  MG_DEVICE void open(const mg_deal &deal, const Stored &, int32_t k) {
-    const mg_scales &all = deal.gemm.weight_scales;
+    MG_DEVICE void copy(const mg_deal &deal, int32_t k, Stored (&to)[SHELVES]) const {
+      const int32_t word_cols = deal.weights.step_in_word ? MG_GROUP_K : BLOCK_K;
+#pragma unroll 1
+      for (int32_t word = 0, end = word_cols; end <= MG_GROUP_K; word++, end += word_cols) {
+        const int64_t offset = scale_offset(deal, k + end - 1);
 #pragma unroll
-    for (int half = 0; half < 2; half++)
-      scales[half] = all.group_stride ? scale_of_bits(next_bits[half], all.grouping.type) : 1;
-    read_scales(deal, k + MG_GROUP_K);
+        for (int i = 0; i < 2 * SHELVES; i++)
+          copy_word_through(shared_address(&to[i / 2].scales[word][lane_id() + i % 2 * 32]),
+                            firsts[i / 2][i % 2] + offset, deal.weights.scale_bytes);
+      }
+    }
+  };
+
+  MG_DEVICE Bytes(const mg_deal &deal, Shelf shelf, Thread mine)
+      : thread(mine),
+        places((uint8_t)(uintptr_t)scale_at(deal, shelf, thread.row(0)) |
+               (uint8_t)(uintptr_t)scale_at(deal, shelf, thread.row(1)) << 16) {}
+
+  MG_DEVICE void open(const mg_deal &deal, const Stored &stored, int32_t k) {
+    const mg_scales &all = deal.weights.scales;
+    const auto offset = (uint32_t)scale_offset(deal, k + BLOCK_K * (int32_t)thread.in_quad);
+    const uint32_t word = deal.weights.step_in_word ? 0 : thread.in_quad;
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      const uint32_t before = ((places >> 16 * half) + offset) % sizeof(uint32_t);
+      const uint32_t bits = stored.scales[word][thread.row(half)] >> 8 * before;
+      scales[half] = all.group_stride ? scale_of_bits(bits, all.grouping.type) : 1;
+    }
   }
 
   MG_DEVICE void decode(const Stored &stored, int block, Fragment *fragments) const {
@@ -283,7 +305,7 @@ struct Bytes {
     const mg_scales &all = deal.gemm.weight_scales;
     return all.group_stride
                ? 1
-               : mg_scale_value(all.data, all.grouping.type, first_scale(deal, shelf, row));
+               : mg_scale_value(scale_at(deal, shelf, row - shelf.row), all.grouping.type, 0);
   }
 };
 

@@ -23,7 +23,7 @@ template <class K>
 MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
   if (warp == K::CONSUMER_WARPS) {
     shared.job_ring.init(1, K::CONSUMER_WARPS + 1 + (deal.gemm.input_rows ? GATHER_WARPS : 0));
-    shared.weight_ring.init(K::SHELVES, K::CONSUMER_WARPS);
+    shared.weight_ring.init(K::SHELVES + 32 * K::Format::IS_PLAIN, K::CONSUMER_WARPS);
     shared.token_ring.init(1, K::CONSUMER_WARPS);
     if (lane_id() < K::TOKEN_SLOTS)
       barrier_init(shared_address(&shared.landed[lane_id()]), GATHER_THREADS);
@@ -34,29 +34,18 @@ MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
   __syncthreads();
 }
 
-MG_DEVICE void wait_for_index(const mg_deal &deal) {
-  if (deal.starts_early)
-    acquire_early();
-  else
-    wait_for_earlier_kernels();
-}
-
-// For the consumers. With any lighter handover, racecheck reports a hazard.
+// For the consumers. racecheck needs both barriers.
 template <class K>
 MG_DEVICE void number_all_tiles(Shared<K> &shared, const mg_deal &deal) {
-  wait_for_index(deal);
-  const TileSource source = tile_source(deal);
-  if (source.table.count)
-    open_table(Pipeline<K>{}, source, {deal.window_begin, deal.window_end});
-  else
-    number_tiles(Pipeline<K>{}, source, source.routing.experts, shared.tiles_before);
+  wait_for_index(deal.starts_early);
+  index_tiles(Pipeline<K>{}, deal);
   sync_consumers<K>();
   barrier_arrive(shared_address(&shared.numbered));
 }
 
 template <class K>
 MG_DEVICE void lead(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps) {
-  wait_for_index(deal);
+  wait_for_index(deal.starts_early);
   barrier_wait(shared_address(&shared.numbered), 0);
   if (deal.table.count)
     lead_jobs(shared, deal, maps, deal.table.tiles_before, *deal.table.count);
@@ -68,7 +57,7 @@ MG_DEVICE void lead(Shared<K> &shared, const mg_deal &deal, const mg_dequant_map
 template <class K>
 MG_DEVICE void produce(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps,
                        uint32_t role) {
-  shrink_registers<MG_DEQUANT_PRODUCER_REGISTERS>();
+  shrink_registers<MG_DEQUANT_PRODUCER_REGISTERS(K::ROWS)>();
   if (role == WEIGHT_LOADER)
     return lead(shared, deal, maps);
   if (role == TOKEN_LOADER && !deal.gemm.input_rows)
@@ -84,7 +73,7 @@ MG_DEVICE void produce(Shared<K> &shared, const mg_deal &deal, const mg_dequant_
 // There is a mainloop for each height. Returns whether the tile is whole, and has been staged.
 template <class K, int HEIGHT = MG_ROW_STEP>
 MG_DEVICE bool sum_tile(Consumer<K> &consumer, const Job &job, int32_t rows) {
-  if constexpr (HEIGHT < MG_DEQUANT_ROWS)
+  if constexpr (HEIGHT < K::ROWS)
     if (rows > HEIGHT)
       return sum_tile<K, mg_dequant_height(HEIGHT + 1)>(consumer, job, rows);
   Sums<K, HEIGHT> sums;
@@ -98,7 +87,7 @@ MG_DEVICE bool sum_tile(Consumer<K> &consumer, const Job &job, int32_t rows) {
 
 template <class K>
 MG_DEVICE void consume(Shared<K> &shared, const mg_deal &deal, uint32_t group) {
-  grow_registers<MG_DEQUANT_REGISTERS>();
+  grow_registers<K::REGISTERS>();
   number_all_tiles(shared, deal);
   wait_for_earlier_kernels();
   Consumer<K> consumer = {shared, deal, group};
@@ -115,7 +104,7 @@ MG_DEVICE void consume(Shared<K> &shared, const mg_deal &deal, uint32_t group) {
 }
 
 template <class K>
-static __global__ __launch_bounds__(MG_DEQUANT_WARPS * 32, 1) void dequant_gemm(
+static __global__ __launch_bounds__(K::THREADS, K::CTAS) void dequant_gemm(
     const __grid_constant__ mg_deal deal, const __grid_constant__ mg_dequant_maps maps) {
   Shared<K> &shared = Pipeline<K>::control();
   const uint32_t warp = warp_uniform(threadIdx.x / 32);

@@ -34,7 +34,8 @@ static CUresult encode_maps(const mg_gemm *gemm, mg_dequant_maps *maps) {
 
 mg_cuda_result mg_dequant_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
                               void *stream) {
-  mg_deal deal = mg_make_deal(launch, mg_dequant_cut(), gemm, workspace);
+  const mg_kernel *kernel = &mg_kernels[launch->config.kernel];
+  mg_deal deal = mg_make_deal(launch, mg_dequant_cut(kernel->tile_rows), gemm, workspace);
   mg_dequant_maps maps = {0};
   const CUresult encoded = encode_maps(gemm, &maps);
   if (encoded)
@@ -42,7 +43,7 @@ mg_cuda_result mg_dequant_run(const mg_launch *launch, const mg_gemm *gemm, void
 
   const mg_dequant_entry entry = entries[launch->config.kernel]();
   const cudaLaunchConfig_t shape = {.gridDim = {(unsigned)launch->workers, 1, 1},
-                                    .blockDim = {MG_DEQUANT_WARPS * 32, 1, 1},
+                                    .blockDim = {32 * (unsigned)kernel->warps, 1, 1},
                                     .dynamicSmemBytes = (size_t)entry.shared_bytes,
                                     .stream = stream};
   cudaError_t error = cudaSuccess;

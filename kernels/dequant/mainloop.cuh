@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/wgmma.cuh"
 #include "kernels/dequant/pipeline.cuh"
+#include "kernels/operands/multiply_add.cuh"
 
 constexpr int WGMMA_K = 16;
 constexpr int PANEL_FRAGMENTS = PANEL_K / WGMMA_K;
@@ -62,7 +63,7 @@ struct Consumer {
     };
   }
 
-  // ptxas serialises those that are in flight at the end of a loop's body, so this waits for all.
+  // Calls meanwhile(part) for each of the PARTS.
   template <int HEIGHT, class Meanwhile>
   MG_DEVICE void multiply(int panel, bool is_last, const Panel &fragments, Sums<K, HEIGHT> &sums,
                           Meanwhile meanwhile) {
@@ -70,8 +71,43 @@ struct Consumer {
     const bool shares_slot = IS_SHORT && panel == 1;
     if (!shares_slot)
       tokens.wait_until_full();
-    const uint32_t first = descriptor_units(
-        shared_address(shared.tokens[tokens.slot] + (shares_slot ? SHORT_ROWS * MG_ROW_BYTES : 0)));
+    const uint8_t *rows = shared.tokens[tokens.slot] + (shares_slot ? SHORT_ROWS * MG_ROW_BYTES : 0);
+    if constexpr (HEIGHT <= MG_DEQUANT_WARP_ROWS)
+      multiply_as_warp(rows, fragments, sums, meanwhile);
+    else
+      multiply_as_group(rows, fragments, sums, meanwhile);
+    if (!IS_SHORT || panel == 1 || is_last)
+      tokens.release();
+  }
+
+  // mma.sync has the fragments and the sums of wgmma, and gives the same bits.
+  template <int HEIGHT, class Meanwhile>
+  static MG_DEVICE void multiply_as_warp(const uint8_t *rows, const Panel &fragments,
+                                         Sums<K, HEIGHT> &sums, Meanwhile meanwhile) {
+    const uint32_t lane = lane_id();
+#pragma unroll
+    for (int block = 0; block < PANEL_K / BLOCK_K; block++)
+#pragma unroll
+      for (int row = 0; row < HEIGHT; row += MG_ROW_STEP) {
+        const auto *chunks = (const uint4 *)(rows + (row + lane % 8) * MG_ROW_BYTES);
+        const uint4 four = load_four_matrices(chunks + ((4 * block + lane / 8) ^ lane % 8));
+#pragma unroll
+        for (int i = 0; i < PARTS; i++) {
+          const int shelf = i % K::GROUP_SHELVES, half = i / K::GROUP_SHELVES;
+          multiply_add<K::INPUT>(sums.four(shelf, row), fragments[shelf][2 * block + half],
+                                 half ? uint2{four.z, four.w} : uint2{four.x, four.y});
+        }
+      }
+#pragma unroll
+    for (int part = 0; part < PARTS; part++)
+      meanwhile(part);
+  }
+
+  // ptxas serialises those that are in flight at the end of a loop's body, so this waits for all.
+  template <int HEIGHT, class Meanwhile>
+  static MG_DEVICE void multiply_as_group(const uint8_t *tokens_at, const Panel &fragments,
+                                          Sums<K, HEIGHT> &sums, Meanwhile meanwhile) {
+    const uint32_t first = descriptor_units(shared_address(tokens_at));
 #pragma unroll
     for (int i = 0; i < 2 * PARTS; i++) {
       const int shelf = i % K::GROUP_SHELVES, along = i / K::GROUP_SHELVES;
@@ -92,8 +128,6 @@ struct Consumer {
     }
     wgmma_wait<0>();
     pin_registers<Sums<K, HEIGHT>::COUNT>(sums.of[0]);
-    if (!IS_SHORT || panel == 1 || is_last)
-      tokens.release();
   }
 
   template <int HEIGHT>
@@ -102,8 +136,8 @@ struct Consumer {
     int32_t k = warp_uniform(job.slice.begin * MG_GROUP_K);
     const Thread thread = {thread_id_here() % MG_GROUP_THREADS};
     Format formats[] = {
-        {deal, shelf_of<K>(deal, job.tile, shelf_number(0)), thread, k},
-        {deal, shelf_of<K>(deal, job.tile, shelf_number(K::GROUP_SHELVES - 1)), thread, k}};
+        {deal, shelf_of<K>(deal, job.tile, shelf_number(0)), thread},
+        {deal, shelf_of<K>(deal, job.tile, shelf_number(K::GROUP_SHELVES - 1)), thread}};
     const auto nothing = [](int) {};
     Panel first, second;
     clear_registers<Sums<K, HEIGHT>::COUNT>(sums.of[0]);

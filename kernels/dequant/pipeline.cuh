@@ -16,27 +16,34 @@
 constexpr int PANEL_K = MG_ROW_BYTES / sizeof(uint16_t); // Half a step.
 constexpr int SHORT_ROWS = MG_DEQUANT_ROWS / 2;
 constexpr int TOKEN_SLOT_BYTES = MG_DEQUANT_ROWS * MG_ROW_BYTES;
+constexpr int CONTROL_BYTES = 5 << 10;
 constexpr int GATHER_WARPS = 2;
 constexpr int GATHER_THREADS = 32 * GATHER_WARPS;
 
 // A row of MG_DEQUANT_KERNELS.
-template <mg_type WEIGHTS, mg_type INPUT_, int TILE_N_>
+template <mg_type WEIGHTS, mg_type INPUT_, int TILE_N_, int ROWS_, int GROUPS, int CTAS_>
 struct Kernel {
   using Format = FormatOf<WEIGHTS, INPUT_>;
   static constexpr mg_type INPUT = INPUT_;
-  static constexpr int TILE_N = TILE_N_;
+  static constexpr int TILE_N = TILE_N_, ROWS = ROWS_, CTAS = CTAS_;
   static constexpr int SHELVES = TILE_N / MG_SHELF_ROWS;
-  static constexpr int GROUP_SHELVES = SHELVES / MG_DEQUANT_CONSUMER_GROUPS;
-  static constexpr int CONSUMER_WARPS = MG_DEQUANT_CONSUMER_GROUPS * MG_GROUP_WARPS;
+  static constexpr int GROUP_SHELVES = SHELVES / GROUPS;
+  static constexpr int CONSUMER_WARPS = GROUPS * MG_GROUP_WARPS;
   static constexpr int CONSUMER_THREADS = 32 * CONSUMER_WARPS;
-  static constexpr int TOKEN_SLOTS = TILE_N == 128 ? 6 : 4;
-  static constexpr int WEIGHT_SLOTS =
-      (TILE_N == 128 ? 80 << 10 : 93 << 10) / (SHELVES * sizeof(typename Format::Stored));
+  static constexpr int THREADS = 32 * MG_DEQUANT_WARPS(GROUPS);
+  static constexpr int REGISTERS = MG_DEQUANT_REGISTERS(ROWS, GROUPS, CTAS);
 
-  static MG_DEVICE mg_row_cut cut(mg_row_cut) { return mg_dequant_cut(); }
+  // The weights get what is left of shared memory.
+  static constexpr int BYTES = (228 << 10) / CTAS - MG_RESERVED_SHARED_BYTES;
+  static constexpr int SLOT_BYTES = SHELVES * sizeof(typename Format::Stored);
+  static constexpr int TOKEN_SLOTS = CTAS > 1 ? (SLOT_BYTES > 16 << 10 ? 2 : 3) : TILE_N == 128 ? 6 : SLOT_BYTES > 32 << 10 ? 3 : 4;
+  static constexpr int WEIGHT_SLOTS =
+      (BYTES - CONTROL_BYTES - TOKEN_SLOTS * TOKEN_SLOT_BYTES - ROWS * TILE_N * 2) / SLOT_BYTES;
+
+  static MG_DEVICE mg_row_cut cut(mg_row_cut) { return mg_dequant_cut(ROWS); }
 
   // The consumers, as slices.cuh sees them.
-  static constexpr int SPARE_REGISTERS = 64;
+  static constexpr int SPARE_REGISTERS = ROWS / 2;
   static MG_DEVICE void sync() { sync_consumers<Kernel>(); }
   static MG_DEVICE bool any(bool vote) { return named_any<CONSUMERS, CONSUMER_THREADS>(vote); }
 };
@@ -87,7 +94,7 @@ template <class K>
 struct Shared {
   alignas(1024) uint8_t tokens[K::TOKEN_SLOTS][TOKEN_SLOT_BYTES];
   typename K::Format::Stored weights[K::WEIGHT_SLOTS][K::SHELVES];
-  uint4 output[MG_DEQUANT_ROWS][K::TILE_N / VECTOR_COLS]; // See staged_vector.
+  uint4 output[K::ROWS][K::TILE_N / VECTOR_COLS]; // See staged_vector.
   Job jobs[JOB_SLOTS];                                    // One without rows ends the kernel.
   Ring<JOB_SLOTS> job_ring;
   Ring<K::WEIGHT_SLOTS> weight_ring;
@@ -104,7 +111,7 @@ struct Pipeline {
   static constexpr uint32_t cluster = 1;
 
   static MG_DEVICE Shared<K> &control() {
-    static_assert(sizeof(Shared<K>) <= 227 << 10);
+    static_assert(sizeof(Shared<K>) <= K::BYTES);
     extern __shared__ __align__(1024) uint8_t memory[];
     return *(Shared<K> *)memory;
   }

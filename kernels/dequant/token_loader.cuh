@@ -74,7 +74,7 @@ MG_DEVICE void gather_tokens(Shared<K> &shared, const mg_deal &deal) {
   Cursor<K::TOKEN_SLOTS> tokens = {shared.token_ring};
 #pragma unroll 1
   for (JobReader jobs(shared); jobs.wait(); jobs.finish())
-    if (const TokenJob job(deal, jobs.job()); job.panels == 2)
+    if (const TokenJob job(deal, jobs.job()); K::ROWS == SHORT_ROWS || job.panels == 2)
       gather_job<2>(shared, deal.gemm, job, tokens);
     else
       gather_job<1>(shared, deal.gemm, job, tokens);

@@ -4,7 +4,7 @@
 
 #include "kernels/dequant/pipeline.cuh"
 
-// Each of the first lanes loads a shelf.
+// Each of the first lanes loads a shelf. All copy the scales of plain weights.
 template <class K>
 MG_DEVICE void load_weights(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps,
                             const mg_tile &tile, Span steps, Cursor<K::WEIGHT_SLOTS> &weights) {
@@ -12,16 +12,29 @@ MG_DEVICE void load_weights(Shared<K> &shared, const mg_deal &deal, const mg_deq
   const Shelf shelf = shelf_of<K>(deal, tile, lane);
   const uint64_t policy =
       warp_uniform(deal.evict && tile.readers == 1) ? evict_first_policy() : evict_normal_policy();
+  const auto load_steps = [&](auto and_then) {
 #pragma unroll 1
-  for (int32_t step = steps.begin; step < steps.end; step++, weights.advance()) {
-    weights.wait_until_empty();
-    if (lane < K::SHELVES && shelf.row < deal.gemm.n)
-      K::Format::request(deal,
-                         {shelf, step * MG_GROUP_K, weights.full(), policy, &maps.plain_weights},
-                         shared.weights[weights.slot][lane]);
-    else if (lane < K::SHELVES)
-      barrier_arrive(weights.full());
-    __syncwarp();
+    for (int32_t step = steps.begin; step < steps.end; step++, weights.advance()) {
+      weights.wait_until_empty();
+      if (lane < K::SHELVES && shelf.row < deal.gemm.n)
+        K::Format::request(deal,
+                           {shelf, step * MG_GROUP_K, weights.full(), policy, &maps.plain_weights},
+                           shared.weights[weights.slot][lane]);
+      else if (lane < K::SHELVES)
+        barrier_arrive(weights.full());
+      __syncwarp();
+      and_then(step * MG_GROUP_K);
+    }
+  };
+  if constexpr (K::Format::IS_PLAIN) {
+    const typename K::Format::template ScaleCopier<K::SHELVES> scales(deal, shelf);
+    load_steps([&](int32_t k) {
+      if (deal.weights.scales.group_stride)
+        scales.copy(deal, k, shared.weights[weights.slot]);
+      barrier_arrive_after_copies(weights.full());
+    });
+  } else {
+    load_steps([](int32_t) {});
   }
 }
 
@@ -58,6 +71,7 @@ MG_DEVICE void lead_jobs(Shared<K> &shared, const mg_deal &deal, const mg_dequan
     }
   jobs.wait_until_empty();
   post({});
+  wait_for_copies();
 }
 
 #endif

@@ -111,16 +111,6 @@ static int32_t choose_rows(const mg_problem *problem) {
   return rows;
 }
 
-/* Here MXFP8's many scales come with the weights. The dequant family's consumers fetch them, which
- * only tall tiles hide. */
-static bool leads(const mg_problem *problem) {
-  const mg_formats *formats = &problem->formats;
-  const mg_grouping scales = formats->weight_scales;
-  return formats->weights == MG_E4M3 && !mg_is_quantized(formats->input) &&
-         scales.type == MG_E8M0 && scales.rows == 1 && scales.cols < MG_GROUP_K &&
-         !problem->batch_invariant && choose_rows(problem) < MG_MMA_MOST_ROWS;
-}
-
 static int32_t list(const mg_problem *problem, const mg_profile *profile, const mg_config *pins,
                     mg_config variants[MG_MAX_VARIANTS]) {
   mg_list_the_only_way(problem, profile, pins, variants);
@@ -151,7 +141,6 @@ const mg_family mg_mma_family = {.name = "mma",
                                  .keys = keys,
                                  .key_count = sizeof keys / sizeof *keys,
                                  .tier = 1,
-                                 .leads = leads,
                                  .has_one_launch = true,
                                  .find_misfit = find_misfit,
                                  .list = list,

@@ -44,14 +44,11 @@ struct Pipeline {
 
 // These two are for the whole CTA.
 MG_DEVICE void number_all_tiles(const mg_deal &deal, Control &control) {
-  const TileSource source = tile_source(deal);
+  wait_for_index(deal.starts_early);
   if (threadIdx.x == 0)
     control.jobs_done = 0;
-  const bool takes_part = threadIdx.x < FirstWarps::CONSUMER_THREADS;
-  if (takes_part && source.table.count)
-    open_table(Pipeline<FirstWarps>{}, source, {deal.window_begin, deal.window_end});
-  else if (takes_part)
-    number_tiles(Pipeline<FirstWarps>{}, source, source.routing.experts, control.tiles_before);
+  if (threadIdx.x < FirstWarps::CONSUMER_THREADS)
+    index_tiles(Pipeline<FirstWarps>{}, deal);
 }
 
 // Units are dealt in turn, and only a CTA's last can have two slices.

@@ -94,10 +94,6 @@ static __global__
 __launch_bounds__(32 *
                   MG_MMA_SM_WARPS) void mma_gemm(const __grid_constant__ mg_mma_params params) {
   Control &control = Pipeline<FirstWarps>::control();
-  if (params.deal.starts_early)
-    acquire_early();
-  else
-    wait_for_earlier_kernels();
   number_all_tiles(params.deal, control);
 #pragma unroll 1
   do {
@@ -108,8 +104,16 @@ __launch_bounds__(32 *
   } while (warp_uniform(control.jobs[LISTED_JOBS - 2].tile.rows));
 }
 
+template <mg_type WEIGHTS, mg_type INPUT, int GROUP>
+static const void *entry(bool is_mxfp8) {
+  if constexpr (WEIGHTS == MG_E4M3 && INPUT == MG_BF16)
+    if (is_mxfp8)
+      return (const void *)mma_gemm<Mxfp8<INPUT>>;
+  return (const void *)mma_gemm<Dequant<WEIGHTS, INPUT, GROUP>>;
+}
+
 #define DEFINE_ENTRY(name, ...)                                                                    \
-  const void *mg_entry_of_##name(void) {                                                           \
-    return (const void *)mma_gemm<Dequant<__VA_ARGS__>>;                                           \
+  const void *mg_entry_of_##name(bool is_mxfp8) {                                                           \
+    return entry<__VA_ARGS__>(is_mxfp8);                                           \
   }
 MG_KERNEL_LIST(DEFINE_ENTRY)

@@ -5,10 +5,11 @@
 #include "kernels/table.h"
 
 #define ENTRY(name, ...) [MG_KERNEL_##name] = mg_entry_of_##name,
-static const void *(*const entries[MG_KERNEL_COUNT])(void) = {MG_MMA_KERNELS(ENTRY)};
+static const void *(*const entries[MG_KERNEL_COUNT])(bool) = {MG_MMA_KERNELS(ENTRY)};
 
 mg_cuda_result mg_mma_load(int32_t kernel) {
-  return mg_load_with_all_shared_memory(entries[kernel]());
+  const mg_cuda_result result = mg_load_with_all_shared_memory(entries[kernel](false));
+  return result.call ? result : mg_load_with_all_shared_memory(entries[kernel](true));
 }
 
 mg_cuda_result mg_mma_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
@@ -18,7 +19,7 @@ mg_cuda_result mg_mma_run(const mg_launch *launch, const mg_gemm *gemm, void *wo
   mg_mma_params params = {mg_make_deal(launch, cut, gemm, workspace), config->stages,
                           mg_stage_of(config), mg_make_divisor(gemm->input_scales.grouping.cols),
                           mg_type_bytes(gemm->input_scales.grouping.type)};
-  const void *function = entries[config->kernel]();
+  const void *function = entries[config->kernel](mg_is_mxfp8(&params.deal.weights));
   const bool pdl = config->pdl && mg_is_built_for_hopper(function);
   const cudaLaunchConfig_t shape = {
       .gridDim = {(unsigned)launch->workers, 1, 1},

@@ -18,7 +18,7 @@ typedef struct {
 } mg_mma_params;
 
 /* Each gives a function that takes (mg_mma_params). */
-#define MG_DECLARE_ENTRY(name, ...) const void *mg_entry_of_##name(void);
+#define MG_DECLARE_ENTRY(name, ...) const void *mg_entry_of_##name(bool is_mxfp8);
 MG_MMA_KERNELS(MG_DECLARE_ENTRY)
 #undef MG_DECLARE_ENTRY
 

@@ -61,9 +61,7 @@ struct LooseScales {
   uint8_t shifts[COUNT];
 
   MG_DEVICE void copy(uint32_t i, const void *from, uint32_t bytes) {
-    const uint32_t before = (uintptr_t)from % sizeof(uint32_t);
-    copy_start_of_word(shared_address(&words[i]), (const char *)from - before, before + bytes);
-    shifts[i] = (uint8_t)(8 * before);
+    shifts[i] = (uint8_t)(8 * copy_word_through(shared_address(&words[i]), from, bytes));
   }
 
   MG_DEVICE float value(uint32_t i, mg_type type) const {

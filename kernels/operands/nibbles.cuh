@@ -110,8 +110,7 @@ struct Int4 : Nibbles<MG_INT4> {
 
   MG_DEVICE Int4(const mg_weights &weights, const Values &step, const Scales &landed, Lane lane)
       : values(step), pair(landed.records[lane.in_quad][lane.quad]),
-        scales(weights.shape.scales.type == MG_FP16 ? unpack_pair<MG_FP16>(pair)
-                                                    : unpack_pair<MG_BF16>(pair)),
+        scales(unpack_int4_scales(pair, weights.shape.scales.type)),
         zero_points(raise_zero_points<INPUT>(weights.shape.type == MG_UINT4,
                                              landed.zero_points[lane.in_quad][lane.quad])) {}
 
@@ -125,6 +124,25 @@ struct Int4 : Nibbles<MG_INT4> {
   }
 
   static MG_DEVICE float2 row_scales(const Scales &, int32_t) { return {1, 1}; }
+};
+
+// For E4M3 inputs. It has no zero points, and a scale for the whole step.
+struct Int4Bytes : Nibbles<MG_INT4> {
+  static constexpr mg_type INPUT = MG_E4M3;
+  static constexpr int GROUP = MG_GROUP_K;
+
+  const Values &values;
+  float2 scales;
+
+  MG_DEVICE Int4Bytes(const mg_weights &weights, const Values &step, const Scales &landed, Lane lane)
+      : values(step),
+        scales(unpack_int4_scales(landed.records[0][lane.quad], weights.shape.scales.type)) {}
+
+  MG_DEVICE void decode(int block, Lane lane, Fragment *fragments) const {
+    decode_int4_bytes(&values.words[block][4 * lane.quad], lane.in_quad, fragments[0]);
+  }
+
+  static MG_DEVICE float2 row_scales(const Scales &, int32_t) { return {INT4_LEFT, INT4_LEFT}; }
 };
 
 #endif

@@ -18,11 +18,22 @@ typedef struct {
   int64_t expert_bytes;
   int64_t shelf_bytes; /* Of packed weights. */
   int32_t scale_shift; /* Scales, or their records, are for 2^shift along k. See mg_suits_atoms. */
-  mg_scales scales;    /* Plain weights have these four. */
+  mg_scales scales;    /* Plain weights have these five. */
   int32_t scale_bytes;
+  bool step_in_word; /* A row's scales for 128 along k lie in one aligned word. */
   mg_divisor scale_rows;
   mg_divisor scale_cols;
 } mg_weights;
+
+static inline bool mg_has_step_in_word(const mg_scales *scales) {
+  const int32_t cols = scales->grouping.cols, bytes = mg_type_bytes(scales->grouping.type);
+  if (!scales->group_stride || cols % MG_GROUP_K == 0)
+    return true;
+  const int32_t span = MG_GROUP_K / cols * bytes;
+  const uint64_t starts =
+      (uintptr_t)scales->data | (uint64_t)((scales->expert_stride | scales->row_stride) * bytes);
+  return scales->group_stride == 1 && MG_GROUP_K % cols == 0 && span <= 4 && starts % (uint64_t)span == 0;
+}
 
 static inline mg_weights mg_weights_of(const mg_gemm *gemm) {
   const mg_weight_shape shape = mg_gemm_shape(gemm);
@@ -34,9 +45,20 @@ static inline mg_weights mg_weights_of(const mg_gemm *gemm) {
                               mg_log2(mg_record_cols(shape)),
                               gemm->weight_scales,
                               mg_type_bytes(shape.scales.type),
+ mg_has_step_in_word(&gemm->weight_scales),
                               mg_make_divisor(shape.scales.rows),
                               mg_make_divisor(shape.scales.cols)};
   return weights;
+}
+
+MG_PORTABLE bool mg_has_mxfp8_scales(mg_type weights, mg_grouping by) {
+  return weights == MG_E4M3 && by.type == MG_E8M0 && by.rows == 1 && by.cols == MG_PACKED_K_STEP;
+}
+
+/* As checkpoints store it, and with k a multiple of 128. It has kernels of its own. */
+static inline bool mg_is_mxfp8(const mg_weights *weights) {
+  return mg_has_mxfp8_scales(weights->shape.type, weights->shape.scales) &&
+         weights->scales.group_stride == 1 && weights->step_in_word;
 }
 
 /* Whether a lane finds its scales at the same distance from those of any atom, and by a shift. */

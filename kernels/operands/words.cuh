@@ -87,6 +87,32 @@ MG_DEVICE void scale_fragments(Fragment *fragments, uint32_t scales) {
         multiply_pairs<INPUT>(fragments[i / 4][i % 4], repeat_half(scales, i % 2));
 }
 
+// Without zero points it also becomes E4M3, whose first 16 codes are evenly spaced, this far below 1.
+constexpr float INT4_LEFT = 0x1p9F;
+
+// Takes a code in the high half of each byte.
+MG_DEVICE uint32_t int4_to_e4m3(uint32_t codes) {
+  const uint32_t above = codes >> 4 & 0x07070707; // The zero point, unless the code is below it.
+  const uint32_t is_above = select_bytes(codes, 0, 0xBA98);
+  return (is_above & above) | (~is_above & (0x88888888 - above));
+}
+
+// 8-bit multiplies take four neighbours, which two lanes of the quad have: `words` are the quad's.
+MG_DEVICE void decode_int4_bytes(const uint2 *words, uint32_t in_quad, Fragment &fragment) {
+  const uint4 both = ((const uint4 *)words)[in_quad % 2];
+  const uint32_t selectors = 0x6420 + in_quad / 2 * 0x1111;
+  const uint32_t codes[] = {select_bytes(both.x, both.z, selectors),
+                            select_bytes(both.y, both.w, selectors)};
+#pragma unroll
+  for (int i = 0; i < 4; i++)
+    fragment[i] = int4_to_e4m3(codes[i / 2] << (i % 2 ? 0 : 4));
+}
+
+// A quad's part of a record.
+MG_DEVICE float2 unpack_int4_scales(uint32_t pair, mg_type type) {
+  return type == MG_FP16 ? unpack_pair<MG_FP16>(pair) : unpack_pair<MG_BF16>(pair);
+}
+
 // ---- MXFP4 ----
 
 // A byte for each of four magnitudes. The table's first half is in a register: ptxas would make a

@@ -14,7 +14,7 @@ MG_DEVICE void load_channel_scales(const Pipeline<K> &pipe, const mg_gemm &gemm,
                                    const mg_tile &tile) {
   const mg_scales &scales = gemm.weight_scales;
   const int32_t lane = (int32_t)(thread_id_here() % 32);
-  if constexpr (K::PACKED) {
+  if constexpr (K::FOLDED) {
     constexpr int32_t HEADER_LANES = sizeof(mg_shelf_header) / CHUNK_BYTES;
     const int32_t shelf = lane / HEADER_LANES;
     const uint4 *header =
@@ -47,7 +47,7 @@ MG_DEVICE void scale_atom(const Pipeline<K> &pipe, uint32_t group, uint32_t thre
       const int col = A::value_col(i);
       const uint8_t *bytes = shelves[col / MG_SHELF_ROWS].row_scales + A::thread_col(thread);
       tile_sums[A::FIRST_VALUE + i] *=
-          K::PACKED ? mg_row_scale_value(bytes[col % MG_SHELF_ROWS]) : floats[col];
+          K::FOLDED ? mg_row_scale_value(bytes[col % MG_SHELF_ROWS]) : floats[col];
     }
   }
 }

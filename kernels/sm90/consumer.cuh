@@ -5,23 +5,23 @@
 
 #include "kernels/sm90/channel_scales.cuh"
 #include "kernels/sm90/epilogue.cuh"
-#include "kernels/sm90/mxfp4_mainloop.cuh"
+#include "kernels/sm90/packed_mainloop.cuh"
 #include "kernels/sm90/reduce.cuh"
 #include "kernels/sm90/wide_mainloop.cuh"
 
 // Branches, by bisection, to the mainloop for `height`, which lies in [LOW, HIGH].
 template <class K, int LOW, int HIGH, int VALUES>
-MG_DEVICE void multiply_height(int32_t height, Pipeline<K> &pipe, uint32_t group, int32_t steps,
+MG_DEVICE void multiply_height(int32_t height, Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group, int32_t steps,
                                float (&sums)[VALUES]) {
   constexpr int MIDDLE = (LOW + HIGH) / 2 / MG_ROW_STEP * MG_ROW_STEP;
   if constexpr (LOW < HIGH) {
     if (height > MIDDLE)
-      multiply_height<K, MIDDLE + MG_ROW_STEP, HIGH>(height, pipe, group, steps, sums);
+      multiply_height<K, MIDDLE + MG_ROW_STEP, HIGH>(height, pipe, gemm, group, steps, sums);
     else
-      multiply_height<K, LOW, MIDDLE>(height, pipe, group, steps, sums);
+      multiply_height<K, LOW, MIDDLE>(height, pipe, gemm, group, steps, sums);
   } else {
     if constexpr (K::DECODES)
-      multiply_mxfp4_steps<K, LOW>(pipe, group, steps, sums);
+      multiply_packed_steps<K, LOW>(pipe, gemm, group, steps, sums);
     else
       multiply_steps<K, LOW>(pipe, group, steps, sums);
     clear_registers<VALUES - Bands<K, LOW>::VALUES>(sums + Bands<K, LOW>::VALUES);
@@ -34,7 +34,7 @@ MG_DEVICE void multiply_job(int32_t height, Pipeline<K> &pipe, const mg_gemm &ge
   if constexpr (K::HAS_DECODER)
     if (has_wide_shelf(pipe))
       return multiply_wide_steps<K, TOP>(height, pipe, gemm, group, steps, sums);
-  multiply_height<K, LOW, TOP>(height, pipe, group, steps, sums);
+  multiply_height<K, LOW, TOP>(height, pipe, gemm, group, steps, sums);
 }
 
 // For a job of the height class [LOW, TOP]. Returns where in the ring it staged the first panel.
@@ -52,7 +52,7 @@ MG_DEVICE uint32_t consume_job(int32_t height, Pipeline<K> &pipe, uint32_t group
   const bool split = warp_uniform(slice.peers) > 1;
   const bool complete = owns_sums<K>(group) &&
                         (!split || add_slices<TOP - LOW>(pipe, params, slice, TOP - height, sums));
-  if (K::PACKED || params.by_channel)
+  if (K::FOLDED || params.by_channel)
     scale_channels<K, TOP>(pipe, group, sums);
   const uint32_t first_panel = pipe.place(mg_panel_bytes(height));
   if (K::FULL && params.gemm.output_type == MG_FP16)

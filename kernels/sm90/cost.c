@@ -168,7 +168,7 @@ static double between_cycles(const mg_problem *problem, const mg_config *config,
   double cycles = job_cycles + job_row_cycles * tile->height;
   if (mg_has_decoder(kernel->weights, kernel->tall))
     cycles *= config->cluster > 1 ? decoder_multicast : 1;
-  else if (kernel->weights == MG_MXFP4)
+  else if (mg_is_packed(kernel->weights))
     cycles += decode_job_cycles * kernel->n_groups + refetch_cycles * (tile->mainloops - 1);
   if (problem->activates)
     cycles += activate_cycles * (problem->gating == MG_UNGATED ? ungated_stretch : 1);
@@ -290,7 +290,7 @@ static mg_cost predict_tiles(const mg_problem *problem, const mg_profile *profil
   if (waves && !draws_tickets(config, &partition))
     late_us += drift * tile->variation * cost.sm_us / sqrt(waves) / config->ctas +
                unfairness * cost.memory_us;
-  if (problem->formats.weights == MG_MXFP4) {
+  if (mg_is_packed(problem->formats.weights)) {
     const double tiles_per_sm = (double)tiles * config->ctas / partition.workers;
     late_us += cold_height_us * tile->mainloops * (1 - exp(-tiles_per_sm / tile->mainloops));
   }

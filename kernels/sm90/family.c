@@ -54,7 +54,7 @@ static int32_t scale_group(const mg_formats *formats) {
       return 0;
     group = mg_min(group, along_k[i]);
   }
-  while (!mg_is_per_channel(blocks) && blocks.rows % group)
+  while (!mg_is_packed(formats->weights) && !mg_is_per_channel(blocks) && blocks.rows % group)
     group /= 2;
   return group < MG_WGMMA_K ? 0 : group;
 }
@@ -62,7 +62,7 @@ static int32_t scale_group(const mg_formats *formats) {
 /* A tile may start only at a multiple of so many columns, or its weights would cross into another
  * shelf or block. */
 static int32_t tile_col_step(const mg_formats *formats, const mg_kernel *kernel) {
-  if (formats->weights == MG_MXFP4)
+  if (mg_is_packed(formats->weights))
     return MG_SHELF_ROWS;
   const mg_grouping blocks = formats->weight_scales;
   return blocks.rows == 1 || blocks.rows == MG_WHOLE ? 1 : mg_min(kernel->tile_n, kernel->group);
@@ -134,10 +134,10 @@ static int32_t mean_rows(const mg_problem *problem) {
   return problem->expected_rows / problem->capacity.experts;
 }
 
-/* Not with MXFP4, whose decoder is slow enough that an idle CTA is missed: by up to 17%. */
+/* Not with 4 bits, whose decoding is slow enough that an idle CTA is missed: by up to 17%. */
 static bool may_trim_queue(const mg_problem *problem, const mg_profile *profile,
                            const mg_config *config) {
-  return problem->formats.weights != MG_MXFP4 &&
+  return !mg_is_packed(problem->formats.weights) &&
          mg_sm90_expected_tiles(problem, profile, config) <
              BLURRED_FROM_WAVES * count_workers(profile, config);
 }
@@ -189,7 +189,7 @@ static int32_t list(const mg_problem *problem, const mg_profile *profile, const 
   const int32_t ctas = mg_kernels[pins->kernel].ctas_per_sm;
   const int32_t count = list_schedules(problem, profile, pins, ctas, variants);
   const bool may_be_alone =
-      ctas == 2 && problem->formats.weights != MG_MXFP4 && mean_rows(problem) <= LONE_CTA_ROWS;
+      ctas == 2 && !mg_is_packed(problem->formats.weights) && mean_rows(problem) <= LONE_CTA_ROWS;
   return count + (may_be_alone ? list_schedules(problem, profile, pins, 1, variants + count) : 0);
 }
 

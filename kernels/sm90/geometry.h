@@ -53,10 +53,16 @@ MG_PORTABLE int32_t mg_swapped_rows(int32_t height, bool tall) {
   return tall && height > MG_SWAPPED_ROWS ? height % MG_WGMMA_M : height;
 }
 
+/* A step of a shelf of INT4, in shared memory. MXFP4's is a chunk of its packed layout. */
+typedef struct {
+  mg_nibble_block blocks[MG_GROUP_K / MG_PACKED_K_STEP];
+  uint32_t scales[MG_SHELF_QUADS];
+} mg_int4_chunk;
+
 /* The weights of one k step. */
 MG_PORTABLE int32_t mg_step_weight_bytes(mg_type weights, int32_t tile_n) {
-  return weights == MG_MXFP4 ? tile_n / MG_SHELF_ROWS * (int32_t)sizeof(mg_mxfp4_chunk)
-                             : tile_n * MG_ROW_BYTES;
+  const int32_t chunk = weights == MG_INT4 ? sizeof(mg_int4_chunk) : sizeof(mg_mxfp4_chunk);
+  return mg_is_packed(weights) ? tile_n / MG_SHELF_ROWS * chunk : tile_n * MG_ROW_BYTES;
 }
 
 /* The tall form needs its weights in shared memory, so a warp group decodes MXFP4 there. */

@@ -25,21 +25,10 @@
 
 enum ProducerWarp { OPERAND_LOADER, SCALE_LOADER, SCHEDULER, STORER, DECODER };
 
-MG_DEVICE void wait_for_index(const mg_sm90_params &params) {
-  if (params.early_steps)
-    acquire_early();
-  else
-    wait_for_earlier_kernels();
-}
-
 template <class K>
 MG_DEVICE void consume(Pipeline<K> pipe, const mg_sm90_params &params, uint32_t group) {
-  wait_for_index(params);
-  const TileSource source = tile_source(params);
-  if (source.table.count)
-    open_table(pipe, source, {params.window_begin, params.window_end});
-  else
-    number_tiles(pipe, source, source.routing.experts, pipe.control().tiles_before);
+  wait_for_index(params.early_steps);
+  index_tiles(pipe, params);
   named_arrive<TILES_NUMBERED, START_THREADS<K>>();
   named_sync<BARRIERS_READY, START_THREADS<K>>();
   grow_registers<K::REGISTERS>();
@@ -85,7 +74,7 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
     prefetch_weights(pipe, maps, params.gemm, params.early_steps);
 
   if (role == SCHEDULER) {
-    wait_for_index(params);
+    wait_for_index(params.early_steps);
     schedule_jobs(pipe, params);
   } else if (role == SCALE_LOADER) {
     load_scales(pipe, params);

@@ -53,7 +53,7 @@ static mg_scale_kind scale_kind(const mg_gemm *gemm) {
   if (!mg_has_fp32_scales(gemm))
     return MG_CONVERTED_SCALES;
   const bool blocks =
-      gemm->weight_type == MG_MXFP4 || gemm->weight_scales.grouping.rows == MG_BLOCK_N;
+      mg_is_packed(gemm->weight_type) || gemm->weight_scales.grouping.rows == MG_BLOCK_N;
   return blocks && gemm->input_scales.group_stride ? MG_PLAIN_SCALES : MG_COPIED_SCALES;
 }
 
@@ -77,7 +77,7 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
   while (!gemm->input_rows && params.token_maps < MG_TOKEN_MAPS &&
          mg_token_box_rows(params.token_maps) <= height)
     params.token_maps++;
-  params.by_channel = mg_is_per_channel(gemm->weight_scales.grouping);
+  params.by_channel = !mg_is_packed(gemm->weight_type) && mg_is_per_channel(gemm->weight_scales.grouping);
   params.scale_kind = scale_kind(gemm);
   params.scale_step = gemm->input_scales.group_stride || gemm->weight_scales.group_stride;
   params.input_shift = parts_shift(kernel, &gemm->input_scales);

@@ -42,7 +42,8 @@ struct Kernel {
   static constexpr int REGISTERS = REGISTERS_;
 
   static constexpr mg_type INPUT = WEIGHTS == MG_INT8 ? MG_INT8 : MG_E4M3;
-  static constexpr bool PACKED = WEIGHTS == MG_MXFP4;
+  static constexpr bool PACKED = mg_is_packed(WEIGHTS);
+  static constexpr bool FOLDED = WEIGHTS == MG_MXFP4; // Its shelves have headers, with row scales.
   static constexpr bool HAS_DECODER = mg_has_decoder(WEIGHTS, TALL); // See decoder.cuh.
   static constexpr bool DECODES = PACKED && !HAS_DECODER;            // In the consumers' registers.
   static constexpr int PARTS = MG_GROUP_K / GROUP; // Of a step, each with scales of its own.

@@ -213,7 +213,7 @@ MG_DEVICE void load_job_scales(Pipeline<K> &pipe, const mg_sm90_params &params, 
                        1, 1};
   if (!pipe.job)
     wait_for_earlier_kernels();
-  if (K::PACKED || (!PLAIN && params.by_channel))
+  if (K::FOLDED || (!PLAIN && params.by_channel))
     load_channel_scales(pipe, gemm, tile);
   if (!PLAIN && has_constant_scales<K>(params))
     load_constant_scales<K, KIND>(pipe, params, job, first);

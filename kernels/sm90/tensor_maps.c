@@ -21,7 +21,7 @@ mg_cuda_result mg_encode_tensor_maps(const mg_sm90_params *params, mg_tensor_map
                                   gemm->n, gemm->output_stride, MG_STORE_ROWS);
 
   CUresult error = mg_encode_tensor(&maps->output, output, CU_TENSOR_MAP_L2_PROMOTION_NONE);
-  if (!error && gemm->weight_type != MG_MXFP4)
+  if (!error && !mg_is_packed(gemm->weight_type))
     error = mg_encode_weights(&maps->weights, gemm, mg_kernels[params->config.kernel].tile_n);
   for (int32_t i = 0; !error && i < params->token_maps; i++)
     error = mg_encode_tensor(

@@ -169,8 +169,9 @@ typedef struct moegemm_gemm_desc {
   int64_t expected_rows;
   moegemm_layout layout;
   int32_t alignment; /* In rows. Only PREFIX_SUMS needs it. Default: 1. */
-  /* By default INT8 for INT8 weights, and E4M3 for E4M3 and MXFP4. Since 1.1, all weights also take
-   * BF16, the default of the others, and FP16. Those have no input_scale_type or input_group. */
+  /* By default INT8 for INT8 weights, and E4M3 for E4M3, MXFP4, and INT4 in groups of 128 or
+   * rows. Since 1.1, all weights also take BF16, the default of the others, and FP16. Those have no
+   * input_scale_type or input_group. */
   moegemm_type input_type;
   moegemm_type weight_type;      /* E4M3 (default), INT8, or a packed one. */
   moegemm_type output_type;      /* BF16 (default) or FP16. */

@@ -34,6 +34,20 @@ Test(gpu_dealt, every_height_in_many_short_jobs_on_one_sm) {
   check_every_height((fixture_spec){.k = 64, .sm_limit = 1}, "split=1");
 }
 
+/* A row's scales for a step may lie in one word, or straddle two, or lie far apart. */
+Test(gpu_dealt, mxfp8_scales_in_any_order) {
+  FOR_EACH_DEALT_KERNEL (kernel)
+    for (int way = 0; way < 2 * SCALE_ORDERS; way++) {
+      const pins config = pin_kernel(kernel, way % 3 ? "split=1" : "split=2");
+      format mxfp8 = mxfp8_format;
+      mxfp8.input_type = (moegemm_type)mg_kernels[kernel].input;
+      if (mg_kernels[kernel].weights == MG_E4M3 && mg_is_16_bit(mg_kernels[kernel].input))
+        check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, COUNTS(3, 0, 14, 150), .n = 272,
+                                  .k = way % 2 ? 640 : 608, .scales = way / 2, .format = mxfp8,
+                                  .config = config.text});
+    }
+}
+
 Test(gpu_dealt, as_many_experts_as_a_cta_can_number_and_one_more) {
   static int32_t counts[MG_DEALT_SEGMENTS + 1];
   for (int32_t e = 0; e <= MG_DEALT_SEGMENTS; e++)

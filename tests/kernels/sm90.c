@@ -16,10 +16,10 @@ static void check_every_height(fixture_spec spec, const char *choices) {
     spec.counts = counts;
     spec.n = 128;
     spec.format = format_of_kernel(kernel);
-    const bool packed = spec.format.weight_type == MOEGEMM_TYPE_MXFP4;
+    const bool packed = is_packed(spec.format.weight_type);
     spec.k = packed ? 544 : 528;
-    if (spec.exponent_spread && !packed) {
-      spec.format.weight_block_n = 1;
+    if (spec.exponent_spread && spec.format.weight_type != MOEGEMM_TYPE_MXFP4) {
+      spec.format.weight_block_n = !packed;
       spec.format.weight_block_k = MOEGEMM_WHOLE;
     }
     const pins config = pin_kernel(kernel, choices);

@@ -14,7 +14,7 @@ static void fit_format(moegemm_layer_desc *desc, int kernel) {
   SET_FORMAT(*desc, format_of_kernel(kernel));
   if (desc->input_type == MOEGEMM_TYPE_E4M3)
     desc->input_type = operand_type(desc->weight_type);
-  if (desc->weight_type == MOEGEMM_TYPE_MXFP4) {
+  if (is_packed(desc->weight_type)) {
     desc->hidden = mg_round_up((int32_t)desc->hidden, 32);
     desc->intermediate = mg_round_up((int32_t)desc->intermediate, 32);
   }
@@ -98,7 +98,7 @@ static void check_random_schedules(uint64_t first_seed) {
         random_int(&state, 0, 1) ? 0 : random_int(&state, 0, MOEGEMM_ACTIVATION_SITU);
     const mg_kernel *k = &mg_kernels[kernel];
     const int32_t step = spec.desc.gate_order     ? 16
-                         : k->weights == MG_MXFP4 ? 64
+                         : mg_is_packed(k->weights) ? 64
                                                   : mg_min(k->tile_n, k->group);
     spec.desc.intermediate = (int64_t)step * random_int(&state, 1, 384 / step);
     spec.desc.hidden = (int64_t)16 * random_int(&state, 1, 130);

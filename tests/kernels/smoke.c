@@ -21,7 +21,7 @@ static void reach_gemm(moegemm_backend backend, int kernel, format of) {
   spec.layout = MOEGEMM_LAYOUT_ROW_IDS;
   spec.exponent_spread = 20;
   if (of.weight_type != MOEGEMM_TYPE_MXFP4) {
-    spec.format.weight_block_n = 1;
+    spec.format.weight_block_n = !is_packed(of.weight_type);
     spec.format.weight_block_k = MOEGEMM_WHOLE;
   }
   spec.config = has_choices ? clustered.text : spec.config;
@@ -35,6 +35,12 @@ static void reach_dealt_gemm(moegemm_backend backend, int kernel) {
     check_gemm((fixture_spec){backend, layout, COUNTS(125, 0, 5), .n = 144, .k = 288,
                               .sm_limit = SMS + 1, .format = format_of_kernel(kernel),
                               .config = split.text});
+}
+
+static void reach_mxfp8(moegemm_backend backend) {
+  if (has_tensor_cores(backend))
+    check_gemm((fixture_spec){backend, COUNTS(61, 0, 5), .n = 144, .k = 256, .sm_limit = SMS,
+                              .format = mxfp8_format, .config = "family=mma"});
 }
 
 static layer_spec small_layer(moegemm_backend backend) {
@@ -132,6 +138,7 @@ BACKEND_TEST(smoke, every_kernel) {
     reach_dealt_gemm(backend, kernel);
     reach_gather_and_fused_activation(backend, kernel);
   }
+  reach_mxfp8(backend);
   for (int sample = 0; sample < 3; sample++) /* Each type of weights. */
     reach_gemm(backend, MG_KERNEL_SIMT, sample_formats[sample]);
   for (int instance = 0; instance < ONE_LAUNCH_FORMATS; instance++)

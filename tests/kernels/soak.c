@@ -136,7 +136,7 @@ static void soak_kernel(int kernel) {
     return;
   }
   need_hopper();
-  if (mg_kernels[kernel].input) { /* It has no clusters, and one CTA on an SM. */
+  if (mg_kernels[kernel].input) { /* It has no clusters. */
     soak_gemm(kernel, pin_kernel(kernel, "split=2"));
     return;
   }

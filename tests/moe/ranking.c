@@ -111,11 +111,6 @@ Test(heuristics, hopper_takes_the_mma_family_only_if_pinned_or_for_short_tiles_o
   problem.formats.input_scales = MG_NO_SCALES;
   cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
   problem.formats.weight_scales = (mg_grouping){MG_E8M0, 1, 32};
-  cr_assert_str_eq(chosen_family("h100", problem, NULL), "mma");
-  problem.batch_invariant = true;
-  cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
-  problem.batch_invariant = false;
-  problem.capacity.rows = problem.expected_rows = 8192;
   cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
 }
 

@@ -158,6 +158,17 @@ static void fill_input(layer_fixture *f, uint64_t *state) {
   *(float *)host(f, ACTIVATION_SCALE) = (float)(90 / top); /* Some activations saturate. */
 }
 
+/* Up to 3, or 3 halves, so that FP8 tensor cores add them exactly. */
+static void keep_values_small(const checkpoint *c, const moegemm_layer_desc *desc, uint64_t *state) {
+  uint8_t *values = c->values.host;
+  for (size_t i = 0; i < c->values.bytes; i++)
+    if (desc->weight_type == MOEGEMM_TYPE_MXFP4)
+      values[i] &= 0xBB;
+    else if (desc->weight_type == MOEGEMM_TYPE_INT4 &&
+             desc->precision != MOEGEMM_PRECISION_UNQUANTIZED)
+      values[i] = (uint8_t)(0x88 + 16 * random_int(state, -3, 3) + random_int(state, -3, 3));
+}
+
 /* Outputs come to about `gain` times the inputs. */
 static void fill_weights(layer_fixture *f, int which, int64_t n, int64_t k, double gain,
                          uint64_t *state) {
@@ -170,9 +181,8 @@ static void fill_weights(layer_fixture *f, int which, int64_t n, int64_t k, doub
     checkpoint *c = &f->sources[which == W2];
     *c = checkpoint_create(f->spec.backend, layer_format(f), desc->experts, n, k,
                            (which == W2 ? 125 : 127) + ilogb(scale), which == W2, state);
-    for (size_t i = 0;
-         which == W13 && desc->weight_type == MOEGEMM_TYPE_MXFP4 && i < c->values.bytes; i++)
-      ((uint8_t *)c->values.host)[i] &= 0xBB; /* Up to 3 halves. */
+    if (which == W13)
+      keep_values_small(c, desc, state);
     checkpoint_pack(c, weights);
     return;
   }

@@ -46,7 +46,7 @@ format format_of_kernel(int kernel) {
         .weight_block_n = is_plain, .weight_block_k = is_integer || is_plain ? k->group : 0,
         .input_type = (moegemm_type)k->input};
   }
-  const int32_t block = k->weights == MG_MXFP4 || k->group == GROUP ? 0 : k->group;
+  const int32_t block = is_packed((moegemm_type)k->weights) || k->group == GROUP ? 0 : k->group;
   return (format){(moegemm_type)k->weights, .input_group = k->group, .weight_block_n = block,
                   .weight_block_k = block};
 }

@@ -16,6 +16,9 @@ const format sample_formats[SAMPLE_FORMATS] = {
     {MOEGEMM_TYPE_E4M3, .weight_block_n = 1, .weight_block_k = 32,
      .input_type = MOEGEMM_TYPE_BF16}};
 
+const format mxfp8_format = {MOEGEMM_TYPE_E4M3, .weight_scale_type = MOEGEMM_TYPE_E8M0,
+                             .weight_block_n = 1, .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16};
+
 #define SET_STORAGE(desc, f)                                                                       \
   ((desc)->weight_type = (f).weight_type, (desc)->input_scale_type = (f).input_scale_type,         \
    (desc)->weight_scale_type = (f).weight_scale_type, (desc)->input_group = (f).input_group,       \
@@ -62,7 +65,10 @@ format draw_tuned_format(moegemm_type weight_type, int32_t group, uint64_t *stat
                                                       MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_E8M0)};
   f.input_group = random_bits(state) % 5 ? draw_coarser(group, state) : MOEGEMM_PER_TENSOR;
   int32_t *finest = &f.input_group;
-  if (weight_type != MOEGEMM_TYPE_MXFP4) {
+  if (weight_type == MOEGEMM_TYPE_INT4) {
+    f.weight_scale_type = ANY_OF(state, 0, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16);
+    f.weight_block_k = ANY_OF(state, 0, GROUP, MOEGEMM_WHOLE);
+  } else if (weight_type != MOEGEMM_TYPE_MXFP4) {
     f.weight_scale_type = ANY_OF(state, 0, MOEGEMM_TYPE_FP32, MOEGEMM_TYPE_BF16, MOEGEMM_TYPE_FP16,
                                  MOEGEMM_TYPE_E8M0);
     f.weight_block_n = ANY_OF(state, 0, 1, 3 * group, MOEGEMM_WHOLE);
@@ -101,7 +107,7 @@ format draw_format(uint64_t *state) {
 }
 
 void use_one_launch(moegemm_layer_desc *desc, int instance) {
-  static const format formats[ONE_LAUNCH_FORMATS] = {
+  const format formats[ONE_LAUNCH_FORMATS] = {
       {MOEGEMM_TYPE_E4M3},
       {MOEGEMM_TYPE_INT8},
       {MOEGEMM_TYPE_MXFP4},
@@ -109,8 +115,13 @@ void use_one_launch(moegemm_layer_desc *desc, int instance) {
        .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16},
       {MOEGEMM_TYPE_NVFP4, .input_type = MOEGEMM_TYPE_BF16},
       {MOEGEMM_TYPE_NVFP4, .input_type = MOEGEMM_TYPE_FP16},
-      {MOEGEMM_TYPE_UINT4, .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16}};
+      {MOEGEMM_TYPE_UINT4, .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16},
+      mxfp8_format};
   SET_FORMAT(*desc, formats[instance]);
+  if (instance == ONE_LAUNCH_FORMATS - 1) { /* Otherwise it would take the instance for any scales. */
+    desc->hidden += -desc->hidden & (GROUP - 1);
+    desc->intermediate += -desc->intermediate & (GROUP - 1);
+  }
   desc->strategy = "one_launch";
   desc->precision = MOEGEMM_PRECISION_UNQUANTIZED;
 }
@@ -127,7 +138,7 @@ format fit_to_atoms(format f) {
 void round_as_decoded(double *weights, int64_t k, format of, const char *kernel) {
   const bool is_exact = is_packed(of.weight_type) ? of.weight_type == MOEGEMM_TYPE_NVFP4
                                                   : group_size(of.weight_block_k, k) >= k;
-  if (!strstr(kernel, "mma_int4") && (is_exact || !strstr(kernel, "dequant_")))
+  if (!strstr(kernel, "mma_int4_") && (is_exact || !strstr(kernel, "dequant_")))
     return;
   for (int64_t i = 0; i < k; i++)
     weights[i] = round_to(weights[i], of.input_type);

@@ -29,6 +29,8 @@ void set_layer_format(moegemm_layer_desc *desc, format f);
 enum { SAMPLE_FORMATS = 10 };
 extern const format sample_formats[SAMPLE_FORMATS];
 
+extern const format mxfp8_format;
+
 #define FOR_EACH_SAMPLE(sample)                                                                    \
   for (const format *(sample) = sample_formats; (sample) < sample_formats + SAMPLE_FORMATS;        \
        (sample)++)
@@ -52,7 +54,7 @@ format draw_16_bit_format(moegemm_type weight_type, moegemm_type input_type, uin
 format draw_format(uint64_t *state);
 
 /* Pins the one launch, in the format of one of its instances. */
-enum { ONE_LAUNCH_FORMATS = 7 };
+enum { ONE_LAUNCH_FORMATS = 8 };
 void use_one_launch(moegemm_layer_desc *desc, int instance);
 
 /* Widens its blocks to those that the kernels on mma.sync take. */

@@ -16,7 +16,7 @@ const struct choice TYPES[] =
 
 static const struct defaults {
   moegemm_type type, input, input_if_quantized;
-  moegemm_type scale_type; /* With 0 it is the input's type. */
+  moegemm_type scale_type; /* With 0 it is FP16 for such inputs, and else BF16. */
   int32_t block_n, block_k;
   bool fixed; /* Options cannot change those three. */
 } DEFAULTS[] = {
@@ -25,7 +25,7 @@ static const struct defaults {
     [MXFP4] = {TYPE(MXFP4), TYPE(E4M3), TYPE(E4M3), TYPE(E8M0), 1, 32, true},
     [MXFP8] = {TYPE(E4M3), TYPE(BF16), TYPE(E4M3), TYPE(E8M0), 1, 32, true},
     [NVFP4] = {TYPE(NVFP4), TYPE(BF16), TYPE(BF16), TYPE(E4M3), 1, 16, true},
-    [INT4] = {TYPE(INT4), TYPE(BF16), TYPE(BF16), 0, 1, 128, false},
+    [INT4] = {TYPE(INT4), TYPE(BF16), TYPE(E4M3), 0, 1, 128, false},
     [UINT4] = {TYPE(UINT4), TYPE(BF16), TYPE(BF16), 0, 1, 128, false},
 };
 
@@ -118,7 +118,8 @@ bool complete_format(struct operand_format *format, const char *input_group,
   if (has_16_bits(format->input_type))
     format->input_scale_type = format->input_group = 0;
   set_default(&format->weight_scale_type, usual->scale_type);
-  set_default(&format->weight_scale_type, format->input_type);
+  set_default(&format->weight_scale_type,
+              format->input_type == TYPE(FP16) ? TYPE(FP16) : TYPE(BF16));
   set_default(&format->weight_block_n, usual->block_n);
   set_default(&format->weight_block_k, usual->block_k);
   return check_format(format, failure);

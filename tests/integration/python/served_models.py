@@ -117,6 +117,18 @@ AS_NVFP4 = {
         "Nemotron-3-Super": _WIDE_SHARED,
     }.items()
 }
+_MUSE_SPARK = {  # Its config has no defaults.
+    **sizes(4096, 4096, 256, 8, "num_local_experts"),
+    **{"moe_hidden_size": 4096, "num_shared_experts": 0, "intermediate_size": 4096},
+    **{"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128, "vocab_size": 1024},
+    **{"hidden_act": "silu", "attention_bias": False, "max_position_embeddings": 1024},
+    **{"rms_norm_eps": 1e-6, "post_norm_eps": 1e-6, "residual_gate_temperature": 0.3},
+    **{"routed_scaling_factor": 1.0, "output_multiplier": 1.0, "qk_scale_factor": 1.0},
+    **{"layer_types": ["full_attention"] * 4, "mlp_layer_types": ["sparse"] * 4},
+    **{"rope_parameters": {"rope_type": "default", "rope_theta": 1e4}, "layer_rope_theta": [1e4] * 4},
+    **{"sliding_window": 512, "final_logit_softcapping": 20.0},
+}
+AS_NVFP4["Muse-Spark"] = model("MuseSpark", "muse_spark_text", MODELOPT_NVFP4, **_MUSE_SPARK)
 MODELS |= AS_NVFP4
 
 

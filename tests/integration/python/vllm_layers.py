@@ -106,6 +106,16 @@ KINDS = {
         GPT_OSS | {"hidden_size": 320, "intermediate_size": 320},
         _ASKED,
     ),
+    "w4a8": Kind(
+        compressed(
+            "pack-quantized",
+            {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 128},
+            {"type": "float"} | PER_TOKEN,
+        ),
+        arguments={"intermediate_size": 256},
+    ),
+    "gptq-fp8": Kind(gptq(4, 128), engine=_ASKED),
+    "mxfp8-strict": Kind(QUANTIZATIONS["mxfp8"], ROUNDED._replace(input_group=32), variables=STRICT),
 }
 _AWQ = {"quant_method": "awq", "bits": 4, "group_size": 64, "zero_point": True}
 _MXFP8 = {"type": "float", "num_bits": 8, "strategy": "group", "group_size": 32}

@@ -16,6 +16,7 @@ from .formats import (
     BY_CHANNEL,
     BY_TENSOR,
     MXFP4,
+    MXFP8,
     NVFP4,
     UNQUANTIZED,
     DeclinedError,
@@ -23,7 +24,6 @@ from .formats import (
     WeightFormat,
 )
 
-_QUANTIZED_INPUTS = {"FP8": "FP8", "MXFP4": "FP8", "INT8": "INT8"}  # Other weights take 16 bits.
 SMALLEST_BLOCK = 32
 
 
@@ -172,13 +172,22 @@ def _running_weights(weights: WeightFormat, intermediate: int) -> WeightFormat:
     return weights._replace(block=(min(weights.block[0], size), size))
 
 
+def _quantized_type(weights: WeightFormat) -> str | None:
+    """Of the inputs that they take beside those of 16 bits."""
+    if weights.type == "INT4":
+        return "FP8" if weights.block[1] in (GROUP, abi.WHOLE) else None
+    return {"FP8": "FP8", "MXFP8": "FP8", "MXFP4": "FP8", "INT8": "INT8"}.get(weights.type)
+
+
 def _running_inputs(weights: WeightFormat, inputs: Inputs, exact: bool) -> Inputs:
-    if inputs == UNQUANTIZED or not (exact or weights.type in _QUANTIZED_INPUTS):
+    # MXFP8 is faster with 16 bits than with a promotion for every 32.
+    prefers_16_bits = weights == MXFP8 or (weights.is_int4 and inputs.type != "FP8")
+    if inputs == UNQUANTIZED or (not exact and (prefers_16_bits or not _quantized_type(weights))):
         return UNQUANTIZED
     # Groups cost nothing beside a scale per token or tensor, and let w13 fuse the activation.
     if not exact and (inputs.type == "FP4" or (inputs.type == "FP8" and inputs.group < 0)):
         inputs = Inputs("FP8", GROUP, power_of_two=inputs.power_of_two)
-    operands_match = inputs.type == _QUANTIZED_INPUTS.get(weights.type)
+    operands_match = inputs.type == _quantized_type(weights)
     if not operands_match or inputs.static != (inputs.group == abi.PER_TENSOR):
         raise DeclinedError(f"moegemm does not multiply {weights} by {inputs}")
     if weights.has_blocks and inputs.group > weights.block[1]:

@@ -42,6 +42,13 @@ class Layer(NamedTuple):
             out=output,
         )
 
+    def by_slot(self, input: Tensor, topk_ids: Tensor, expert_map: Tensor | None) -> Tensor:
+        """The output of each token's each expert, unweighted. A slot runs as a token of its own."""
+        rows, ids = input.repeat_interleave(topk_ids.shape[1], 0), topk_ids.reshape(-1, 1)
+        ones = torch.ones_like(ids, dtype=torch.float32)
+        self.standard(output := torch.empty_like(rows), rows, None, ids, ones, expert_map, None)
+        return output
+
     def scored(
         self, output: Tensor, input: Tensor, routing: Routing, expert_map: Tensor | None = None
     ) -> None:

@@ -13,6 +13,7 @@ from vllm.model_executor.layers.fused_moe.config import (
     FusedMoEQuantConfig,
     FusedMoEQuantDesc,
 )
+from vllm.model_executor.layers.fused_moe.moe_output import route_major_moe_output
 from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import (
     TopKWeightAndReduceDelegate,
     TopKWeightAndReduceNoOP,
@@ -181,6 +182,10 @@ class Experts(mk.FusedMoEExpertsModular):  # type: ignore[misc]
             # As if each rank had as many tokens as this one, and spread them evenly.
             expected_rows = tokens * self.num_dispatchers * top_k * len(w1) // global_num_experts
             layer.batched(*rows, expert_tokens_meta.expert_num_tokens, top_k, expected_rows)
+        elif self._uses_post_gemm2_hook(len(hidden_states)):
+            slots = layer.by_slot(hidden_states, topk_ids, expert_map)
+            unsummed = route_major_moe_output(slots, topk_weights, topk_ids, expert_map)
+            self._run_post_gemm2_hook(unsummed, output)
         else:
             if apply_router_weight_on_input:  # The dispatcher has applied them.
                 topk_weights = torch.ones_like(topk_weights)

@@ -6,6 +6,7 @@ class name, which misses every subclass. So this wraps the method that gives a l
 
 import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
@@ -20,8 +21,8 @@ from vllm.v1.worker.ubatch_utils import SMControlContextManager
 from ..ops.devices import TUNING_VARIABLE
 from ..serving.precision import PRECISION_VARIABLE
 from ..serving.routing import is_few, may_route
-from ..serving.summary import decide, summarize
-from . import PLUGIN, SWITCH, selection
+from ..serving.summary import decide, summarize, verdict_on
+from . import PLUGIN, SWITCH, muse_spark, selection
 from .experts import Experts
 from .method import Method
 from .routing import routing_of
@@ -33,7 +34,8 @@ _reserve_sms, _release_sms = SMControlContextManager.__enter__, SMControlContext
 
 
 def install() -> None:
-    RoutedExperts._get_quant_method = _choose_method
+    RoutedExperts._get_quant_method = _choosing(_get_quant_method)
+    RoutedExperts.__init_subclass__ = classmethod(_enter_subclass)
     MoERunner._apply_quant_method = _hand_over_logits
     loading.finalize_model_weights = _finalize_and_report
     SMControlContextManager.__enter__ = _limit_sms
@@ -43,11 +45,22 @@ def install() -> None:
         envs.environment_variables[name] = functools.partial(os.getenv, name)
 
 
-def _choose_method(layer: Any, prefix: str, quant_config: Any, moe_config: Any) -> Any:
-    stock = functools.partial(_get_quant_method, layer, prefix, quant_config, moe_config)
-    if not PLUGIN.is_on():  # As for the benchmark's other contenders.
-        return stock()
-    return decide(PLUGIN, layer, prefix, lambda: selection.choose(layer, stock), stock)
+def _enter_subclass(layer_class: Any) -> None:
+    """Others that choose their own method may compute something else, and are left alone."""
+    if muse_spark.owns(layer_class):
+        layer_class._get_quant_method = _choosing(layer_class._get_quant_method)
+
+
+def _choosing(get_own_method: Callable[..., Any]) -> Callable[..., Any]:
+    def choose(layer: Any, prefix: str, quant_config: Any, moe_config: Any) -> Any:
+        arguments = (layer, prefix, quant_config, moe_config)
+        stock = functools.partial(get_own_method, *arguments)
+        if not PLUGIN.is_on():  # As for the benchmark's other contenders.
+            return stock()
+        plain = functools.partial(_get_quant_method, *arguments)
+        return decide(PLUGIN, layer, prefix, lambda: selection.choose(layer, plain), stock)
+
+    return choose
 
 
 def _hand_over_logits(
@@ -64,6 +77,8 @@ def _hand_over_logits(
     if isinstance(method, Method):
         experts = method.moe_kernel.fused_experts
         experts.shares_gpu = overlapping
+        if muse_spark.owns(type(layer)):
+            experts.post_gemm2_hook = runner.post_expert_finalize
         may_take = (
             is_few(router_logits) and may_route(experts.options()) and method.takes_logits(layer)
         )
@@ -82,7 +97,7 @@ def _finalize_and_report(model: nn.Module, *args: Any, **kwargs: Any) -> None:
     config = get_current_vllm_config()
     summarize(
         PLUGIN,
-        [selection.verdict(layer) for layer in layers],
+        [verdict_on(layer) for layer in layers],
         is_whole_model=not config.speculative_config
         and config.parallel_config.pipeline_parallel_size == 1,
     )

@@ -18,6 +18,7 @@ from vllm.model_executor.utils import replace_parameter
 
 from ..checkpoints import Recipe
 from ..serving.routing import Routing
+from . import muse_spark
 from .experts import QuantConfig, experts_class, make_quant_config
 from .parameters import Layout
 
@@ -86,10 +87,12 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         return make_quant_config(self.moe, recipe, w13, w2, static)
 
     def takes_logits(self, layer: Any) -> bool:
-        """A dispatcher needs the ids before the experts run, as do weights on the input."""
+        """A dispatcher needs the ids, as do weights on the input and a model's own finalizer."""
         parallel = layer.moe_config.moe_parallel_config
         has_dispatcher = parallel.use_all2all_kernels or parallel.dp_size > 1
-        return not (has_dispatcher or layer.apply_router_weight_on_input)
+        return not (
+            has_dispatcher or layer.apply_router_weight_on_input or muse_spark.owns(type(layer))
+        )
 
     def apply_scored(self, layer: Any, input: Tensor, routing: Routing) -> Tensor:
         experts = self.moe_kernel.fused_experts.layer(layer.w13_weight, layer.w2_weight)

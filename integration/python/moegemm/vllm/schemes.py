@@ -12,6 +12,9 @@ from vllm.model_executor.layers.quantization.auto_gptq import AutoGPTQMoEMethod
 from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_w4a4_nvfp4 import (  # noqa: E501
     CompressedTensorsW4A4Nvfp4MoEMethod,
 )
+from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_w4a8_fp8 import (  # noqa: E501
+    CompressedTensorsW4A8Fp8MoEMethod,
+)
 from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_w8a8_fp8 import (  # noqa: E501
     CompressedTensorsW8A8Fp8MoEMethod,
 )
@@ -63,7 +66,7 @@ _MXFP8_INPUTS = Inputs("FP8", MXFP8.block[1], power_of_two=True)
 # The words in the names of vLLM's other methods that tell what they do.
 _OTHER_FORMATS = {
     "mxfp6": "MXFP6",
-    "w4a8": "INT4 with 8-bit inputs",
+    "w4a8": "INT4 with INT8 inputs",
     "online": "quantized on line",
 }
 
@@ -150,6 +153,11 @@ def _compressed_integers(method: Any) -> Scheme:
     return _integers(method, *sizes, parameters.COMPRESSED_INTEGERS)
 
 
+def _compressed_w4a8(method: Any) -> Scheme:
+    scheme = _integers(method, 4, method.group_size, False, parameters.COMPRESSED_INTEGERS)
+    return scheme._replace(inputs=scheme_inputs(dict(method.input_quant)))
+
+
 def _awq(method: Any) -> Scheme:
     config = method.quant_config
     if not config.zero_point:
@@ -181,6 +189,7 @@ _READERS: dict[type, Callable[[Any], Scheme]] = {
     ModelOptMxFp8FusedMoE: lambda _: Scheme(MXFP8, _MXFP8_INPUTS),
     CompressedTensorsW8A8Mxfp8MoEMethod: lambda _: Scheme(MXFP8, _MXFP8_INPUTS),
     CompressedTensorsWNA16MoEMethod: _compressed_integers,
+    CompressedTensorsW4A8Fp8MoEMethod: _compressed_w4a8,
     AutoAWQMoEMethod: _awq,
     AutoGPTQMoEMethod: _gptq,
     MoeWNA16Method: _converted_integers,

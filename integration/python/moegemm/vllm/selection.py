@@ -9,6 +9,9 @@ from vllm import envs
 from vllm.config import get_current_vllm_config
 from vllm.config.quantization import user_activation_override
 from vllm.model_executor.layers.fused_moe.oracle import int_wna16
+from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe import (
+    compressed_tensors_moe_w4a8_fp8 as w4a8,
+)
 from vllm.model_executor.layers.quantization.online.requantization import (
     skip_checkpoint_backend_selection,
 )
@@ -17,8 +20,7 @@ from .. import checkpoints
 from ..checkpoints import MXFP4, UNQUANTIZED, DeclinedError, Inputs, Recipe, WeightFormat
 from ..ops import LayerOptions
 from ..serving.precision import precision
-from ..serving.summary import Verdict, verdict_on
-from . import PLUGIN
+from . import PLUGIN, muse_spark
 from .experts import experts_class
 from .method import Method, adopt
 from .schemes import Scheme, key_inputs, read_scheme
@@ -33,6 +35,8 @@ def choose(layer: Any, make_stock_method: Callable[[], Any]) -> Method:
         raise DeclinedError(f"vLLM sets them up only for its own kernels ({error})") from error
     try:
         scheme = read_scheme(method)
+        if muse_spark.owns(type(layer)):
+            muse_spark.check(layer.moe_config, scheme.weights)
         recipe = _make_recipe(layer, scheme)
         _check_deployment(layer.moe_config, recipe)
     except AttributeError as error:
@@ -40,15 +44,12 @@ def choose(layer: Any, make_stock_method: Callable[[], Any]) -> Method:
     return adopt(method, recipe, scheme.layout)
 
 
-def verdict(layer: Any) -> Verdict:
-    """Muse Spark's layers never ask for a method."""
-    if type(layer).__name__.startswith("MuseSpark"):
-        return DeclinedError("each expert's output is normalized")
-    return verdict_on(layer)
-
-
 def _without_kernels(make_stock_method: Callable[[], Any]) -> Any:
-    with skip_checkpoint_backend_selection():  # Which would raise where vLLM has no kernel.
+    """vLLM's choice of a backend would raise where it has no kernel."""
+    with (
+        skip_checkpoint_backend_selection(),
+        mock.patch.object(w4a8, "select_w4a8_moe_backend", return_value=(None, None)),
+    ):
         try:
             return make_stock_method()
         except AssertionError:  # It lets integers have a scale per channel only for Marlin.
@@ -74,7 +75,7 @@ def _make_recipe(layer: Any, scheme: Scheme) -> Recipe:
         dtype=moe.in_dtype,
         device=torch.device(moe.device),
     )
-    if weights.type.endswith(("INT4", "INT8")) and inputs == UNQUANTIZED:
+    if weights.is_int4 or (weights.type == "INT8" and inputs == UNQUANTIZED):
         check_unrounded(get_current_vllm_config().model_config)
     if recipe.inputs.static and not inputs.static:
         raise DeclinedError("static input scales are asked for, and the checkpoint has none")

@@ -7,13 +7,12 @@ from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.utils.torch_utils import set_default_torch_dtype
-from vllm_layers import Kind
 from vllm_settings import asking_for
 
 from moegemm.bench.presets import PRESETS
 from moegemm.bench.vllm.cases import Case, read_case
 from moegemm.ops import Router
-from moegemm.vllm import selection
+from moegemm.serving.summary import verdict_on
 from moegemm.vllm.routing import routing_of
 
 BLOCKS = "FP8 weights in 128x128 blocks and FP8 inputs in groups of 128"
@@ -35,7 +34,7 @@ def modules(folder, engine):
 
 
 def verdicts(folder, engine):
-    return [selection.verdict(m) for m in modules(folder, engine) if isinstance(m, RoutedExperts)]
+    return [verdict_on(m) for m in modules(folder, engine) if isinstance(m, RoutedExperts)]
 
 
 @pytest.mark.parametrize(
@@ -97,13 +96,6 @@ def test_the_layer_takes_these_models_logits(folder, router):
     layer, moe = runner.routed_experts, runner.moe_config
     assert layer.quant_method.takes_logits(layer)
     assert routing_of(runner.router, torch.empty(1, moe.num_experts)).router == router
-
-
-def test_muse_spark_is_declined_for_its_norm():
-    from vllm.models.muse_spark.nvidia.muse_moe_runner import MuseSparkRoutedExperts
-
-    layer = Kind(None).layer(routed_experts_cls=MuseSparkRoutedExperts)
-    assert str(selection.verdict(layer.experts)) == "each expert's output is normalized"
 
 
 @pytest.mark.parametrize(

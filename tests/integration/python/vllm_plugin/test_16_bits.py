@@ -53,7 +53,6 @@ INT4, FP8_INPUTS = "compressed-int4", asking_for("fp8_per_block_dynamic")
         (INT4, {"engine": FP8_INPUTS}, "INT4 weights in groups of 32 by FP8 inputs"),
         ("compressed-nvfp4", {"engine": FP8_INPUTS}, "NVFP4 weights by FP8 inputs"),
         ("modelopt-nvfp4", {"variables": STRICT}, "NVFP4 weights by FP4 inputs"),
-        ("modelopt-mxfp8", {"variables": STRICT}, "MXFP8 weights by FP8 inputs in groups of 32"),
         (INT4, {"quantization": compressed_integers(8, 32, symmetric=False)}, "INT8 with zero"),
         (INT4, {"quantization": compressed_integers(4, 16)}, "weight_block_k is 16"),
     ],

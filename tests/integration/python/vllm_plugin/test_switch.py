@@ -14,6 +14,7 @@ from vllm_layers import FP8, KINDS, Kind
 from vllm_settings import asking_for
 
 import moegemm.vllm
+from moegemm.serving.summary import verdict_on
 from moegemm.vllm import selection
 
 BLOCKS = "FP8 weights in 128x128 blocks and FP8 inputs in groups of 128"
@@ -25,7 +26,7 @@ def finish_loading(*kinds):
     """The last step of vLLM's loaders. Only moegemm's layers need no kernel of vLLM's for it."""
     layers = [kind.layer() for kind in kinds]
     for layer in layers:
-        if isinstance(selection.verdict(layer.experts), Exception):
+        if isinstance(verdict_on(layer.experts), Exception):
             layer.experts.quant_method.process_weights_after_loading = lambda _: None
     model, config = nn.ModuleList(layer.experts for layer in layers), layers[0].config
     with set_current_vllm_config(config):
@@ -87,7 +88,7 @@ def test_a_name_that_has_moved_gets_the_supported_versions(monkeypatch, log):
 
 def test_so_does_an_attribute_that_has_moved(monkeypatch):
     monkeypatch.setattr(selection, "read_scheme", lambda method: method.block_size_of_old)
-    verdict = str(selection.verdict(Kind(FP8).layer().experts))
+    verdict = str(verdict_on(Kind(FP8).layer().experts))
     assert "it supports vLLM 0.36" in verdict
     assert "block_size_of_old" in verdict
 

@@ -1,19 +1,23 @@
-// The consumers' loop over k for MXFP4. Each thread decodes its part of the weights to E4M3 in
-// registers, which are wgmma's operand A. See scales/formats/mxfp4.h for the layout.
-#ifndef MG_KERNELS_SM90_MXFP4_MAINLOOP_CUH
-#define MG_KERNELS_SM90_MXFP4_MAINLOOP_CUH
+// The consumers' loop over k for MXFP4 and INT4. Each thread decodes its part of the weights to E4M3
+// in registers, which are wgmma's operand A. MXFP4's scales are folded into those, and INT4's join
+// the promotion.
+#ifndef MG_KERNELS_SM90_PACKED_MAINLOOP_CUH
+#define MG_KERNELS_SM90_PACKED_MAINLOOP_CUH
 
+#include "kernels/operands/words.cuh"
 #include "kernels/sm90/mainloop.cuh"
 #include "kernels/sm90/mxfp4_decode.cuh"
 
 // A thread's operand A for each group of a step.
 struct Fragments {
   uint32_t of[MG_CHUNK_GROUPS][4];
+  uint32_t scales; // INT4's, of its two rows.
 };
 
 // One thread's view of the current step.
 template <class K, int HEIGHT>
-struct Mxfp4Step {
+struct PackedStep {
+  using Chunk = std::conditional_t<K::FOLDED, mg_mxfp4_chunk, mg_int4_chunk>;
   static constexpr int VALUES = Bands<K, HEIGHT>::VALUES;
   static constexpr uint32_t BYTES = mg_stage_bytes(K::WEIGHT_BYTES, HEIGHT);
   uint32_t at; // In the ring.
@@ -23,9 +27,9 @@ struct Mxfp4Step {
   uint32_t scales;
 
   // Waits for the step, and moves the pipeline past it.
-  MG_DEVICE Mxfp4Step(Pipeline<K> &pipe, uint32_t group)
+  MG_DEVICE PackedStep(Pipeline<K> &pipe, uint32_t group)
       : at(pipe.place(BYTES)), slot(pipe.step.slot),
-        chunk(pipe.ring + at + group * sizeof(mg_mxfp4_chunk)),
+        chunk(pipe.ring + at + group * sizeof(Chunk)),
         tokens(descriptor_units(pipe.ring) + (at + K::TOKENS_AT) / DESCRIPTOR_UNIT_BYTES),
         scales(pipe.scales(pipe.scale_slot)) {
     barrier_wait(pipe.full(slot), pipe.step.phase);
@@ -33,15 +37,21 @@ struct Mxfp4Step {
     pipe.follow_scales();
   }
 
-  MG_DEVICE const mg_mxfp4_chunk &weights() const {
-    return *(const mg_mxfp4_chunk *)__cvta_shared_to_generic(chunk);
-  }
+  MG_DEVICE const Chunk &weights() const { return *(const Chunk *)__cvta_shared_to_generic(chunk); }
 
   MG_DEVICE void decode(uint32_t thread, Fragments &fragments) const {
-    const PackedWords packed = read_packed(weights(), thread);
+    if constexpr (K::FOLDED) {
+      const PackedWords packed = read_packed(weights(), thread);
 #pragma unroll
-    for (int group = 0; group < MG_CHUNK_GROUPS; group++)
-      decode_group(packed, group, fragments.of[group]);
+      for (int group = 0; group < MG_CHUNK_GROUPS; group++)
+        decode_group(packed, group, fragments.of[group]);
+    } else {
+      fragments.scales = weights().scales[thread / 4];
+#pragma unroll
+      for (int block = 0; block < STEP_BLOCKS; block++)
+        decode_int4_bytes((const uint2 *)weights().blocks[block].words[thread & ~3U], thread % 4,
+                          fragments.of[block]);
+    }
   }
 
   MG_DEVICE uint64_t tokens_of(uint32_t group) const {
@@ -63,15 +73,15 @@ MG_DEVICE float scale_of_value(float4 four, int i) {
 // Multiplies `step`, whose weights are in `now`. Meanwhile, unless that was the last, it makes
 // `step` the next one and decodes that into `next`.
 template <class K, int HEIGHT>
-MG_DEVICE void multiply_folded(Pipeline<K> &pipe, uint32_t group, uint32_t thread,
-                               Mxfp4Step<K, HEIGHT> &step, bool last, Fragments &now,
+MG_DEVICE void multiply_decoded(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group, uint32_t thread,
+                               PackedStep<K, HEIGHT> &step, bool last, Fragments &now,
                                Fragments &next, float *sums) {
-  constexpr int VALUES = Mxfp4Step<K, HEIGHT>::VALUES;
+  constexpr int VALUES = PackedStep<K, HEIGHT>::VALUES;
   constexpr int PART_GROUPS = MG_CHUNK_GROUPS / K::PARTS;
   constexpr int PART_FOURS = mg_ceil_div(VALUES, 8); // Of input scales.
   constexpr int FOURS = K::PARTS * PART_FOURS;
   constexpr int AHEAD = mg_min(FOURS, K::REGISTERS > 128 ? 4 : 2); // Of them, which registers hold.
-  const Mxfp4Step<K, HEIGHT> current = step;
+  const PackedStep<K, HEIGHT> current = step;
   const auto read_four = [&](int i) {
     return current.input_scales(thread, i / PART_FOURS, i % PART_FOURS);
   };
@@ -85,13 +95,19 @@ MG_DEVICE void multiply_folded(Pipeline<K> &pipe, uint32_t group, uint32_t threa
   float4 scales[FOURS] = {read_four(0)};
   if (last) {
     clear_registers<4 * MG_CHUNK_GROUPS>(next.of[0]); // Clearing frees their registers.
+    next.scales = 0;
   } else {
-    step = Mxfp4Step<K, HEIGHT>(pipe, group);
+    step = PackedStep<K, HEIGHT>(pipe, group);
     step.decode(thread, next);
   }
 #pragma unroll
   for (int i = 1; i < AHEAD; i++)
     scales[i] = read_four(i);
+  float2 rows = {1, 1};
+  if constexpr (!K::FOLDED) {
+    rows = unpack_int4_scales(now.scales, gemm.weight_scales.grouping.type);
+    rows = {INT4_LEFT * rows.x, INT4_LEFT * rows.y};
+  }
   wgmma_wait<0>();
   pin_registers<K::PARTS * VALUES>(values[0]);
   pin_registers<4 * MG_CHUNK_GROUPS>(now.of[0]);
@@ -102,7 +118,7 @@ MG_DEVICE void multiply_folded(Pipeline<K> &pipe, uint32_t group, uint32_t threa
       const int four = part * PART_FOURS + i / 8;
       if (i % 8 == 0 && four + AHEAD < FOURS)
         scales[four + AHEAD] = read_four(four + AHEAD);
-      sums[i] = fmaf(values[part][i], scale_of_value(scales[four], i), sums[i]);
+      sums[i] = fmaf(values[part][i] * (i / 2 % 2 ? rows.y : rows.x), scale_of_value(scales[four], i), sums[i]);
     }
   pin_registers<VALUES>(sums);
   release_step(pipe, thread % 32, current.slot);
@@ -111,8 +127,8 @@ MG_DEVICE void multiply_folded(Pipeline<K> &pipe, uint32_t group, uint32_t threa
 // The exact way for a wide shelf: each group has a wgmma and a promotion of its own.
 template <class K, int HEIGHT>
 MG_DEVICE void multiply_wide(const Pipeline<K> &pipe, uint32_t thread,
-                             const Mxfp4Step<K, HEIGHT> &step, float *sums) {
-  constexpr int VALUES = Mxfp4Step<K, HEIGHT>::VALUES;
+                             const PackedStep<K, HEIGHT> &step, float *sums) {
+  constexpr int VALUES = PackedStep<K, HEIGHT>::VALUES;
 #pragma unroll 1
   for (uint32_t group = 0; group < MG_CHUNK_GROUPS; group++) {
     uint32_t fragment[4];
@@ -141,12 +157,13 @@ MG_DEVICE void multiply_wide(const Pipeline<K> &pipe, uint32_t thread,
 }
 
 template <class K, int HEIGHT>
-MG_DEVICE void multiply_mxfp4_steps(Pipeline<K> &pipe, uint32_t group, int32_t steps, float *sums) {
+MG_DEVICE void multiply_packed_steps(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group, int32_t steps, float *sums) {
   const uint32_t thread = thread_id_here() % MG_GROUP_THREADS;
-  Mxfp4Step<K, HEIGHT> step(pipe, group);
+  PackedStep<K, HEIGHT> step(pipe, group);
+  if constexpr (K::FOLDED)
   if (warp_uniform(pipe.shelves()[group].wide)) {
 #pragma unroll 1
-    for (;; step = Mxfp4Step<K, HEIGHT>(pipe, group)) {
+    for (;; step = PackedStep<K, HEIGHT>(pipe, group)) {
       multiply_wide(pipe, thread, step, sums);
       if (--steps == 0)
         return;
@@ -157,10 +174,10 @@ MG_DEVICE void multiply_mxfp4_steps(Pipeline<K> &pipe, uint32_t group, int32_t s
   step.decode(thread, even);
 #pragma unroll 1
   for (;; steps -= 2) {
-    multiply_folded(pipe, group, thread, step, steps == 1, even, odd, sums);
+    multiply_decoded(pipe, gemm, group, thread, step, steps == 1, even, odd, sums);
     if (steps == 1)
       return;
-    multiply_folded(pipe, group, thread, step, steps == 2, odd, even, sums);
+    multiply_decoded(pipe, gemm, group, thread, step, steps == 2, odd, even, sums);
     if (steps == 2)
       return;
   }
