@@ -6,7 +6,8 @@ const char *mg_find_type_misfit(const mg_problem *problem, const mg_kernel *kern
     return "it is for weights of another type";
   if (kernel->input != formats->input)
     return "it is for inputs of another type";
-  return kernel->weights == MG_INT4 && mg_is_16_bit(formats->input) && formats->weight_scales.type != formats->input
+  return kernel->weights == MG_INT4 && mg_is_16_bit(formats->input) &&
+                 formats->weight_scales.type != formats->input
              ? "it needs the scales of 4-bit integers to be of the input's type"
              : NULL;
 }

@@ -33,7 +33,7 @@
     .scale_type = MG_E8M0)                                                                         \
   X(nvfp4, MG_NVFP4, nibbles, .layout = 2, .group = MG_NVFP4_GROUP, .scale_type = MG_E4M3,         \
     .has_global_scales = true)                                                                     \
-  X(int4, MG_INT4, nibbles, .input = MG_E4M3, .layout = 3)                                                           \
+  X(int4, MG_INT4, nibbles, .input = MG_E4M3, .layout = 3)                                         \
   X(int4, MG_UINT4, nibbles, .layout = 4, .has_zero_points = true)
 
 typedef struct {

@@ -30,7 +30,8 @@ MG_DEVICE void stage_tile(const Consumer<K> &consumer, const mg_tile &tile, Sums
     const float lower = K::Format::row_scale(deal, shelf, shelf.row + thread.row(1));
     const uint32_t col =
         consumer.shelf_number(mine) * MG_SHELF_ROWS + thread.id / 32 * 16 + (thread.id & 8);
-    const uint32_t first = shared_address(&staged_vector(consumer.shared, thread.id % 8, col));
+    const uint32_t token = token_of_column<K, HEIGHT>(thread.id % 8);
+    const uint32_t first = shared_address(&staged_vector(consumer.shared, token, col));
 #pragma unroll
     for (int row = 0; row < HEIGHT; row += MG_ROW_STEP)
       store_transposed_matrices(first + row * sizeof *consumer.shared.output,

@@ -8,10 +8,12 @@
 
 enum { EVICT_FROM_K_PER_ROW = 64 };
 
-/* These come from timings on an H100. */
+/* These come from timings on an H100 and an H200. */
 static const double decode_cycles = 300;      /* Of an SM, for a step of a shelf of 4 bits, */
-static const double byte_decode_cycles = 600; /* and of 8. */
-static const double step_cycles = 260;        /* For a step's barriers. */
+static const double byte_decode_cycles = 520; /* and of 8. */
+static const double more_warps = 0.94;        /* Of those, with the warps of a short kernel. */
+static const double outgrowing = 0.4; /* Its loss to uneven routing, where the mean fills a tile. */
+static const double step_cycles = 260; /* For a step's barriers. */
 static const double tensor_efficiency = 0.8;
 static const double l2_bytes_per_cycle = 24; /* To each SM, while all read. */
 static const double tile_cycles = 1200;      /* For the epilogue, */
@@ -33,14 +35,17 @@ static const char *find_misfit(const mg_problem *problem, const mg_profile *prof
 static mg_tile_price price_tile(const mg_problem *problem, const mg_kernel *kernel) {
   const mg_tile_set tiles = mg_expect_tiles(problem, kernel);
   const int32_t height = mg_dequant_height(tiles.rows);
-  const int32_t shelves = kernel->tile_n / MG_SHELF_ROWS;
-  const double decoding =
-      shelves * (mg_is_packed(kernel->weights) ? decode_cycles : byte_decode_cycles);
+  const int32_t shelves = kernel->ctas_per_sm * kernel->tile_n / MG_SHELF_ROWS; /* Of an SM. */
+  const bool is_short = kernel->tile_rows < MG_DEQUANT_ROWS;
+  const double decoding = shelves * (is_short ? more_warps : 1) *
+                          (mg_is_packed(kernel->weights) ? decode_cycles : byte_decode_cycles);
   const double multiplying = 4 * shelves * height / tensor_efficiency;
-  const double reading =
-      (tiles.step_bytes * tiles.readers / 2 + 2 * MG_GROUP_K * height) / l2_bytes_per_cycle;
-  return (mg_tile_price){step_cycles + fmax(decoding, fmax(multiplying, reading)),
-                         tile_cycles + value_cycles * kernel->tile_n * height};
+  const double reading = kernel->ctas_per_sm *
+                         (tiles.step_bytes * tiles.readers / 2 + 2 * MG_GROUP_K * height) /
+                         l2_bytes_per_cycle;
+  const double stretch = 1 + is_short * outgrowing * pow(tiles.rows / (double)kernel->tile_rows, 4);
+  return (mg_tile_price){stretch * (step_cycles + fmax(decoding, fmax(multiplying, reading))),
+                         tile_cycles + value_cycles * shelves * MG_SHELF_ROWS * height};
 }
 
 static void assess(const mg_problem *problem, const mg_profile *profile, mg_candidate *candidate) {

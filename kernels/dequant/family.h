@@ -7,18 +7,18 @@
 
 extern const mg_family mg_dequant_family;
 
-#define MG_DEQUANT_RECORD(id, weight_type, input_type, cols, rows, groups, ctas)                                       \
+#define MG_DEQUANT_RECORD(id, weight_type, input_type, cols, rows, groups, ctas)                   \
   {.name = #id,                                                                                    \
    .family = &mg_dequant_family,                                                                   \
    .weights = (weight_type),                                                                       \
    .input = (input_type),                                                                          \
    .group = MG_PACKED_K_STEP,                                                                      \
    .tile_n = (cols),                                                                               \
-   .tile_rows = (rows),                                                                   \
-   .n_groups = (groups),                                                         \
+   .tile_rows = (rows),                                                                            \
+   .n_groups = (groups),                                                                           \
    .k_groups = 1,                                                                                  \
-   .ctas_per_sm = (ctas),                                                                               \
-   .warps = MG_DEQUANT_WARPS(groups),                                                                      \
+   .ctas_per_sm = (ctas),                                                                          \
+   .warps = MG_DEQUANT_WARPS(groups),                                                              \
    .registers = MG_DEQUANT_REGISTERS(rows, groups, ctas)},
 
 #endif

@@ -7,16 +7,17 @@
 //     a constructor  for one thread and one shelf of a tile
 //     open           begins a step. Blocks past the end of k decode to something finite.
 //     decode         a block's two fragments
+//     decode_fours   the same, with k in the order of place_fours, if that is less work
 //     row_scale      what is left to multiply a row's sums by
 //
-// The four threads of a quad have the same two rows. Where scales take work to convert, each
-// converts those of one block, and the others fetch them from it.
+// Plain weights also have a ScaleCopier. The four threads of a quad have the same two rows. Where
+// scales take work to convert, each converts those of one block, and the others fetch them from it.
 #ifndef MG_KERNELS_DEQUANT_FORMATS_CUH
 #define MG_KERNELS_DEQUANT_FORMATS_CUH
 
 #include "kernels/cuda/hopper.cuh"
 #include "kernels/dequant/params.h"
-#include "kernels/operands/words.cuh"
+#include "kernels/operands/atoms.cuh"
 
 #include <type_traits>
 
@@ -74,7 +75,6 @@ MG_DEVICE void request_nibbles(const mg_deal &deal, Request from, Nibbles<Record
 template <mg_type INPUT>
 struct Nvfp4 {
   using Stored = Nibbles<mg_nvfp4_record>;
-  static constexpr bool IS_PLAIN = false;
 
   Thread thread;
   uint2 scales; // Of this thread's block, by group.
@@ -108,7 +108,6 @@ struct Nvfp4 {
 template <mg_type INPUT>
 struct Int4 {
   using Stored = Nibbles<mg_int4_record>;
-  static constexpr bool IS_PLAIN = false;
 
   Thread thread;
   bool has_zero_points;
@@ -145,15 +144,14 @@ struct Int4 {
 
 // ---- MXFP4 ----
 
-// Its layout is that of operand A for 8-bit inputs, so a thread takes its values from two others'
-// words. BF16 holds any of them with its scale, whether or not the shelf is wide.
+// Its layout is that of operand A for 8-bit inputs, so for wgmma a thread takes its values from two
+// others' words. BF16 holds any of them with its scale, whether or not the shelf is wide.
 template <mg_type INPUT>
 struct Mxfp4 {
   struct __align__(128) Stored {
     mg_mxfp4_chunk chunk;
     uint8_t row_scales[MG_SHELF_ROWS];
   };
-  static constexpr bool IS_PLAIN = false;
 
   Thread thread;
   uint32_t scales; // Of this thread's block.
@@ -203,6 +201,22 @@ struct Mxfp4 {
     }
   }
 
+  MG_DEVICE void decode_fours(const Stored &stored, int block, Fragment *fragments) const {
+    const uint32_t both = from_quad(scales, block);
+    uint32_t words[2];
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      const uint2 two = ((const uint2 *)stored.chunk.words[half][thread.id])[block / 2];
+      words[half] = block % 2 ? two.y : two.x;
+    }
+    const Mxfp4Fours fours(words);
+    place_fours(fragments, [&](int i) {
+      const uint2 pairs =
+          decode_mxfp4(fours.magnitudes[i], fours.signs[i], repeat_half(both, i % 2));
+      return uint2{convert_pair<MG_BF16, INPUT>(pairs.x), convert_pair<MG_BF16, INPUT>(pairs.y)};
+    });
+  }
+
   static MG_DEVICE float row_scale(const mg_deal &, Shelf, int32_t) { return 1; }
 };
 
@@ -217,7 +231,6 @@ struct Bytes {
     // one holds them all, it is the first.
     uint32_t scales[STEP_BLOCKS][MG_SHELF_ROWS];
   };
-  static constexpr bool IS_PLAIN = true;
 
   Thread thread;
   uint32_t places; // The low bytes of the addresses of its rows' scales, in each half.
@@ -252,8 +265,9 @@ struct Bytes {
     MG_DEVICE ScaleCopier(const mg_deal &deal, Shelf mine) {
 #pragma unroll
       for (int i = 0; i < 2 * SHELVES; i++)
-        firsts[i / 2][i % 2] = scale_at(deal, {mine.expert, __shfl_sync(ALL_LANES, mine.row, i / 2)},
-                                        (int32_t)lane_id() + i % 2 * 32);
+        firsts[i / 2][i % 2] =
+            scale_at(deal, {mine.expert, __shfl_sync(ALL_LANES, mine.row, i / 2)},
+                     (int32_t)lane_id() + i % 2 * 32);
     }
 
     MG_DEVICE void copy(const mg_deal &deal, int32_t k, Stored (&to)[SHELVES]) const {
@@ -270,9 +284,8 @@ struct Bytes {
   };
 
   MG_DEVICE Bytes(const mg_deal &deal, Shelf shelf, Thread mine)
-      : thread(mine),
-        places((uint8_t)(uintptr_t)scale_at(deal, shelf, thread.row(0)) |
-               (uint8_t)(uintptr_t)scale_at(deal, shelf, thread.row(1)) << 16) {}
+      : thread(mine), places((uint8_t)(uintptr_t)scale_at(deal, shelf, thread.row(0)) |
+                             (uint8_t)(uintptr_t)scale_at(deal, shelf, thread.row(1)) << 16) {}
 
   MG_DEVICE void open(const mg_deal &deal, const Stored &stored, int32_t k) {
     const mg_scales &all = deal.weights.scales;
@@ -294,11 +307,28 @@ struct Bytes {
       const uint8_t *row = stored.rows[thread.row(i % 2)];
       const uint32_t bytes =
           *(const uint16_t *)(row + (16 * chunk + i / 2 % 2 * 8 + 2 * thread.in_quad));
-      const float2 two = unpack_pair<MG_FP16>(TYPE == MG_INT8 ? int8_pair_to_fp16(bytes, 0x4140)
-                                                              : e4m3_pair_to_fp16(bytes));
-      const float scaled[] = {two.x * both[i % 2], two.y * both[i % 2]};
-      fragments[i / 4][i % 4] = round_pair<INPUT>(scaled);
+      fragments[i / 4][i % 4] =
+          scale_pair(TYPE == MG_INT8 ? int8_pair_to_fp16(bytes, 0x4140) : e4m3_pair_to_fp16(bytes),
+                     both[i % 2]);
     }
+  }
+
+  MG_DEVICE void decode_fours(const Stored &stored, int block, Fragment *fragments) const {
+    const float both[] = {from_quad(scales[0], block), from_quad(scales[1], block)};
+    const uint32_t row = thread.id / 32 * 16 + thread.id % 16,
+                   chunk = 2 * block + thread.id / 16 % 2;
+    const uint4 four = load_four_matrices((const uint4 *)stored.rows[row] + (chunk ^ row % 8));
+    const Fragment bytes = {four.x, four.y, four.z, four.w};
+    place_fours(fragments, [&](int i) {
+      const uint2 pairs = bytes_to_fp16<TYPE>(bytes[i]);
+      return uint2{scale_pair(pairs.x, both[i % 2]), scale_pair(pairs.y, both[i % 2])};
+    });
+  }
+
+  static MG_DEVICE uint32_t scale_pair(uint32_t fp16, float scale) {
+    const float2 two = unpack_pair<MG_FP16>(fp16);
+    const float scaled[] = {two.x * scale, two.y * scale};
+    return round_pair<INPUT>(scaled);
   }
 
   static MG_DEVICE float row_scale(const mg_deal &deal, Shelf shelf, int32_t row) {

@@ -12,54 +12,47 @@
  *
  *  name, weights, input, the tile's columns and most rows, warp groups, CTAs per SM */
 #define MG_DEQUANT_BF16_KERNELS(X)                                                                 \
-  X(dequant_nvfp4_bf16_n256, MG_NVFP4, MG_BF16, 256, 128, 2, 1)                                               \
-  X(dequant_nvfp4_bf16_n128, MG_NVFP4, MG_BF16, 128, 128, 2, 1)                                               \
-  X(dequant_int4_bf16_n256, MG_INT4, MG_BF16, 256, 128, 2, 1)                                                 \
-  X(dequant_int4_bf16_n128, MG_INT4, MG_BF16, 128, 128, 2, 1)                                                 \
-  X(dequant_mxfp4_bf16_n256, MG_MXFP4, MG_BF16, 256, 128, 2, 1)                                               \
-  X(dequant_mxfp4_bf16_n128, MG_MXFP4, MG_BF16, 128, 128, 2, 1)                                               \
-  X(dequant_e4m3_bf16_n256, MG_E4M3, MG_BF16, 256, 128, 2, 1)                                                 \
-  X(dequant_e4m3_bf16_n128, MG_E4M3, MG_BF16, 128, 128, 2, 1)                                                 \
+  X(dequant_nvfp4_bf16_n256, MG_NVFP4, MG_BF16, 256, 128, 2, 1)                                    \
+  X(dequant_nvfp4_bf16_n128, MG_NVFP4, MG_BF16, 128, 128, 2, 1)                                    \
+  X(dequant_int4_bf16_n256, MG_INT4, MG_BF16, 256, 128, 2, 1)                                      \
+  X(dequant_int4_bf16_n128, MG_INT4, MG_BF16, 128, 128, 2, 1)                                      \
+  X(dequant_mxfp4_bf16_n256, MG_MXFP4, MG_BF16, 256, 128, 2, 1)                                    \
+  X(dequant_mxfp4_bf16_n128, MG_MXFP4, MG_BF16, 128, 128, 2, 1)                                    \
+  X(dequant_e4m3_bf16_n256, MG_E4M3, MG_BF16, 256, 128, 2, 1)                                      \
+  X(dequant_e4m3_bf16_n128, MG_E4M3, MG_BF16, 128, 128, 2, 1)                                      \
   X(dequant_int8_bf16_n128, MG_INT8, MG_BF16, 128, 128, 2, 1)
 
 #define MG_DEQUANT_FP16_KERNELS(X)                                                                 \
-  X(dequant_nvfp4_fp16_n128, MG_NVFP4, MG_FP16, 128, 128, 2, 1)                                               \
-  X(dequant_int4_fp16_n256, MG_INT4, MG_FP16, 256, 128, 2, 1)                                                 \
-  X(dequant_int4_fp16_n128, MG_INT4, MG_FP16, 128, 128, 2, 1)                                                 \
-  X(dequant_mxfp4_fp16_n128, MG_MXFP4, MG_FP16, 128, 128, 2, 1)                                               \
-  X(dequant_e4m3_fp16_n128, MG_E4M3, MG_FP16, 128, 128, 2, 1)                                                 \
+  X(dequant_nvfp4_fp16_n128, MG_NVFP4, MG_FP16, 128, 128, 2, 1)                                    \
+  X(dequant_int4_fp16_n256, MG_INT4, MG_FP16, 256, 128, 2, 1)                                      \
+  X(dequant_int4_fp16_n128, MG_INT4, MG_FP16, 128, 128, 2, 1)                                      \
+  X(dequant_mxfp4_fp16_n128, MG_MXFP4, MG_FP16, 128, 128, 2, 1)                                    \
+  X(dequant_e4m3_fp16_n128, MG_E4M3, MG_FP16, 128, 128, 2, 1)                                      \
   X(dequant_int8_fp16_n128, MG_INT8, MG_FP16, 128, 128, 2, 1)
 
-#define MG_DEQUANT_SHORT_KERNELS(X)                                                                 \
-  X(dequant_nvfp4_bf16_m64, MG_NVFP4, MG_BF16, 256, 64, 4, 1)                                               \
-  X(dequant_nvfp4_bf16_x2, MG_NVFP4, MG_BF16, 128, 64, 2, 2)                                               \
-  X(dequant_int4_bf16_m64, MG_INT4, MG_BF16, 256, 64, 4, 1)                                                 \
-  X(dequant_int4_bf16_x2, MG_INT4, MG_BF16, 128, 64, 2, 2)                                                 \
-  X(dequant_mxfp4_bf16_m64, MG_MXFP4, MG_BF16, 256, 64, 4, 1)                                               \
-  X(dequant_mxfp4_bf16_x2, MG_MXFP4, MG_BF16, 128, 64, 2, 2)                                               \
-  X(dequant_e4m3_bf16_m64, MG_E4M3, MG_BF16, 256, 64, 4, 1)                                                 \
-  X(dequant_e4m3_bf16_x2, MG_E4M3, MG_BF16, 128, 64, 2, 2)
+#define MG_DEQUANT_SHORT_KERNELS(X)                                                                \
+  X(dequant_nvfp4_bf16_n128_m64_x2, MG_NVFP4, MG_BF16, 128, 64, 2, 2)                              \
+  X(dequant_mxfp4_bf16_n256_m64, MG_MXFP4, MG_BF16, 256, 64, 4, 1)                                 \
+  X(dequant_e4m3_bf16_n256_m64, MG_E4M3, MG_BF16, 256, 64, 4, 1)
 
 /* Each of the lists is compiled on its own. */
 #define MG_DEQUANT_KERNELS(X)                                                                      \
   MG_DEQUANT_BF16_KERNELS(X)                                                                       \
-  MG_DEQUANT_FP16_KERNELS(X) \
+  MG_DEQUANT_FP16_KERNELS(X)                                                                       \
   MG_DEQUANT_SHORT_KERNELS(X)
 
-enum { MG_DEQUANT_ROWS = 128, /* Of the tallest tile. */
-  MG_DEQUANT_HEIGHT_STEP = 16,
-  /* Each wgmma holds up its quarter of the SM for some 27 cycles while it reads operand A from
-   * registers, however many warps could decode. So tiles of up to so many rows take mma.sync. */
-  MG_DEQUANT_WARP_ROWS = 16
-};
+enum { MG_DEQUANT_ROWS = 128, /* Of the tallest tile. */ MG_DEQUANT_HEIGHT_STEP = 16 };
 
 /* Beside the consumers' warp groups there is one of producers. */
 #define MG_DEQUANT_WARPS(groups) (((groups) + 1) * MG_GROUP_WARPS)
 
 /* Of a thread. Consumers share what the producers leave of those that the CTA started with. */
 #define MG_DEQUANT_PRODUCER_REGISTERS(rows) ((rows) < MG_DEQUANT_ROWS ? 48 : 56)
-#define MG_DEQUANT_REGISTERS(rows, groups, ctas) \
-  (((MG_SM_REGISTERS / (ctas) / ((groups) + 1) / MG_GROUP_THREADS & -8) * ((groups) + 1) - MG_DEQUANT_PRODUCER_REGISTERS(rows)) / (groups) & -8)
+#define MG_DEQUANT_REGISTERS(rows, groups, ctas)                                                   \
+  (((MG_SM_REGISTERS / (ctas) / ((groups) + 1) / MG_GROUP_THREADS & -8) * ((groups) + 1) -         \
+    MG_DEQUANT_PRODUCER_REGISTERS(rows)) /                                                         \
+       (groups) &                                                                                  \
+   -8)
 
 /* The rows that are multiplied for a tile of `rows`. There is a mainloop for each. */
 MG_PORTABLE int32_t mg_dequant_height(int32_t rows) {

@@ -23,7 +23,7 @@ template <class K>
 MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
   if (warp == K::CONSUMER_WARPS) {
     shared.job_ring.init(1, K::CONSUMER_WARPS + 1 + (deal.gemm.input_rows ? GATHER_WARPS : 0));
-    shared.weight_ring.init(K::SHELVES + 32 * K::Format::IS_PLAIN, K::CONSUMER_WARPS);
+    shared.weight_ring.init(K::SHELVES + 32 * !mg_is_packed(K::WEIGHTS), K::CONSUMER_WARPS);
     shared.token_ring.init(1, K::CONSUMER_WARPS);
     if (lane_id() < K::TOKEN_SLOTS)
       barrier_init(shared_address(&shared.landed[lane_id()]), GATHER_THREADS);

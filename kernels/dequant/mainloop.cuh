@@ -10,6 +10,17 @@
 constexpr int WGMMA_K = 16;
 constexpr int PANEL_FRAGMENTS = PANEL_K / WGMMA_K;
 
+// Short tiles are bound by decoding. They take mma.sync where a lane's own weights are four
+// neighbours, since it can read the tokens to match. It gives the bits of wgmma.
+template <class K, int HEIGHT>
+constexpr bool IN_FOURS = mg_comes_in_fours(K::WEIGHTS) && HEIGHT <= MG_DEQUANT_HEIGHT_STEP;
+
+// Which of 8 tokens a column of the sums is for. In fours, that keeps loads in different banks.
+template <class K, int HEIGHT>
+MG_DEVICE uint32_t token_of_column(uint32_t column) {
+  return IN_FOURS<K, HEIGHT> ? column % 4 * 2 + column / 4 : column;
+}
+
 // By shelf. Weights are wgmma's rows, and tokens its columns.
 template <class K, int HEIGHT>
 struct Sums {
@@ -28,7 +39,7 @@ struct Consumer {
   static constexpr int PARTS = 2 * K::GROUP_SHELVES;
   // A warp waits while the tensor cores take in its operand A, so it decodes between bursts of this
   // many wgmma. MXFP4 is 7% faster in one burst, and the other formats are 5% slower.
-  static constexpr int BURST = std::is_same_v<Format, FormatOf<MG_MXFP4, K::INPUT>> ? 2 * PARTS : 2;
+  static constexpr int BURST = K::WEIGHTS == MG_MXFP4 ? 2 * PARTS : 2;
 
   Shared<K> &shared;
   const mg_deal &deal;
@@ -54,11 +65,15 @@ struct Consumer {
   }
 
   // Returns a function that decodes one of a panel's PARTS, which is a block of a shelf.
+  template <int HEIGHT>
   MG_DEVICE auto decoder(const Format *formats, int panel, Panel &fragments) const {
     return [=, &fragments](int part) __attribute__((always_inline)) {
       const int shelf = part % K::GROUP_SHELVES, block = part / K::GROUP_SHELVES;
       Fragment *two = &fragments[shelf][2 * block];
-      formats[shelf].decode(stored(shelf), 2 * panel + block, two);
+      if constexpr (IN_FOURS<K, HEIGHT>)
+        formats[shelf].decode_fours(stored(shelf), 2 * panel + block, two);
+      else
+        formats[shelf].decode(stored(shelf), 2 * panel + block, two);
       pin_registers<2 * sizeof(Fragment) / sizeof(uint32_t)>(*two);
     };
   }
@@ -71,8 +86,9 @@ struct Consumer {
     const bool shares_slot = IS_SHORT && panel == 1;
     if (!shares_slot)
       tokens.wait_until_full();
-    const uint8_t *rows = shared.tokens[tokens.slot] + (shares_slot ? SHORT_ROWS * MG_ROW_BYTES : 0);
-    if constexpr (HEIGHT <= MG_DEQUANT_WARP_ROWS)
+    const uint8_t *rows =
+        shared.tokens[tokens.slot] + (shares_slot ? SHORT_ROWS * MG_ROW_BYTES : 0);
+    if constexpr (IN_FOURS<K, HEIGHT>)
       multiply_as_warp(rows, fragments, sums, meanwhile);
     else
       multiply_as_group(rows, fragments, sums, meanwhile);
@@ -80,23 +96,20 @@ struct Consumer {
       tokens.release();
   }
 
-  // mma.sync has the fragments and the sums of wgmma, and gives the same bits.
   template <int HEIGHT, class Meanwhile>
-  static MG_DEVICE void multiply_as_warp(const uint8_t *rows, const Panel &fragments,
+  static MG_DEVICE void multiply_as_warp(const uint8_t *tokens_at, const Panel &fragments,
                                          Sums<K, HEIGHT> &sums, Meanwhile meanwhile) {
-    const uint32_t lane = lane_id();
+    const Lane lane = {lane_id()};
+    const uint32_t token = token_of_column<K, HEIGHT>(lane.quad);
 #pragma unroll
-    for (int block = 0; block < PANEL_K / BLOCK_K; block++)
+    for (int along = 0; along < PANEL_FRAGMENTS; along++)
 #pragma unroll
       for (int row = 0; row < HEIGHT; row += MG_ROW_STEP) {
-        const auto *chunks = (const uint4 *)(rows + (row + lane % 8) * MG_ROW_BYTES);
-        const uint4 four = load_four_matrices(chunks + ((4 * block + lane / 8) ^ lane % 8));
+        const auto *fours = (const uint2 *)(tokens_at + (row + token) * MG_ROW_BYTES);
+        const uint2 four = fours[(4 * along + lane.in_quad) ^ 2 * token];
 #pragma unroll
-        for (int i = 0; i < PARTS; i++) {
-          const int shelf = i % K::GROUP_SHELVES, half = i / K::GROUP_SHELVES;
-          multiply_add<K::INPUT>(sums.four(shelf, row), fragments[shelf][2 * block + half],
-                                 half ? uint2{four.z, four.w} : uint2{four.x, four.y});
-        }
+        for (int shelf = 0; shelf < K::GROUP_SHELVES; shelf++)
+          multiply_add<K::INPUT>(sums.four(shelf, row), fragments[shelf][along], four);
       }
 #pragma unroll
     for (int part = 0; part < PARTS; part++)
@@ -144,20 +157,20 @@ struct Consumer {
     open_step(formats, k);
 #pragma unroll
     for (int part = 0; part < PARTS; part++)
-      decoder(formats, 0, first)(part);
+      decoder<HEIGHT>(formats, 0, first)(part);
 #pragma unroll 1
     for (;;) {
       if (k + PANEL_K == end) {
         weights.release();
         return multiply(0, true, first, sums, nothing);
       }
-      multiply(0, false, first, sums, decoder(formats, 1, second));
+      multiply(0, false, first, sums, decoder<HEIGHT>(formats, 1, second));
       weights.release();
       k += MG_GROUP_K;
       if (k == end)
         return multiply(1, true, second, sums, nothing);
       open_step(formats, k);
-      multiply(1, false, second, sums, decoder(formats, 0, first));
+      multiply(1, false, second, sums, decoder<HEIGHT>(formats, 0, first));
     }
   }
 };

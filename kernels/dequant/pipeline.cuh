@@ -16,15 +16,15 @@
 constexpr int PANEL_K = MG_ROW_BYTES / sizeof(uint16_t); // Half a step.
 constexpr int SHORT_ROWS = MG_DEQUANT_ROWS / 2;
 constexpr int TOKEN_SLOT_BYTES = MG_DEQUANT_ROWS * MG_ROW_BYTES;
-constexpr int CONTROL_BYTES = 5 << 10;
+constexpr int CONTROL_BYTES = 5 << 10; // Of Shared, from its jobs on.
 constexpr int GATHER_WARPS = 2;
 constexpr int GATHER_THREADS = 32 * GATHER_WARPS;
 
 // A row of MG_DEQUANT_KERNELS.
-template <mg_type WEIGHTS, mg_type INPUT_, int TILE_N_, int ROWS_, int GROUPS, int CTAS_>
+template <mg_type WEIGHTS_, mg_type INPUT_, int TILE_N_, int ROWS_, int GROUPS, int CTAS_>
 struct Kernel {
-  using Format = FormatOf<WEIGHTS, INPUT_>;
-  static constexpr mg_type INPUT = INPUT_;
+  using Format = FormatOf<WEIGHTS_, INPUT_>;
+  static constexpr mg_type WEIGHTS = WEIGHTS_, INPUT = INPUT_;
   static constexpr int TILE_N = TILE_N_, ROWS = ROWS_, CTAS = CTAS_;
   static constexpr int SHELVES = TILE_N / MG_SHELF_ROWS;
   static constexpr int GROUP_SHELVES = SHELVES / GROUPS;
@@ -35,10 +35,11 @@ struct Kernel {
 
   // The weights get what is left of shared memory.
   static constexpr int BYTES = (228 << 10) / CTAS - MG_RESERVED_SHARED_BYTES;
+  static constexpr int OUTPUT_BYTES = ROWS * TILE_N * sizeof(uint16_t);
   static constexpr int SLOT_BYTES = SHELVES * sizeof(typename Format::Stored);
-  static constexpr int TOKEN_SLOTS = CTAS > 1 ? (SLOT_BYTES > 16 << 10 ? 2 : 3) : TILE_N == 128 ? 6 : SLOT_BYTES > 32 << 10 ? 3 : 4;
+  static constexpr int TOKEN_SLOTS = CTAS > 1 || SLOT_BYTES > 32 << 10 ? 3 : TILE_N == 128 ? 6 : 4;
   static constexpr int WEIGHT_SLOTS =
-      (BYTES - CONTROL_BYTES - TOKEN_SLOTS * TOKEN_SLOT_BYTES - ROWS * TILE_N * 2) / SLOT_BYTES;
+      (BYTES - CONTROL_BYTES - TOKEN_SLOTS * TOKEN_SLOT_BYTES - OUTPUT_BYTES) / SLOT_BYTES;
 
   static MG_DEVICE mg_row_cut cut(mg_row_cut) { return mg_dequant_cut(ROWS); }
 
@@ -95,7 +96,7 @@ struct Shared {
   alignas(1024) uint8_t tokens[K::TOKEN_SLOTS][TOKEN_SLOT_BYTES];
   typename K::Format::Stored weights[K::WEIGHT_SLOTS][K::SHELVES];
   uint4 output[K::ROWS][K::TILE_N / VECTOR_COLS]; // See staged_vector.
-  Job jobs[JOB_SLOTS];                                    // One without rows ends the kernel.
+  Job jobs[JOB_SLOTS];                            // One without rows ends the kernel.
   Ring<JOB_SLOTS> job_ring;
   Ring<K::WEIGHT_SLOTS> weight_ring;
   Ring<K::TOKEN_SLOTS> token_ring;

@@ -26,7 +26,7 @@ MG_DEVICE void load_weights(Shared<K> &shared, const mg_deal &deal, const mg_deq
       and_then(step * MG_GROUP_K);
     }
   };
-  if constexpr (K::Format::IS_PLAIN) {
+  if constexpr (!mg_is_packed(K::WEIGHTS)) {
     const typename K::Format::template ScaleCopier<K::SHELVES> scales(deal, shelf);
     load_steps([&](int32_t k) {
       if (deal.weights.scales.group_stride)

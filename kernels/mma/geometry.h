@@ -4,7 +4,8 @@
 
 #include "kernels/operands/weights.h"
 
-/* INT4's kernels for 16-bit inputs also take UINT4. A config sets the tile, so each row is one instance.
+/* INT4's kernels for 16-bit inputs also take UINT4. A config sets the tile, so each row is one
+ * instance.
  *
  *  name, weights, input, the step along k at which scales may change */
 #define MG_MMA_BF16_KERNELS(X)                                                                     \
@@ -26,7 +27,7 @@
   X(mma_e4m3_g32, MG_E4M3, MG_E4M3, 32)                                                            \
   X(mma_int8, MG_INT8, MG_INT8, 128)                                                               \
   X(mma_int8_g32, MG_INT8, MG_INT8, 32)                                                            \
-  X(mma_mxfp4, MG_MXFP4, MG_E4M3, 32) \
+  X(mma_mxfp4, MG_MXFP4, MG_E4M3, 32)                                                              \
   X(mma_int4, MG_INT4, MG_E4M3, 128)
 
 /* Each of the lists is compiled on its own. */

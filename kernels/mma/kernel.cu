@@ -113,7 +113,7 @@ static const void *entry(bool is_mxfp8) {
 }
 
 #define DEFINE_ENTRY(name, ...)                                                                    \
-  const void *mg_entry_of_##name(bool is_mxfp8) {                                                           \
-    return entry<__VA_ARGS__>(is_mxfp8);                                           \
+  const void *mg_entry_of_##name(bool is_mxfp8) {                                                  \
+    return entry<__VA_ARGS__>(is_mxfp8);                                                           \
   }
 MG_KERNEL_LIST(DEFINE_ENTRY)

@@ -45,9 +45,7 @@ struct Plain {
   }
 
   static MG_DEVICE uint2 widen(uint32_t bytes) {
-    const uint2 pairs = WEIGHTS == MG_E4M3 ? e4m3_to_fp16(bytes)
-                                           : uint2{int8_pair_to_fp16(bytes, 0x4140),
-                                                   int8_pair_to_fp16(bytes, 0x4342)};
+    const uint2 pairs = bytes_to_fp16<WEIGHTS>(bytes);
     return INPUT == MG_FP16 ? pairs : uint2{cut_to_bf16(pairs.x), cut_to_bf16(pairs.y)};
   }
 
@@ -62,7 +60,9 @@ struct Plain {
   }
 
   template <class Scales>
-  static MG_DEVICE float2 row_scales(const Scales &, int32_t) { return {1, 1}; }
+  static MG_DEVICE float2 row_scales(const Scales &, int32_t) {
+    return {1, 1};
+  }
 };
 
 // Scales of any type and strides, which change every GROUP at most.
@@ -104,7 +104,8 @@ struct Bytes : Plain<WEIGHTS, INPUT> {
 
   float2 scales;
 
-  MG_DEVICE Bytes(const mg_weights &weights, const typename Base::Values &step, const Scales &landed, Lane lane)
+  MG_DEVICE Bytes(const mg_weights &weights, const typename Base::Values &step,
+                  const Scales &landed, Lane lane)
       : Base{step} {
     const uint32_t upper = lane.in_quad * BLOCK_K / GROUP * MG_ATOM_ROWS + lane.quad;
     const mg_type type = weights.shape.scales.type;
@@ -144,7 +145,8 @@ struct Mxfp8 : Plain<MG_E4M3, INPUT> {
   uint32_t pair; // Of `scales`, in BF16.
   float2 scales;
 
-  MG_DEVICE Mxfp8(const mg_weights &, const typename Base::Values &step, const Scales &landed, Lane lane)
+  MG_DEVICE Mxfp8(const mg_weights &, const typename Base::Values &step, const Scales &landed,
+                  Lane lane)
       : Base{step}, pair(mend_e8m0(landed.exponents[lane.quad][lane.in_quad] << 7 |
                                    landed.exponents[lane.quad + 8][lane.in_quad] << 23)),
         scales(unpack_pair<MG_BF16>(pair)) {}

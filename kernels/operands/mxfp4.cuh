@@ -69,19 +69,12 @@ struct Mxfp4 {
     return {select_bytes(high, 0, 0x1404), select_bytes(high, 0, 0x3424)};
   }
 
-  // See mg_place_of_value.
   MG_DEVICE void decode(int block, Lane, Fragment *fragments) const {
-    Fragment magnitudes, signs;
-#pragma unroll
-    for (int half = 0; half < 2; half++) {
-      const uint4 four = words[half];
-      const uint32_t word = block < 2 ? (block ? four.y : four.x) : (block % 2 ? four.w : four.z);
-      magnitudes[half] = word & 0x77777777;
-      asm("" : "+r"(magnitudes[half])); // This fence spares a second mask of the upper half.
-      magnitudes[half + 2] = magnitudes[half] >> 16;
-      signs[half] = word;
-      signs[half + 2] = word << 4;
-    }
+    const auto pick = [=](uint4 four) {
+      return block < 2 ? (block ? four.y : four.x) : (block % 2 ? four.w : four.z);
+    };
+    const Mxfp4Fours fours({pick(words[0]), pick(words[1])});
+    const Fragment &magnitudes = fours.magnitudes, &signs = fours.signs;
     if constexpr (INPUT == MG_BF16) {
       const uint32_t both = from_quad(pair, block);
       place_fours(fragments, [&](int i) {

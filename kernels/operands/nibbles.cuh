@@ -134,7 +134,8 @@ struct Int4Bytes : Nibbles<MG_INT4> {
   const Values &values;
   float2 scales;
 
-  MG_DEVICE Int4Bytes(const mg_weights &weights, const Values &step, const Scales &landed, Lane lane)
+  MG_DEVICE Int4Bytes(const mg_weights &weights, const Values &step, const Scales &landed,
+                      Lane lane)
       : values(step),
         scales(unpack_int4_scales(landed.records[0][lane.quad], weights.shape.scales.type)) {}
 

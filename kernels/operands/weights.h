@@ -32,7 +32,8 @@ static inline bool mg_has_step_in_word(const mg_scales *scales) {
   const int32_t span = MG_GROUP_K / cols * bytes;
   const uint64_t starts =
       (uintptr_t)scales->data | (uint64_t)((scales->expert_stride | scales->row_stride) * bytes);
-  return scales->group_stride == 1 && MG_GROUP_K % cols == 0 && span <= 4 && starts % (uint64_t)span == 0;
+  return scales->group_stride == 1 && MG_GROUP_K % cols == 0 && span <= 4 &&
+         starts % (uint64_t)span == 0;
 }
 
 static inline mg_weights mg_weights_of(const mg_gemm *gemm) {
@@ -45,7 +46,7 @@ static inline mg_weights mg_weights_of(const mg_gemm *gemm) {
                               mg_log2(mg_record_cols(shape)),
                               gemm->weight_scales,
                               mg_type_bytes(shape.scales.type),
- mg_has_step_in_word(&gemm->weight_scales),
+                              mg_has_step_in_word(&gemm->weight_scales),
                               mg_make_divisor(shape.scales.rows),
                               mg_make_divisor(shape.scales.cols)};
   return weights;

@@ -24,6 +24,14 @@ MG_DEVICE float scale_of_bits(uint32_t bits, mg_type type) {
   return type == MG_E8M0 ? e8m0 : type == MG_FP16 ? fp16 : others;
 }
 
+// Four of E4M3 or INT8, as two pairs.
+template <mg_type TYPE>
+MG_DEVICE uint2 bytes_to_fp16(uint32_t bytes) {
+  return TYPE == MG_E4M3
+             ? e4m3_to_fp16(bytes)
+             : uint2{int8_pair_to_fp16(bytes, 0x4140), int8_pair_to_fp16(bytes, 0x4342)};
+}
+
 // ---- NVFP4 ----
 
 // A value's bits, put into a BF16, are 2^-126 times it. Scales undo all of that but this, which
@@ -87,7 +95,8 @@ MG_DEVICE void scale_fragments(Fragment *fragments, uint32_t scales) {
         multiply_pairs<INPUT>(fragments[i / 4][i % 4], repeat_half(scales, i % 2));
 }
 
-// Without zero points it also becomes E4M3, whose first 16 codes are evenly spaced, this far below 1.
+// Without zero points it also becomes E4M3, whose first 16 codes are evenly spaced, this far
+// below 1.
 constexpr float INT4_LEFT = 0x1p9F;
 
 // Takes a code in the high half of each byte.
@@ -114,6 +123,24 @@ MG_DEVICE float2 unpack_int4_scales(uint32_t pair, mg_type type) {
 }
 
 // ---- MXFP4 ----
+
+// A lane's words of a block, by row, cut into fours in the order of a Fragment. See
+// mg_place_of_value.
+struct Mxfp4Fours {
+  Fragment magnitudes; // In the low four nibbles.
+  Fragment signs;      // In the high bit of each byte.
+
+  MG_DEVICE explicit Mxfp4Fours(const uint32_t (&words)[2]) {
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      magnitudes[half] = words[half] & 0x77777777;
+      asm("" : "+r"(magnitudes[half])); // This fence spares a second mask of the upper half.
+      magnitudes[half + 2] = magnitudes[half] >> 16;
+      signs[half] = words[half];
+      signs[half + 2] = words[half] << 4;
+    }
+  }
+};
 
 // A byte for each of four magnitudes. The table's first half is in a register: ptxas would make a
 // plain constant anew for each use.

@@ -11,8 +11,8 @@
 
 // Branches, by bisection, to the mainloop for `height`, which lies in [LOW, HIGH].
 template <class K, int LOW, int HIGH, int VALUES>
-MG_DEVICE void multiply_height(int32_t height, Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group, int32_t steps,
-                               float (&sums)[VALUES]) {
+MG_DEVICE void multiply_height(int32_t height, Pipeline<K> &pipe, const mg_gemm &gemm,
+                               uint32_t group, int32_t steps, float (&sums)[VALUES]) {
   constexpr int MIDDLE = (LOW + HIGH) / 2 / MG_ROW_STEP * MG_ROW_STEP;
   if constexpr (LOW < HIGH) {
     if (height > MIDDLE)

@@ -77,7 +77,8 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
   while (!gemm->input_rows && params.token_maps < MG_TOKEN_MAPS &&
          mg_token_box_rows(params.token_maps) <= height)
     params.token_maps++;
-  params.by_channel = !mg_is_packed(gemm->weight_type) && mg_is_per_channel(gemm->weight_scales.grouping);
+  params.by_channel =
+      !mg_is_packed(gemm->weight_type) && mg_is_per_channel(gemm->weight_scales.grouping);
   params.scale_kind = scale_kind(gemm);
   params.scale_step = gemm->input_scales.group_stride || gemm->weight_scales.group_stride;
   params.input_shift = parts_shift(kernel, &gemm->input_scales);

@@ -1,6 +1,6 @@
-// The consumers' loop over k for MXFP4 and INT4. Each thread decodes its part of the weights to E4M3
-// in registers, which are wgmma's operand A. MXFP4's scales are folded into those, and INT4's join
-// the promotion.
+// The consumers' loop over k for MXFP4 and INT4. Each thread decodes its part of the weights to
+// E4M3 in registers, which are wgmma's operand A. MXFP4's scales are folded into those, and INT4's
+// join the promotion.
 #ifndef MG_KERNELS_SM90_PACKED_MAINLOOP_CUH
 #define MG_KERNELS_SM90_PACKED_MAINLOOP_CUH
 
@@ -28,8 +28,7 @@ struct PackedStep {
 
   // Waits for the step, and moves the pipeline past it.
   MG_DEVICE PackedStep(Pipeline<K> &pipe, uint32_t group)
-      : at(pipe.place(BYTES)), slot(pipe.step.slot),
-        chunk(pipe.ring + at + group * sizeof(Chunk)),
+      : at(pipe.place(BYTES)), slot(pipe.step.slot), chunk(pipe.ring + at + group * sizeof(Chunk)),
         tokens(descriptor_units(pipe.ring) + (at + K::TOKENS_AT) / DESCRIPTOR_UNIT_BYTES),
         scales(pipe.scales(pipe.scale_slot)) {
     barrier_wait(pipe.full(slot), pipe.step.phase);
@@ -73,9 +72,9 @@ MG_DEVICE float scale_of_value(float4 four, int i) {
 // Multiplies `step`, whose weights are in `now`. Meanwhile, unless that was the last, it makes
 // `step` the next one and decodes that into `next`.
 template <class K, int HEIGHT>
-MG_DEVICE void multiply_decoded(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group, uint32_t thread,
-                               PackedStep<K, HEIGHT> &step, bool last, Fragments &now,
-                               Fragments &next, float *sums) {
+MG_DEVICE void multiply_decoded(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group,
+                                uint32_t thread, PackedStep<K, HEIGHT> &step, bool last,
+                                Fragments &now, Fragments &next, float *sums) {
   constexpr int VALUES = PackedStep<K, HEIGHT>::VALUES;
   constexpr int PART_GROUPS = MG_CHUNK_GROUPS / K::PARTS;
   constexpr int PART_FOURS = mg_ceil_div(VALUES, 8); // Of input scales.
@@ -118,7 +117,8 @@ MG_DEVICE void multiply_decoded(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t
       const int four = part * PART_FOURS + i / 8;
       if (i % 8 == 0 && four + AHEAD < FOURS)
         scales[four + AHEAD] = read_four(four + AHEAD);
-      sums[i] = fmaf(values[part][i] * (i / 2 % 2 ? rows.y : rows.x), scale_of_value(scales[four], i), sums[i]);
+      sums[i] = fmaf(values[part][i] * (i / 2 % 2 ? rows.y : rows.x),
+                     scale_of_value(scales[four], i), sums[i]);
     }
   pin_registers<VALUES>(sums);
   release_step(pipe, thread % 32, current.slot);
@@ -157,18 +157,19 @@ MG_DEVICE void multiply_wide(const Pipeline<K> &pipe, uint32_t thread,
 }
 
 template <class K, int HEIGHT>
-MG_DEVICE void multiply_packed_steps(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group, int32_t steps, float *sums) {
+MG_DEVICE void multiply_packed_steps(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group,
+                                     int32_t steps, float *sums) {
   const uint32_t thread = thread_id_here() % MG_GROUP_THREADS;
   PackedStep<K, HEIGHT> step(pipe, group);
   if constexpr (K::FOLDED)
-  if (warp_uniform(pipe.shelves()[group].wide)) {
+    if (warp_uniform(pipe.shelves()[group].wide)) {
 #pragma unroll 1
-    for (;; step = PackedStep<K, HEIGHT>(pipe, group)) {
-      multiply_wide(pipe, thread, step, sums);
-      if (--steps == 0)
-        return;
+      for (;; step = PackedStep<K, HEIGHT>(pipe, group)) {
+        multiply_wide(pipe, thread, step, sums);
+        if (--steps == 0)
+          return;
+      }
     }
-  }
   Fragments even;
   Fragments odd;
   step.decode(thread, even);

@@ -47,8 +47,8 @@
   X(sm90_mxfp4_g32_n128_m192, MG_MXFP4, 32, 192, true, 2, 1, MG_BLOCKED, 1, 216)                   \
   X(sm90_mxfp4_g32_n64_m48_x2, MG_MXFP4, 32, 48, false, 1, 1, MG_BLOCKED, 2, 216)
 
-#define MG_SM90_INT4_KERNELS(X) \
-  X(sm90_int4_n128_m160, MG_INT4, 128, 160, false, 2, 1, MG_BLOCKED, 1, 232) \
+#define MG_SM90_INT4_KERNELS(X)                                                                    \
+  X(sm90_int4_n128_m160, MG_INT4, 128, 160, false, 2, 1, MG_BLOCKED, 1, 232)                       \
   X(sm90_int4_n64_m48_x3, MG_INT4, 128, 48, false, 1, 1, MG_BLOCKED, 3, 120)
 
 /* Each of the lists is compiled on its own. */
@@ -58,7 +58,7 @@
   MG_SM90_G64_KERNELS(X)                                                                           \
   MG_SM90_G32_KERNELS(X)                                                                           \
   MG_SM90_MXFP4_KERNELS(X)                                                                         \
-  MG_SM90_MXFP4_FINE_KERNELS(X) \
+  MG_SM90_MXFP4_FINE_KERNELS(X)                                                                    \
   MG_SM90_INT4_KERNELS(X)
 
 #endif

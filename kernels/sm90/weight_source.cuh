@@ -55,15 +55,16 @@ struct WeightSource<K, MG_INT4> {
   const mg_gemm &gemm;
   const uint8_t *shelves[K::N_GROUPS];
 
-  MG_DEVICE WeightSource(const mg_tensor_maps &, const mg_gemm &of, const mg_tile &tile) : gemm(of) {
+  MG_DEVICE WeightSource(const mg_tensor_maps &, const mg_gemm &of, const mg_tile &tile)
+      : gemm(of) {
     const int32_t expert = warp_uniform(tile.expert);
     const int32_t col = warp_uniform(tile.col);
     mg_weight_shape shape = mg_gemm_shape(&gemm);
     shape.type = MG_INT4;
 #pragma unroll
     for (int i = 0; i < K::N_GROUPS; i++)
-      shelves[i] = gemm.weights + mg_nibble_shelf_offset(shape, expert,
-                                                         mg_min(col + i * MG_SHELF_ROWS, gemm.n - 1));
+      shelves[i] = gemm.weights + mg_nibble_shelf_offset(
+                                      shape, expert, mg_min(col + i * MG_SHELF_ROWS, gemm.n - 1));
   }
 
   MG_DEVICE uint32_t value_bytes(int32_t k) const {
@@ -72,13 +73,15 @@ struct WeightSource<K, MG_INT4> {
 
   MG_DEVICE void load(uint32_t to, int32_t k, uint32_t full, uint64_t policy) const {
     const uint32_t present = value_bytes(k);
-    const int32_t group = gemm.weight_scales.grouping.cols == MG_GROUP_K ? mg_div(k, MG_GROUP_K) : 0;
+    const int32_t group =
+        gemm.weight_scales.grouping.cols == MG_GROUP_K ? mg_div(k, MG_GROUP_K) : 0;
     const uint32_t record = mg_blocks_bytes(gemm.k) + group * RECORD;
 #pragma unroll
     for (int i = 0; i < K::N_GROUPS; i++, to += sizeof(mg_int4_chunk)) {
 #pragma unroll 1
       for (uint32_t at = 0; at < VALUES; at += present) // Past k, they repeat and meet zeros.
-        bulk_load(to + at, shelves[i] + mg_blocks_bytes(k), min(present, VALUES - at), full, policy);
+        bulk_load(to + at, shelves[i] + mg_blocks_bytes(k), min(present, VALUES - at), full,
+                  policy);
       bulk_load(to + VALUES, shelves[i] + record, RECORD, full, policy);
     }
   }

@@ -8,9 +8,13 @@ static const double routing_us = 1.5;
 static const double token_us = 0.45;
 static const double token_stretch = 0.04; /* Each token leaves less room for loads in flight. */
 
-/* Of an SM, for 16 by 128 weights. Plain ones are slow if they have several scales along those. */
+/* Of an SM, for 16 by 128 weights. Plain ones are slow if several scales along those come one by
+ * one. */
 static double tile_cycles(const mg_formats *formats) {
-  return mg_is_packed(formats->weights) ? 57 : formats->weight_scales.cols < MG_GROUP_K ? 95 : 50;
+  if (mg_is_packed(formats->weights) ||
+      mg_has_mxfp8_scales(formats->weights, formats->weight_scales))
+    return 57;
+  return formats->weight_scales.cols < MG_GROUP_K ? 95 : 50;
 }
 
 static mg_one_launch_layout lay_out(const mg_layer_problem *layer, const mg_profile *profile) {
@@ -73,10 +77,12 @@ static double predict(const mg_layer_problem *layer, const mg_profile *profile) 
   const int32_t up = mg_layer_w13_cols(layer);
   const int32_t hidden = layer->hidden;
   const int32_t width = layer->intermediate;
+  const int32_t together = layer->gating == MG_STACKED ? 2 : 1; /* Gate and up. */
   const double cycles = tile_cycles(formats) * (1 + token_stretch * layer->max_tokens);
   const double us =
       predict_phase(profile, live * (double)mg_weight_bytes(mg_shape_of(formats, up, hidden)),
-                    live * mg_div(up, MG_ATOM_ROWS), cycles * mg_ceil_div(hidden, MG_GROUP_K)) +
+                    live * mg_div(up, together * MG_ATOM_ROWS),
+                    together * cycles * mg_ceil_div(hidden, MG_GROUP_K)) +
       predict_phase(profile, live * (double)mg_weight_bytes(mg_shape_of(formats, hidden, width)),
                     mg_div(hidden, MG_ATOM_ROWS), cycles * live * mg_ceil_div(width, MG_GROUP_K));
   return profile->launch_us + handover_us + (layer->routes ? routing_us : 0) +

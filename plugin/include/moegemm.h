@@ -141,7 +141,7 @@ enum {
   MOEGEMM_TYPE_E8M0 = 8, /* The scale 2^(byte - 127). Byte 255 is NaN. */
   /* The rest are weights that pack_weights has packed, scales and all. */
   MOEGEMM_TYPE_MXFP4 = 9, /* E2M1, with an E8M0 scale per 32. */
-  /* These three are since 1.1, and take only 16-bit input. */
+  /* These three are since 1.1, and are for 16-bit input. See input_type for an exception. */
   MOEGEMM_TYPE_NVFP4 = 10, /* E2M1, with an E4M3 scale per 16 and a global one. */
   MOEGEMM_TYPE_INT4 = 11,  /* A code from 0 to 15, less 8, with a 16-bit scale per group. */
   MOEGEMM_TYPE_UINT4 = 12  /* The same, but less its group's zero point. */

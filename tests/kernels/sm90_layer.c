@@ -97,9 +97,9 @@ static void check_random_schedules(uint64_t first_seed) {
     spec.desc.activation =
         random_int(&state, 0, 1) ? 0 : random_int(&state, 0, MOEGEMM_ACTIVATION_SITU);
     const mg_kernel *k = &mg_kernels[kernel];
-    const int32_t step = spec.desc.gate_order     ? 16
+    const int32_t step = spec.desc.gate_order       ? 16
                          : mg_is_packed(k->weights) ? 64
-                                                  : mg_min(k->tile_n, k->group);
+                                                    : mg_min(k->tile_n, k->group);
     spec.desc.intermediate = (int64_t)step * random_int(&state, 1, 384 / step);
     spec.desc.hidden = (int64_t)16 * random_int(&state, 1, 130);
     spec.desc.max_tokens = 1 + random_size(&state, 300);

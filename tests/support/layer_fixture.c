@@ -159,7 +159,8 @@ static void fill_input(layer_fixture *f, uint64_t *state) {
 }
 
 /* Up to 3, or 3 halves, so that FP8 tensor cores add them exactly. */
-static void keep_values_small(const checkpoint *c, const moegemm_layer_desc *desc, uint64_t *state) {
+static void keep_values_small(const checkpoint *c, const moegemm_layer_desc *desc,
+                              uint64_t *state) {
   uint8_t *values = c->values.host;
   for (size_t i = 0; i < c->values.bytes; i++)
     if (desc->weight_type == MOEGEMM_TYPE_MXFP4)

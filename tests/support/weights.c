@@ -17,7 +17,8 @@ const format sample_formats[SAMPLE_FORMATS] = {
      .input_type = MOEGEMM_TYPE_BF16}};
 
 const format mxfp8_format = {MOEGEMM_TYPE_E4M3, .weight_scale_type = MOEGEMM_TYPE_E8M0,
-                             .weight_block_n = 1, .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16};
+                             .weight_block_n = 1, .weight_block_k = 32,
+                             .input_type = MOEGEMM_TYPE_BF16};
 
 #define SET_STORAGE(desc, f)                                                                       \
   ((desc)->weight_type = (f).weight_type, (desc)->input_scale_type = (f).input_scale_type,         \
@@ -118,7 +119,8 @@ void use_one_launch(moegemm_layer_desc *desc, int instance) {
       {MOEGEMM_TYPE_UINT4, .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16},
       mxfp8_format};
   SET_FORMAT(*desc, formats[instance]);
-  if (instance == ONE_LAUNCH_FORMATS - 1) { /* Otherwise it would take the instance for any scales. */
+  if (instance ==
+      ONE_LAUNCH_FORMATS - 1) { /* Otherwise it would take the instance for any scales. */
     desc->hidden += -desc->hidden & (GROUP - 1);
     desc->intermediate += -desc->intermediate & (GROUP - 1);
   }

@@ -70,6 +70,15 @@ _PER_TENSOR = {"quant_method": "fp8", "activation_scheme": "dynamic"}
 _STATIC = _PER_TENSOR | {"activation_scheme": "static"}
 _BLOCKS = {"strategy": "block", "block_structure": [128, 128]}
 _ASKED = asking_for("fp8_per_block_dynamic")
+_W4A8 = Kind(
+    compressed(
+        "pack-quantized",
+        {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 128},
+        {"type": "float"} | PER_TOKEN,
+    ),
+    SIXTEEN_BITS,
+    {"intermediate_size": 256},
+)
 KINDS = {
     "fp8-block": Kind(FP8),
     "fp8-block-ue8m0": Kind(FP8 | {"scale_fmt": "ue8m0"}, ROUNDED),
@@ -106,14 +115,7 @@ KINDS = {
         GPT_OSS | {"hidden_size": 320, "intermediate_size": 320},
         _ASKED,
     ),
-    "w4a8": Kind(
-        compressed(
-            "pack-quantized",
-            {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 128},
-            {"type": "float"} | PER_TOKEN,
-        ),
-        arguments={"intermediate_size": 256},
-    ),
+    "w4a8-strict": _W4A8._replace(options=LayerOptions(input_group=WHOLE), variables=STRICT),
     "gptq-fp8": Kind(gptq(4, 128), engine=_ASKED),
     "mxfp8-strict": Kind(QUANTIZATIONS["mxfp8"], ROUNDED._replace(input_group=32), variables=STRICT),
 }
@@ -137,6 +139,7 @@ KINDS_OF_16_BITS = {
         SIXTEEN_BITS,
         {"intermediate_size": 384, "tp_size": 2},
     ),
+    "w4a8": _W4A8,
     "awq": Kind(_AWQ, SIXTEEN_BITS, engine={"dtype": "float16"}),
     "fp8-block-16": Kind(FP8, SIXTEEN_BITS, engine=asking_for(None)),
     "fp8-static-16": Kind(_STATIC, SIXTEEN_BITS, engine=asking_for(None)),

@@ -16,7 +16,6 @@ from .formats import (
     BY_CHANNEL,
     BY_TENSOR,
     MXFP4,
-    MXFP8,
     NVFP4,
     UNQUANTIZED,
     DeclinedError,
@@ -180,9 +179,8 @@ def _quantized_type(weights: WeightFormat) -> str | None:
 
 
 def _running_inputs(weights: WeightFormat, inputs: Inputs, exact: bool) -> Inputs:
-    # MXFP8 is faster with 16 bits than with a promotion for every 32.
-    prefers_16_bits = weights == MXFP8 or (weights.is_int4 and inputs.type != "FP8")
-    if inputs == UNQUANTIZED or (not exact and (prefers_16_bits or not _quantized_type(weights))):
+    # The others are faster with 16 bits, at least while experts are short.
+    if inputs == UNQUANTIZED or not (exact or weights.type in ("FP8", "MXFP4", "INT8")):
         return UNQUANTIZED
     # Groups cost nothing beside a scale per token or tensor, and let w13 fuse the activation.
     if not exact and (inputs.type == "FP4" or (inputs.type == "FP8" and inputs.group < 0)):

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from served_models import AS_NVFP4, write_config
+from vllm import ModelRegistry
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 from vllm.model_executor.model_loader.utils import initialize_model
@@ -18,6 +19,7 @@ from moegemm.vllm.routing import routing_of
 BLOCKS = "FP8 weights in 128x128 blocks and FP8 inputs in groups of 128"
 MXFP4 = "MXFP4 weights and FP8 inputs in groups of 128"
 ROUNDED = " with power-of-two scales"
+MUSE_TEXT = "MuseSparkForCausalLM"
 SIXTEEN_BITS = " and 16-bit inputs"
 ASKED = asking_for("fp8_per_block_dynamic")
 
@@ -74,6 +76,8 @@ def test_these_models_run(folder, engine, recipe, activation):
 
 @pytest.mark.parametrize("name", AS_NVFP4)
 def test_so_do_these_as_nvfp4(folder):
+    # vLLM lists only the model that holds this one beside its encoders of images and sound.
+    ModelRegistry.register_model(MUSE_TEXT, f"vllm.models.muse_spark:{MUSE_TEXT}")
     assert {str(verdict) for verdict in verdicts(folder, {})} == {"NVFP4 weights" + SIXTEEN_BITS}
 
 
