@@ -114,6 +114,9 @@ const char *mg_find_type_misfit(const mg_problem *problem, const mg_kernel *kern
 int32_t mg_list_the_only_way(const mg_problem *problem, const mg_profile *profile,
                              const mg_config *pins, mg_config variants[MG_MAX_VARIANTS]);
 
+/* The default of the key `evict`. */
+bool mg_should_evict(const mg_problem *problem, const mg_profile *profile);
+
 /* `config`, with the choices that `pins` makes in place of its own. */
 mg_config mg_pin_config(mg_config config, const mg_config *pins);
 

@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-enum { EVICT_FROM_K_PER_ROW = 64 };
-
 /* These come from timings on an H100 and an H200. */
 static const double decode_cycles = 300;      /* Of an SM, for a step of a shelf of 4 bits, */
 static const double byte_decode_cycles = 520; /* and of 8. */
@@ -63,8 +61,7 @@ static int32_t list(const mg_problem *problem, const mg_profile *profile, const 
   mg_list_the_only_way(problem, profile, pins, variants);
   mg_config config = variants[0];
   config.cohort = MG_DEALT_COHORT;
-  config.evict =
-      problem->expected_rows / problem->capacity.experts <= problem->k / EVICT_FROM_K_PER_ROW;
+  config.evict = mg_should_evict(problem, profile);
   variants[0] = mg_pin_config(config, pins);
   config.split = 0;
   variants[1] = mg_pin_config(config, pins);

@@ -86,6 +86,8 @@ struct Consumer {
     const bool shares_slot = IS_SHORT && panel == 1;
     if (!shares_slot)
       tokens.wait_until_full();
+    if (IN_FOURS<K, HEIGHT> && !shares_slot && deal.gemm.input_rows) // It reads the copies itself.
+      barrier_wait(shared_address(&shared.landed[tokens.slot]), tokens.phase);
     const uint8_t *rows =
         shared.tokens[tokens.slot] + (shares_slot ? SHORT_ROWS * MG_ROW_BYTES : 0);
     if constexpr (IN_FOURS<K, HEIGHT>)

@@ -7,16 +7,12 @@
 
 enum { DEFAULT_COHORT = 8, GPC_SMS = 16, MULTICAST_FROM_ROWS = 128 };
 
-/* Evicting weights first leaves L2 to the output's dirty lines, which is slower where there are
- * many. It pays while k is this many times an expert's rows, so that output is 3% of the bytes. */
-enum { EVICT_FROM_K_PER_ROW = 64 };
-
 /* The weights in flight to an SM that keep memory busy. With more, short tiles are slower. */
 enum { BYTES_IN_FLIGHT = 72 << 10, FEWEST_STAGES = 5 };
 
-/* Up to this many rows an expert, one 8-bit warp group can keep up with its SM's share of memory.
- * A lone CTA then has the stages of two, which pays where tiles are few. */
-enum { LONE_CTA_ROWS = 32 };
+/* A lone CTA has the stages of two, which pays where tiles are short and few. Over many waves, one
+ * warp group does not keep up with fast memory: it loses up to 15% on an H200. */
+enum { LONE_CTA_ROWS = 32, LONE_CTA_WAVES = 6 };
 
 /* After this many waves, queued tiles of unequal height end too far apart for trimming to pay. */
 enum { BLURRED_FROM_WAVES = 3 };
@@ -142,12 +138,13 @@ static bool may_trim_queue(const mg_problem *problem, const mg_profile *profile,
              BLURRED_FROM_WAVES * count_workers(profile, config);
 }
 
-static mg_config plain_config(const mg_problem *problem, int32_t kernel, int32_t ctas) {
+static mg_config plain_config(const mg_problem *problem, const mg_profile *profile, int32_t kernel,
+                              int32_t ctas) {
   return (mg_config){.kernel = kernel,
                      .ctas = ctas,
                      .stages = count_stages(&mg_kernels[kernel], ctas),
                      .cohort = DEFAULT_COHORT,
-                     .evict = mean_rows(problem) <= problem->k / EVICT_FROM_K_PER_ROW,
+                     .evict = mg_should_evict(problem, profile),
                      .pdl = 1,
                      .prefetch = 1};
 }
@@ -164,7 +161,7 @@ static int32_t list_schedules(const mg_problem *problem, const mg_profile *profi
   enum { SCHEDULES = sizeof schedules / sizeof *schedules };
   _Static_assert(2 * 2 * SCHEDULES <= MG_MAX_VARIANTS, "two clusters, and two numbers of CTAs");
   const mg_kernel *kernel = &mg_kernels[pins->kernel];
-  mg_config config = plain_config(problem, pins->kernel, ctas);
+  mg_config config = plain_config(problem, profile, pins->kernel, ctas);
   /* Multicast saves too little on short tiles to be worth ranking, and clusters of 4 lose 13%. */
   const int32_t gated = MG_GATED_TILE_N / kernel->tile_n;
   const int32_t most = problem->activates ? gated : 1 + (kernel->tile_rows > MULTICAST_FROM_ROWS);
@@ -189,7 +186,8 @@ static int32_t list(const mg_problem *problem, const mg_profile *profile, const 
   const int32_t ctas = mg_kernels[pins->kernel].ctas_per_sm;
   const int32_t count = list_schedules(problem, profile, pins, ctas, variants);
   const bool may_be_alone =
-      ctas == 2 && !mg_is_packed(problem->formats.weights) && mean_rows(problem) <= LONE_CTA_ROWS;
+      ctas == 2 && !mg_is_packed(problem->formats.weights) && mean_rows(problem) <= LONE_CTA_ROWS &&
+      mg_sm90_expected_tiles(problem, profile, variants) < LONE_CTA_WAVES * mg_usable_sms(profile);
   return count + (may_be_alone ? list_schedules(problem, profile, pins, 1, variants + count) : 0);
 }
 

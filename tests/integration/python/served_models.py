@@ -126,7 +126,7 @@ _MUSE_SPARK = {  # Its config has no defaults.
     **{"routed_scaling_factor": 1.0, "output_multiplier": 1.0, "qk_scale_factor": 1.0},
     **{"layer_types": ["full_attention"] * 4, "mlp_layer_types": ["sparse"] * 4},
     **{"rope_parameters": {"rope_type": "default", "rope_theta": 1e4}, "layer_rope_theta": [1e4] * 4},
-    **{"sliding_window": 512, "final_logit_softcapping": 20.0},
+    **{"sliding_window": 512, "final_logit_softcapping": 20.0, "tie_word_embeddings": False},
 }
 AS_NVFP4["Muse-Spark"] = model("MuseSpark", "muse_spark_text", MODELOPT_NVFP4, **_MUSE_SPARK)
 MODELS |= AS_NVFP4
