@@ -125,6 +125,8 @@ PORTABLE void fp64_item(const struct fp64_job *job, int64_t item) {
     add_products(&patch, job, MOEGEMM_TYPE_INT8, MOEGEMM_TYPE_INT8);
   else if (job->weights.type == MOEGEMM_TYPE_MXFP4)
     add_products(&patch, job, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_MXFP4);
+  else if (job->weights.type == MOEGEMM_TYPE_INT4)
+    add_products(&patch, job, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_INT4);
   else
     add_products(&patch, job, MOEGEMM_TYPE_E4M3, MOEGEMM_TYPE_E4M3);
   store_patch(&patch, block.rows, n - first_col, job->output + block.first_slot * n + first_col, n);

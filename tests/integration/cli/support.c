@@ -28,6 +28,8 @@ const struct format_words FORMATS[FORMAT_COUNT] = {
     {"int8", "96", "7x64", "e8m0", "fp32", false, NULL},
     {"fp8", "128", "128x128", "fp32", "fp16", true, NULL},
     {"int8", "token", "channel", "fp32", "fp16", true, NULL},
+    {"int4", "128", "1x128", "fp32", "bf16", true, NULL},
+    {"int4", "token", "channel", "e8m0", "fp16", true, NULL},
     {"nvfp4", "-", "1x16", "-", "e4m3", true, "bf16"},
     {"int4", "-", "1x32", "-", "bf16", true, "bf16"},
     {"nvfp4", "-", "1x16", "-", "e4m3", true, "fp16"},

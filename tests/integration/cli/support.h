@@ -19,7 +19,7 @@ struct format_words {
 };
 
 /* The first three have their defaults. Those with quantized inputs come before the others. */
-enum { PLAIN_FORMATS = 3, QUANTIZED_FORMATS = 17, FORMAT_COUNT = 27 };
+enum { PLAIN_FORMATS = 3, QUANTIZED_FORMATS = 19, FORMAT_COUNT = 29 };
 extern const struct format_words FORMATS[FORMAT_COUNT];
 
 #define INPUT_WORDS(format, option, field)                                                         \

@@ -127,7 +127,7 @@ Test(options, mistakes_are_named) {
       {WORDS("bench", "--weights=uint4", "--weight-scales=fp32"), "with bf16 or fp16"},
       {WORDS("bench", "--compute=fp32"), "it must be bf16 or fp16"},
       {WORDS("bench", "--compute=fp16", "--input-group=64"), "--input-group is for quantized"},
-      {WORDS("bench", "--weights=int4", "--input-scales=bf16"), "--input-scales is for quantized"},
+      {WORDS("bench", "--weights=uint4", "--input-scales=bf16"), "--input-scales is for quantized"},
       {WORDS("bench", "--model=muse", "--precision=quantized"),
        "nvfp4 weights are computed in bf16"},
       {WORDS("bench", "--layers", "--precision=unquantized", "--input=e4m3"),
