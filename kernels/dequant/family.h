@@ -7,7 +7,7 @@
 
 extern const mg_family mg_dequant_family;
 
-#define MG_DEQUANT_RECORD(id, weight_type, input_type, cols, rows, groups, ctas)                   \
+#define MG_DEQUANT_RECORD(id, weight_type, input_type, cols, rows, groups, ctas, thread_registers) \
   {.name = #id,                                                                                    \
    .family = &mg_dequant_family,                                                                   \
    .weights = (weight_type),                                                                       \
@@ -18,7 +18,7 @@ extern const mg_family mg_dequant_family;
    .n_groups = (groups),                                                                           \
    .k_groups = 1,                                                                                  \
    .ctas_per_sm = (ctas),                                                                          \
-   .warps = MG_DEQUANT_WARPS(groups),                                                              \
-   .registers = MG_DEQUANT_REGISTERS(rows, groups, ctas)},
+   .warps = ((groups) + 1) * MG_GROUP_WARPS,                                                       \
+   .registers = (thread_registers)},
 
 #endif

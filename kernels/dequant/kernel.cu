@@ -57,7 +57,7 @@ MG_DEVICE void lead(Shared<K> &shared, const mg_deal &deal, const mg_dequant_map
 template <class K>
 MG_DEVICE void produce(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps,
                        uint32_t role) {
-  shrink_registers<MG_DEQUANT_PRODUCER_REGISTERS(K::ROWS)>();
+  shrink_registers<K::PRODUCER_REGISTERS>();
   if (role == WEIGHT_LOADER)
     return lead(shared, deal, maps);
   if (role == TOKEN_LOADER && !deal.gemm.input_rows)

@@ -107,7 +107,7 @@ struct Consumer {
     for (int along = 0; along < PANEL_FRAGMENTS; along++)
 #pragma unroll
       for (int row = 0; row < HEIGHT; row += MG_ROW_STEP) {
-        const auto *fours = (const uint2 *)(tokens_at + (row + token) * MG_ROW_BYTES);
+        const auto *fours = (const uint2 *)(tokens_at + (uint32_t)((row + token) * MG_ROW_BYTES));
         const uint2 four = fours[(4 * along + lane.in_quad) ^ 2 * token];
 #pragma unroll
         for (int shelf = 0; shelf < K::GROUP_SHELVES; shelf++)

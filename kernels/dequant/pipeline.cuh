@@ -21,7 +21,8 @@ constexpr int GATHER_WARPS = 2;
 constexpr int GATHER_THREADS = 32 * GATHER_WARPS;
 
 // A row of MG_DEQUANT_KERNELS.
-template <mg_type WEIGHTS_, mg_type INPUT_, int TILE_N_, int ROWS_, int GROUPS, int CTAS_>
+template <mg_type WEIGHTS_, mg_type INPUT_, int TILE_N_, int ROWS_, int GROUPS, int CTAS_,
+          int REGISTERS_>
 struct Kernel {
   using Format = FormatOf<WEIGHTS_, INPUT_>;
   static constexpr mg_type WEIGHTS = WEIGHTS_, INPUT = INPUT_;
@@ -30,12 +31,17 @@ struct Kernel {
   static constexpr int GROUP_SHELVES = SHELVES / GROUPS;
   static constexpr int CONSUMER_WARPS = GROUPS * MG_GROUP_WARPS;
   static constexpr int CONSUMER_THREADS = 32 * CONSUMER_WARPS;
-  static constexpr int THREADS = 32 * MG_DEQUANT_WARPS(GROUPS);
-  static constexpr int REGISTERS = MG_DEQUANT_REGISTERS(ROWS, GROUPS, CTAS);
+  static constexpr int THREADS = CONSUMER_THREADS + MG_GROUP_THREADS;
+
+  // The roles share out the registers that the CTA starts with.
+  static constexpr int REGISTERS = REGISTERS_;
+  static constexpr int PRODUCER_REGISTERS = ROWS < MG_DEQUANT_ROWS ? 48 : 56;
+  static_assert(CONSUMER_THREADS * REGISTERS + MG_GROUP_THREADS * PRODUCER_REGISTERS <=
+                MG_SM_REGISTERS / (CTAS * THREADS) / 8 * 8 * THREADS);
 
   // The weights get what is left of shared memory.
   static constexpr int BYTES = (228 << 10) / CTAS - MG_RESERVED_SHARED_BYTES;
-  static constexpr int OUTPUT_BYTES = ROWS * TILE_N * sizeof(uint16_t);
+  static constexpr int OUTPUT_BYTES = sizeof(uint16_t) * ROWS * TILE_N;
   static constexpr int SLOT_BYTES = SHELVES * sizeof(typename Format::Stored);
   static constexpr int TOKEN_SLOTS = CTAS > 1 || SLOT_BYTES > 32 << 10 ? 3 : TILE_N == 128 ? 6 : 4;
   static constexpr int WEIGHT_SLOTS =

@@ -140,7 +140,7 @@ struct Int4Bytes : Nibbles<MG_INT4> {
         scales(unpack_int4_scales(landed.records[0][lane.quad], weights.shape.scales.type)) {}
 
   MG_DEVICE void decode(int block, Lane lane, Fragment *fragments) const {
-    decode_int4_bytes(&values.words[block][4 * lane.quad], lane.in_quad, fragments[0]);
+    decode_int4_bytes(&values.words[block][(uint32_t)(4 * lane.quad)], lane.in_quad, fragments[0]);
   }
 
   static MG_DEVICE float2 row_scales(const Scales &, int32_t) { return {INT4_LEFT, INT4_LEFT}; }
