@@ -125,7 +125,10 @@ _MUSE_SPARK = {  # Its config has no defaults.
     **{"rms_norm_eps": 1e-6, "post_norm_eps": 1e-6, "residual_gate_temperature": 0.3},
     **{"routed_scaling_factor": 1.0, "output_multiplier": 1.0, "qk_scale_factor": 1.0},
     **{"layer_types": ["full_attention"] * 4, "mlp_layer_types": ["sparse"] * 4},
-    **{"rope_parameters": {"rope_type": "default", "rope_theta": 1e4}, "layer_rope_theta": [1e4] * 4},
+    **{
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1e4},
+        "layer_rope_theta": [1e4] * 4,
+    },
     **{"sliding_window": 512, "final_logit_softcapping": 20.0, "tie_word_embeddings": False},
 }
 AS_NVFP4["Muse-Spark"] = model("MuseSpark", "muse_spark_text", MODELOPT_NVFP4, **_MUSE_SPARK)

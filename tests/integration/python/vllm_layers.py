@@ -117,7 +117,9 @@ KINDS = {
     ),
     "w4a8-strict": _W4A8._replace(options=LayerOptions(input_group=WHOLE), variables=STRICT),
     "gptq-fp8": Kind(gptq(4, 128), engine=_ASKED),
-    "mxfp8-strict": Kind(QUANTIZATIONS["mxfp8"], ROUNDED._replace(input_group=32), variables=STRICT),
+    "mxfp8-strict": Kind(
+        QUANTIZATIONS["mxfp8"], ROUNDED._replace(input_group=32), variables=STRICT
+    ),
 }
 _AWQ = {"quant_method": "awq", "bits": 4, "group_size": 64, "zero_point": True}
 _MXFP8 = {"type": "float", "num_bits": 8, "strategy": "group", "group_size": 32}
