@@ -32,25 +32,41 @@ def from_gptq(values: Tensor, scales: Tensor, zero_points: None) -> Integers:
 
 def from_awq(values: Tensor, scales: Tensor, zero_points: Tensor) -> Integers:
     """Its matrices are [k, n], and a word has eight neighbours along n: even ones, then odd."""
-
-    def codes(words: Tensor) -> Tensor:
-        pairs = words.view(torch.uint8)
-        nibbles = torch.stack([pairs & 15, pairs >> 4], -1)
-        return nibbles.view(len(words), -1, 2, 4).mT.flatten(1)
-
-    def paired(rows: Tensor) -> Tensor:
-        return rows[0::2] | rows[1::2] << 4
-
     return (
-        _rewritten(values, lambda words: paired(codes(words)).T),
+        _rewritten(values, awq_values),
         _rewritten(scales, Tensor.t),
-        _rewritten(zero_points, lambda words: paired(codes(words).T)),
+        _rewritten(zero_points, awq_zero_points),
     )
+
+
+def awq_values(words: Tensor) -> Tensor:
+    """Of one matrix."""
+    return _paired(_awq_codes(words)).T
+
+
+def awq_zero_points(words: Tensor) -> Tensor:
+    """Of one matrix."""
+    return _paired(_awq_codes(words).T)
+
+
+def gptq_zero_points(words: Tensor) -> Tensor:
+    """Of one matrix of INT4. A word has eight neighbours along n, each less one."""
+    return (words + 0x11111111).contiguous().view(torch.uint8).T
 
 
 def signed(values: Tensor) -> Tensor:
     """Turns codes of 8 bits into INT8, in place."""
     return values.bitwise_xor_(_INT8_OFFSET).view(torch.int8)
+
+
+def _awq_codes(words: Tensor) -> Tensor:
+    pairs = words.contiguous().view(torch.uint8)
+    nibbles = torch.stack([pairs & 15, pairs >> 4], -1)
+    return nibbles.view(len(words), -1, 2, 4).mT.flatten(1)
+
+
+def _paired(rows: Tensor) -> Tensor:
+    return rows[0::2] | rows[1::2] << 4
 
 
 def _rewritten(tensor: Tensor, convert: Callable[[Tensor], Tensor]) -> Tensor:
