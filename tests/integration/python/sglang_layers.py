@@ -6,8 +6,9 @@ from unittest import mock
 import decoding
 import reference
 import torch
-from sglang.srt.layers.quantization import modelopt_quant
+from sglang.srt.layers.quantization import get_quantization_config, modelopt_quant
 from sglang.srt.layers.quantization.fp8 import Fp8Config
+from sglang_words import in_words
 from vllm_settings import (
     PER_TOKEN,
     compressed,
@@ -15,6 +16,7 @@ from vllm_settings import (
     compressed_integers,
     compressed_mxfp4,
     compressed_nvfp4,
+    gptq,
 )
 
 from moegemm.abi import WHOLE
@@ -36,10 +38,13 @@ class Kind(NamedTuple):
     options: LayerOptions = reference.DEFAULTS  # How it should run.
     arguments: dict = {}  # noqa: RUF012
     server: dict = {}  # noqa: RUF012
+    method: str = ""  # SGLang's --quantization, for AWQ and GPTQ.
 
     def quant_config(self):
         if not self.quantization:
             return None
+        if self.method:
+            return get_quantization_config(self.method).from_config(self.quantization)
         return quant_config(self.quantization) if self.weights else Fp8Config()
 
 
@@ -91,6 +96,14 @@ _ASYMMETRIC = compressed_integers(4, 128, symmetric=False)
 _UINT4 = WeightFormat("UINT4", (1, 128))
 _HALF = {"params_dtype": torch.float16}
 _RELU2 = {"is_gated": False, "activation": "relu2"}
+_MXFP8 = {"type": "float", "num_bits": 8, "strategy": "group", "group_size": 32}
+AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True}
+
+
+def _transposed(method, quantization, weights, **arguments):
+    return Kind(quantization, weights, _16_BITS, _HALF | arguments, method=method)
+
+
 KINDS_OF_16_BITS = {
     "modelopt-nvfp4": Kind(QUANTIZATIONS["nvfp4"], NVFP4, _16_BITS),
     "modelopt-nvfp4-no-gate": Kind(
@@ -101,12 +114,27 @@ KINDS_OF_16_BITS = {
     ),
     "compressed-nvfp4": Kind(compressed_nvfp4(), NVFP4, _16_BITS, {"intermediate_size": 96}),
     "mxfp8": Kind(QUANTIZATIONS["mxfp8"], MXFP8, _16_BITS),
+    "compressed-mxfp8": Kind(compressed("mxfp8-quantized", _MXFP8), MXFP8, _16_BITS),
     "int4": Kind(QUANTIZATIONS["int4"], WeightFormat("INT4", (1, 32)), _16_BITS),
     "int4-channel": Kind(compressed_integers(4, None), WeightFormat("INT4", BY_CHANNEL), _16_BITS),
     "uint4": Kind(_ASYMMETRIC, _UINT4, _16_BITS),
     "uint4-fp16-i192": Kind(_ASYMMETRIC, _UINT4, _16_BITS, _HALF | {"intermediate_size": 192}),
     "int8-alone": Kind(compressed_integers(8, 64), WeightFormat("INT8", (1, 64)), _16_BITS),
     "fp8-alone": Kind(_FP8_ALONE, _CHANNEL, _16_BITS),
+    "awq": _transposed("awq_marlin", AWQ, _UINT4),
+    "awq-i192": _transposed("awq", AWQ, _UINT4, intermediate_size=192),
+    "awq-wna16": _transposed("moe_wna16", AWQ | {"group_size": 32}, WeightFormat("UINT4", (1, 32))),
+    "gptq": Kind(gptq(4, 128), WeightFormat("INT4", (1, 128)), _16_BITS, method="gptq_marlin"),
+    "gptq-channel": _transposed(
+        "gptq_marlin", gptq(4, -1) | {"desc_act": True}, WeightFormat("INT4", BY_CHANNEL)
+    ),
+    "gptq-int8-by-rule": _transposed(
+        "gptq_marlin",
+        gptq(4, 128) | {"dynamic": {r"+:.*\.0\..*": {"bits": 8, "group_size": 32}}},
+        WeightFormat("INT8", (1, 32)),
+    ),
+    "gptq-wna16": _transposed("moe_wna16", gptq(4, 64), WeightFormat("INT4", (1, 64))),
+    "gptq-zero-points": _transposed("moe_wna16", gptq(4, 128) | {"sym": False}, _UINT4),
 }
 ALL_KINDS = KINDS | KINDS_OF_16_BITS
 
@@ -126,6 +154,12 @@ class Block(Layer):
         dtype = self.experts.params_dtype if weights and weights.is_int4 else torch.float32
         sizes = (self.hidden, self.intermediate)
         return Checkpoint(weights, *sizes, self.device, self.seed, dtype, up_factor=1.5)
+
+    def stored(self, checkpoint, expert, shard):
+        if not self.kind.method:
+            return super().stored(checkpoint, expert, shard)
+        bits = 4 if checkpoint.weights.is_int4 else 8
+        return in_words(checkpoint.projection(expert, shard), bits, self.kind.quantization)
 
     def loaded(self, seed=0):
         self.seed = seed

@@ -8,7 +8,8 @@ from sglang.srt.distributed import parallel_state
 from sglang.srt.distributed.device_communicators import pynccl
 from sglang.srt.layers.dp_attention import initialize_dp_attention
 from sglang.srt.layers.moe.token_dispatcher import standard
-from sglang.srt.layers.quantization import QUANTIZATION_METHODS
+from sglang.srt.layers.quantization import QUANTIZATION_METHODS, marlin_utils, moe_wna16
+from sglang.srt.layers.quantization.awq import awq
 from sglang.srt.layers.quantization.mxfp4 import Mxfp4Config
 from sglang.srt.layers.rotary_embedding import base as rotary
 from sglang.srt.model_executor.model_runner import ModelRunner
@@ -21,6 +22,8 @@ if DEVICE == "cpu":  # Where SGLang finds no accelerator, it lacks these or fail
     standard.get_device = lambda: DEVICE
     rotary._is_cpu = True
     pynccl.PyNcclCommunicator = lambda **_: None
+    awq._is_cuda = marlin_utils._is_cuda = True
+    marlin_utils.get_device_capability = moe_wna16.get_device_capability = lambda *_: (9, 0)
 
 
 @contextlib.contextmanager

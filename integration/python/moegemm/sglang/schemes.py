@@ -4,16 +4,21 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from sglang.srt.layers.quantization.awq.awq import AWQConfig, AWQMarlinConfig, is_layer_skipped_awq
 from sglang.srt.layers.quantization.compressed_tensors.compressed_tensors import (
     CompressedTensorsConfig,
 )
 from sglang.srt.layers.quantization.fp8 import Fp8MoEMethod
+from sglang.srt.layers.quantization.gptq import GPTQMarlinConfig
 from sglang.srt.layers.quantization.modelopt_quant import (
     ModelOptFp8MoEMethod,
     ModelOptNvFp4FusedMoEMethod,
 )
+from sglang.srt.layers.quantization.moe_wna16 import MoeWNA16Config
 from sglang.srt.layers.quantization.mxfp4 import Mxfp4MoEMethod
 from sglang.srt.layers.quantization.unquant import UnquantizedFusedMoEMethod
+from sglang.srt.layers.quantization.utils import get_dynamic_override
+from torch import Tensor
 
 from ..abi import PER_TENSOR, WHOLE
 from ..checkpoints import (
@@ -28,11 +33,26 @@ from ..checkpoints import (
     WeightFormat,
     declared_inputs,
     integer_weights,
+    integers,
     nvfp4_weights,
 )
 from ..checkpoints.config import scheme_inputs
 from ..ops.packing import MXFP4_GROUP, NVFP4_GROUP
 from ..serving.summary import UnquantizedError
+
+
+class Words(NamedTuple):
+    """Brings each tensor of a matrix of integers from its producer's order into rows along k."""
+
+    values: Callable[[Tensor], Tensor] = lambda words: words
+    scales: Callable[[Tensor], Tensor] = lambda scales: scales
+    zero_points: Callable[[Tensor], Tensor] = integers.zero_points_by_row
+
+
+_WORDS = {
+    "awq": Words(integers.awq_values, Tensor.t, integers.awq_zero_points),
+    "gptq": Words(Tensor.t, Tensor.t, integers.gptq_zero_points),
+}
 
 
 class Scheme(NamedTuple):
@@ -45,6 +65,7 @@ class Scheme(NamedTuple):
     extra_name: str = ""  # Of NVFP4's global scales, or of zero points.
     unread: tuple[str, ...] = ()  # A model must find a place for these.
     is_online: bool = False  # The checkpoint has 16 bits, which are quantized as they load.
+    words: Words = Words()
 
     def types(self, dtype: torch.dtype) -> tuple[torch.dtype, torch.dtype]:
         """Of the values and the scales. A loader converts to these, so bytes need their own."""
@@ -70,8 +91,17 @@ _COMPRESSED_NVFP4 = Scheme(
 
 def read_scheme(layer: Any, make_stock_method: Callable[[], Any]) -> Scheme:
     """It goes by exact classes, since a subclass may store its weights otherwise."""
-    if type(layer.quant_config) is CompressedTensorsConfig:  # Which has no method for INT8.
-        return _compressed(layer, layer.quant_config._get_moe_scheme_dict(layer, layer.layer_name))
+    config = layer.quant_config
+    if type(config) is CompressedTensorsConfig:  # Which has no method for INT8.
+        return _compressed(layer, config._get_moe_scheme_dict(layer, layer.layer_name))
+    if type(config) in (AWQConfig, AWQMarlinConfig):  # The first has none for experts.
+        return _awq(layer, config, config.zero_point)
+    if type(config) is GPTQMarlinConfig:
+        return _gptq(layer, config, config.full_config)
+    if type(config) is MoeWNA16Config:
+        if config.linear_quant_method == "awq":
+            return _awq(layer, config, config.has_zp)
+        return _gptq(layer, config._get_gptq_config(), config.full_config)
     method = make_stock_method()
     if method is None or isinstance(method, UnquantizedFusedMoEMethod):
         raise UnquantizedError
@@ -111,6 +141,43 @@ def _modelopt_nvfp4(config: Any) -> Scheme:
     return Scheme(weights, UNQUANTIZED, extra_name="weight_scale_2", unread=("input_scale",))
 
 
+def _awq(layer: Any, config: Any, has_zero_points: bool) -> Scheme:
+    skipped = config.modules_to_not_convert
+    if is_layer_skipped_awq(layer.layer_name, modules_to_not_convert=skipped, quant_config=config):
+        raise UnquantizedError
+    if not has_zero_points:
+        raise DeclinedError("moegemm lacks their format (AWQ without zero points)")
+    return _transposed_integers("awq", layer, config.weight_bits, config.group_size, True)
+
+
+def _gptq(layer: Any, config: Any, declared: dict[str, Any]) -> Scheme:
+    """Its `dynamic` rules may give a layer settings of its own, or leave it out."""
+    rule = get_dynamic_override(config, layer.layer_name)
+    if rule is False:
+        raise UnquantizedError
+    settings = declared | (rule or {})
+    bits, group, has_zero_points = settings["bits"], settings["group_size"], not settings["sym"]
+    if settings.get("desc_act") and group > 0:
+        raise DeclinedError("their groups are reordered")
+    if has_zero_points and (form := settings.get("checkpoint_format", "gptq")) != "gptq":
+        raise DeclinedError(f"moegemm lacks their format ({form} with zero points)")
+    return _transposed_integers("gptq", layer, bits, group, has_zero_points)
+
+
+def _transposed_integers(
+    producer: str, layer: Any, bits: int, group: int, has_zero_points: bool
+) -> Scheme:
+    return Scheme(
+        integer_weights(bits, group, layer.hidden_size, has_zero_points=has_zero_points),
+        UNQUANTIZED,
+        "scales",
+        "qweight",
+        extra_name="qzeros" * has_zero_points,
+        unread=("g_idx",) if has_zero_points else ("g_idx", "qzeros"),
+        words=_WORDS[producer],
+    )
+
+
 def _compressed(layer: Any, scheme: dict[str, Any] | None) -> Scheme:
     if scheme is None:
         raise UnquantizedError
@@ -122,7 +189,10 @@ def _compressed(layer: Any, scheme: dict[str, Any] | None) -> Scheme:
         return Scheme(MXFP4, inputs)
     if (kind, weights.group_size) == ("FP4", NVFP4_GROUP):
         return _COMPRESSED_NVFP4
-    is_in_words = (scheme.get("format") or layer.quant_config.quant_format) == "pack-quantized"
+    form = scheme.get("format") or layer.quant_config.quant_format
+    if (kind, weights.group_size, form) == ("FP8", MXFP8.block[1], "mxfp8-quantized"):
+        return Scheme(MXFP8, inputs)
+    is_in_words = form == "pack-quantized"
     if is_in_words and weights.type == "int":
         return _compressed_integers(kind, weights, layer.hidden_size)
     blocks = {"channel": BY_CHANNEL, "tensor": BY_TENSOR, "block": weights.block_structure}

@@ -112,16 +112,16 @@ class Projection:
             (loaded_weight,), (scales,) = quantize_weights(matrices, block_n=1, block_k=WHOLE)
             load(self._scales, scales, f"{weight_name}_scale", *args, **kwargs)
         elif param is self._values and loaded_weight.dtype is torch.int32:
-            loaded_weight = self._from_words(loaded_weight)
+            loaded_weight = self._from_words(loaded_weight.to(param.device))
         elif param is self._scales:
             self._check_unrounded(loaded_weight, weight_name)
-            loaded_weight = self._refined(loaded_weight)
+            loaded_weight = self._refined(self._scheme.words.scales(loaded_weight))
         elif param is self._extra:
             loaded_weight = self._converted_extra(loaded_weight)
         load(param, loaded_weight, weight_name, *args, **kwargs)
 
     def _from_words(self, words: Tensor) -> Tensor:
-        codes = words.contiguous().view(torch.uint8)
+        codes = self._scheme.words.values(words).contiguous().view(torch.uint8)
         return codes if self._recipe.weights.is_int4 else integers.signed(codes.clone())
 
     def _check_unrounded(self, scales: Tensor, name: str) -> None:
@@ -134,7 +134,7 @@ class Projection:
 
     def _converted_extra(self, extra: Tensor) -> Tensor:
         if self._recipe.weights != NVFP4:
-            return self._refined(integers.zero_points_by_row(extra.contiguous()))
+            return self._refined(self._scheme.words.zero_points(extra.contiguous()))
         is_divisor = self._scheme.extra_name == "weight_global_scale"
         return (extra.float().reciprocal() if is_divisor else extra).reshape(())
 

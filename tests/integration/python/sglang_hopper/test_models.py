@@ -13,7 +13,7 @@ from sglang.srt.layers.moe.utils import get_moe_runner_backend
 from sglang.srt.model_loader import loader
 from sglang.srt.model_loader.utils import set_default_torch_dtype
 from sglang.srt.runtime_context import get_model
-from sglang_layers import FP8_INPUTS
+from sglang_layers import AWQ, FP8_INPUTS
 from sglang_server import server
 
 from moegemm.bench.sglang.backends import DEFAULTS
@@ -75,6 +75,8 @@ CHANGES = {
     "Kimi-K2.5": _V3 | only_experts("Kimi-K2.5"),
     "Qwen3.6-35B": _QWEN | _WIDE,
     "Qwen3.6-35B-BF16": _QWEN,
+    "Qwen3.5-397B": _QWEN | _WIDE | {"quantization_config": AWQ},
+    "Qwen3.5-397B-GPTQ": _QWEN | _WIDE,
     "gpt-oss-120b": {},
     "Gemma-4-26B": only_experts("Gemma-4-26B"),
     "Nemotron-3-Nano": _NEMOTRON,
@@ -144,6 +146,8 @@ def test_these_models_run_whatever_sglangs_default(
         ("gpt-oss-120b", "MXFP4 weights"),
         ("Kimi-K3", "MXFP4 weights"),
         ("Kimi-K2.5", "INT4 weights in groups of 32"),
+        ("Qwen3.5-397B", "INT4 weights in groups of 128 with zero points"),
+        ("Qwen3.5-397B-GPTQ", "INT4 weights in groups of 128"),
         ("Nemotron-3-Nano-NVFP4", "NVFP4 weights"),
     ],
 )

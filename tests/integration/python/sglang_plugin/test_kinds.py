@@ -4,11 +4,13 @@ import pytest
 import torch
 from decoding import assert_near_fp32, outputs
 from reference import WIDENING, activate, assert_layer_close, assert_rows_close, assert_same_bits
+from sglang.kernels.ops.quantization.awq_triton import awq_dequantize_decomposition
 from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe
 from sglang.srt.layers.moe.topk import StandardTopKOutput
 from sglang_layers import EXPERTS, KINDS, KINDS_OF_16_BITS, TOKENS, TOP_K, Block
 
 from moegemm import MoegemmError
+from moegemm.bench.checkpoint import DOWN
 from moegemm.ops import LayerOptions
 
 GPT_OSS = {"gemm1_alpha": 3.0, "gemm1_clamp_limit": 0.5}
@@ -49,6 +51,17 @@ def test_each_kind_for_16_bit_inputs_is_near_fp32(name, device, start):
     assert (block.recipe.stored, str(block.recipe.inputs)) == (kind.weights, "16-bit inputs")
     options = kind.options._replace(intermediate=block.intermediate)
     assert_near_fp32(block, block.checkpoint(), options, (1, 40))
+
+
+def test_the_tests_pack_awq_as_sglang_reads_it(device, start):
+    start()
+    block = Block(KINDS_OF_16_BITS["awq"])
+    checkpoint = block.checkpoint()
+    stored = block.stored(checkpoint, 0, DOWN)
+    read = awq_dequantize_decomposition(
+        stored["qweight"], stored["scales"].float(), stored["qzeros"]
+    )
+    assert torch.equal(read.T, checkpoint.matrix(checkpoint.projection(0, DOWN)))
 
 
 def test_scales_of_integers_are_never_rounded(device, start):

@@ -2,18 +2,42 @@
 
 import producers
 import pytest
+import torch
 from models import EXPERTS_TOLERANCE, experts_of, make_model
 from reference import assert_rows_close, random_routing, random_rows
 from sglang.srt.layers.moe.topk import StandardTopKOutput
-from sglang_layers import FP8_INPUTS
+from sglang_layers import AWQ, FP8_INPUTS
 from sglang_server import load_model
+from sglang_words import in_words
+from vllm_settings import gptq
+
+from moegemm.bench.checkpoint import DOWN, Checkpoint
+from moegemm.checkpoints import integer_weights
 
 BLOCKS = producers.fp8(activation_scheme="dynamic")
+
+
+def write_integers(folder, quantization):
+    def quantize(weight):
+        hidden, intermediate = weight.shape
+        has_zero_points = quantization.get("zero_point", False)
+        weights = integer_weights(4, 32, intermediate, has_zero_points=has_zero_points)
+        seed = int(torch.randint(1 << 30, ()))
+        checkpoint = Checkpoint(weights, hidden, intermediate, weight.device, seed, torch.bfloat16)
+        projection = checkpoint.projection(0, DOWN)
+        return in_words(projection, 4, quantization), checkpoint.matrix(projection)
+
+    config = quantization | {"group_size": 32, "modules_to_not_convert": ["self_attn", "lm_head"]}
+    return producers.write(folder, producers.Producer(config, quantize), "qwen3_moe")
+
+
 WRITERS = {
     "qwen3-fp8": lambda folder: producers.write(folder, BLOCKS, "qwen3_moe"),
     "qwen3-int8": lambda folder: producers.write(
         folder, producers.compressed("int", "channel", "token"), "qwen3_moe"
     ),
+    "qwen3-awq": lambda folder: write_integers(folder, AWQ),
+    "qwen3-gptq": lambda folder: write_integers(folder, gptq(4, 32)),
     "gpt-oss": producers.write_gpt_oss,
 }
 

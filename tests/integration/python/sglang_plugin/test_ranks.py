@@ -24,6 +24,7 @@ TOLERANCES = {
     **dict.fromkeys(["fp8-block", "fp8-tensor", "fp8-online", "modelopt", "refined"], 0.01),
     **dict.fromkeys(["compressed-channel", "v4", "kimi-k3", "shared"], 0.01),
     **dict.fromkeys(["compressed-nvfp4", "mxfp8", "int4-channel", "uint4-fp16-i192"], 0.01),
+    **dict.fromkeys(["awq-i192", "gptq", "gptq-channel", "gptq-zero-points"], 0.01),
     "compressed-int8": LAYER_TOLERANCE,
 }
 
@@ -32,7 +33,7 @@ def run_layer(name, mode):
     """Returns its output, and what that should be."""
     torch.manual_seed(0)
     kind, arguments = ALL_KINDS.get(name, KINDS["fp8-block"]), {"intermediate_size": 256}
-    if name in ("refined", "uint4-fp16-i192"):  # Half of it is no whole blocks.
+    if name in ("refined", "uint4-fp16-i192", "awq-i192", "gptq"):  # Half of it is no whole blocks.
         arguments = {"intermediate_size": 384}
     if name == "refined":
         kind = kind._replace(options=LayerOptions(input_group=64 if mode == "tensor" else 128))

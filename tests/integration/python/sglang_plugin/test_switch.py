@@ -3,19 +3,21 @@
 import sys
 
 import pytest
+import torch
 from sglang.srt import plugins
 from sglang.srt.layers.quantization.fp8 import Fp8MoEMethod
-from sglang_layers import FP8_INPUTS, KINDS, Block
-from vllm_settings import compressed_fp8, compressed_integers
+from sglang_layers import AWQ, FP8_INPUTS, KINDS, Block
+from vllm_settings import compressed_fp8, compressed_integers, gptq
 
 from moegemm.sglang import hooks, selection
 
 BLOCKS, V4 = KINDS["fp8-block"], KINDS["v4"]
+GPTQ_V2 = gptq(4, 128) | {"sym": False, "checkpoint_format": "gptq_v2"}
 STATIC_INT8 = [{"type": "int", "strategy": "tensor"}] * 2
 
 
-def stored_as(quantization):
-    return BLOCKS._replace(quantization=quantization)
+def stored_as(quantization, method=""):
+    return BLOCKS._replace(quantization=quantization, method=method)
 
 
 @pytest.fixture
@@ -63,6 +65,15 @@ def test_a_layer_with_an_attribute_that_has_moved_stays_with_sglang(start, monke
     assert "block_size_of_old" in str(experts.moegemm_verdict)
 
 
+@pytest.mark.parametrize("method", ["awq", "awq_marlin", "moe_wna16"])
+def test_awq_may_leave_a_layer_unquantized(method, start, monkeypatch):
+    monkeypatch.setenv("MOEGEMM_SGLANG", "require")
+    start()
+    experts = Block(stored_as(AWQ | {"modules_to_not_convert": ["layers.0."]}, method)).experts
+    assert str(experts.moegemm_verdict) == "they are not quantized"
+    assert experts.w13_weight.dtype is torch.bfloat16
+
+
 @pytest.mark.parametrize(
     ("kind", "arguments", "server", "reason"),
     [
@@ -70,6 +81,10 @@ def test_a_layer_with_an_attribute_that_has_moved_stays_with_sglang(start, monke
         (stored_as(compressed_integers(2, 32)), {}, {}, "INT2"),
         (stored_as(compressed_integers(4, 128)), {"hidden_size": 192}, {}, "whole groups of 128"),
         (stored_as(compressed_fp8(*STATIC_INT8)), {}, {}, "INT8 inputs per tensor with static"),
+        (stored_as(gptq(4, 128) | {"desc_act": True}, "gptq_marlin"), {}, {}, "are reordered"),
+        (stored_as(gptq(8, 128) | {"sym": False}, "moe_wna16"), {}, {}, "INT8 with zero points"),
+        (stored_as(GPTQ_V2, "moe_wna16"), {}, {}, "gptq_v2 with zero points"),
+        (stored_as(AWQ | {"zero_point": False}, "awq"), {}, {}, "AWQ without zero points"),
         (BLOCKS, {"hidden_size": 200}, {}, "the library refuses them"),
         (BLOCKS, {"intermediate_size": 16}, {}, "16, is no multiple of 32"),
         (V4, {"intermediate_size": 48}, {}, "48, is no multiple of 32"),

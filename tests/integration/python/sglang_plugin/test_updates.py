@@ -10,8 +10,9 @@ from sglang_layers import ALL_KINDS, EXPERTS, Block
 from moegemm import MoegemmError
 
 EIGHT_BITS = ["fp8-block", "fp8-block-i192", "fp8-static", "fp8-online", "compressed-int8"]
-EIGHT_BITS += ["mxfp8", "int8-alone"]
+EIGHT_BITS += ["mxfp8", "int8-alone", "compressed-mxfp8", "gptq-int8-by-rule"]
 PACKED = ["v4.1", "kimi-k3", "modelopt-nvfp4", "compressed-nvfp4", "int4", "uint4-fp16-i192"]
+PACKED += ["awq-i192", "gptq"]
 
 
 def addresses(block):
@@ -61,7 +62,9 @@ def test_eight_bits_need_only_the_models_loader(block):
 def test_packed_weights_refuse_a_bare_update_and_outlast_one_that_names_none(block, device):
     batch, storage = block.batch(), addresses(block)[0]
     before = block.experts(*batch)
-    with pytest.raises(MoegemmError, match=r"w13_weight(_packed)? is packed.*begin_weight_update"):
+    with pytest.raises(
+        MoegemmError, match=r"w13_q?weight(_packed)? is packed.*begin_weight_update"
+    ):
         block.load_tensors(block.checkpoint()._replace(seed=1))
     for _ in range(2):  # As when SGLang rolls back.
         DefaultModelLoader.restore_weights_before_loading(block, device)
