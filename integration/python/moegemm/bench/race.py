@@ -1,11 +1,13 @@
 """Builds a case on each backend, checks it, and times it."""
 
 import functools
+import sys
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from .graphs import captured
 from .reference import distance, expected_output
 from .runtime import OURS, Layer, Runtime
 from .timing import CALLS, Stopwatch
@@ -73,9 +75,8 @@ class Race:
 
     def _error(self, layer: Layer, tokens: int) -> float:
         """Of a graph's replay, since that is what is timed."""
-        self._run(layer, tokens, 0)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        self._warm(layer, tokens)
+        with captured() as graph:
             output = self._run(layer, tokens, 0)
         output.fill_(torch.nan)
         graph.replay()
@@ -83,6 +84,13 @@ class Race:
         # A backend that pads a rank's share fills it with zeros, or with more of the checkpoint.
         shares = {self.recipe.options.intermediate, layer.intermediate}
         return min(distance(checked, self._expected(share)[:tokens]) for share in shares)
+
+    def _warm(self, layer: Layer, tokens: int) -> None:
+        """A server also lets FlashInfer time its kernels, if its backend has imported that."""
+        self._run(layer, tokens, 0)
+        if tuner := sys.modules.get("flashinfer.autotuner"):
+            with tuner.autotune():
+                self._run(layer, tokens, 0)
 
     def _run(self, layer: Layer, tokens: int, call: int) -> Tensor:
         return layer(self._input[:tokens], self._logits[call, :tokens])

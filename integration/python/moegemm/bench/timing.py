@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 
 import torch
 
+from .graphs import captured
+
 CALLS, ROUNDS = 10, 7
 _FLUSH_BYTES = 128 << 20
 
@@ -15,8 +17,7 @@ class Stopwatch:
 
     def capture(self, call: Callable[[int], object]) -> torch.cuda.CUDAGraph:
         """`call` gets its number."""
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with captured() as graph:
             for number in range(CALLS):
                 self._flush.sum()
                 call(number)

@@ -1,12 +1,15 @@
 """`python -m moegemm.bench --runtime sglang`."""
 
+import re
 import subprocess
 import sys
 
 import pytest
+import torch
 from decoding import outputs
 
 from moegemm.bench import options
+from moegemm.bench.__main__ import measure, prepare
 from moegemm.bench.presets import PRESETS
 from moegemm.bench.race import TOLERANCE
 from moegemm.bench.reference import distance, expected_output
@@ -50,3 +53,46 @@ def test_a_preset_is_raced_beside_sglangs_default(cuda):
     rows = [line.replace("|", "").split() for line in done.stdout.splitlines() if "|" in line]
     assert rows[0] == ["tokens", "moegemm", "default", "speedup"]
     assert [row[0] for row in rows[2:]] == ["1", "300", "error", "error"]
+
+
+def synchronize(input):
+    input.sum().item()
+
+
+def fork_a_stream(input):
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        input.sum()
+
+
+def refuse(_):
+    raise NotImplementedError("no graphs here")
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [(synchronize, "is capturing"), (fork_a_stream, "unjoined"), (refuse, "no graphs here")],
+)
+def test_a_peer_that_fails_in_a_capture_is_left_out(
+    fault, reason, cuda, start, tmp_path, monkeypatch, capsys
+):
+    def build(self, backend, build=runtime.Runtime.build):
+        layer = build(self, backend)
+        if backend == "triton":
+            layer.register_forward_pre_hook(
+                lambda _, args: fault(args[0]) if torch.cuda.is_current_stream_capturing() else None
+            )
+        return layer
+
+    words = "qwen30b --runtime sglang --tokens 4 --backends triton default"
+    monkeypatch.setitem(PRESETS, "qwen30b", PRESETS["qwen30b"]._replace(sizes=(32, 4, 256, 256)))
+    monkeypatch.setattr(runtime, "start_rank", lambda *_, **__: start())
+    monkeypatch.setattr(runtime.Runtime, "build", build)
+    asked = options.parse(words.split())
+    race = prepare(asked, tmp_path)
+    assert list(race.errors) == [OURS, "default"]
+    measure(race, asked)
+    printed = capsys.readouterr()
+    assert re.search(f"triton is left out: .*{reason}", printed.err)
+    assert "as a geometric mean" in printed.out
