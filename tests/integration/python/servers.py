@@ -34,7 +34,7 @@ class Server:
         if failure:
             print(f"{self.log.name}:\n{self.log.read_text()}")
 
-    def post(self, path, body):
+    def post(self, path, body, **headers):
         deadline = time.monotonic() + START_SECONDS
         while self.ready_line not in self.log.read_text():
             assert self.process.poll() is None, f"the server ended; see {self.log.name}"
@@ -43,7 +43,7 @@ class Server:
         request = urllib.request.Request(
             f"http://127.0.0.1:{self.port}/{path}",
             json.dumps(body).encode(),
-            {"Content-Type": "application/json"},
+            {"Content-Type": "application/json"} | headers,
         )
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
             return json.load(reply)
