@@ -55,9 +55,11 @@ struct Tokens {
 // A group of a step of ATOMS, decoded once for all tokens.
 template <class Format, int ATOMS>
 struct Group {
-  // Some GPUs widen E4M3 to multiply it, and have registers for only two such blocks.
+  // Some GPUs widen E4M3 to multiply it, and have registers for only two such blocks, or for one
+  // beside its decoding.
+  static constexpr int WIDENED_BLOCKS = mg_is_packed(Format::WEIGHTS) ? 1 : 2;
   static constexpr int BLOCKS =
-      mg_clamp(Format::GROUP / BLOCK_K, 1, Format::INPUT == MG_E4M3 ? 2 : STEP_BLOCKS);
+      mg_clamp(Format::GROUP / BLOCK_K, 1, Format::INPUT == MG_E4M3 ? WIDENED_BLOCKS : STEP_BLOCKS);
   static constexpr int FRAGMENTS = Tokens<Format>::FRAGMENTS;
   static constexpr float ORIGIN = Format::INPUT == MG_INT8 ? INTEGER_ORIGIN : 0;
 
