@@ -111,7 +111,23 @@ Test(heuristics, hopper_takes_the_mma_family_only_if_pinned_or_for_short_tiles_o
   problem.formats.input_scales = MG_NO_SCALES;
   cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
   problem.formats.weight_scales = (mg_grouping){MG_E8M0, 1, 32};
+  cr_assert_str_eq(chosen_family("h100", problem, NULL), "mma");
+  problem.batch_invariant = true;
   cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
+  problem.batch_invariant = false;
+  problem.capacity.rows = problem.expected_rows = 8192;
+  cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
+}
+
+Test(heuristics, a_cta_is_alone_on_its_sm_only_where_tiles_are_few) {
+  for (int32_t experts = 1; experts <= 256; experts *= 256) {
+    const mg_problem problem = problem_of(MG_OFFSETS, experts, 24 * experts, 2048, 2688);
+    const mg_ranking *ranking = rank_on("h200", 0, problem, "kernel=sm90_e4m3_n64_m128_x2");
+    bool is_offered = false;
+    for (int32_t i = 0; i < ranking->count; i++)
+      is_offered |= ranking->candidates[i].launch.config.ctas == 1;
+    cr_expect_eq(is_offered, experts == 1);
+  }
 }
 
 Test(heuristics, other_cards_get_mma_kernels_that_fit_their_shared_memory) {

@@ -287,6 +287,7 @@ def as_type(dtype: torch.dtype):
         (fp8(), as_type(torch.float8_e5m2), "not MXFP4, NVFP4.*e5m2"),
         (compressed_nvfp4(), without("weight_global_scale"), "gate_up_proj has no global scale"),
         (compressed_int4(32, False), without("zero_point"), "gate_up_proj has no zero point"),
+        (compressed_int4(16), with_weights(), "weight_block_k is 16"),
         (compressed_int4(32), with_weights(group_size=64), "not MXFP4, NVFP4.*int32"),
         (fp8(), renamed({".w": ".v"}), "no experts under names that moegemm knows"),
         (fp8(), without("_scale_inv"), "gate_up_proj has no scales"),

@@ -89,6 +89,8 @@ def describe(experts: nn.Module, origin: Origin) -> Layer:
             dtype=scales.dtype,
             device=scales.device if scales.is_cuda else None,
         )
+        if weights.is_int4:  # Only some groups can be packed.
+            recipe.check(torch.device("cpu"), scales.dtype, len(scales), w13.k, top_k=1)
         if scheme.inputs == UNQUANTIZED and weights.type in ("FP8", "MXFP4"):
             on_request = make_recipe(weights, Inputs("FP8"), activation, w2.k)
     return Layer(recipe, w13, w2, on_request.options)

@@ -52,7 +52,8 @@ def test_each_kind_runs_as_its_checkpoint_asks(name, device, monkeypatch):
     for variable, value in kind.variables.items():
         monkeypatch.setenv(variable, value)
     on_gpu = device.type == "cuda"
-    width = kind.arguments.get("intermediate_size", INTERMEDIATE) + WIDENING * on_gpu
+    widening = 2 * WIDENING if name.startswith("w4a8") else WIDENING  # vLLM needs whole 256s.
+    width = kind.arguments.get("intermediate_size", INTERMEDIATE) + widening * on_gpu
     layer, checkpoint = loaded(kind, intermediate_size=width)
     assert type(layer.experts.quant_method.moe_kernel.fused_experts) is StandardExperts
     for tokens in (1, TOKENS, *[700] * on_gpu):
