@@ -29,7 +29,7 @@ int32_t mg_list_the_only_way(const mg_problem *problem, const mg_profile *profil
  * by up to 7%. */
 bool mg_should_evict(const mg_problem *problem, const mg_profile *profile) {
   enum { K_PER_ROW = 64, H200_K_PER_ROW = 16, H200_GBPS = 4000 };
-  const bool gains_longer = problem->expected_tokens && profile->memory_gbps > H200_GBPS;
+  const bool gains_longer = problem->expected_tokens && profile->memory_gbps > (double)H200_GBPS;
   return problem->expected_rows / problem->capacity.experts <=
          problem->k / (gains_longer ? H200_K_PER_ROW : K_PER_ROW);
 }

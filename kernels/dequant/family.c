@@ -43,7 +43,8 @@ static mg_tile_price price_tile(const mg_problem *problem, const mg_kernel *kern
                          l2_bytes_per_cycle;
   const double stretch = 1 + is_short * outgrowing * pow(tiles.rows / (double)kernel->tile_rows, 4);
   return (mg_tile_price){stretch * (step_cycles + fmax(decoding, fmax(multiplying, reading))),
-                         tile_cycles + value_cycles * shelves * MG_SHELF_ROWS * height};
+                         tile_cycles +
+                             value_cycles * kernel->ctas_per_sm * kernel->tile_n * height};
 }
 
 static void assess(const mg_problem *problem, const mg_profile *profile, mg_candidate *candidate) {

@@ -117,7 +117,7 @@ static bool leads(const mg_problem *problem) {
   const mg_formats *formats = &problem->formats;
   return mg_has_mxfp8_scales(formats->weights, formats->weight_scales) &&
          !mg_is_quantized(formats->input) && !problem->batch_invariant &&
-         problem->expected_rows <= MOST_MEAN_ROWS * mg_live_experts(problem);
+         problem->expected_rows <= (double)MOST_MEAN_ROWS * mg_live_experts(problem);
 }
 
 static int32_t list(const mg_problem *problem, const mg_profile *profile, const mg_config *pins,

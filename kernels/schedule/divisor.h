@@ -15,6 +15,7 @@ static inline mg_divisor mg_make_divisor(int32_t value) {
   mg_divisor divisor = {value, 0, 0};
   while (1U << divisor.shift < (uint32_t)value)
     divisor.shift++;
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero)
   divisor.multiplier = (uint32_t)(((1ULL << (31 + divisor.shift)) - 1) / (uint32_t)value + 1);
   return divisor;
 }

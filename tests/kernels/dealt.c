@@ -43,8 +43,8 @@ Test(gpu_dealt, mxfp8_scales_in_any_order) {
       mxfp8.input_type = (moegemm_type)mg_kernels[kernel].input;
       if (mg_kernels[kernel].weights == MG_E4M3 && mg_is_16_bit(mg_kernels[kernel].input))
         check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, COUNTS(3, 0, 14, 150), .n = 272,
-                                  .k = way % 2 ? 640 : 608, .scales = way / 2, .format = mxfp8,
-                                  .config = config.text});
+                                  .k = way % 2 ? 640 : 608, .scales = (scale_order)(way / 2),
+                                  .format = mxfp8, .config = config.text});
     }
 }
 
