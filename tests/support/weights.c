@@ -112,15 +112,14 @@ void use_one_launch(moegemm_layer_desc *desc, int instance) {
       {MOEGEMM_TYPE_E4M3},
       {MOEGEMM_TYPE_INT8},
       {MOEGEMM_TYPE_MXFP4},
-      {MOEGEMM_TYPE_E4M3, .weight_scale_type = MOEGEMM_TYPE_E8M0, .weight_block_n = 1,
-       .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16},
+      mxfp8_format,
       {MOEGEMM_TYPE_NVFP4, .input_type = MOEGEMM_TYPE_BF16},
       {MOEGEMM_TYPE_NVFP4, .input_type = MOEGEMM_TYPE_FP16},
       {MOEGEMM_TYPE_UINT4, .weight_block_k = 32, .input_type = MOEGEMM_TYPE_BF16},
       mxfp8_format};
   SET_FORMAT(*desc, formats[instance]);
-  if (instance ==
-      ONE_LAUNCH_FORMATS - 1) { /* Otherwise it would take the instance for any scales. */
+  /* Without whole groups, the last would take the instance for any scales. */
+  if (instance == ONE_LAUNCH_FORMATS - 1) {
     desc->hidden += -desc->hidden & (GROUP - 1);
     desc->intermediate += -desc->intermediate & (GROUP - 1);
   }

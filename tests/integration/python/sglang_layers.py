@@ -15,7 +15,9 @@ from vllm_settings import (
     compressed_fp8,
     compressed_integers,
     compressed_mxfp4,
+    compressed_mxfp8,
     compressed_nvfp4,
+    compressed_w4a8,
     gptq,
 )
 
@@ -96,9 +98,6 @@ _ASYMMETRIC = compressed_integers(4, 128, symmetric=False)
 _UINT4 = WeightFormat("UINT4", (1, 128))
 _HALF = {"params_dtype": torch.float16}
 _RELU2 = {"is_gated": False, "activation": "relu2"}
-_MXFP8 = {"type": "float", "num_bits": 8, "strategy": "group", "group_size": 32}
-_INT4 = {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 128}
-_W4A8 = compressed("pack-quantized", _INT4, {"type": "float"} | PER_TOKEN)
 AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True}
 
 
@@ -116,9 +115,9 @@ KINDS_OF_16_BITS = {
     ),
     "compressed-nvfp4": Kind(compressed_nvfp4(), NVFP4, _16_BITS, {"intermediate_size": 96}),
     "mxfp8": Kind(QUANTIZATIONS["mxfp8"], MXFP8, _16_BITS),
-    "compressed-mxfp8": Kind(compressed("mxfp8-quantized", _MXFP8), MXFP8, _16_BITS),
+    "compressed-mxfp8": Kind(compressed_mxfp8(), MXFP8, _16_BITS),
     "int4": Kind(QUANTIZATIONS["int4"], WeightFormat("INT4", (1, 32)), _16_BITS),
-    "w4a8": Kind(_W4A8, WeightFormat("INT4", (1, 128)), _16_BITS),
+    "w4a8": Kind(compressed_w4a8(), WeightFormat("INT4", (1, 128)), _16_BITS),
     "int4-channel": Kind(compressed_integers(4, None), WeightFormat("INT4", BY_CHANNEL), _16_BITS),
     "uint4": Kind(_ASYMMETRIC, _UINT4, _16_BITS),
     "uint4-fp16-i192": Kind(_ASYMMETRIC, _UINT4, _16_BITS, _HALF | {"intermediate_size": 192}),

@@ -12,11 +12,12 @@ from vllm_settings import (
     NVFP4,
     PER_TOKEN,
     asking_for,
-    compressed,
     compressed_fp8,
     compressed_integers,
     compressed_mxfp4,
+    compressed_mxfp8,
     compressed_nvfp4,
+    compressed_w4a8,
     gptq,
 )
 
@@ -70,15 +71,7 @@ _PER_TENSOR = {"quant_method": "fp8", "activation_scheme": "dynamic"}
 _STATIC = _PER_TENSOR | {"activation_scheme": "static"}
 _BLOCKS = {"strategy": "block", "block_structure": [128, 128]}
 _ASKED = asking_for("fp8_per_block_dynamic")
-_W4A8 = Kind(
-    compressed(
-        "pack-quantized",
-        {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 128},
-        {"type": "float"} | PER_TOKEN,
-    ),
-    SIXTEEN_BITS,
-    {"intermediate_size": 256},
-)
+_W4A8 = Kind(compressed_w4a8(), SIXTEEN_BITS, {"intermediate_size": 256})
 KINDS = {
     "fp8-block": Kind(FP8),
     "fp8-block-ue8m0": Kind(FP8 | {"scale_fmt": "ue8m0"}, ROUNDED),
@@ -122,7 +115,6 @@ KINDS = {
     ),
 }
 _AWQ = {"quant_method": "awq", "bits": 4, "group_size": 64, "zero_point": True}
-_MXFP8 = {"type": "float", "num_bits": 8, "strategy": "group", "group_size": 32}
 _UNGATED = {"activation": "relu2_no_mul", "intermediate_size": 80}
 KINDS_OF_16_BITS = {
     "gpt-oss-16": Kind(
@@ -158,7 +150,7 @@ KINDS_OF_16_BITS = {
         "gptq": gptq(4, 128),
         "gptq-int8": gptq(8, 32),
         "modelopt-mxfp8": QUANTIZATIONS["mxfp8"],
-        "compressed-mxfp8": compressed("mxfp8-quantized", _MXFP8 | {"scale_dtype": "torch.uint8"}),
+        "compressed-mxfp8": compressed_mxfp8(scale_dtype="torch.uint8"),
     }.items()
 }
 EVERY_KIND = KINDS | KINDS_OF_16_BITS

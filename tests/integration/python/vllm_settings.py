@@ -38,6 +38,16 @@ def compressed_integers(bits: int, group: int | None, **more) -> dict:
     return compressed("pack-quantized", {"type": "int", "num_bits": bits} | scales | more)
 
 
+def compressed_mxfp8(**more) -> dict:
+    weights = {"type": "float", "num_bits": 8, "strategy": "group", "group_size": 32}
+    return compressed("mxfp8-quantized", weights | more)
+
+
+def compressed_w4a8() -> dict:
+    weights = {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 128}
+    return compressed("pack-quantized", weights, {"type": "float"} | PER_TOKEN)
+
+
 def gptq(bits: int, group: int) -> dict:
     sizes = {"bits": bits, "group_size": group}
     return {"quant_method": "gptq", "desc_act": False, "sym": True} | sizes
