@@ -4,6 +4,7 @@
 
 enum {
   MG_SM90_CAPABILITY = 90,
+  MG_SM90_SHARED_BYTES = 228 << 10, /* Of an SM. */
   MG_GROUP_WARPS = 4,
   MG_GROUP_THREADS = 128,
   MG_WGMMA_M = 64,

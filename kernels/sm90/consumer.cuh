@@ -5,9 +5,22 @@
 
 #include "kernels/sm90/channel_scales.cuh"
 #include "kernels/sm90/epilogue.cuh"
+#include "kernels/sm90/integer_mainloop.cuh"
 #include "kernels/sm90/packed_mainloop.cuh"
 #include "kernels/sm90/reduce.cuh"
 #include "kernels/sm90/wide_mainloop.cuh"
+
+template <class K, int HEIGHT>
+MG_DEVICE void run_mainloop(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group, int32_t steps,
+                            float *sums) {
+  if constexpr (K::INPUT == MG_INT8 && K::PARTS == 1)
+    if (!pipe.scale_step && steps <= MOST_EXACT_STEPS)
+      return multiply_integer_steps<K, HEIGHT>(pipe, group, steps, sums);
+  if constexpr (K::DECODES)
+    multiply_packed_steps<K, HEIGHT>(pipe, gemm, group, steps, sums);
+  else
+    multiply_steps<K, HEIGHT>(pipe, group, steps, sums);
+}
 
 // Branches, by bisection, to the mainloop for `height`, which lies in [LOW, HIGH].
 template <class K, int LOW, int HIGH, int VALUES>
@@ -20,21 +33,31 @@ MG_DEVICE void multiply_height(int32_t height, Pipeline<K> &pipe, const mg_gemm 
     else
       multiply_height<K, LOW, MIDDLE>(height, pipe, gemm, group, steps, sums);
   } else {
-    if constexpr (K::DECODES)
-      multiply_packed_steps<K, LOW>(pipe, gemm, group, steps, sums);
-    else
-      multiply_steps<K, LOW>(pipe, group, steps, sums);
+    run_mainloop<K, LOW>(pipe, gemm, group, steps, sums);
     clear_registers<VALUES - Bands<K, LOW>::VALUES>(sums + Bands<K, LOW>::VALUES);
   }
 }
 
+// MXFP4's steps that fold come in runs, between those with an outlying group.
 template <class K, int LOW, int TOP, int VALUES>
 MG_DEVICE void multiply_job(int32_t height, Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t group,
-                            int32_t steps, float (&sums)[VALUES]) {
-  if constexpr (K::HAS_DECODER)
-    if (has_wide_shelf(pipe))
-      return multiply_wide_steps<K, TOP>(height, pipe, gemm, group, steps, sums);
-  multiply_height<K, LOW, TOP>(height, pipe, gemm, group, steps, sums);
+                            const mg_slice &slice, float (&sums)[VALUES]) {
+  if constexpr (K::FOLDED) {
+#pragma unroll 1
+    for (int32_t step = warp_uniform(slice.begin); step < warp_uniform(slice.end);) {
+      const int32_t run = count_folding_steps(pipe, group, step, slice.end);
+      if (run)
+        multiply_height<K, LOW, TOP>(height, pipe, gemm, group, run, sums);
+      else if constexpr (K::HAS_DECODER)
+        multiply_wide_step<K, TOP>(height, pipe, gemm, group, step, sums);
+      else
+        multiply_packed_wide_step<K, TOP>(height, pipe, group, sums);
+      step += mg_max(run, 1);
+    }
+  } else {
+    multiply_height<K, LOW, TOP>(height, pipe, gemm, group, warp_uniform(slice.end - slice.begin),
+                                 sums);
+  }
 }
 
 // For a job of the height class [LOW, TOP]. Returns where in the ring it staged the first panel.
@@ -42,9 +65,8 @@ template <class K, int LOW, int TOP>
 MG_DEVICE uint32_t consume_job(int32_t height, Pipeline<K> &pipe, uint32_t group,
                                const mg_sm90_params &params) {
   const mg_slice &slice = pipe.job_slot().job.slice;
-  const int32_t steps = warp_uniform(slice.end - slice.begin);
   float sums[Bands<K, TOP>::VALUES] = {};
-  multiply_job<K, LOW, TOP>(height, pipe, params.gemm, group, steps, sums);
+  multiply_job<K, LOW, TOP>(height, pipe, params.gemm, group, slice, sums);
   if (has_constant_scales<K>(params))
     pipe.next_scales(1);
   if constexpr (K::K_GROUPS > 1)

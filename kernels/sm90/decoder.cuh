@@ -22,18 +22,19 @@ MG_DEVICE void store_decoded(uint32_t shelf, uint32_t thread, const PackedWords 
   }
 }
 
-// The exponents of shelves that are `wide`, a bit for each, are left to wide_mainloop.cuh.
+// The outlying exponents of `wide` shelves are left to wide_mainloop.cuh.
 template <class K>
-MG_DEVICE void decode_step(uint32_t stage, uint32_t thread, uint32_t wide) {
+MG_DEVICE void decode_step(uint32_t stage, uint32_t thread, bool wide) {
   const mg_mxfp4_chunk *chunks =
       (const mg_mxfp4_chunk *)__cvta_shared_to_generic(stage + K::WEIGHT_BYTES - K::LOADED_BYTES);
   PackedWords packed[K::N_GROUPS];
 #pragma unroll
-  for (int i = 0; i < K::N_GROUPS; i++) {
+  for (int i = 0; i < K::N_GROUPS; i++)
     packed[i] = read_packed(chunks[i], thread);
-    if (wide >> i & 1)
-      packed[i].exponents[0] = packed[i].exponents[1] = MG_E8M0_ONE * 0x01010101U;
-  }
+  if (wide)
+#pragma unroll
+    for (int i = 0; i < 2 * K::N_GROUPS; i++)
+      packed[i / 2].exponents[i % 2] = drop_outliers(packed[i / 2].exponents[i % 2]);
   named_sync<DECODERS, MG_GROUP_THREADS>();
 #pragma unroll
   for (int i = 0; i < K::N_GROUPS; i++)
@@ -65,7 +66,7 @@ MG_DEVICE void decode_weights(Pipeline<K> pipe) {
       return;
     const uint32_t bytes = mg_stage_bytes(K::WEIGHT_BYTES, height);
     wait_until_loaded(pipe, bytes);
-    const uint32_t wide = pipe.wide_shelves();
+    const bool wide = warp_uniform(pipe.shelves()[0].wide | pipe.shelves()[1].wide);
     const uint32_t thread = thread_id_here() % MG_GROUP_THREADS;
 #pragma unroll 1
     for (int32_t left = warp_uniform(job.slice.end - job.slice.begin); left > 0; left--) {

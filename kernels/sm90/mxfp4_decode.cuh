@@ -19,6 +19,23 @@ MG_DEVICE PackedWords read_packed(const mg_mxfp4_chunk &chunk, uint32_t thread) 
   return {{{a.x, a.y, a.z, a.w}, {b.x, b.y, b.z, b.w}}, {exponents.x, exponents.y}};
 }
 
+// How many of a shelf's steps from `step` on fold, without a break and up to `end`.
+MG_DEVICE int32_t count_folding_steps(const mg_shelf_header &shelf, int32_t step, int32_t end) {
+  if (!shelf.wide)
+    return end - step;
+  const uint32_t word = (uint32_t)step / 32;
+  const uint32_t bits = word < MG_FOLDING_WORDS ? shelf.folding[word] >> (uint32_t)step % 32 : 0;
+  return mg_min(__clz((int)__brev(~bits)), end - step);
+}
+
+// Puts 1 in place of each of four exponents that does not fold.
+MG_DEVICE uint32_t drop_outliers(uint32_t exponents) {
+  constexpr uint32_t EACH = 0x01010101;
+  const uint32_t folds = __vcmpleu4(__vsub4(exponents, MG_LEAST_FOLDED * EACH),
+                                    (MG_MOST_FOLDED - MG_LEAST_FOLDED) * EACH);
+  return (exponents & folds) | (MG_E8M0_ONE * EACH & ~folds);
+}
+
 // Decodes one row's word of a group into every other register of `fragment`.
 MG_DEVICE void decode_word(uint32_t word, uint32_t exponent, uint32_t *fragment) {
   constexpr uint32_t MAGNITUDES = 0x77777777;

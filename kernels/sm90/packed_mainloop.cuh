@@ -27,12 +27,12 @@ struct PackedStep {
   uint32_t scales;
 
   // Waits for the step, and moves the pipeline past it.
-  MG_DEVICE PackedStep(Pipeline<K> &pipe, uint32_t group)
-      : at(pipe.place(BYTES)), slot(pipe.step.slot), chunk(pipe.ring + at + group * sizeof(Chunk)),
+  MG_DEVICE PackedStep(Pipeline<K> &pipe, uint32_t group, uint32_t bytes = BYTES)
+      : at(pipe.place(bytes)), slot(pipe.step.slot), chunk(pipe.ring + at + group * sizeof(Chunk)),
         tokens(descriptor_units(pipe.ring) + (at + K::TOKENS_AT) / DESCRIPTOR_UNIT_BYTES),
         scales(pipe.scales(pipe.scale_slot)) {
     barrier_wait(pipe.full(slot), pipe.step.phase);
-    pipe.next_step(at + BYTES);
+    pipe.next_step(at + bytes);
     pipe.follow_scales();
   }
 
@@ -124,11 +124,13 @@ MG_DEVICE void multiply_decoded(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t
   release_step(pipe, thread % 32, current.slot);
 }
 
-// The exact way for a wide shelf: each group has a wgmma and a promotion of its own.
-template <class K, int HEIGHT>
-MG_DEVICE void multiply_wide(const Pipeline<K> &pipe, uint32_t thread,
-                             const PackedStep<K, HEIGHT> &step, float *sums) {
-  constexpr int VALUES = PackedStep<K, HEIGHT>::VALUES;
+// As multiply_wide_step, for a step with an outlying group.
+template <class K, int TOP>
+MG_DEVICE void multiply_packed_wide_step(int32_t height, Pipeline<K> &pipe, uint32_t warp_group,
+                                         float *sums) {
+  constexpr int VALUES = PackedStep<K, TOP>::VALUES;
+  const uint32_t thread = thread_id_here() % MG_GROUP_THREADS;
+  const PackedStep<K, TOP> step(pipe, warp_group, mg_stage_bytes(K::WEIGHT_BYTES, height));
 #pragma unroll 1
   for (uint32_t group = 0; group < MG_CHUNK_GROUPS; group++) {
     uint32_t fragment[4];
@@ -161,15 +163,6 @@ MG_DEVICE void multiply_packed_steps(Pipeline<K> &pipe, const mg_gemm &gemm, uin
                                      int32_t steps, float *sums) {
   const uint32_t thread = thread_id_here() % MG_GROUP_THREADS;
   PackedStep<K, HEIGHT> step(pipe, group);
-  if constexpr (K::FOLDED)
-    if (warp_uniform(pipe.shelves()[group].wide)) {
-#pragma unroll 1
-      for (;; step = PackedStep<K, HEIGHT>(pipe, group)) {
-        multiply_wide(pipe, thread, step, sums);
-        if (--steps == 0)
-          return;
-      }
-    }
   Fragments even;
   Fragments odd;
   step.decode(thread, even);

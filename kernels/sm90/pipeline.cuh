@@ -19,6 +19,7 @@
 
 #include "kernels/cuda/hopper.cuh"
 #include "kernels/cuda/numbering.cuh"
+#include "kernels/profile.h"
 #include "kernels/sm90/params.h"
 #include "kernels/sm90/ring.h"
 #include "kernels/sm90/scale_layout.cuh"
@@ -116,11 +117,10 @@ struct Control {
 
 template <class K>
 struct Shared {
-  static constexpr uint32_t SM_BYTES = 228 * 1024;
-  static constexpr uint32_t SYSTEM_BYTES = 1024; // Of each CTA.
   static constexpr uint32_t SWIZZLE_BYTES = MG_ROW_STEP * MG_ROW_BYTES;
   static constexpr uint32_t RING_BYTES =
-      (SM_BYTES / K::CTAS - SYSTEM_BYTES - sizeof(Control<K>)) / SWIZZLE_BYTES * SWIZZLE_BYTES;
+      (MG_SM90_SHARED_BYTES / K::CTAS - MG_RESERVED_SHARED_BYTES - sizeof(Control<K>)) /
+      SWIZZLE_BYTES * SWIZZLE_BYTES;
   static_assert(RING_BYTES >= 4 * mg_stage_bytes(K::WEIGHT_BYTES, K::ROWS));
   static_assert(!K::TALL || K::PARTS > 1 ||
                     RING_BYTES >=
@@ -205,10 +205,6 @@ struct Pipeline {
   // With MXFP4, the headers of the job's shelves take the place of its channel scales.
   MG_DEVICE const mg_shelf_header *shelves() const {
     return (const mg_shelf_header *)__cvta_shared_to_generic(channel_scales());
-  }
-
-  MG_DEVICE uint32_t wide_shelves() const {
-    return warp_uniform(shelves()[0].wide | shelves()[1].wide << 1);
   }
 
   // The job, which another CTA may have sent, stays valid until this role finishes it.

@@ -54,9 +54,9 @@ struct Product {
   Value<K> (&values)[A::VALUES];
   float2 scales[SCALE_PAIRS];
 
-  // With COUNT wgmmas along k.
+  // With COUNT wgmmas along k. It replaces the values, unless it `adds` to them.
   template <int COUNT = A::placement(0).k.count>
-  MG_DEVICE void start(const Consumer &me, const Stage &stage) {
+  MG_DEVICE void start(const Consumer &me, const Stage &stage, bool adds = false) {
     constexpr uint32_t ROW_UNITS = MG_ROW_BYTES / DESCRIPTOR_UNIT_BYTES;
     constexpr mg_walk WALK = A::placement(0).k;
     const uint32_t first = stage.units + A::placement(me.group).k.origin / DESCRIPTOR_UNIT_BYTES;
@@ -67,7 +67,7 @@ struct Product {
     for (int i = 0; i < COUNT; i++) {
       const uint32_t along_k = i * WALK.step / DESCRIPTOR_UNIT_BYTES;
       wgmma(values, matrix_descriptor((A::SWAPPED ? weights : tokens) + along_k),
-            matrix_descriptor((A::SWAPPED ? tokens : weights) + along_k), i > 0);
+            matrix_descriptor((A::SWAPPED ? tokens : weights) + along_k), adds || i > 0);
     }
     wgmma_commit();
   }
@@ -115,7 +115,7 @@ struct Product {
 template <class K, class A>
 struct Product<K, A, false> {
   const Value<K> *values;
-  MG_DEVICE void start(const Consumer &, const Stage &) {}
+  MG_DEVICE void start(const Consumer &, const Stage &, bool = false) {}
   MG_DEVICE void read_scales(const Consumer &, const Stage &, float) {}
   template <int LATER>
   MG_DEVICE void wait() {}

@@ -1,15 +1,24 @@
-// The consumers' loop over k for a decoded tile with a wide shelf, whose exponents E4M3 cannot
-// hold. Each group of 32 has a wgmma and a promotion of its own, which is slow and exact.
+// The consumers' step of a decoded tile with an outlying exponent, which E4M3 cannot hold. Each
+// group of 32 has a wgmma and a promotion of its own, which is slow and exact.
 #ifndef MG_KERNELS_SM90_WIDE_MAINLOOP_CUH
 #define MG_KERNELS_SM90_WIDE_MAINLOOP_CUH
 
 #include "kernels/sm90/mainloop.cuh"
+#include "kernels/sm90/mxfp4_decode.cuh"
 
-// The shelves' headers come with the job's first step.
+// In the shelves that a warp group multiplies. Their headers come with the job's first step.
 template <class K>
-MG_DEVICE bool has_wide_shelf(const Pipeline<K> &pipe) {
+MG_DEVICE int32_t count_folding_steps(const Pipeline<K> &pipe, uint32_t group, int32_t step,
+                                      int32_t end) {
   barrier_wait(pipe.full(pipe.step.slot), pipe.step.phase);
-  return pipe.wide_shelves();
+  const int32_t own = count_folding_steps(pipe.shelves()[group], step, end);
+  return warp_uniform(K::HAS_DECODER
+                          ? mg_min(own, count_folding_steps(pipe.shelves()[1 - group], step, end))
+                          : own);
+}
+
+MG_DEVICE float outlying_scale(uint8_t exponent) {
+  return mg_folds(exponent) ? 1 : mg_e8m0_value(exponent);
 }
 
 // The scales that the decoder left out, for the two rows of the quad with this lane's number. It
@@ -22,8 +31,8 @@ MG_DEVICE float2 load_quad_scales(const Pipeline<K> &pipe, const mg_gemm &gemm, 
   const Job &job = pipe.job_slot().job;
   const int32_t col = job.tile.col + (int32_t)shelf * MG_SHELF_ROWS;
   const mg_mxfp4_chunk *chunks = mg_chunks_of(mg_shelf_at(&gemm, job.tile.expert, col));
-  const auto &exponents = chunks[job.slice.begin + step].exponents[thread_id_here() % 32];
-  return {mg_e8m0_value(exponents[0][part]), mg_e8m0_value(exponents[1][part])};
+  const auto &exponents = chunks[step].exponents[thread_id_here() % 32];
+  return {outlying_scale(exponents[0][part]), outlying_scale(exponents[1][part])};
 }
 
 // Scales a thread's COUNT values of one shelf.
@@ -66,26 +75,22 @@ MG_DEVICE void multiply_wide_atom(const Pipeline<K> &pipe, const mg_gemm &gemm, 
   }
 }
 
-// One loop serves a whole family. Rows from `height` to TOP are whatever follows the stage, and
-// their sums are dropped.
+// One of these serves a whole height class. Rows from `height` to TOP are whatever follows the
+// stage, and their sums are dropped.
 template <class K, int TOP>
-MG_DEVICE void multiply_wide_steps(int32_t height, Pipeline<K> &pipe, const mg_gemm &gemm,
-                                   uint32_t group, int32_t steps, float *sums) {
+MG_DEVICE void multiply_wide_step(int32_t height, Pipeline<K> &pipe, const mg_gemm &gemm,
+                                  uint32_t group, int32_t step, float *sums) {
   using B = Bands<K, TOP>;
   const uint32_t bytes = mg_stage_bytes(K::WEIGHT_BYTES, height);
-#pragma unroll 1
-  for (int32_t step = 0; step < steps; step++) {
-    const uint32_t at = pipe.place(bytes);
-    const Stage stage = {descriptor_units(pipe.ring + at), pipe.scales(pipe.scale_slot)};
-    barrier_wait(pipe.full(pipe.step.slot), pipe.step.phase);
-    multiply_wide_atom<K, typename B::Early>(pipe, gemm, group, stage, step, sums);
-    multiply_wide_atom<K, typename B::Main>(pipe, gemm, group, stage, step, sums);
-    multiply_wide_atom<K, typename B::Half>(pipe, gemm, group, stage, step, sums);
-    multiply_wide_atom<K, typename B::Remainder>(pipe, gemm, group, stage, step, sums);
-    release_step(pipe, thread_id_here() % 32, pipe.step.slot);
-    pipe.next_step(at + bytes);
-    pipe.follow_scales();
-  }
+  const uint32_t at = pipe.place(bytes);
+  const Stage stage = {descriptor_units(pipe.ring + at), pipe.scales(pipe.scale_slot)};
+  multiply_wide_atom<K, typename B::Early>(pipe, gemm, group, stage, step, sums);
+  multiply_wide_atom<K, typename B::Main>(pipe, gemm, group, stage, step, sums);
+  multiply_wide_atom<K, typename B::Half>(pipe, gemm, group, stage, step, sums);
+  multiply_wide_atom<K, typename B::Remainder>(pipe, gemm, group, stage, step, sums);
+  release_step(pipe, thread_id_here() % 32, pipe.step.slot);
+  pipe.next_step(at + bytes);
+  pipe.follow_scales();
 }
 
 #endif

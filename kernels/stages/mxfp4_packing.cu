@@ -6,20 +6,47 @@
 constexpr int THREADS = MG_SHELF_ROWS * MG_CHUNK_GROUPS; // One for each group of a chunk.
 constexpr int CTAS = 4;
 
-static MG_DEVICE void pack_shelf(const mg_packing &job, int32_t expert, int32_t first_row) {
-  const int32_t row = first_row + (int32_t)(threadIdx.x / MG_CHUNK_GROUPS);
-  const int32_t first_group = (int32_t)(threadIdx.x % MG_CHUNK_GROUPS);
-  const int32_t groups = mg_row_groups(&job);
+static MG_DEVICE mg_spread spread_of_row(const mg_packing &job, int32_t expert, int32_t row,
+                                         int32_t first_group) {
   mg_spread spread = mg_no_spread();
-  for (int32_t group = first_group; group < groups; group += MG_CHUNK_GROUPS)
+  for (int32_t group = first_group; group < mg_row_groups(&job); group += MG_CHUNK_GROUPS)
     spread = mg_join_spreads(spread, mg_group_spread(&job, expert, row, group));
-  for (int distance = 1; distance < MG_CHUNK_GROUPS; distance *= 2)
-    spread = mg_join_spreads(spread, {__shfl_xor_sync(ALL_LANES, spread.least, distance),
-                                      __shfl_xor_sync(ALL_LANES, spread.most, distance)});
+  for (int distance = 1; distance < MG_CHUNK_GROUPS; distance *= 2) {
+    const auto other = [&](int32_t own) { return __shfl_xor_sync(ALL_LANES, own, distance); };
+    spread = mg_join_spreads(
+        spread, {other(spread.least), other(spread.most), other(spread.sum), other(spread.count)});
+  }
+  return spread;
+}
+
+static MG_DEVICE void pack_shelf(const mg_packing &job, int32_t expert, int32_t first_row) {
+  __shared__ mg_shelf_header header;
+  const int32_t in_shelf = (int32_t)(threadIdx.x / MG_CHUNK_GROUPS), row = first_row + in_shelf;
+  const int32_t first_group = (int32_t)(threadIdx.x % MG_CHUNK_GROUPS);
+  const int32_t groups = mg_row_groups(&job), padded = mg_round_up(groups, MG_CHUNK_GROUPS);
+  const mg_spread spread = spread_of_row(job, expert, row, first_group);
+  const uint8_t row_scale = mg_row_scale(spread);
   const bool wide = __syncthreads_or(mg_is_wide(spread));
-  for (int32_t group = first_group; group < mg_round_up(groups, MG_CHUNK_GROUPS);
-       group += MG_CHUNK_GROUPS)
-    mg_pack_group(&job, expert, row, group, mg_row_scale(spread, wide), wide);
+  if (threadIdx.x == 0)
+    header = {{}, MG_MXFP4_TAG, wide, {}};
+  __syncthreads();
+  if (first_group == 0)
+    header.row_scales[in_shelf] = row_scale;
+
+  bool unfit = false;
+  for (int32_t group = first_group; wide && group < padded; group += MG_CHUNK_GROUPS) {
+    const mg_fit fit =
+        group < groups ? mg_group_fit(&job, expert, row, group, row_scale) : MG_FOLDS;
+    unfit |= fit == MG_UNFIT;
+    if (__syncthreads_and(fit == MG_FOLDS) && threadIdx.x == 0)
+      mg_list_chunk(&header, group / MG_CHUNK_GROUPS);
+  }
+  unfit = __syncthreads_or(unfit);
+  if (threadIdx.x == 0)
+    mg_store_header(&job, expert, first_row, &header, unfit);
+  __syncthreads();
+  for (int32_t group = first_group; group < padded; group += MG_CHUNK_GROUPS)
+    mg_pack_group(&job, expert, row, group, header.row_scales[in_shelf]);
 }
 
 static __global__ __launch_bounds__(THREADS) void pack(const __grid_constant__ mg_packing job) {

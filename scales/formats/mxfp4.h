@@ -5,8 +5,9 @@
  * and chunks are whole lines of 128 bytes, which TMA moves fastest.
  *
  * E4M3 holds every MXFP4 value times 2^-5 to 2^6 exactly, so a kernel can fold such relative
- * exponents into the values. A shelf in which some row spreads over more than these 12 is wide: its
- * row scales are 1, and a kernel must scale each group of it in FP32. */
+ * exponents into the values. A shelf in which some row spreads over more than these 12 is wide. Its
+ * header then lists the chunks that can be folded, and in the others a kernel scales each group in
+ * FP32. */
 #ifndef MG_SCALES_FORMATS_MXFP4_H
 #define MG_SCALES_FORMATS_MXFP4_H
 
@@ -18,6 +19,7 @@ enum {
   MG_E8M0_ONE = 127,
   MG_LEAST_FOLDED = MG_E8M0_ONE - 5,
   MG_MOST_FOLDED = MG_E8M0_ONE + 6,
+  MG_FOLDING_WORDS = 14,
   MG_MXFP4_TAG = 0x3134474D /* "MG41" */
 };
 
@@ -31,8 +33,8 @@ typedef struct {
 typedef struct {
   uint8_t row_scales[MG_SHELF_ROWS];
   uint32_t tag;
-  uint32_t wide; /* 0 or 1. */
-  uint32_t zeros[14];
+  uint32_t wide;                      /* 0 or 1. */
+  uint32_t folding[MG_FOLDING_WORDS]; /* If it is wide, a bit for each chunk that folds. */
 } mg_shelf_header;
 
 /* ---- Places ---- */
@@ -128,6 +130,10 @@ MG_PORTABLE_INLINE float mg_mxfp4_value(uint8_t code) {
 /* A row scale is neither of E8M0's special cases, 0 and 255. */
 MG_PORTABLE_INLINE float mg_row_scale_value(uint8_t bits) {
   return mg_float_of_bits((uint32_t)bits << 23);
+}
+
+MG_PORTABLE bool mg_folds(int32_t exponent) {
+  return exponent >= MG_LEAST_FOLDED && exponent <= MG_MOST_FOLDED;
 }
 
 /* The E4M3 bits of the 8 magnitudes, times a relative exponent that can be folded. */

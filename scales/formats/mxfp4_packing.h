@@ -6,19 +6,22 @@
 
 #include <string.h>
 
-/* The least and most exponent among a row's groups. With none, `most` is the smaller. */
+/* The exponents of a row's groups. With none, `most` is the smaller. */
 typedef struct {
   int32_t least;
   int32_t most;
+  int32_t sum;
+  int32_t count;
 } mg_spread;
 
 MG_PORTABLE mg_spread mg_no_spread(void) {
-  const mg_spread none = {255, 0};
+  const mg_spread none = {255, 0, 0, 0};
   return none;
 }
 
 MG_PORTABLE mg_spread mg_join_spreads(mg_spread a, mg_spread b) {
-  const mg_spread both = {mg_min(a.least, b.least), mg_max(a.most, b.most)};
+  const mg_spread both = {mg_min(a.least, b.least), mg_max(a.most, b.most), a.sum + b.sum,
+                          a.count + b.count};
   return both;
 }
 
@@ -38,7 +41,7 @@ MG_PORTABLE mg_spread mg_group_spread(const mg_packing *job, int32_t expert, int
     return mg_no_spread();
   const int64_t number = mg_group_number(job, expert, row, group);
   const int32_t exponent = job->scales[number];
-  const mg_spread spread = {exponent == 255 ? 0 : exponent, exponent};
+  const mg_spread spread = {exponent == 255 ? 0 : exponent, exponent, exponent, 1};
   uint32_t bits = 0;
   for (int32_t i = 0; i < MG_MXFP4_GROUP / 2; i++)
     bits |= job->values[number * (MG_MXFP4_GROUP / 2) + i];
@@ -49,14 +52,56 @@ MG_PORTABLE bool mg_is_wide(mg_spread row) {
   return row.most - row.least > MG_MOST_FOLDED - MG_LEAST_FOLDED;
 }
 
-MG_PORTABLE uint8_t mg_row_scale(mg_spread row, bool wide_shelf) {
-  const bool neutral = wide_shelf || row.most < row.least;
-  return (uint8_t)(neutral ? MG_E8M0_ONE : mg_max(row.most - (MG_MOST_FOLDED - MG_E8M0_ONE), 1));
+/* A wide row's outliers are few, so most of its groups lie around their mean. */
+MG_PORTABLE uint8_t mg_row_scale(mg_spread row) {
+  if (!row.count)
+    return MG_E8M0_ONE;
+  const int32_t top = row.most - (MG_MOST_FOLDED - MG_E8M0_ONE);
+  return (uint8_t)mg_clamp(mg_is_wide(row) ? row.sum / row.count : top, 1, 254);
+}
+
+/* How a group of a wide shelf suits the scale of its row. One that is unfit leaves the shelf with
+ * row scales of 1 and no chunk that folds: it is a NaN, would look like one, or could take the
+ * row's sums out of FP32's range. */
+typedef enum { MG_FOLDS, MG_OUTLYING, MG_UNFIT } mg_fit;
+
+MG_PORTABLE mg_fit mg_group_fit(const mg_packing *job, int32_t expert, int32_t row, int32_t group,
+                                uint8_t row_scale) {
+  enum { REACH = 40 };
+  if (row >= job->shape.n)
+    return MG_FOLDS;
+  const int32_t own = job->scales[mg_group_number(job, expert, row, group)];
+  const int32_t relative = MG_E8M0_ONE + own - row_scale;
+  if (own == 255 || (uint8_t)relative == 255)
+    return MG_UNFIT;
+  if (mg_folds(relative) || !mg_group_spread(job, expert, row, group).count)
+    return MG_FOLDS;
+  const bool in_range =
+      relative >= mg_min(own, MG_E8M0_ONE - REACH) && relative <= mg_max(own, MG_E8M0_ONE + REACH);
+  return in_range ? MG_OUTLYING : MG_UNFIT;
+}
+
+/* Chunks past those that a header has bits for never fold. */
+MG_PORTABLE void mg_list_chunk(mg_shelf_header *header, int32_t chunk) {
+  if (chunk < 32 * MG_FOLDING_WORDS)
+    header->folding[chunk / 32] |= 1U << chunk % 32;
+}
+
+/* Settles a header that has its row scales and its chunks, and stores it. */
+MG_PORTABLE_INLINE void mg_store_header(const mg_packing *job, int32_t expert, int32_t first_row,
+                                        mg_shelf_header *header, bool unfit) {
+  uint32_t any = 0;
+  for (int32_t i = 0; i < MG_FOLDING_WORDS; i++)
+    any |= header->folding[i] = unfit ? 0 : header->folding[i];
+  if (header->wide && !any)
+    memset(header->row_scales, MG_E8M0_ONE, sizeof header->row_scales);
+  memcpy(job->packed + mg_shelf_offset(job->shape.n, job->shape.k, expert, first_row), header,
+         sizeof *header);
 }
 
 /* For every row and group of a whole shelf and chunk. Those past n or k become zeros. */
 MG_PORTABLE_INLINE void mg_pack_group(const mg_packing *job, int32_t expert, int32_t row,
-                                      int32_t group, uint8_t row_scale, bool wide_shelf) {
+                                      int32_t group, uint8_t row_scale) {
   const bool present = row < job->shape.n && group < mg_row_groups(job);
   const int64_t number = mg_group_number(job, expert, row, group);
   uint32_t words[4] = {0, 0, 0, 0};
@@ -73,14 +118,6 @@ MG_PORTABLE_INLINE void mg_pack_group(const mg_packing *job, int32_t expert, int
     chunk->words[at.half][4 * at.quad + thread][at.group] = words[thread];
   chunk->exponents[at.quad][at.half][at.group] =
       (uint8_t)(MG_E8M0_ONE + (present ? job->scales[number] - row_scale : 0));
-  mg_shelf_header *header = (mg_shelf_header *)(job->packed + at.header);
-  if (group == 0)
-    header->row_scales[at.row] = row_scale;
-  if (group == 0 && at.row == 0) {
-    header->tag = MG_MXFP4_TAG;
-    header->wide = wide_shelf;
-    memset(header->zeros, 0, sizeof header->zeros);
-  }
 }
 
 /* Takes a mg_group_number. Returns false if that group's shelf is not of this layout. */

@@ -55,6 +55,23 @@ Test(gpu_sm90, every_height_in_clusters_of_4) {
   check_every_height((fixture_spec){.sm_limit = 9}, "cluster=4");
 }
 
+Test(gpu_sm90, every_height_of_int8_with_scales_per_token) {
+  FOR_EACH_HOPPER_KERNEL (kernel)
+    for (int way = 0; way < 4; way++) {
+      const mg_kernel *its = &mg_kernels[kernel];
+      const pins config = pin_kernel(kernel, way % 2 ? "split=2,cluster=2" : "split=1");
+      int32_t counts[64];
+      for (int32_t e = 0; e < its->tile_rows / 8; e++)
+        counts[e] = 8 * (e + 1) - e * 3 % 8;
+      if (its->weights == MG_INT8 && its->group == 128)
+        check_gemm(
+            (fixture_spec){MOEGEMM_BACKEND_CUDA, .experts = its->tile_rows / 8, .n = 144, .k = 528,
+                           .counts = counts, .scale_spread = 10, .config = config.text,
+                           .format = {MOEGEMM_TYPE_INT8, .input_group = MOEGEMM_WHOLE,
+                                      .weight_block_n = way / 2, .weight_block_k = MOEGEMM_WHOLE}});
+    }
+}
+
 /* The storer lags furthest behind such jobs, so steps are released out of order. */
 Test(gpu_sm90, many_jobs_of_one_step) {
   enum { EXPERTS = 48, RUNS = 300 };

@@ -50,12 +50,15 @@ static exact_sum multiply(const fixture *f, const operands *of, int32_t col) {
   return dot_product(of->input, of->weights + (int64_t)col * f->spec.k, f->spec.k);
 }
 
-/* Whether the exponents of some row of the column's shelf span more than E4M3 can hold. */
-static bool has_wide_shelf(const fixture *f, int32_t expert, int32_t col) {
+/* Whether some chunk of the column's shelf has its exponents folded into E4M3. */
+static bool is_folded(const fixture *f, int32_t expert, int32_t col) {
   const mg_shelf_header *shelf =
       (const mg_shelf_header *)((const char *)f->weights.host +
                                 mg_shelf_offset(f->spec.n, f->spec.k, expert, col));
-  return shelf->wide;
+  uint32_t folding = !shelf->wide;
+  for (int i = 0; i < MG_FOLDING_WORDS; i++)
+    folding |= shelf->folding[i];
+  return folding;
 }
 
 /* As a part of a sum's magnitude. FP8 tensor cores align the products of a group to the largest,
@@ -70,7 +73,7 @@ static double adding_error(const fixture *f, int32_t expert, int32_t col) {
     return f->spec.one_sign ? 0x1p-14 : 0x1p-17;
   if (f->spec.format.weight_type == MOEGEMM_TYPE_INT8)
     return 0x1p-17;
-  if (f->source.experts && f->spec.exponent_spread && !has_wide_shelf(f, expert, col))
+  if (f->source.experts && f->spec.exponent_spread && is_folded(f, expert, col))
     return 0x1p-8;
   return f->spec.one_sign ? 0x1p-10 : 0x1p-11;
 }
