@@ -41,7 +41,7 @@ if(MOEGEMM_HOPPER)
     target_compile_definitions(${name} PRIVATE MG_KERNEL_LIST=MG_SM90_${list}_KERNELS)
   endforeach()
 
-  foreach(list BF16 FP16 SHORT)
+  foreach(list BF16 FP16 BYTE)
     string(TOLOWER moegemm_dequant_${list} name)
     add_hopper_kernels(${name} dequant/kernel.cu)
     target_compile_definitions(${name} PRIVATE MG_KERNEL_LIST=MG_DEQUANT_${list}_KERNELS)

@@ -28,10 +28,10 @@ int32_t mg_list_the_only_way(const mg_problem *problem, const mg_profile *profil
  * many. It pays while k is so many times an expert's rows. Layers on an H200 gain for longer,
  * by up to 7%. */
 bool mg_should_evict(const mg_problem *problem, const mg_profile *profile) {
-  enum { K_PER_ROW = 64, H200_K_PER_ROW = 16, H200_GBPS = 4000 };
-  const bool gains_longer = problem->expected_tokens && profile->memory_gbps > (double)H200_GBPS;
+  enum { K_PER_ROW = 64, LONGER_K_PER_ROW = 16 };
+  const bool gains_longer = problem->expected_tokens && profile->evicts_longer;
   return problem->expected_rows / problem->capacity.experts <=
-         problem->k / (gains_longer ? H200_K_PER_ROW : K_PER_ROW);
+         problem->k / (gains_longer ? LONGER_K_PER_ROW : K_PER_ROW);
 }
 
 mg_config mg_pin_config(mg_config config, const mg_config *pins) {

@@ -11,7 +11,7 @@
 
 #include <stddef.h>
 
-enum { MG_MAX_VARIANTS = 32, MG_LEADING_TIER = -1, MG_LAST_TIER = 2 };
+enum { MG_MAX_VARIANTS = 32, MG_LAST_TIER = 2 };
 
 typedef struct mg_family mg_family;
 
@@ -70,8 +70,7 @@ struct mg_family {
   const char *name;
   const mg_config_key *keys;
   int32_t key_count;
-  int32_t tier; /* Unless it is pinned, it is ranked only where no family of a lower tier fits, */
-  bool (*leads)(const mg_problem *problem); /* or where this, which may be NULL, puts it first. */
+  int32_t tier; /* Unless it is pinned, it is ranked only where no family of a lower tier fits. */
   const char *last_resort; /* In the last tier, this tells users why it was chosen. */
   bool has_one_launch;     /* That kernel counts as one of its own where the family is pinned. */
   bool portable;           /* As in moegemm_gemm_info. */

@@ -18,8 +18,9 @@ typedef struct {
   double clock_ghz;   /* While the tensor cores are not what draws the power. */
   double launch_us;
   int32_t
-      shared_bytes; /* Of an SM. Each CTA takes MG_RESERVED_SHARED_BYTES more than it asks for. */
-  int32_t mma_flop; /* What an SM does in a cycle on mma.sync, with 16 bits and FP32 sums. */
+      shared_bytes;   /* Of an SM. Each CTA takes MG_RESERVED_SHARED_BYTES more than it asks for. */
+  int32_t mma_flop;   /* What an SM does in a cycle on mma.sync, with 16 bits and FP32 sums. */
+  bool evicts_longer; /* Its layers gain from evicting weights first for taller experts too. */
 } mg_profile;
 
 static inline int32_t mg_usable_sms(const mg_profile *profile) {

@@ -11,9 +11,10 @@ typedef struct {
 
 /* The H20's figures are its data sheet's, with the H100's share of the peak bandwidth. */
 static const known_card known_cards[] = {
-    {{"h100", "NVIDIA H100 80GB HBM3", 90, 132, 0, 3150, 1497, 1.75, 2.4, 228 << 10, 2560}, 3352},
-    {{"h200", "NVIDIA H200", 90, 132, 0, 4500, 1497, 1.75, 2.4, 228 << 10, 2560}, 4814},
-    {{"h20", "NVIDIA H20", 90, 78, 0, 3780, 285, 1.98, 2.4, 228 << 10, 1024}, 4023},
+    {{"h100", "NVIDIA H100 80GB HBM3", 90, 132, 0, 3150, 1497, 1.75, 2.4, 228 << 10, 2560, false},
+     3352},
+    {{"h200", "NVIDIA H200", 90, 132, 0, 4500, 1497, 1.75, 2.4, 228 << 10, 2560, true}, 4814},
+    {{"h20", "NVIDIA H20", 90, 78, 0, 3780, 285, 1.98, 2.4, 228 << 10, 1024, false}, 4023},
 };
 enum { KNOWN_CARDS = sizeof known_cards / sizeof *known_cards };
 

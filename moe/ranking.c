@@ -55,8 +55,7 @@ static bool insert_kernels(mg_ranking *ranking, const mg_problem *problem,
   bool any_fits = false;
   for (pins.kernel = 0; pins.kernel < mg_kernel_count; pins.kernel++) {
     const mg_family *family = mg_family_of(&pins);
-    const int32_t own = family->leads && family->leads(problem) ? MG_LEADING_TIER : family->tier;
-    if ((pins.family == MG_UNPINNED ? own == tier : family == mg_families[pins.family]) &&
+    if ((pins.family == MG_UNPINNED ? family->tier == tier : family == mg_families[pins.family]) &&
         !family->find_misfit(problem, profile, &mg_kernels[pins.kernel])) {
       insert_variants(ranking, problem, profile, &pins);
       any_fits = true;
@@ -92,7 +91,7 @@ void mg_rank(const mg_problem *problem, const mg_profile *profile, const mg_conf
   ranking->count = 0;
   if (tuned)
     insert_tuned(ranking, problem, profile, tuned, pins);
-  for (int32_t tier = MG_LEADING_TIER; pins->kernel == MG_UNPINNED && tier <= MG_LAST_TIER; tier++)
+  for (int32_t tier = 0; pins->kernel == MG_UNPINNED && tier <= MG_LAST_TIER; tier++)
     if (insert_kernels(ranking, problem, profile, *pins, tier))
       break;
   mg_config named = *pins;

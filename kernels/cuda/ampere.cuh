@@ -119,9 +119,11 @@ MG_DEVICE void copy_two_words_if(bool wanted, uint32_t to, const void *from) {
                : "memory");
 }
 
-// Reads only the first `bytes` of the word, and writes zeros for the others.
+// Reads only the first `bytes` of the word, and writes zeros for the others. L2 fetches the 256
+// bytes around it: memory is slow to deliver scales a sector at a time.
 MG_DEVICE void copy_start_of_word(uint32_t to, const void *from, uint32_t bytes) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(bytes)
+  asm volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], 4, %2;" ::"r"(to), "l"(from),
+               "r"(bytes)
                : "memory");
 }
 

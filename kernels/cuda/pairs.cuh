@@ -33,6 +33,12 @@ MG_DEVICE uint32_t multiply_pairs(uint32_t a, uint32_t b) {
   return a;
 }
 
+// Of BF16, with any signs.
+MG_DEVICE uint32_t larger_magnitudes(uint32_t a, uint32_t b) {
+  asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
 // From one 16-bit type to another. It rounds only what that cannot hold.
 template <mg_type FROM, mg_type TO>
 MG_DEVICE uint32_t convert_pair(uint32_t pair) {

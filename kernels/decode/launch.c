@@ -12,7 +12,7 @@ mg_cuda_result mg_decode_load(mg_type weights) {
 }
 
 static mg_scaling scaling_of(const mg_weights *w13, const mg_weights *w2) {
-  if (mg_is_mxfp8(w13) && mg_is_mxfp8(w2))
+  if (w13->is_mxfp8 && w2->is_mxfp8)
     return MG_AS_MXFP8;
   return w13->shape.scales.cols % MG_GROUP_K ? MG_BY_BLOCK : MG_BY_STEP;
 }

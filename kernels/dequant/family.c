@@ -33,23 +33,21 @@ static const char *find_misfit(const mg_problem *problem, const mg_profile *prof
 static mg_tile_price price_tile(const mg_problem *problem, const mg_kernel *kernel) {
   const mg_tile_set tiles = mg_expect_tiles(problem, kernel);
   const int32_t height = mg_dequant_height(tiles.rows);
-  const int32_t shelves = kernel->ctas_per_sm * kernel->tile_n / MG_SHELF_ROWS; /* Of an SM. */
+  const int32_t shelves = kernel->tile_n / MG_SHELF_ROWS;
   const bool is_short = kernel->tile_rows < MG_DEQUANT_ROWS;
   const double decoding = shelves * (is_short ? more_warps : 1) *
                           (mg_is_packed(kernel->weights) ? decode_cycles : byte_decode_cycles);
   const double multiplying = 4 * shelves * height / tensor_efficiency;
-  const double reading = kernel->ctas_per_sm *
-                         (tiles.step_bytes * tiles.readers / 2 + 2 * MG_GROUP_K * height) /
-                         l2_bytes_per_cycle;
+  const double reading =
+      (tiles.step_bytes * tiles.readers / 2 + 2 * MG_GROUP_K * height) / l2_bytes_per_cycle;
   const double stretch = 1 + is_short * outgrowing * pow(tiles.rows / (double)kernel->tile_rows, 4);
   return (mg_tile_price){stretch * (step_cycles + fmax(decoding, fmax(multiplying, reading))),
-                         tile_cycles +
-                             value_cycles * kernel->ctas_per_sm * kernel->tile_n * height};
+                         tile_cycles + value_cycles * kernel->tile_n * height};
 }
 
 static void assess(const mg_problem *problem, const mg_profile *profile, mg_candidate *candidate) {
   const mg_kernel *kernel = &mg_kernels[candidate->launch.config.kernel];
-  candidate->launch.workers = mg_resident_ctas(profile, kernel->ctas_per_sm);
+  candidate->launch.workers = mg_usable_sms(profile);
   if (problem->activates && problem->gating == MG_STACKED && mg_is_packed(kernel->weights) &&
       problem->n / 2 % MG_SHELF_ROWS)
     candidate->fault = "to fuse the activation, stacked up rows must start where a tile can";

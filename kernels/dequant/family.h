@@ -7,7 +7,7 @@
 
 extern const mg_family mg_dequant_family;
 
-#define MG_DEQUANT_RECORD(id, weight_type, input_type, cols, rows, groups, ctas, thread_registers) \
+#define MG_DEQUANT_RECORD(id, weight_type, input_type, cols, rows, groups, thread_registers)       \
   {.name = #id,                                                                                    \
    .family = &mg_dequant_family,                                                                   \
    .weights = (weight_type),                                                                       \
@@ -17,7 +17,7 @@ extern const mg_family mg_dequant_family;
    .tile_rows = (rows),                                                                            \
    .n_groups = (groups),                                                                           \
    .k_groups = 1,                                                                                  \
-   .ctas_per_sm = (ctas),                                                                          \
+   .ctas_per_sm = 1,                                                                               \
    .warps = ((groups) + 1) * MG_GROUP_WARPS,                                                       \
    .registers = (thread_registers)},
 

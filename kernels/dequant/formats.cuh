@@ -313,11 +313,15 @@ struct Bytes {
     }
   }
 
+  static MG_DEVICE uint4 read_fours(const Stored &stored, int block, Thread thread) {
+    const uint32_t row = thread.id / 32 * 16 + thread.id % 16;
+    const uint32_t chunk = 2 * block + thread.id / 16 % 2;
+    return load_four_matrices((const uint4 *)stored.rows[row] + (chunk ^ row % 8));
+  }
+
   MG_DEVICE void decode_fours(const Stored &stored, int block, Fragment *fragments) const {
     const float both[] = {from_quad(scales[0], block), from_quad(scales[1], block)};
-    const uint32_t row = thread.id / 32 * 16 + thread.id % 16,
-                   chunk = 2 * block + thread.id / 16 % 2;
-    const uint4 four = load_four_matrices((const uint4 *)stored.rows[row] + (chunk ^ row % 8));
+    const uint4 four = read_fours(stored, block, thread);
     const Fragment bytes = {four.x, four.y, four.z, four.w};
     place_fours(fragments, [&](int i) {
       const uint2 pairs = bytes_to_fp16<TYPE>(bytes[i]);

@@ -7,39 +7,36 @@
 #include "scales/numbers.h"
 
 /* INT4's kernels also take UINT4. Tiles of 256 columns read half the tokens, which tall experts
- * need. Short tiles wait for decoding, and leave registers for twice the warps to do that.
+ * need. MXFP4's short tiles wait for decoding, and leave registers for twice the warps to do that.
  *
- *  name, weights, input, the tile's columns and most rows, warp groups, CTAs per SM,
- *  a consumer's registers */
+ *  name, weights, input, the tile's columns and most rows, warp groups, a consumer's registers */
 #define MG_DEQUANT_BF16_KERNELS(X)                                                                 \
-  X(dequant_nvfp4_bf16_n256, MG_NVFP4, MG_BF16, 256, 128, 2, 1, 224)                               \
-  X(dequant_nvfp4_bf16_n128, MG_NVFP4, MG_BF16, 128, 128, 2, 1, 224)                               \
-  X(dequant_int4_bf16_n256, MG_INT4, MG_BF16, 256, 128, 2, 1, 224)                                 \
-  X(dequant_int4_bf16_n128, MG_INT4, MG_BF16, 128, 128, 2, 1, 224)                                 \
-  X(dequant_mxfp4_bf16_n256, MG_MXFP4, MG_BF16, 256, 128, 2, 1, 224)                               \
-  X(dequant_mxfp4_bf16_n128, MG_MXFP4, MG_BF16, 128, 128, 2, 1, 224)                               \
-  X(dequant_e4m3_bf16_n256, MG_E4M3, MG_BF16, 256, 128, 2, 1, 224)                                 \
-  X(dequant_e4m3_bf16_n128, MG_E4M3, MG_BF16, 128, 128, 2, 1, 224)                                 \
-  X(dequant_int8_bf16_n128, MG_INT8, MG_BF16, 128, 128, 2, 1, 224)
+  X(dequant_nvfp4_bf16_n256, MG_NVFP4, MG_BF16, 256, 128, 2, 224)                                  \
+  X(dequant_nvfp4_bf16_n128, MG_NVFP4, MG_BF16, 128, 128, 2, 224)                                  \
+  X(dequant_int4_bf16_n256, MG_INT4, MG_BF16, 256, 128, 2, 224)                                    \
+  X(dequant_int4_bf16_n128, MG_INT4, MG_BF16, 128, 128, 2, 224)                                    \
+  X(dequant_mxfp4_bf16_n256, MG_MXFP4, MG_BF16, 256, 128, 2, 224)                                  \
+  X(dequant_mxfp4_bf16_n256_m64, MG_MXFP4, MG_BF16, 256, 64, 4, 104)                               \
+  X(dequant_mxfp4_bf16_n128, MG_MXFP4, MG_BF16, 128, 128, 2, 224)
+
+#define MG_DEQUANT_BYTE_KERNELS(X)                                                                 \
+  X(dequant_e4m3_bf16_n256, MG_E4M3, MG_BF16, 256, 128, 2, 224)                                    \
+  X(dequant_e4m3_bf16_n128, MG_E4M3, MG_BF16, 128, 128, 2, 224)                                    \
+  X(dequant_int8_bf16_n128, MG_INT8, MG_BF16, 128, 128, 2, 224)
 
 #define MG_DEQUANT_FP16_KERNELS(X)                                                                 \
-  X(dequant_nvfp4_fp16_n128, MG_NVFP4, MG_FP16, 128, 128, 2, 1, 224)                               \
-  X(dequant_int4_fp16_n256, MG_INT4, MG_FP16, 256, 128, 2, 1, 224)                                 \
-  X(dequant_int4_fp16_n128, MG_INT4, MG_FP16, 128, 128, 2, 1, 224)                                 \
-  X(dequant_mxfp4_fp16_n128, MG_MXFP4, MG_FP16, 128, 128, 2, 1, 224)                               \
-  X(dequant_e4m3_fp16_n128, MG_E4M3, MG_FP16, 128, 128, 2, 1, 224)                                 \
-  X(dequant_int8_fp16_n128, MG_INT8, MG_FP16, 128, 128, 2, 1, 224)
-
-#define MG_DEQUANT_SHORT_KERNELS(X)                                                                \
-  X(dequant_nvfp4_bf16_n128_m64_x2, MG_NVFP4, MG_BF16, 128, 64, 2, 2, 96)                          \
-  X(dequant_mxfp4_bf16_n256_m64, MG_MXFP4, MG_BF16, 256, 64, 4, 1, 104)                            \
-  X(dequant_e4m3_bf16_n256_m64, MG_E4M3, MG_BF16, 256, 64, 4, 1, 104)
+  X(dequant_nvfp4_fp16_n128, MG_NVFP4, MG_FP16, 128, 128, 2, 224)                                  \
+  X(dequant_int4_fp16_n256, MG_INT4, MG_FP16, 256, 128, 2, 224)                                    \
+  X(dequant_int4_fp16_n128, MG_INT4, MG_FP16, 128, 128, 2, 224)                                    \
+  X(dequant_mxfp4_fp16_n128, MG_MXFP4, MG_FP16, 128, 128, 2, 224)                                  \
+  X(dequant_e4m3_fp16_n128, MG_E4M3, MG_FP16, 128, 128, 2, 224)                                    \
+  X(dequant_int8_fp16_n128, MG_INT8, MG_FP16, 128, 128, 2, 224)
 
 /* Each of the lists is compiled on its own. */
 #define MG_DEQUANT_KERNELS(X)                                                                      \
   MG_DEQUANT_BF16_KERNELS(X)                                                                       \
   MG_DEQUANT_FP16_KERNELS(X)                                                                       \
-  MG_DEQUANT_SHORT_KERNELS(X)
+  MG_DEQUANT_BYTE_KERNELS(X)
 
 enum {
   MG_DEQUANT_ROWS = 128, /* Of the tallest tile. */

@@ -3,7 +3,8 @@
 //     weight loader  finds each tile, and brings its weights by TMA     weight_loader.cuh
 //     token loader   brings its rows by TMA,                            token_loader.cuh
 //     gatherers      or these copy them from wherever they lie
-//     consumers      decode and multiply                                mainloop.cuh, formats.cuh
+//     consumers      decode and multiply                                mainloop.cuh, formats.cuh,
+//     mxfp8.cuh
 //                    add the slices of a split tile                     cuda/slices.cuh
 //                    store or activate                                  epilogue.cuh
 //
@@ -104,8 +105,9 @@ MG_DEVICE void consume(Shared<K> &shared, const mg_deal &deal, uint32_t group) {
 }
 
 template <class K>
-static __global__ __launch_bounds__(K::THREADS, K::CTAS) void dequant_gemm(
-    const __grid_constant__ mg_deal deal, const __grid_constant__ mg_dequant_maps maps) {
+static __global__
+__launch_bounds__(K::THREADS, 1) void dequant_gemm(const __grid_constant__ mg_deal deal,
+                                                   const __grid_constant__ mg_dequant_maps maps) {
   Shared<K> &shared = Pipeline<K>::control();
   const uint32_t warp = warp_uniform(threadIdx.x / 32);
   prepare(shared, deal, warp);
@@ -115,9 +117,15 @@ static __global__ __launch_bounds__(K::THREADS, K::CTAS) void dequant_gemm(
     produce(shared, deal, maps, warp - K::CONSUMER_WARPS);
 }
 
+template <class K>
+static mg_dequant_entry entry() {
+  return {(const void *)dequant_gemm<K>, sizeof(Shared<K>)};
+}
+
 #define DEFINE_ENTRY(name, ...)                                                                    \
-  mg_dequant_entry mg_entry_of_##name(void) {                                                      \
-    using K = Kernel<__VA_ARGS__>;                                                                 \
-    return {(const void *)dequant_gemm<K>, sizeof(Shared<K>)};                                     \
+  mg_dequant_entry mg_entry_of_##name(bool is_mxfp8) {                                             \
+    using Plain = Kernel<false, __VA_ARGS__>;                                                      \
+    constexpr bool HAS_MXFP8 = Plain::WEIGHTS == MG_E4M3 && Plain::INPUT == MG_BF16;               \
+    return is_mxfp8 ? entry<Kernel<HAS_MXFP8, __VA_ARGS__>>() : entry<Plain>();                    \
   }
 MG_KERNEL_LIST(DEFINE_ENTRY)

@@ -5,14 +5,17 @@
 #include "kernels/table.h"
 
 #define ENTRY(name, ...) [MG_KERNEL_##name] = mg_entry_of_##name,
-static mg_dequant_entry (*const entries[MG_KERNEL_COUNT])(void) = {MG_DEQUANT_KERNELS(ENTRY)};
+static mg_dequant_entry (*const entries[MG_KERNEL_COUNT])(bool) = {MG_DEQUANT_KERNELS(ENTRY)};
 
 mg_cuda_result mg_dequant_load(int32_t kernel) {
-  const mg_dequant_entry entry = entries[kernel]();
-  return mg_runtime_result("loading the kernels",
-                           cudaFuncSetAttribute(entry.function,
-                                                cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                                entry.shared_bytes));
+  cudaError_t error = cudaSuccess;
+  for (int is_mxfp8 = 0; is_mxfp8 <= (mg_kernels[kernel].weights == MG_E4M3) && !error;
+       is_mxfp8++) {
+    const mg_dequant_entry entry = entries[kernel](is_mxfp8);
+    error = cudaFuncSetAttribute(entry.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 entry.shared_bytes);
+  }
+  return mg_runtime_result("loading the kernels", error);
 }
 
 static CUresult encode_maps(const mg_gemm *gemm, mg_dequant_maps *maps) {
@@ -41,7 +44,7 @@ mg_cuda_result mg_dequant_run(const mg_launch *launch, const mg_gemm *gemm, void
   if (encoded)
     return mg_driver_result("cuTensorMapEncodeTiled", encoded);
 
-  const mg_dequant_entry entry = entries[launch->config.kernel]();
+  const mg_dequant_entry entry = entries[launch->config.kernel](deal.weights.is_mxfp8);
   const cudaLaunchConfig_t shape = {.gridDim = {(unsigned)launch->workers, 1, 1},
                                     .blockDim = {32 * (unsigned)kernel->warps, 1, 1},
                                     .dynamicSmemBytes = (size_t)entry.shared_bytes,

@@ -38,8 +38,8 @@ struct Consumer {
   using Panel = Fragment[K::GROUP_SHELVES][PANEL_FRAGMENTS];
   static constexpr int PARTS = 2 * K::GROUP_SHELVES;
   // A warp waits while the tensor cores take in its operand A, so it decodes between bursts of this
-  // many wgmma. MXFP4 is 7% faster in one burst, and the other formats are 5% slower.
-  static constexpr int BURST = K::WEIGHTS == MG_MXFP4 ? 2 * PARTS : 2;
+  // many wgmma. MXFP4 and MXFP8 are 3 to 7% faster in one burst, and the others 5% slower.
+  static constexpr int BURST = K::WEIGHTS == MG_MXFP4 || K::MXFP8 ? 2 * PARTS : 2;
 
   Shared<K> &shared;
   const mg_deal &deal;
@@ -56,6 +56,13 @@ struct Consumer {
     return shared.weights[weights.slot][shelf_number(shelf)];
   }
 
+  template <class Visit>
+  static MG_DEVICE void for_each_part(Visit visit) {
+#pragma unroll
+    for (int part = 0; part < PARTS; part++)
+      visit(part);
+  }
+
   // Waits for a step.
   MG_DEVICE void open_step(Format *formats, int32_t k) const {
     weights.wait_until_full();
@@ -65,17 +72,30 @@ struct Consumer {
   }
 
   // Returns a function that decodes one of a panel's PARTS, which is a block of a shelf.
-  template <int HEIGHT>
-  MG_DEVICE auto decoder(const Format *formats, int panel, Panel &fragments) const {
+  template <int HEIGHT, bool SMALL_SCALES>
+  MG_DEVICE auto decoder(Format *formats, int panel, Panel &fragments) const {
     return [=, &fragments](int part) __attribute__((always_inline)) {
       const int shelf = part % K::GROUP_SHELVES, block = part / K::GROUP_SHELVES;
       Fragment *two = &fragments[shelf][2 * block];
-      if constexpr (IN_FOURS<K, HEIGHT>)
+      if constexpr (K::MXFP8)
+        formats[shelf].template decode<IN_FOURS<K, HEIGHT>, SMALL_SCALES>(stored(shelf),
+                                                                          2 * panel + block, two);
+      else if constexpr (IN_FOURS<K, HEIGHT>)
         formats[shelf].decode_fours(stored(shelf), 2 * panel + block, two);
       else
         formats[shelf].decode(stored(shelf), 2 * panel + block, two);
       pin_registers<2 * sizeof(Fragment) / sizeof(uint32_t)>(*two);
     };
+  }
+
+  // Calls use(decoder), with the one that the step takes.
+  template <int HEIGHT, class Use>
+  MG_DEVICE void with_decoder(Format *formats, int panel, Panel &fragments, Use use) const {
+    if constexpr (K::MXFP8)
+      if (__all_sync(ALL_LANES, formats[0].has_small_scales() &&
+                                    formats[K::GROUP_SHELVES - 1].has_small_scales()))
+        return use(decoder<HEIGHT, true>(formats, panel, fragments));
+    use(decoder<HEIGHT, false>(formats, panel, fragments));
   }
 
   // Calls meanwhile(part) for each of the PARTS.
@@ -113,9 +133,7 @@ struct Consumer {
         for (int shelf = 0; shelf < K::GROUP_SHELVES; shelf++)
           multiply_add<K::INPUT>(sums.four(shelf, row), fragments[shelf][along], four);
       }
-#pragma unroll
-    for (int part = 0; part < PARTS; part++)
-      meanwhile(part);
+    for_each_part(meanwhile);
   }
 
   // ptxas serialises those that are in flight at the end of a loop's body, so this waits for all.
@@ -146,34 +164,43 @@ struct Consumer {
   }
 
   template <int HEIGHT>
-  MG_DEVICE void multiply_job(const Job &job, Sums<K, HEIGHT> &sums) {
+  MG_DEVICE void multiply_steps(const Job &job, Format *formats, Sums<K, HEIGHT> &sums) {
     const int32_t end = warp_uniform(end_of_panels(deal, job.slice));
     int32_t k = warp_uniform(job.slice.begin * MG_GROUP_K);
-    const Thread thread = {thread_id_here() % MG_GROUP_THREADS};
-    Format formats[] = {
-        {deal, shelf_of<K>(deal, job.tile, shelf_number(0)), thread},
-        {deal, shelf_of<K>(deal, job.tile, shelf_number(K::GROUP_SHELVES - 1)), thread}};
     const auto nothing = [](int) {};
     Panel first, second;
     clear_registers<Sums<K, HEIGHT>::COUNT>(sums.of[0]);
     open_step(formats, k);
-#pragma unroll
-    for (int part = 0; part < PARTS; part++)
-      decoder<HEIGHT>(formats, 0, first)(part);
+    with_decoder<HEIGHT>(formats, 0, first, [](auto decode) { for_each_part(decode); });
 #pragma unroll 1
     for (;;) {
       if (k + PANEL_K == end) {
         weights.release();
         return multiply(0, true, first, sums, nothing);
       }
-      multiply(0, false, first, sums, decoder<HEIGHT>(formats, 1, second));
+      with_decoder<HEIGHT>(formats, 1, second,
+                           [&](auto decode) { multiply(0, false, first, sums, decode); });
       weights.release();
       k += MG_GROUP_K;
       if (k == end)
         return multiply(1, true, second, sums, nothing);
       open_step(formats, k);
-      multiply(1, false, second, sums, decoder<HEIGHT>(formats, 0, first));
+      with_decoder<HEIGHT>(formats, 0, first,
+                           [&](auto decode) { multiply(1, false, second, sums, decode); });
     }
+  }
+
+  template <int HEIGHT>
+  MG_DEVICE void multiply_job(const Job &job, Sums<K, HEIGHT> &sums) {
+    const Thread thread = {thread_id_here() % MG_GROUP_THREADS};
+    Format formats[] = {
+        {deal, shelf_of<K>(deal, job.tile, shelf_number(0)), thread},
+        {deal, shelf_of<K>(deal, job.tile, shelf_number(K::GROUP_SHELVES - 1)), thread}};
+    multiply_steps(job, formats, sums);
+    if constexpr (K::MXFP8)
+#pragma unroll
+      for (int shelf = 0; shelf < K::GROUP_SHELVES; shelf++)
+        formats[shelf].restore_nans(sums.of[shelf]);
   }
 };
 

@@ -24,7 +24,7 @@ typedef struct {
   int32_t shared_bytes;
 } mg_dequant_entry;
 
-#define MG_DECLARE_ENTRY(name, ...) mg_dequant_entry mg_entry_of_##name(void);
+#define MG_DECLARE_ENTRY(name, ...) mg_dequant_entry mg_entry_of_##name(bool is_mxfp8);
 MG_DEQUANT_KERNELS(MG_DECLARE_ENTRY)
 #undef MG_DECLARE_ENTRY
 

@@ -11,7 +11,7 @@
 
 #include "kernels/cuda/numbering.cuh"
 #include "kernels/cuda/slices.cuh"
-#include "kernels/dequant/formats.cuh"
+#include "kernels/dequant/mxfp8.cuh"
 
 constexpr int PANEL_K = MG_ROW_BYTES / sizeof(uint16_t); // Half a step.
 constexpr int SHORT_ROWS = MG_DEQUANT_ROWS / 2;
@@ -20,13 +20,14 @@ constexpr int CONTROL_BYTES = 5 << 10; // Of Shared, from its jobs on.
 constexpr int GATHER_WARPS = 2;
 constexpr int GATHER_THREADS = 32 * GATHER_WARPS;
 
-// A row of MG_DEQUANT_KERNELS.
-template <mg_type WEIGHTS_, mg_type INPUT_, int TILE_N_, int ROWS_, int GROUPS, int CTAS_,
+// A row of MG_DEQUANT_KERNELS. Those of E4M3 by BF16 have a second instance, for MXFP8.
+template <bool MXFP8_, mg_type WEIGHTS_, mg_type INPUT_, int TILE_N_, int ROWS_, int GROUPS,
           int REGISTERS_>
 struct Kernel {
-  using Format = FormatOf<WEIGHTS_, INPUT_>;
+  static constexpr bool MXFP8 = MXFP8_;
+  using Format = std::conditional_t<MXFP8, Mxfp8, FormatOf<WEIGHTS_, INPUT_>>;
   static constexpr mg_type WEIGHTS = WEIGHTS_, INPUT = INPUT_;
-  static constexpr int TILE_N = TILE_N_, ROWS = ROWS_, CTAS = CTAS_;
+  static constexpr int TILE_N = TILE_N_, ROWS = ROWS_;
   static constexpr int SHELVES = TILE_N / MG_SHELF_ROWS;
   static constexpr int GROUP_SHELVES = SHELVES / GROUPS;
   static constexpr int CONSUMER_WARPS = GROUPS * MG_GROUP_WARPS;
@@ -37,13 +38,13 @@ struct Kernel {
   static constexpr int REGISTERS = REGISTERS_;
   static constexpr int PRODUCER_REGISTERS = ROWS < MG_DEQUANT_ROWS ? 48 : 56;
   static_assert(CONSUMER_THREADS * REGISTERS + MG_GROUP_THREADS * PRODUCER_REGISTERS <=
-                MG_SM_REGISTERS / (CTAS * THREADS) / 8 * 8 * THREADS);
+                MG_SM_REGISTERS / THREADS / 8 * 8 * THREADS);
 
   // The weights get what is left of shared memory.
-  static constexpr int BYTES = (228 << 10) / CTAS - MG_RESERVED_SHARED_BYTES;
+  static constexpr int BYTES = MG_SM90_SHARED_BYTES - MG_RESERVED_SHARED_BYTES;
   static constexpr int OUTPUT_BYTES = sizeof(uint16_t) * ROWS * TILE_N;
   static constexpr int SLOT_BYTES = SHELVES * sizeof(typename Format::Stored);
-  static constexpr int TOKEN_SLOTS = CTAS > 1 || SLOT_BYTES > 32 << 10 ? 3 : TILE_N == 128 ? 6 : 4;
+  static constexpr int TOKEN_SLOTS = SLOT_BYTES > 32 << 10 ? 3 : TILE_N == 128 ? 6 : 4;
   static constexpr int WEIGHT_SLOTS =
       (BYTES - CONTROL_BYTES - TOKEN_SLOTS * TOKEN_SLOT_BYTES - OUTPUT_BYTES) / SLOT_BYTES;
 

@@ -111,15 +111,6 @@ static int32_t choose_rows(const mg_problem *problem) {
   return rows;
 }
 
-/* On an H200, MXFP8's short experts are 5 to 12% faster here than in the dequant family. */
-static bool leads(const mg_problem *problem) {
-  enum { MOST_MEAN_ROWS = 10 };
-  const mg_formats *formats = &problem->formats;
-  return mg_has_mxfp8_scales(formats->weights, formats->weight_scales) &&
-         !mg_is_quantized(formats->input) && !problem->batch_invariant &&
-         problem->expected_rows <= (double)MOST_MEAN_ROWS * mg_live_experts(problem);
-}
-
 static int32_t list(const mg_problem *problem, const mg_profile *profile, const mg_config *pins,
                     mg_config variants[MG_MAX_VARIANTS]) {
   mg_list_the_only_way(problem, profile, pins, variants);
@@ -150,7 +141,6 @@ const mg_family mg_mma_family = {.name = "mma",
                                  .keys = keys,
                                  .key_count = sizeof keys / sizeof *keys,
                                  .tier = 1,
-                                 .leads = leads,
                                  .has_one_launch = true,
                                  .find_misfit = find_misfit,
                                  .list = list,

@@ -65,16 +65,16 @@ MG_DEVICE void list_jobs(const mg_deal &deal, Control &control) {
     const mg_slice second =
         units ? mg_unit_slice(&partition, cta + (units - 1) * ctas, 1) : mg_slice{};
     const int32_t number = control.jobs_done + thread;
-    control.jobs[thread].tile.rows = 0;
+    Job job = {};
     if (thread < LISTED_JOBS - 1 && number < units + (second.begin < second.end)) {
       const mg_slice slice =
           number < units ? mg_unit_slice(&partition, cta + number * ctas, 0) : second;
       const mg_tiling tiling = tiling_of<FirstWarps>(source);
       const int32_t index = mg_bisect(tiles_before, segments, slice.tile);
-      control.jobs[thread] = {
-          mg_segment_tile(&tiling, segment_at(source, index), slice.tile - tiles_before[index]),
-          slice};
+      job = {mg_segment_tile(&tiling, segment_at(source, index), slice.tile - tiles_before[index]),
+             slice};
     }
+    control.jobs[thread] = job;
   }
   __syncthreads();
   if (thread_id_here() == 0)

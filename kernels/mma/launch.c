@@ -19,7 +19,7 @@ mg_cuda_result mg_mma_run(const mg_launch *launch, const mg_gemm *gemm, void *wo
   mg_mma_params params = {mg_make_deal(launch, cut, gemm, workspace), config->stages,
                           mg_stage_of(config), mg_make_divisor(gemm->input_scales.grouping.cols),
                           mg_type_bytes(gemm->input_scales.grouping.type)};
-  const void *function = entries[config->kernel](mg_is_mxfp8(&params.deal.weights));
+  const void *function = entries[config->kernel](params.deal.weights.is_mxfp8);
   const bool pdl = config->pdl && mg_is_built_for_hopper(function);
   const cudaLaunchConfig_t shape = {
       .gridDim = {(unsigned)launch->workers, 1, 1},

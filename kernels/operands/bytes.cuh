@@ -115,7 +115,8 @@ struct Bytes : Plain<WEIGHTS, INPUT> {
   }
 };
 
-// See mg_is_mxfp8. BF16 holds any value with its scale, and for FP16 each group is scaled in FP32.
+// See mg_weights.is_mxfp8. BF16 holds any value with its scale, and for FP16 each group is scaled
+// in FP32.
 template <mg_type INPUT>
 struct Mxfp8 : Plain<MG_E4M3, INPUT> {
   static constexpr int GROUP = INPUT == MG_BF16 ? 0 : BLOCK_K;

@@ -18,9 +18,10 @@ typedef struct {
   int64_t expert_bytes;
   int64_t shelf_bytes; /* Of packed weights. */
   int32_t scale_shift; /* Scales, or their records, are for 2^shift along k. See mg_suits_atoms. */
-  mg_scales scales;    /* Plain weights have these five. */
+  mg_scales scales;    /* Plain weights have these six. */
   int32_t scale_bytes;
   bool step_in_word; /* A row's scales for 128 along k lie in one aligned word. */
+  bool is_mxfp8;     /* As checkpoints store it. */
   mg_divisor scale_rows;
   mg_divisor scale_cols;
 } mg_weights;
@@ -36,30 +37,27 @@ static inline bool mg_has_step_in_word(const mg_scales *scales) {
          starts % (uint64_t)span == 0;
 }
 
-static inline mg_weights mg_weights_of(const mg_gemm *gemm) {
-  const mg_weight_shape shape = mg_gemm_shape(gemm);
-  const mg_weights weights = {gemm->weights,
-                              shape,
-                              mg_weight_bytes(shape),
-                              shape.type == MG_MXFP4 ? mg_shelf_bytes(shape.k)
-                                                     : mg_nibble_shelf_bytes(shape),
-                              mg_log2(mg_record_cols(shape)),
-                              gemm->weight_scales,
-                              mg_type_bytes(shape.scales.type),
-                              mg_has_step_in_word(&gemm->weight_scales),
-                              mg_make_divisor(shape.scales.rows),
-                              mg_make_divisor(shape.scales.cols)};
-  return weights;
-}
-
 MG_PORTABLE bool mg_has_mxfp8_scales(mg_type weights, mg_grouping by) {
   return weights == MG_E4M3 && by.type == MG_E8M0 && by.rows == 1 && by.cols == MG_PACKED_K_STEP;
 }
 
-/* As checkpoints store it, and with k a multiple of 128. It has kernels of its own. */
-static inline bool mg_is_mxfp8(const mg_weights *weights) {
-  return mg_has_mxfp8_scales(weights->shape.type, weights->shape.scales) &&
-         weights->scales.group_stride == 1 && weights->step_in_word;
+static inline mg_weights mg_weights_of(const mg_gemm *gemm) {
+  const mg_scales *scales = &gemm->weight_scales;
+  const bool step_in_word = mg_has_step_in_word(scales);
+  const mg_weight_shape shape = mg_gemm_shape(gemm);
+  const mg_weights weights = {
+      gemm->weights,
+      shape,
+      mg_weight_bytes(shape),
+      shape.type == MG_MXFP4 ? mg_shelf_bytes(shape.k) : mg_nibble_shelf_bytes(shape),
+      mg_log2(mg_record_cols(shape)),
+      gemm->weight_scales,
+      mg_type_bytes(shape.scales.type),
+      step_in_word,
+      mg_has_mxfp8_scales(shape.type, shape.scales) && scales->group_stride == 1 && step_in_word,
+      mg_make_divisor(shape.scales.rows),
+      mg_make_divisor(shape.scales.cols)};
+  return weights;
 }
 
 /* Whether a lane finds its scales at the same distance from those of any atom, and by a shift. */

@@ -48,6 +48,30 @@ Test(gpu_dealt, mxfp8_scales_in_any_order) {
     }
 }
 
+/* Scales of 2^8 and more take another decoding, and NaN is only noticed on the way. */
+Test(gpu_dealt, mxfp8_takes_any_scale_and_a_nan_spoils_only_its_column) {
+  enum { N = 272, K = 384, SPOILT = 137 };
+  FOR_EACH_DEALT_KERNEL (kernel)
+    for (int32_t rows = 5; rows < 200; rows *= 3) {
+      if (mg_kernels[kernel].weights != MG_E4M3 || mg_kernels[kernel].input != MG_BF16)
+        continue;
+      const pins config = pin_kernel(kernel, rows % 4 == 1 ? "split=1" : "split=2");
+      fixture *f = fixture_create((fixture_spec){MOEGEMM_BACKEND_CUDA, COUNTS(rows), .n = N, .k = K,
+                                                 .format = mxfp8_format, .config = config.text});
+      for (int32_t col = 0; col < N; col += 5)
+        *(uint8_t *)fixture_weight_scale(f, 0, col, col % 12) =
+            (uint8_t)(col % 2 ? 135 + col / 4 : 0);
+      fixture_run(f);
+      fixture_check(f);
+      ((uint8_t *)f->weights.host)[SPOILT * K + rows] = rows % 4 == 1 ? 0x7F : 0xFF;
+      fixture_run(f);
+      for (int32_t i = 0; i < rows * N; i++)
+        if ((i % N == SPOILT) != !!isnan(output_value(fixture_output(f, 0)[i], MOEGEMM_TYPE_BF16)))
+          cr_assert_fail("%s, %d rows: output %d", config.text, rows, i);
+      fixture_destroy(f);
+    }
+}
+
 Test(gpu_dealt, as_many_experts_as_a_cta_can_number_and_one_more) {
   static int32_t counts[MG_DEALT_SEGMENTS + 1];
   for (int32_t e = 0; e <= MG_DEALT_SEGMENTS; e++)
