@@ -40,9 +40,10 @@ add_library(moegemm_core STATIC
   kernels/cpu/top_k.c
   kernels/dequant/family.c kernels/mma/family.c kernels/simt/family.c
   kernels/sm90/cost.c kernels/sm90/family.c kernels/sm90/workspace.c
-  moe/config.c moe/files.c moe/layer_config.c moe/layer_ranking.c moe/profile.c moe/ranking.c
+  moe/config.c moe/files.c moe/layer_config.c moe/layer_ranking.c moe/lots.c moe/profile.c moe/ranking.c
   moe/reason.c moe/tuning.c moe/tuning_keys.c
   moe/strategies/one_launch.c moe/strategies/staged.c moe/strategies/staged_wiring.c
+  moe/strategies/stripes.c
   moe/strategies/table.c
   plugin/activation.c plugin/check_args.c plugin/check_desc.c plugin/check_fields.c
   plugin/context.c plugin/error.c plugin/overlap.c

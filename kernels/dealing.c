@@ -97,6 +97,10 @@ void mg_assess_deal(const mg_problem *problem, const mg_profile *profile, mg_til
     candidate->fault = "splitting k changes the order of sums, and the plan is batch-invariant";
     return;
   }
+  if (launch->config.stripe || launch->config.spare) {
+    candidate->fault = "it has no stripes, and spares no SMs";
+    return;
+  }
   const mg_kernel kernel = mg_kernel_of(&launch->config);
   const mg_tile_set tiles = mg_expect_tiles(problem, &kernel);
   const int32_t steps = mg_ceil_div(problem->k, MG_GROUP_K);

@@ -8,6 +8,8 @@
 
 enum { MG_STATUS_CLAMPED = 1, MG_STATUS_NOT_PACKED = 2 };
 
+enum { MG_PANEL_COLS = 64 };
+
 typedef struct {
   mg_routing routing;
   int32_t n;
@@ -31,6 +33,7 @@ typedef struct {
   bool index_is_early; /* The kernel ahead lets this one start only once the index is ready. */
   bool shares_full_instance; /* With the layer's other GEMM, which needs it. */
   mg_activation activation;  /* If it has a width, its output takes the place of `output`. */
+  int32_t *stored_rows;      /* Counts those of each MG_PANEL_COLS, for a kernel that follows. */
 } mg_gemm;
 
 /* Those within packed weights do not count. */

@@ -24,6 +24,8 @@ typedef struct {
   int32_t evict;    /* 1: weights that only one tile reads are the first to leave L2. */
   int32_t pdl;      /* 1: programmatic dependent launch. */
   int32_t prefetch; /* 1: prefetch the TMA descriptors, and w2's first weights. */
+  int32_t stripe;   /* Column tiles that all experts finish before the next. 0: all of them. */
+  int32_t spare;    /* SMs that are left to a layer's combine, which follows the stripes. */
 } mg_config;
 
 typedef struct {

@@ -51,9 +51,11 @@ typedef struct __attribute__((aligned(8))) { /* The alignment makes it one load.
 typedef struct {
   int32_t *offsets; /* Each expert's first packed row, and the end. */
 
-  mg_slot *slots;      /* Routed layers have these three. */
+  mg_slot *slots;      /* Routed layers have these five. */
   int32_t *row_tokens; /* By packed row. */
   float *row_weights;
+  int32_t *stored_rows; /* As in mg_gemm. Dispatch zeroes them if combine follows w2. */
+  int32_t *lot_ends;    /* The token after each lot's last. */
 
   int32_t *counts;    /* Masked layers have these three, by expert. The counts are clamped. */
   int32_t *to_packed; /* Added to a row of the slabs. */
@@ -66,8 +68,11 @@ typedef struct {
   bool routes_in_dispatch;
   int32_t experts;
   int32_t hidden;
-  int32_t tokens;   /* Or each expert's capacity. */
-  int32_t max_rows; /* Packed. */
+  int32_t tokens;     /* Or each expert's capacity. */
+  int32_t max_rows;   /* Packed. */
+  int32_t lot_tokens; /* The fewest that a lot takes, if there are several. See moe/lots.h. */
+  int32_t lot;
+  int32_t stripe_cols; /* Of w2, if combine follows it. Otherwise 0. */
   const int32_t *counts;
   mg_router router;
   mg_layer_tables tables;
@@ -90,6 +95,19 @@ typedef struct {
 /* Whether dispatch leaves the input alone, since w13 reads its 16 bits where they lie. */
 MG_PORTABLE bool mg_only_sorts(const mg_layer *layer) {
   return mg_is_16_bit(layer->quantized.rule.type);
+}
+
+MG_PORTABLE int32_t mg_lot_count(const mg_layer *layer) {
+  return layer->lot_tokens ? mg_ceil_div(layer->tokens, layer->lot_tokens) : 1;
+}
+
+MG_PORTABLE int32_t mg_lot_begin(const mg_layer *layer) {
+  return layer->lot ? layer->tables.lot_ends[layer->lot - 1] : 0;
+}
+
+/* Once dispatch has found it. */
+MG_PORTABLE int32_t mg_lot_end(const mg_layer *layer) {
+  return layer->lot_tokens ? layer->tables.lot_ends[layer->lot] : layer->tokens;
 }
 
 MG_PORTABLE int64_t mg_slot_id(const mg_router *router, int32_t slot) {

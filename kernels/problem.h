@@ -18,6 +18,7 @@ typedef struct {
   int32_t expected_tokens; /* Which each give an expert one row at most. 0: one for each row. */
   bool gathers;
   bool activates;
+  bool is_summed; /* By a combine, which could follow it. */
   mg_gating gating;
 } mg_problem;
 

@@ -17,8 +17,10 @@ typedef struct {
   int32_t intermediate;
   int32_t top_k;
   int32_t max_tokens;    /* Or each expert's capacity. */
-  int32_t max_rows;      /* Packed. */
-  int32_t expected_rows; /* At least 1. */
+  int32_t lot_tokens;    /* The fewest that a lot takes, if max_tokens may need several. Or 0. */
+  int32_t max_rows;      /* Packed, in one lot. */
+  int32_t expected_rows; /* Likewise. At least 1. */
+  int32_t expected_lots;
   mg_type input_type;
   mg_type output_type;
   mg_formats formats; /* As the caller states them. Unless quantized, the input is `input_type`. */
@@ -35,7 +37,8 @@ static inline int32_t mg_layer_w13_cols(const mg_layer_problem *layer) {
 /* At most. Under expert parallelism few tokens have more than one row. */
 static inline int32_t mg_layer_expected_tokens(const mg_layer_problem *layer) {
   return layer->masked ? layer->expected_rows
-                       : mg_clamp(layer->max_tokens, 1, layer->expected_rows);
+                       : mg_clamp(mg_ceil_div(layer->max_tokens, layer->expected_lots), 1,
+                                  layer->expected_rows);
 }
 
 #endif

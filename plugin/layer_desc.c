@@ -1,5 +1,6 @@
 #include "plugin/layer_desc.h"
 
+#include "moe/lots.h"
 #include "plugin/activation.h"
 #include "plugin/check_fields.h"
 #include "plugin/error.h"
@@ -18,11 +19,16 @@ static int32_t most_rows(const moegemm_layer_desc *desc) {
 static moegemm_status check_form(const moegemm_layer_desc *desc, moegemm_error *error) {
   MG_TRY(mg_check_range("form", desc->form, 0, MOEGEMM_LAYER_MASKED, error));
   MG_TRY(mg_check_range("max_live_rows", desc->max_live_rows, 0, INT64_MAX, error));
+  MG_TRY(mg_check_range("lot_tokens", desc->lot_tokens, 0, MOEGEMM_MAX_ROWS, error));
+  if (desc->max_live_rows)
+    MG_TRY(mg_check_unused("lot_tokens", (double)desc->lot_tokens, "a layer with max_live_rows",
+                           error));
   if (desc->form == MOEGEMM_LAYER_ROUTED) {
     MG_TRY(mg_check_range("top_k", desc->top_k, 1, MOEGEMM_MAX_TOP_K, error));
     return mg_check_range("weighting", desc->weighting, 0, MOEGEMM_WEIGHT_BEFORE_W2, error);
   }
   MG_TRY(mg_check_unused("top_k", (double)desc->top_k, "a masked layer", error));
+  MG_TRY(mg_check_unused("lot_tokens", (double)desc->lot_tokens, "a masked layer", error));
   MG_TRY(mg_check_unused("weighting", desc->weighting, "a masked layer", error));
   if (desc->gather == MOEGEMM_ON)
     return mg_fail(error, MOEGEMM_UNSUPPORTED, "gather is on, but only a routed layer gathers");
@@ -115,6 +121,7 @@ static mg_layer_problem make_problem(const moegemm_layer_desc *desc, mg_formats 
       .max_tokens = (int32_t)desc->max_tokens,
       .max_rows = most_rows(desc),
       .expected_rows = mg_expected_rows(desc->expected_rows, most_rows(desc)),
+      .expected_lots = 1,
       .formats = formats,
       .input_type = input_type,
       .output_type = mg_type_or(desc->output_type, input_type == MG_FP16 ? MG_FP16 : MG_BF16)};
@@ -155,6 +162,8 @@ moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec
   MG_TRY(check_shape(&known, formats.weights, error));
   MG_TRY(mg_check_range("reserved", known.reserved, 0, 0, error));
   spec->problem = make_problem(&known, formats);
+  if (!spec->problem.masked && !known.max_live_rows)
+    mg_cut_into_lots(&spec->problem, (int32_t)known.lot_tokens);
   spec->blank = make_blank(&known, &spec->problem, activation, rule);
   MG_TRY(mg_check_scoring(&known, &spec->blank.top_k, error));
   spec->weight_before_w2 =

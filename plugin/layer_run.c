@@ -158,7 +158,8 @@ moegemm_status mg_run_layer(const moegemm_layer_plan *plan, const moegemm_layer_
   if (strategy->wire)
     strategy->wire(&plan->spec.problem, &plan->chosen, &run);
   const int32_t limit = known.stage_limit ? (int32_t)known.stage_limit : MG_MAX_STAGES;
-  for (int32_t stage = 0; stage < mg_min(plan->needs.stage_count, limit); stage++)
-    MG_TRY(mg_run_status(strategy->launch(&plan->target, &plan->chosen, &run, stage), error));
+  for (; run.layer.lot < mg_lot_count(&run.layer); run.layer.lot++)
+    for (int32_t stage = 0; stage < mg_min(plan->needs.stage_count, limit); stage++)
+      MG_TRY(mg_run_status(strategy->launch(&plan->target, &plan->chosen, &run, stage), error));
   return MOEGEMM_OK;
 }

@@ -36,14 +36,26 @@ static void pack_row(const mg_layer *layer, int32_t input_row, int32_t row) {
     *mg_quantized_scale(to, row, col) = mg_scale_of(&layer->input_scales, 0, input_row, col);
 }
 
+static void end_lot(const mg_layer *layer) {
+  const int32_t top_k = layer->router.top_k;
+  int32_t slot = mg_lot_begin(layer) * top_k;
+  for (int32_t rows = 0; slot < layer->tokens * top_k; slot++)
+    if ((rows += mg_slot_expert(layer, slot) >= 0) > layer->max_rows)
+      break;
+  layer->tables.lot_ends[layer->lot] = slot / top_k;
+}
+
 /* A counting sort. ends[e] starts at expert e's first row, and moves on with each row placed. */
 static void dispatch_tokens(const mg_layer *layer) {
   const mg_router *router = &layer->router;
   const mg_layer_tables *tables = &layer->tables;
-  const int32_t slots = layer->tokens * router->top_k;
+  if (layer->lot_tokens)
+    end_lot(layer);
+  const int32_t first_slot = mg_lot_begin(layer) * router->top_k;
+  const int32_t end_slot = mg_lot_end(layer) * router->top_k;
   int32_t *ends = tables->offsets + 1;
   memset(ends, 0, (size_t)layer->experts * sizeof *ends);
-  for (int32_t slot = 0; slot < slots; slot++) {
+  for (int32_t slot = first_slot; slot < end_slot; slot++) {
     const int32_t expert = mg_slot_expert(layer, slot);
     if (expert >= 0 && expert + 1 < layer->experts)
       ends[expert + 1]++;
@@ -51,7 +63,7 @@ static void dispatch_tokens(const mg_layer *layer) {
   for (int32_t expert = 1; expert < layer->experts; expert++)
     ends[expert] += ends[expert - 1];
 
-  for (int32_t slot = 0; slot < slots; slot++) {
+  for (int32_t slot = first_slot; slot < end_slot; slot++) {
     const int32_t expert = mg_slot_expert(layer, slot);
     const mg_slot placed = {mg_row_or_dropped(layer, expert < 0 ? MG_SKIPPED : ends[expert]++),
                             mg_float_at(router->weights, router->weight_type, slot)};
@@ -137,7 +149,7 @@ static float sum_slots(const mg_layer *layer, int32_t token, int32_t col) {
 }
 
 static void combine_tokens(const mg_layer *layer) {
-  for (int32_t token = 0; token < layer->tokens; token++)
+  for (int32_t token = mg_lot_begin(layer); token < mg_lot_end(layer); token++)
     for (int32_t col = 0; col < layer->hidden; col++)
       put_output(layer, token, col,
                  sum_slots(layer, token, col) + mg_value_at(&layer->addend, token, col));

@@ -29,6 +29,21 @@ MG_DEVICE uint64_t load_relaxed(const uint64_t *word) {
   return value;
 }
 
+MG_DEVICE int32_t load_relaxed(const int32_t *word) {
+  int32_t value = 0;
+  asm volatile("ld.relaxed.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  return value;
+}
+
+MG_DEVICE void add_relaxed(int32_t *counter, int32_t amount) {
+  asm volatile("red.relaxed.gpu.global.add.s32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
+}
+
+// Makes the relaxed writes that follow it releasing.
+MG_DEVICE void release_what_was_written() {
+  asm volatile("fence.release.gpu;" ::: "memory");
+}
+
 MG_DEVICE uint64_t compare_and_swap(uint64_t *word, uint64_t expected, uint64_t value) {
   return atomicCAS((unsigned long long *)word, expected, value);
 }

@@ -279,4 +279,9 @@ MG_DEVICE void tma_wait_until_read() {
   asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
+// Comes after that, and waits until they have also written.
+MG_DEVICE void tma_wait_until_written() {
+  asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
+}
+
 #endif

@@ -89,6 +89,17 @@ MG_DEVICE void drain_panel(const Pipeline<K> &pipe, const mg_tensor_maps &maps, 
     barrier_arrive_in(rank, pipe.empty(pipe.step.slot), K::CONSUMER_WARPS);
 }
 
+// Tells the kernel that follows, once the tile has reached global memory.
+template <class K>
+MG_DEVICE void count_stored(const mg_gemm &gemm, const mg_tile &tile) {
+  tma_wait_until_written();
+  release_what_was_written();
+#pragma unroll
+  for (int32_t panel = 0; panel < K::PANELS; panel++)
+    if (tile.col + panel * MG_STORE_COLS < gemm.n)
+      add_relaxed(gemm.stored_rows + mg_div(tile.col, MG_STORE_COLS) + panel, tile.rows);
+}
+
 // The storer: one thread.
 template <class K>
 MG_DEVICE void store_outputs(Pipeline<K> pipe, const mg_tensor_maps &maps, const mg_gemm &gemm) {
@@ -114,6 +125,8 @@ MG_DEVICE void store_outputs(Pipeline<K> pipe, const mg_tensor_maps &maps, const
         drain_panel(pipe, maps, job, panel, at);
       pipe.next_step(at + panel_bytes);
     }
+    if (gemm.stored_rows)
+      count_stored<K>(gemm, job.tile);
   }
 }
 

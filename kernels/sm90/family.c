@@ -36,7 +36,8 @@ static int32_t count_workers(const mg_profile *profile, const mg_config *config)
   const bool strands =
       config->cluster > 2 && config->ctas % 2 && mg_usable_sms(profile) == profile->sm_count;
   const int32_t stranded = strands ? profile->sm_count / GPC_SMS * 2 : 0;
-  const int32_t ctas = mg_resident_ctas(profile, config->ctas) - stranded;
+  const int32_t ctas =
+      mg_resident_ctas(profile, config->ctas) - stranded - config->spare * config->ctas;
   return mg_min(ctas, MG_MAX_WORKERS) / config->cluster;
 }
 
@@ -77,6 +78,19 @@ static const char *find_activation_fault(const mg_problem *problem, const mg_con
   return NULL;
 }
 
+static const char *find_stripe_fault(const mg_problem *problem, const mg_profile *profile,
+                                     const mg_config *config) {
+  const mg_tiling tiling =
+      mg_kernel_tiling(&mg_kernels[config->kernel], problem->n, config->cluster, config->cohort);
+  if (!problem->is_summed)
+    return "only a routed layer's w2 has stripes, and spares SMs";
+  if (!config->stripe || tiling.col_tiles % config->stripe)
+    return "its columns must be whole stripes";
+  if (config->split != 1)
+    return "the combine cannot follow split tiles";
+  return mg_usable_sms(profile) < profile->sm_count ? "under an SM limit, it spares no SMs" : NULL;
+}
+
 static const char *find_misfit(const mg_problem *problem, const mg_profile *profile,
                                const mg_kernel *kernel) {
   const int32_t group = scale_group(&problem->formats);
@@ -101,12 +115,14 @@ static const char *find_fault(const mg_problem *problem, const mg_profile *profi
     return "its registers do not fit so many CTAs on an SM";
   if (config->ctas > CAPPED_CTAS && occupancy_is_capped(problem, profile))
     return "on this card, large batches with grouped scales need the registers of 2 CTAs per SM";
-  if (!launch->workers)
+  if (launch->workers <= 0)
     return "the SM limit leaves no room for a cluster";
   if (problem->batch_invariant && (config->split != 1 || kernel->k_groups > 1))
     return "splitting k changes the order of sums, and the plan is batch-invariant";
   if (mg_sm90_workspace(launch).bytes > MG_WORKSPACE_LIMIT_BYTES)
     return "its partial sums would not fit the workspace limit";
+  if (config->stripe || config->spare)
+    return find_stripe_fault(problem, profile, config);
   return problem->activates ? find_activation_fault(problem, config) : NULL;
 }
 
@@ -201,7 +217,9 @@ static const mg_config_key keys[] = {
     MG_KEY(cohort, .low = 1, .high = 64),
     MG_KEY(evict, .high = 1),
     MG_KEY(pdl, .high = 1),
-    MG_KEY(prefetch, .high = 1)};
+    MG_KEY(prefetch, .high = 1),
+    MG_KEY(stripe, .high = 4),
+    MG_KEY(spare, .high = 64)};
 
 const mg_family mg_sm90_family = {.name = "sm90",
                                   .keys = keys,

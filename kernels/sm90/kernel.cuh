@@ -10,7 +10,7 @@
 // Before their first tile, the consumers number them all (numbering.cuh, listing.cuh).
 //
 // As a layer's w13 it can also gather its tokens (gather.cuh), and activate its output in place of
-// storing it (fused_activation.cuh).
+// storing it (fused_activation.cuh). As w2 it can go by stripes, which the combine follows.
 #ifndef MG_KERNELS_SM90_KERNEL_CUH
 #define MG_KERNELS_SM90_KERNEL_CUH
 
@@ -84,7 +84,8 @@ MG_DEVICE void produce(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
     let_next_kernel_start();
   } else {
     wait_for_earlier_kernels();
-    if constexpr (K::TALL) // Its CTAs end far apart, and the next kernel's can get ready meanwhile.
+    // Tall CTAs end far apart, so the next kernel's can get ready. A combine may even follow.
+    if (K::TALL || params.gemm.stored_rows)
       let_next_kernel_start();
     open_counters(pipe, params);
     if (!elect_one())

@@ -72,6 +72,8 @@ static mg_sm90_params make_params(const mg_launch *launch, const mg_gemm *gemm, 
                            .policy = launch->policy,
                            .steps = mg_ceil_div(gemm->k, MG_GROUP_K),
                            .workers = launch->workers};
+  params.stripes = config->stripe ? params.tiling.col_tiles / config->stripe : 1;
+  params.tiling.col_tiles /= params.stripes;
   params.max_blocks = mg_launch_blocks(&params.tiling, routing);
   const int32_t height = mg_kernel_height(kernel, routing->rows);
   while (!gemm->input_rows && params.token_maps < MG_TOKEN_MAPS &&

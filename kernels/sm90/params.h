@@ -17,7 +17,7 @@ extern "C" {
 
 enum {
   MG_STORE_ROWS = 64, /* The output's box. */
-  MG_STORE_COLS = 64
+  MG_STORE_COLS = MG_PANEL_COLS
 };
 
 /* The token and output maps are ragged: a box moves only as many rows as it is told to. They view
@@ -49,6 +49,7 @@ typedef struct {
   int32_t max_blocks;
   int32_t steps; /* Along k. */
   int32_t workers;
+  int32_t stripes;     /* `tiling` is that of one. */
   int32_t token_maps;  /* How many of them this launch can need. */
   int32_t early_steps; /* Of its first tile, whose weights a CTA prefetches before it waits. */
   int32_t scale_step;  /* 1, or 0 if no scale changes along k. */

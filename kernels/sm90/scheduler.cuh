@@ -27,17 +27,27 @@ MG_DEVICE void send_job(const Pipeline<K> &pipe, const mg_sm90_params &params, u
               ((const int32_t *)&pipe.job_slot().job)[at / sizeof(int32_t)] + shift, pipe.posted());
 }
 
-// A job is written in two parts, so that the slice need not stay in registers during the search.
+// A job is written in two parts, so that the slice and the stripe need not stay in registers during
+// the search. This returns the tile's number within its stripe, given where the last segment's
+// start and end. A layer takes those first: a shared expert lies there, whose tall tiles would
+// otherwise end long after all others.
 template <class K>
-MG_DEVICE void begin_job(const Pipeline<K> &pipe, const mg_slice &slice) {
+MG_DEVICE int32_t begin_job(const Pipeline<K> &pipe, const mg_sm90_params &params,
+                            const mg_slice &slice, const int32_t *last) {
   barrier_wait(pipe.done(), pipe.job_phase() ^ 1);
-  if (lane_id() == 0)
+  const int32_t stripe = params.stripes > 1 ? mg_div(slice.tile, last[1]) : 0;
+  if (lane_id() == 0) {
     pipe.job_slot().job.slice = slice;
+    pipe.job_slot().job.tile.col = stripe * params.tiling.col_tiles * params.tiling.tile_n;
+  }
+  const int32_t tile = slice.tile - stripe * last[1] + (params.gemm.index_is_early ? last[0] : 0);
+  return tile < last[1] ? tile : tile - last[1];
 }
 
 template <class K>
-MG_DEVICE void post_job(Pipeline<K> &pipe, const mg_sm90_params &params, const mg_tile &tile) {
+MG_DEVICE void post_job(Pipeline<K> &pipe, const mg_sm90_params &params, mg_tile tile) {
   if (lane_id() == 0) {
+    tile.col += pipe.job_slot().job.tile.col;
     pipe.job_slot().job.tile = tile;
     pipe.job_slot().job.height = mg_tile_height(tile.rows, K::ROWS, K::TALL);
     barrier_arrive(pipe.posted());
@@ -74,16 +84,16 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
   if (cluster_rank() != 0)
     return;
   const int32_t segments = table.count ? *table.count : params.gemm.routing.experts;
-  const mg_partition partition =
-      mg_partition_tiles(&params.policy, tiles_before[segments], params.steps, params.workers);
+  const mg_partition partition = mg_partition_tiles(
+      &params.policy, params.stripes * tiles_before[segments], params.steps, params.workers);
   // Units below this are dealt in turn. Short first jobs would end before the counters are zeroed.
   const int32_t dealt = !params.config.queue            ? INT32_MAX
                         : params.steps <= 2 * MG_STAGES ? 2 * partition.workers
                                                         : partition.workers;
   const bool paced = is_paced(params);
 
-  const int32_t units = (int32_t)cluster_id() < partition.workers ? mg_unit_total(&partition) : 0;
-  for (int32_t unit = (int32_t)cluster_id(); unit < units;) {
+  int32_t unit = (int32_t)cluster_id() < partition.workers ? (int32_t)cluster_id() : INT32_MAX;
+  while (unit - partition.whole < partition.shares) {
     const bool draws = unit + partition.workers >= dealt;
     int32_t ticket = draws && !paced ? draw_ticket(pipe, params) : 0;
 #pragma unroll 1
@@ -91,8 +101,8 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
       const mg_slice slice = mg_unit_slice(&partition, unit, which);
       if (slice.end <= slice.begin)
         break;
-      begin_job(pipe, slice);
-      post_job(pipe, params, find_tile<K>(params, tiles_before, segments, slice.tile));
+      const int32_t in_stripe = begin_job(pipe, params, slice, tiles_before + segments - 1);
+      post_job(pipe, params, find_tile<K>(params, tiles_before, segments, in_stripe));
       if (paced)
         barrier_wait(pipe.wants_job(), (pipe.job - 1) % 2);
     }
@@ -100,7 +110,7 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
       ticket = draw_ticket(pipe, params);
     unit = draws ? dealt + __shfl_sync(ALL_LANES, ticket, 0) : unit + partition.workers;
   }
-  begin_job(pipe, {});
+  barrier_wait(pipe.done(), pipe.job_phase() ^ 1);
   post_job(pipe, params, {});
   if (pipe.cluster > 1)
     wait_until_all_done(pipe);

@@ -5,7 +5,7 @@
 #include "kernels/stages/top_k.cuh"
 
 // Routing is a chain of short steps, which few warps take sooner than many. So up to FEW_SLOTS,
-// CTAs are small.
+// CTAs are small. They cannot find a lot.
 constexpr int32_t FEW_SLOTS = 1024;
 constexpr int FEW_THREADS = 128;
 constexpr int FEW_CTAS = 4;
@@ -129,43 +129,65 @@ static MG_DEVICE mg_router route_tokens(const mg_layer &layer, KeyMemory *keys) 
           router.first_expert, router.map, router.map_length};
 }
 
+static MG_DEVICE void clear_stored_rows(const mg_layer &layer) {
+#pragma unroll 1
+  for (uint32_t panel = threadIdx.x; panel * MG_PANEL_COLS < layer.hidden; panel += blockDim.x)
+    layer.tables.stored_rows[panel] = 0;
+}
+
 // A CTA takes a span of tokens or, if there are more CTAs than tokens, a part of one.
+struct Share {
+  Span tokens;
+  int32_t part;
+  int32_t parts;
+};
+
+static MG_DEVICE Share share_of(Span lot) {
+  const int32_t count = mg_max(lot.end - lot.begin, 1);
+  const int32_t parts = mg_max(mg_div((int32_t)gridDim.x, count), 1);
+  const int32_t span = mg_div((int32_t)blockIdx.x, parts);
+  const int32_t each = mg_ceil_div(count, (int32_t)gridDim.x);
+  const int32_t begin = mg_min(lot.begin + span * each, lot.end);
+  return {{begin, mg_min(begin + each, lot.end)}, (int32_t)blockIdx.x - span * parts, parts};
+}
+
 template <mg_type TYPE, int THREADS, bool ROUTES = false>
 static __global__
 __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_layer layer) {
   __shared__ Histogram<THREADS> histogram;
   const int32_t top_k = layer.router.top_k;
-  const int32_t parts = mg_max(mg_div((int32_t)gridDim.x, layer.tokens), 1);
-  const int32_t span = mg_div((int32_t)blockIdx.x, parts);
-  const int32_t part = (int32_t)blockIdx.x - span * parts;
-  const int32_t share = mg_ceil_div(layer.tokens, (int32_t)gridDim.x);
-  const int32_t begin = mg_min(span * share, layer.tokens);
-  const int32_t end = mg_min(begin + share, layer.tokens);
-  [[maybe_unused]] const Team team = {(int32_t)threadIdx.x / 32 * parts + part,
-                                      THREADS / 32 * parts};
+  Span lot = {0, layer.tokens};
+  Share mine = share_of(lot);
   if (!writes_index())
     let_next_kernel_start();
   if (!ROUTES) // Or else the router borrows its memory first.
     clear_histogram(histogram, layer.experts);
   wait_for_earlier_kernels();
+  if (THREADS == MOST_THREADS && layer.lot_tokens)
+    mine = share_of(lot = find_lot(layer, histogram));
   if (!ROUTES)
-    prefetch_slots(layer.router, {begin, end});
+    prefetch_slots(layer.router, mine.tokens);
   // Input can arrive during routing, but much of it would hold the ids up.
   if (THREADS == FEW_THREADS && layer.quantized.values)
-    prefetch_tokens(layer.input, layer.hidden, {begin, end});
+    prefetch_tokens(layer.input, layer.hidden, mine.tokens);
   const mg_router router = ROUTES ? route_tokens(layer, (KeyMemory *)&histogram) : layer.router;
   if (ROUTES)
     clear_histogram(histogram, layer.experts);
-  count_slots(layer, router, begin * top_k, histogram);
+  if (writes_index() && layer.stripe_cols)
+    clear_stored_rows(layer);
+  count_slots(layer, router, {lot.begin * top_k, lot.end * top_k}, mine.tokens.begin * top_k,
+              histogram);
   if (THREADS != FEW_THREADS && layer.quantized.values)
-    prefetch_tokens(layer.input, layer.hidden, {begin, end});
+    prefetch_tokens(layer.input, layer.hidden, mine.tokens);
   find_first_rows(layer, histogram);
   let_w13_start();
 
   const int32_t batch = mg_div(THREADS, top_k);
-  for (int32_t first = begin; first < end; first += batch) {
-    const int32_t last = mg_min(first + batch, end);
-    place_tokens(layer, router, {first, last}, part == 0, histogram);
+  [[maybe_unused]] const Team team = {(int32_t)threadIdx.x / 32 * mine.parts + mine.part,
+                                      THREADS / 32 * mine.parts};
+  for (int32_t first = mine.tokens.begin; first < mine.tokens.end; first += batch) {
+    const int32_t last = mg_min(first + batch, mine.tokens.end);
+    place_tokens(layer, router, {first, last}, mine.part == 0, histogram);
     if constexpr (TYPE != MG_NO_TYPE)
       for_each_warp_tile<WARP_TILE_COLS>(
           team, first, last, layer.hidden, [&](int32_t token, int32_t col) {

@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/driver.h"
 #include "kernels/stages/entries.h"
+#include "kernels/stages/patches.h"
 
 #define PACKER(name, type, layout, ...) [type] = mg_##layout##_packing_entry,
 static mg_stage_entry (*const packers[])(bool unpacks) = {MG_PACKED_FORMATS(PACKER)};
@@ -73,7 +74,7 @@ static mg_stage_entry dispatch_entry(const mg_layer *layer) {
   if (layer->routes_in_dispatch)
     return mg_routing_dispatch_entry(mg_only_sorts(layer));
   return mg_dispatch_entry(layer->masked, mg_only_sorts(layer) ? MG_NO_TYPE : layer->input.type,
-                           layer->tokens * layer->router.top_k);
+                           layer->lot_tokens ? INT32_MAX : layer->tokens * layer->router.top_k);
 }
 
 /* One more than the work needs, with no token, gets the index out sooner. */
@@ -83,6 +84,14 @@ static int64_t dispatch_ctas(mg_stage_entry entry, const mg_layer *layer, int32_
     return 1;
   return 1 + (mg_only_sorts(layer) ? mg_ceil_div(rows * layer->router.top_k, SORTED_SLOTS)
                                    : rows * ctas_for(entry, 1, layer->hidden));
+}
+
+/* Later lots are often empty, and then few CTAs end sooner. */
+static int64_t combine_ctas(const mg_layer *layer, const mg_profile *profile) {
+  enum { CTAS_PER_SM = 6 };
+  const mg_patches patches = mg_cut_patches(layer);
+  return layer->lot ? (int64_t)CTAS_PER_SM * profile->sm_count
+                    : (int64_t)mg_ceil_div(layer->tokens, patches.tokens) * patches.across;
 }
 
 mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_profile *profile,
@@ -105,7 +114,7 @@ mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_pro
     ctas = ctas_for(entry, layer->max_rows, activation->width);
   } else {
     entry = mg_combine_entry(layer->masked, layer->output_type);
-    ctas = ctas_for(entry, rows, layer->hidden);
+    ctas = layer->masked ? ctas_for(entry, rows, layer->hidden) : combine_ctas(layer, profile);
   }
   return start(entry, ctas, profile, pdl, layer, stream);
 }

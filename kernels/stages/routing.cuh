@@ -40,24 +40,24 @@ MG_DEVICE void clear_histogram(Histogram<THREADS> &histogram, int32_t experts) {
 }
 
 template <int THREADS>
-MG_DEVICE void count_ids(const mg_layer &layer, const mg_router &router, int32_t my_first_slot,
-                         Histogram<THREADS> &histogram) {
+MG_DEVICE void count_ids(const mg_layer &layer, const mg_router &router, Span slots,
+                         int32_t my_first_slot, Histogram<THREADS> &histogram) {
   constexpr int BATCH = THREADS > 256 ? 8 : 2; // Loads in flight.
-  const int32_t slots = layer.tokens * router.top_k;
 #pragma unroll 1
-  for (int32_t first = (int32_t)threadIdx.x; first < slots; first += BATCH * THREADS) {
+  for (int32_t first = slots.begin + (int32_t)threadIdx.x; first < slots.end;
+       first += BATCH * THREADS) {
     int64_t ids[BATCH];
     int32_t experts[BATCH];
 #pragma unroll
     for (int i = 0; i < BATCH; i++)
-      ids[i] = mg_slot_id(&router, mg_min(first + i * THREADS, slots - 1));
+      ids[i] = mg_slot_id(&router, mg_min(first + i * THREADS, slots.end - 1));
 #pragma unroll
     for (int i = 0; i < BATCH; i++)
       experts[i] = mg_local_expert(&router, layer.experts, ids[i]);
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
       const int32_t slot = first + i * THREADS;
-      if (slot < slots && experts[i] >= 0)
+      if (slot < slots.end && experts[i] >= 0)
         atomicAdd((slot < my_first_slot ? histogram.next_row : histogram.later) + experts[i], 1);
     }
   }
@@ -65,19 +65,40 @@ MG_DEVICE void count_ids(const mg_layer &layer, const mg_router &router, int32_t
 
 // A router with constant fields makes a loop without branches.
 template <int THREADS>
-MG_DEVICE void count_slots(const mg_layer &layer, const mg_router &router, int32_t my_first_slot,
-                           Histogram<THREADS> &histogram) {
+MG_DEVICE void count_slots(const mg_layer &layer, const mg_router &router, Span slots,
+                           int32_t my_first_slot, Histogram<THREADS> &histogram) {
   const auto unmapped = [&](mg_type ids) {
     return mg_router{router.top_k,       ids, router.weight_type, router.ids, router.weights,
                      router.first_expert};
   };
   if (router.map)
-    count_ids(layer, router, my_first_slot, histogram);
+    count_ids(layer, router, slots, my_first_slot, histogram);
   else if (router.id_type == MG_INT64)
-    count_ids(layer, unmapped(MG_INT64), my_first_slot, histogram);
+    count_ids(layer, unmapped(MG_INT64), slots, my_first_slot, histogram);
   else
-    count_ids(layer, unmapped(MG_INT32), my_first_slot, histogram);
+    count_ids(layer, unmapped(MG_INT32), slots, my_first_slot, histogram);
   __syncthreads();
+}
+
+// For a whole CTA, of which the one that writes the index also records the lot. Each warp counts
+// the rows of a span of the tokens that are left, and the lot takes the spans that fit.
+template <int THREADS>
+MG_DEVICE Span find_lot(const mg_layer &layer, Histogram<THREADS> &histogram) {
+  const int32_t begin = mg_lot_begin(&layer), top_k = layer.router.top_k;
+  const int32_t span = mg_ceil_div(layer.tokens - begin, THREADS / 32);
+  const int32_t first = begin + (int32_t)threadIdx.x / 32 * span;
+  const int32_t end_slot = mg_min(first + span, layer.tokens) * top_k;
+  int32_t rows = 0;
+#pragma unroll 8
+  for (int32_t slot = first * top_k + (int32_t)lane_id(); slot < end_slot; slot += 32)
+    rows += mg_slot_expert(&layer, slot) >= 0;
+  __syncwarp();
+  rows += sum_before<THREADS>(rows, layer.tokens * top_k, histogram.warp_totals);
+  const int32_t spans = __syncthreads_count(lane_id() == 31 && rows <= layer.max_rows);
+  const int32_t end = mg_min(begin + mg_max(spans * span, layer.lot_tokens), layer.tokens);
+  if (writes_index() && threadIdx.x == 0)
+    layer.tables.lot_ends[layer.lot] = end;
+  return {begin, end};
 }
 
 template <int THREADS>

@@ -2,6 +2,7 @@
 
 #include "moe/layer_ranking.h"
 #include "moe/strategies/staged_wiring.h"
+#include "moe/strategies/stripes.h"
 
 /* integration/cost fits these to layers on an H100. */
 static const double cold_code_us = 2.49;     /* The instruction caches hold only one GEMM kernel. */
@@ -37,6 +38,13 @@ static mg_problem w13_gemm(const mg_layer_problem *layer, bool fuse, bool gather
   return problem;
 }
 
+static mg_problem w2_gemm(const mg_layer_problem *layer) {
+  mg_problem problem =
+      packed_gemm(layer, layer->hidden, layer->intermediate, mg_product_type(layer));
+  problem.is_summed = !layer->masked;
+  return problem;
+}
+
 static void rank(mg_layer_request request, mg_problem problem, const mg_config *pins,
                  mg_ranking *ranking) {
   const mg_config *tuned = mg_tuning_find(request.tuning, &problem, request.profile);
@@ -60,27 +68,36 @@ static double predict_passes(const mg_layer_problem *layer, const mg_profile *pr
                                                    : rows;
   const double row_bytes = mg_layer_w13_cols(layer) * (double)sizeof(uint16_t) +
                            layer->intermediate * mg_type_bytes(layer->formats.input);
-  const double combined_bytes =
-      (rows + mg_layer_expected_tokens(layer)) * layer->hidden * sizeof(uint16_t);
   return (layer->routes ? route_us : 0) + predict_pass(profile, copies * layer->hidden) +
-         (layer->masked ? 0 : predict_pass(profile, combined_bytes)) +
          (way & FUSE ? 0 : predict_pass(profile, rows * row_bytes));
 }
 
-static double predict_gemms(const mg_candidate *w13, const mg_candidate *w2) {
+/* With the combine. */
+static double predict_w2(mg_layer_request request, const mg_candidate *w2) {
+  const mg_layer_problem *layer = request.layer;
+  if (w2->launch.config.spare)
+    return mg_predict_stripes(layer, request.profile, w2);
+  const double rows = layer->expected_rows + mg_layer_expected_tokens(layer);
+  const double bytes = rows * layer->hidden * sizeof(uint16_t);
+  return w2->cost.total_us + (layer->masked ? 0 : predict_pass(request.profile, bytes));
+}
+
+static double predict_gemms(mg_layer_request request, const mg_candidate *w13,
+                            const mg_candidate *w2) {
   const bool same_code = w13->launch.config.kernel == w2->launch.config.kernel;
-  return w13->cost.total_us + w2->cost.total_us + (same_code ? 0 : cold_code_us);
+  return w13->cost.total_us + predict_w2(request, w2) + (same_code ? 0 : cold_code_us);
 }
 
 static mg_layer_candidate pair(mg_layer_request request, int way, const mg_candidate *w13,
                                const mg_candidate *w2) {
   const mg_layer_config config = {MG_STAGED, (way & FUSE) != 0, (way & GATHER) != 0,
                                   w13->launch.config, w2->launch.config};
+  const double lot_us =
+      predict_gemms(request, w13, w2) + predict_passes(request.layer, request.profile, way);
   return (mg_layer_candidate){.config = config,
                               .w13 = *w13,
                               .w2 = *w2,
-                              .predicted_us = predict_gemms(w13, w2) +
-                                              predict_passes(request.layer, request.profile, way)};
+                              .predicted_us = request.layer->expected_lots * lot_us};
 }
 
 /* Offers each launch of w13 with the launch of w2 that suits it best, and a lone one with all. */
@@ -98,20 +115,40 @@ static void list_way(mg_layer_request request, int way, const mg_config *w13_pin
   for (int32_t i = 0; contends(&w13, i); i++) {
     const mg_candidate *first = &w13.candidates[i];
     const mg_candidate *second = &w2->candidates[0];
-    for (int32_t j = 1; contends(w2, j); j++)
-      if (predict_gemms(first, &w2->candidates[j]) < predict_gemms(first, second))
+    for (int32_t j = 1; j < w2->count; j++)
+      if (contends(w2, j) &&
+          predict_gemms(request, first, &w2->candidates[j]) < predict_gemms(request, first, second))
         second = &w2->candidates[j];
     mg_offer(ranking, pair(request, way, first, second));
   }
-  for (int32_t j = 0; !contends(&w13, 1) && !w13.candidates[0].fault && contends(w2, j); j++)
-    mg_offer(ranking, pair(request, way, &w13.candidates[0], &w2->candidates[j]));
+  for (int32_t j = 0; !contends(&w13, 1) && !w13.candidates[0].fault && j < w2->count; j++)
+    if (contends(w2, j))
+      mg_offer(ranking, pair(request, way, &w13.candidates[0], &w2->candidates[j]));
+}
+
+/* Adds the best launch that the combine can follow, in place of the worst. A w2 whose kernel is
+ * pinned or tuned is left as it is. */
+static void add_stripes(mg_layer_request request, mg_config pins, mg_ranking *w2) {
+  const mg_candidate *first = &w2->candidates[0];
+  if (pins.kernel != MG_UNPINNED || pins.spare != MG_UNPINNED || first->tuned || first->fault ||
+      !mg_pin_stripes(request.layer, request.profile, &pins))
+    return;
+  const mg_problem problem = w2_gemm(request.layer);
+  mg_ranking striped;
+  mg_rank(&problem, request.profile, &pins, NULL, &striped);
+  for (int32_t i = 0; i < striped.count && !striped.candidates[i].fault; i++)
+    if (mg_kernels[striped.candidates[i].launch.config.kernel].tall) {
+      w2->count = mg_min(w2->count + 1, MG_MAX_CANDIDATES);
+      w2->candidates[w2->count - 1] = striped.candidates[i];
+      return;
+    }
 }
 
 static void list(mg_layer_request request, const mg_layer_config *pins, mg_layer_ranking *ranking) {
   const mg_layer_problem *layer = request.layer;
   mg_ranking w2;
-  rank(request, packed_gemm(layer, layer->hidden, layer->intermediate, mg_product_type(layer)),
-       &pins->w2, &w2);
+  rank(request, w2_gemm(layer), &pins->w2, &w2);
+  add_stripes(request, pins->w2, &w2);
   const int needed = mg_layer_quantizes(layer) || layer->masked ? 0 : GATHER;
   if (!request.profile->compute_capability) { /* The CPU has one way, whatever the pins. */
     list_way(request, needed, &pins->w13, &w2, ranking);
@@ -158,7 +195,8 @@ static mg_cuda_result launch(const mg_target *target, const mg_layer_candidate *
   if (stage == MG_W13 || stage == MG_W2)
     return mg_target_gemm(target, near, stage == MG_W13 ? &run->w13 : &run->w2, run->workspace,
                           run->stream);
-  if (stage == MG_COMBINE && run->layer.masked && !run->layer.bias.data)
+  if ((stage == MG_ROUTE && run->layer.lot) ||
+      (stage == MG_COMBINE && run->layer.masked && !run->layer.bias.data))
     return (mg_cuda_result){0};
   return mg_target_stage(target, stage, &run->layer, near->config.pdl, run->stream);
 }

@@ -10,6 +10,8 @@ typedef struct {
   int64_t slots;
   int64_t row_tokens;
   int64_t row_weights;
+  int64_t stored_rows;
+  int64_t lot_ends;
   int64_t slab_tables;
   int64_t input_values;
   int64_t input_scales;
@@ -65,6 +67,12 @@ static void lay_out_tables(const mg_layer_problem *problem, workspace_parts *at)
   at->slots = mg_append_part(&at->bytes, slots, sizeof(mg_slot));
   at->row_tokens = mg_append_part(&at->bytes, rows, sizeof(int32_t));
   at->row_weights = mg_append_part(&at->bytes, rows, sizeof(float));
+  at->stored_rows =
+      mg_append_part(&at->bytes, problem->masked ? 0 : mg_ceil_div(problem->hidden, MG_PANEL_COLS),
+                     sizeof(int32_t));
+  at->lot_ends = mg_append_part(
+      &at->bytes, problem->lot_tokens ? mg_ceil_div(problem->max_tokens, problem->lot_tokens) : 0,
+      sizeof(int32_t));
   at->slab_tables =
       mg_append_part(&at->bytes, problem->masked ? problem->experts : 0, 3 * sizeof(int32_t));
 }
@@ -117,6 +125,8 @@ static mg_layer_tables find_tables(const mg_layer_problem *problem, const worksp
     tables.slots = (mg_slot *)(workspace + at->slots);
     tables.row_tokens = (int32_t *)(workspace + at->row_tokens);
     tables.row_weights = (float *)(workspace + at->row_weights);
+    tables.stored_rows = (int32_t *)(workspace + at->stored_rows);
+    tables.lot_ends = (int32_t *)(workspace + at->lot_ends);
   }
   return tables;
 }
@@ -189,13 +199,19 @@ void mg_wire_stages(const mg_layer_problem *problem, const mg_layer_candidate *c
   const workspace_parts *at = &parts;
   char *workspace = run->workspace;
   mg_layer *layer = &run->layer;
+  const mg_config *w2 = &choice->config.w2;
   layer->gather = choice->config.gather;
   layer->max_rows = mg_min(layer->tokens * (problem->masked ? problem->experts : problem->top_k),
                            problem->max_rows);
+  layer->lot_tokens = layer->tokens > problem->lot_tokens ? problem->lot_tokens : 0;
   layer->routes_in_dispatch = problem->routes && !mg_has_route_stage(problem);
   if (problem->routes)
     wire_router(layer, at, workspace);
   layer->tables = find_tables(problem, at, workspace);
+  if (w2->spare) {
+    layer->stripe_cols = w2->stripe * w2->cluster * mg_kernels[w2->kernel].tile_n;
+    run->w2.stored_rows = layer->tables.stored_rows;
+  }
   layer->activation.row_weights = run->weight_before_w2 ? layer->tables.row_weights : NULL;
   place_rows(problem, &layer->quantized,
              input_copies(problem, choice) ? workspace + at->input_values : NULL,

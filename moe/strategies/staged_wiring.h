@@ -24,8 +24,8 @@ void mg_wire_stages(const mg_layer_problem *problem, const mg_layer_candidate *c
 
 /* Dispatch routes a few tokens of BF16 itself, which spares a launch. */
 static inline bool mg_has_route_stage(const mg_layer_problem *layer) {
-  return layer->routes &&
-         (layer->max_tokens > MG_DISPATCH_ROUTED_TOKENS || layer->input_type != MG_BF16);
+  return layer->routes && (layer->max_tokens > MG_DISPATCH_ROUTED_TOKENS ||
+                           layer->input_type != MG_BF16 || layer->lot_tokens);
 }
 
 #endif

@@ -486,7 +486,7 @@ typedef struct moegemm_layer_desc {
   float activation_up_limit;
   const char *strategy; /* Pins the cut into launches: "staged" or "one_launch". Default: any. */
   moegemm_precision precision;
-  moegemm_scoring scoring; /* The rest need one. router_weight_type is then FP32. */
+  moegemm_scoring scoring; /* The next 8 need one. router_weight_type is then FP32. */
   moegemm_type logit_type; /* FP32 (default), BF16 or FP16. */
   int32_t router_experts;  /* Of all ranks: a token's logits. */
   int32_t router_groups;   /* It divides router_experts. Default: no groups. */
@@ -497,6 +497,10 @@ typedef struct moegemm_layer_desc {
    * others. They have the ids from router_experts on, and the weight shared_weight (default 1). */
   int32_t shared_slots;
   float shared_weight;
+  /* Routed only, and not with max_live_rows. The workspace has room for all slots of so many
+   * tokens. A run whose rows do not fit takes its tokens in lots, and reads the weights again for
+   * each. Default: max_tokens, or fewer where the workspace is large and lots cost little. */
+  int64_t lot_tokens;
 } moegemm_layer_desc;
 
 /* Of each expert. */
@@ -585,8 +589,8 @@ typedef struct moegemm_layer_args {
   const void *addend;        /* Optional: [tokens, hidden] of the output type. */
   int64_t addend_row_stride; /* Default: hidden. */
 
-  /* For timing the stages: run only the first so many. The output is then not valid. Default: all.
-   */
+  /* For timing the stages: run only the first so many, of each lot. The output is then not valid.
+   * Default: all. */
   int64_t stage_limit;
   void *workspace;
   int64_t workspace_bytes;

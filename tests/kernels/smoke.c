@@ -38,9 +38,10 @@ static void reach_dealt_gemm(moegemm_backend backend, int kernel) {
 }
 
 static void reach_mxfp8(moegemm_backend backend) {
-  if (has_tensor_cores(backend))
+  for (int i = 0; i < 2 && has_tensor_cores(backend); i++)
     check_gemm((fixture_spec){backend, COUNTS(61, 0, 5), .n = 144, .k = 256, .sm_limit = SMS,
-                              .format = mxfp8_format, .config = "family=mma"});
+                              .format = mxfp8_format,
+                              .config = i ? "family=dequant" : "family=mma"});
 }
 
 static layer_spec small_layer(moegemm_backend backend) {
@@ -79,9 +80,18 @@ static void reach_stages(moegemm_backend backend) {
     } else {
       spec.share = BY_MAP;
       spec.addend = true;
+      spec.desc.lot_tokens = way == 1 ? 5 : 0;
     }
     check_layer(spec);
   }
+}
+
+static void reach_stripes(moegemm_backend backend) {
+  layer_spec spec = small_layer(backend);
+  spec.sm_limit = 0;
+  spec.desc.w13_config = "split=1,ctas=1";
+  spec.desc.w2_config = "kernel=sm90_e4m3_n128_m280,split=1,cluster=1,stripe=1,spare=64";
+  check_layer(spec);
 }
 
 static void reach_one_launch(moegemm_backend backend, int instance) {
@@ -144,6 +154,7 @@ BACKEND_TEST(smoke, every_kernel) {
   for (int instance = 0; instance < ONE_LAUNCH_FORMATS; instance++)
     reach_one_launch(backend, instance);
   reach_stages(backend);
+  reach_stripes(backend);
   for (moegemm_type type = MOEGEMM_TYPE_BF16; type <= MOEGEMM_TYPE_FP32; type++)
     reach_quantizer(backend, type);
   for (moegemm_type type = MOEGEMM_TYPE_MXFP4; type <= MOEGEMM_TYPE_UINT4; type++)

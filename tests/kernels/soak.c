@@ -111,6 +111,21 @@ Test(gpu_soak, a_layer_of_2880_in_clusters_of_4) {
   soak(subject_of_layer(layer_create(spec)), config, check_last_token);
 }
 
+Test(gpu_soak, a_combine_that_follows_stripes_in_lots) {
+  static const char config[] = "kernel=sm90_e4m3_n128_m280,split=1,stripe=1,spare=28";
+  need_hopper();
+  const layer_spec spec = {MOEGEMM_BACKEND_CUDA,
+                           {.experts = (int64_t)4 * EXPERTS,
+                            .hidden = 2080,
+                            .intermediate = 160,
+                            .top_k = 4,
+                            .max_tokens = 700,
+                            .w2_config = config,
+                            .lot_tokens = 400},
+                           .share = BY_RANGE};
+  soak(subject_of_layer(layer_create(spec)), config, subject_check);
+}
+
 Test(gpu_soak, one_launch) {
   for (int instance = 0; instance < ONE_LAUNCH_FORMATS; instance++) {
     layer_spec spec = {MOEGEMM_BACKEND_CUDA,

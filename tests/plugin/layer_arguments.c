@@ -53,9 +53,35 @@ Test(layer_query, a_masked_workspace_follows_max_live_rows) {
 Test(layer_query, a_routed_workspace_follows_max_live_rows) {
   moegemm_layer_desc desc = {
       sizeof desc, 16, 7168, 2048, 8, 57344, .input_type = MOEGEMM_TYPE_E4M3};
+  desc.max_live_rows = desc.max_tokens * desc.top_k;
   cr_assert_gt(needs(desc).workspace_bytes, 7000000000);
   desc.max_live_rows = 81920;
   cr_assert_lt(needs(desc).workspace_bytes, 1500000000);
+}
+
+/* One rank of 8, with and without the hint that says so. */
+Test(layer_query, lots_keep_v4pro_under_500_mb_at_16384_tokens) {
+  moegemm_layer_desc desc = v4pro;
+  desc.max_tokens = 16384;
+  for (desc.expected_rows = 0; desc.expected_rows <= 16384; desc.expected_rows += 8192)
+    cr_assert_lt(needs(desc).workspace_bytes, 500000000);
+  desc.lot_tokens = desc.max_tokens;
+  cr_assert_gt(needs(desc).workspace_bytes, 1700000000);
+}
+
+Test(layer_query, short_experts_are_not_read_again_for_lots) {
+  moegemm_layer_desc desc = {sizeof desc, 256, 7168, 256, 8, 8192};
+  const int64_t by_default = needs(desc).workspace_bytes;
+  desc.lot_tokens = desc.max_tokens;
+  cr_assert_eq(needs(desc).workspace_bytes, by_default);
+}
+
+Test(layer_query, stripes_are_chosen_for_narrow_experts_if_they_fit_l2) {
+  moegemm_layer_desc desc = {sizeof desc, 256, 7168, 256, 8};
+  for (desc.max_tokens = 256; desc.max_tokens <= 16384; desc.max_tokens *= 4)
+    if (desc.max_tokens != 1024) /* There it is even. */
+      cr_assert_eq(!strstr(needs(desc).w2_config, "spare=0"), desc.max_tokens == 4096);
+  cr_assert(strstr(needs(v4pro).w2_config, "spare=0"));
 }
 
 Test(layer_query, what_it_reports_pins_the_same_plan) {
@@ -137,6 +163,11 @@ Test(layer_arguments, of_a_description) {
   REFUSES_DESC(intermediate = 0, MOEGEMM_INVALID, "intermediate is 0");
   REFUSES_DESC(max_tokens = INT64_MAX, MOEGEMM_INVALID, "max_tokens is");
   REFUSES_DESC(max_live_rows = -9, MOEGEMM_INVALID, "max_live_rows is -9");
+  REFUSES_DESC(lot_tokens = -1, MOEGEMM_INVALID, "lot_tokens is -1");
+  REFUSES_DESC(w13_config = "stripe=1", MOEGEMM_UNSUPPORTED, "only a routed layer's w2 has");
+  REFUSES_DESC(w2_config = "spare=8,stripe=0", MOEGEMM_UNSUPPORTED, "must be whole stripes");
+  REFUSES_DESC(w2_config = "spare=8,stripe=1,split=2", MOEGEMM_UNSUPPORTED, "split tiles");
+  REFUSES_DESC(w2_config = "family=mma,spare=8", MOEGEMM_UNSUPPORTED, "spares no SMs");
   REFUSES_DESC(activation = 8, MOEGEMM_INVALID, "activation is 8");
   REFUSES_DESC(gate_order = 3, MOEGEMM_INVALID, "gate_order is 3");
   REFUSES_DESC(activation_limit = 10, MOEGEMM_INVALID, "activation_limit is 10, but");
@@ -162,6 +193,7 @@ Test(layer_arguments, of_a_description) {
   base.form = MOEGEMM_LAYER_MASKED;
   base.top_k = 0;
   REFUSES_DESC(gather = MOEGEMM_ON, MOEGEMM_UNSUPPORTED, "only a routed layer gathers");
+  REFUSES_DESC(lot_tokens = 8, MOEGEMM_INVALID, "lot_tokens is 8");
   REFUSES_DESC(max_live_rows = -1, MOEGEMM_INVALID, "max_live_rows is -1");
 }
 

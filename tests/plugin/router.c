@@ -167,6 +167,12 @@ BACKEND_TEST(router, every_rule_chooses_as_the_header_says) {
   }
 }
 
+BACKEND_TEST(router, chooses_once_for_all_lots) {
+  const moegemm_layer_desc desc = {
+      .top_k = 2, .scoring = MOEGEMM_SCORING_SOFTMAX, .router_experts = 6, .lot_tokens = 2};
+  check(create(backend, desc, false));
+}
+
 BACKEND_TEST(router, logits_that_are_equal_or_not_finite_give_distinct_experts_and_finite_weights) {
   static const double rows[TOKENS][4] = {{NAN, NAN, NAN, NAN},
                                          {-INFINITY, -INFINITY, -INFINITY, -INFINITY},

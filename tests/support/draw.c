@@ -145,6 +145,8 @@ static void draw_layer_shape(layer_spec *spec, uint64_t *state) {
   spec->tokens = 1 + random_size(state, 257);
   desc->max_tokens = spec->tokens + (one_in(state, 2) ? 0 : random_size(state, 300));
   desc->expected_rows = random_size(state, 2000);
+  if (desc->form == MOEGEMM_LAYER_ROUTED && one_in(state, 4))
+    desc->lot_tokens = 1 + spec->tokens / random_int(state, 1, 6);
 }
 
 void draw_layer(moegemm_backend backend, uint64_t seed, drawn_layer *drawn) {

@@ -361,6 +361,7 @@ class LayerDesc(Sized):
         ("routed_scale", c_float),
         ("shared_slots", c_int32),
         ("shared_weight", c_float),
+        ("lot_tokens", c_int64),
     )
 
 

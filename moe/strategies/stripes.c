@@ -1,0 +1,45 @@
+#include "moe/strategies/stripes.h"
+
+#include <math.h>
+
+/* These come from 14 layers on an H100, whose times they predict within 4% on average. */
+static const double room_bytes = 26e6; /* L2 keeps two copies of what all SMs read. */
+static const double l2_bytes_per_us = 5.35e6;
+static const double weight_efficiency = 0.85;  /* Of memory, which stripes read in small pieces. */
+static const double spare_bytes_per_us = 42e3; /* That one SM's combine moves. */
+static const double spare_share = 0.215;       /* Of the SMs. */
+
+enum { NARROW_COLS = 128 };
+
+/* One stripe is written while the one before is summed, and each reads all of w2's input. */
+static bool fits_l2(const mg_layer_problem *layer, int32_t cols) {
+  return layer->expected_rows * (2.0 * cols * sizeof(uint16_t) + layer->intermediate) <= room_bytes;
+}
+
+bool mg_pin_stripes(const mg_layer_problem *layer, const mg_profile *profile, mg_config *pins) {
+  mg_config own = mg_no_pins();
+  own.stripe = own.split = own.queue = own.evict = 1;
+  own.cluster = fits_l2(layer, 2 * NARROW_COLS) ? 2 : 1;
+  own.spare = (int32_t)(spare_share * profile->sm_count);
+  *pins = mg_pin_config(own, pins);
+  const double products = (double)layer->expected_rows * layer->hidden * sizeof(uint16_t);
+  return products > room_bytes && fits_l2(layer, NARROW_COLS);
+}
+
+double mg_predict_stripes(const mg_layer_problem *layer, const mg_profile *profile,
+                          const mg_candidate *w2) {
+  const mg_config *config = &w2->launch.config;
+  const int32_t tile_cols = config->cluster * mg_kernels[config->kernel].tile_n;
+  const double row_bytes = (double)layer->hidden * sizeof(uint16_t);
+  const double products = layer->expected_rows * row_bytes;
+  const double output = (double)layer->max_tokens / layer->expected_lots * row_bytes;
+  const double inputs =
+      (double)layer->expected_rows * layer->intermediate * mg_ceil_div(layer->hidden, tile_cols);
+  const double weights =
+      mg_min(layer->experts, layer->expected_rows) *
+      (double)mg_weight_bytes(mg_shape_of(&layer->formats, layer->hidden, layer->intermediate));
+  const double moving_us = weights / (weight_efficiency * profile->memory_gbps * 1e3) +
+                           (inputs + 2 * products + output) / l2_bytes_per_us;
+  const double summing_us = (products + output) / (config->spare * spare_bytes_per_us);
+  return w2->cost.overhead_us + fmax(fmax(moving_us, summing_us), w2->cost.sm_us);
+}
