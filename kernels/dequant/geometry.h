@@ -7,7 +7,7 @@
 #include "scales/numbers.h"
 
 /* INT4's kernels also take UINT4. Tiles of 256 columns read half the tokens, which tall experts
- * need. MXFP4's short tiles wait for decoding, and leave registers for twice the warps to do that.
+ * need. Short tiles wait for decoding, and leave registers for twice the warps to do that.
  *
  *  name, weights, input, the tile's columns and most rows, warp groups, a consumer's registers */
 #define MG_DEQUANT_BF16_KERNELS(X)                                                                 \
@@ -21,6 +21,7 @@
 
 #define MG_DEQUANT_BYTE_KERNELS(X)                                                                 \
   X(dequant_e4m3_bf16_n256, MG_E4M3, MG_BF16, 256, 128, 2, 224)                                    \
+  X(dequant_e4m3_bf16_n256_m64, MG_E4M3, MG_BF16, 256, 64, 4, 104)                                 \
   X(dequant_e4m3_bf16_n128, MG_E4M3, MG_BF16, 128, 128, 2, 224)                                    \
   X(dequant_int8_bf16_n128, MG_INT8, MG_BF16, 128, 128, 2, 224)
 

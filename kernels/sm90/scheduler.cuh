@@ -28,26 +28,30 @@ MG_DEVICE void send_job(const Pipeline<K> &pipe, const mg_sm90_params &params, u
 }
 
 // A job is written in two parts, so that the slice and the stripe need not stay in registers during
-// the search. This returns the tile's number within its stripe, given where the last segment's
-// start and end. A layer takes those first: a shared expert lies there, whose tall tiles would
-// otherwise end long after all others.
+// the search. This returns the tile's number within its stripe.
 template <class K>
 MG_DEVICE int32_t begin_job(const Pipeline<K> &pipe, const mg_sm90_params &params,
-                            const mg_slice &slice, const int32_t *last) {
+                            const mg_slice &slice, int32_t all_tiles) {
   barrier_wait(pipe.done(), pipe.job_phase() ^ 1);
-  const int32_t stripe = params.stripes > 1 ? mg_div(slice.tile, last[1]) : 0;
-  if (lane_id() == 0) {
+  if (lane_id() == 0)
     pipe.job_slot().job.slice = slice;
+  // A layer's shared expert is its last, whose tall tiles would end long after all others.
+  const bool backwards = params.gemm.index_is_early;
+  if (params.stripes == 1)
+    return backwards ? all_tiles - 1 - slice.tile : slice.tile;
+  asm volatile(""
+               : "+r"(all_tiles)); // Short jobs have no time for this, nor registers to hoist it.
+  const int32_t each = mg_div(all_tiles, params.stripes), stripe = mg_div(slice.tile, each);
+  if (lane_id() == 0)
     pipe.job_slot().job.tile.col = stripe * params.tiling.col_tiles * params.tiling.tile_n;
-  }
-  const int32_t tile = slice.tile - stripe * last[1] + (params.gemm.index_is_early ? last[0] : 0);
-  return tile < last[1] ? tile : tile - last[1];
+  return (stripe + 1) * each - 1 - slice.tile;
 }
 
 template <class K>
 MG_DEVICE void post_job(Pipeline<K> &pipe, const mg_sm90_params &params, mg_tile tile) {
   if (lane_id() == 0) {
-    tile.col += pipe.job_slot().job.tile.col;
+    if (params.stripes > 1)
+      tile.col += pipe.job_slot().job.tile.col;
     pipe.job_slot().job.tile = tile;
     pipe.job_slot().job.height = mg_tile_height(tile.rows, K::ROWS, K::TALL);
     barrier_arrive(pipe.posted());
@@ -101,7 +105,7 @@ MG_DEVICE void schedule_jobs(Pipeline<K> pipe, const mg_sm90_params &params) {
       const mg_slice slice = mg_unit_slice(&partition, unit, which);
       if (slice.end <= slice.begin)
         break;
-      const int32_t in_stripe = begin_job(pipe, params, slice, tiles_before + segments - 1);
+      const int32_t in_stripe = begin_job(pipe, params, slice, partition.whole + partition.tail);
       post_job(pipe, params, find_tile<K>(params, tiles_before, segments, in_stripe));
       if (paced)
         barrier_wait(pipe.wants_job(), (pipe.job - 1) % 2);

@@ -163,8 +163,9 @@ __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_la
   if (!ROUTES) // Or else the router borrows its memory first.
     clear_histogram(histogram, layer.experts);
   wait_for_earlier_kernels();
-  if (THREADS == MOST_THREADS && layer.lot_tokens)
-    mine = share_of(lot = find_lot(layer, histogram));
+  const bool in_lots = THREADS == MOST_THREADS && layer.lot_tokens;
+  if (in_lots)
+    mine = share_of(lot = {mg_lot_begin(&layer), layer.tokens});
   if (!ROUTES)
     prefetch_slots(layer.router, mine.tokens);
   // Input can arrive during routing, but much of it would hold the ids up.
@@ -175,8 +176,15 @@ __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_la
     clear_histogram(histogram, layer.experts);
   if (writes_index() && layer.stripe_cols)
     clear_stored_rows(layer);
-  count_slots(layer, router, {lot.begin * top_k, lot.end * top_k}, mine.tokens.begin * top_k,
-              histogram);
+  for (;; clear_histogram(histogram, layer.experts)) { // The second count, if any, fits.
+    count_slots(layer, router, {lot.begin * top_k, lot.end * top_k}, mine.tokens.begin * top_k,
+                histogram);
+    if (!in_lots || lot.end < layer.tokens || !has_counted_too_many(layer, histogram))
+      break;
+    mine = share_of(lot = {lot.begin, find_lot_end(layer, lot.begin, histogram)});
+  }
+  if (in_lots && writes_index() && threadIdx.x == 0)
+    layer.tables.lot_ends[layer.lot] = lot.end;
   if (THREADS != FEW_THREADS && layer.quantized.values)
     prefetch_tokens(layer.input, layer.hidden, mine.tokens);
   find_first_rows(layer, histogram);

@@ -39,28 +39,37 @@ MG_DEVICE void clear_histogram(Histogram<THREADS> &histogram, int32_t experts) {
   __syncthreads();
 }
 
-template <int THREADS>
-MG_DEVICE void count_ids(const mg_layer &layer, const mg_router &router, Span slots,
-                         int32_t my_first_slot, Histogram<THREADS> &histogram) {
-  constexpr int BATCH = THREADS > 256 ? 8 : 2; // Loads in flight.
+// Calls visit(slot, expert) for those of every STEP-th slot that have a local expert, with BATCH
+// loads in flight.
+template <int BATCH, int STEP, class Visit>
+MG_DEVICE void for_each_local_slot(const mg_layer &layer, const mg_router &router, Span slots,
+                                   Visit visit) {
 #pragma unroll 1
-  for (int32_t first = slots.begin + (int32_t)threadIdx.x; first < slots.end;
-       first += BATCH * THREADS) {
+  for (int32_t first = slots.begin; first < slots.end; first += BATCH * STEP) {
     int64_t ids[BATCH];
     int32_t experts[BATCH];
 #pragma unroll
     for (int i = 0; i < BATCH; i++)
-      ids[i] = mg_slot_id(&router, mg_min(first + i * THREADS, slots.end - 1));
+      ids[i] = mg_slot_id(&router, mg_min(first + i * STEP, slots.end - 1));
 #pragma unroll
     for (int i = 0; i < BATCH; i++)
       experts[i] = mg_local_expert(&router, layer.experts, ids[i]);
 #pragma unroll
-    for (int i = 0; i < BATCH; i++) {
-      const int32_t slot = first + i * THREADS;
-      if (slot < slots.end && experts[i] >= 0)
-        atomicAdd((slot < my_first_slot ? histogram.next_row : histogram.later) + experts[i], 1);
-    }
+    for (int i = 0; i < BATCH; i++)
+      if (first + i * STEP < slots.end && experts[i] >= 0)
+        visit(first + i * STEP, experts[i]);
   }
+}
+
+template <int THREADS>
+MG_DEVICE void count_ids(const mg_layer &layer, const mg_router &router, Span slots,
+                         int32_t my_first_slot, Histogram<THREADS> &histogram) {
+  constexpr int BATCH = THREADS > 256 ? 8 : 2;
+  for_each_local_slot<BATCH, THREADS>(
+      layer, router, {slots.begin + (int32_t)threadIdx.x, slots.end},
+      [&](int32_t slot, int32_t expert) {
+        atomicAdd((slot < my_first_slot ? histogram.next_row : histogram.later) + expert, 1);
+      });
 }
 
 // A router with constant fields makes a loop without branches.
@@ -80,35 +89,47 @@ MG_DEVICE void count_slots(const mg_layer &layer, const mg_router &router, Span 
   __syncthreads();
 }
 
-// For a whole CTA, of which the one that writes the index also records the lot. Each warp counts
-// the rows of a span of the tokens that are left, and the lot takes the spans that fit.
+// Of this thread's `experts`, and of all before them.
 template <int THREADS>
-MG_DEVICE Span find_lot(const mg_layer &layer, Histogram<THREADS> &histogram) {
-  const int32_t begin = mg_lot_begin(&layer), top_k = layer.router.top_k;
+MG_DEVICE Span count_rows(const mg_layer &layer, Span experts, Histogram<THREADS> &histogram) {
+  int32_t rows = 0;
+#pragma unroll 1
+  for (int32_t expert = experts.begin; expert < experts.end; expert++)
+    rows += histogram.next_row[expert] + histogram.later[expert];
+  const int32_t slots = layer.tokens * layer.router.top_k;
+  const int32_t before = sum_before<THREADS>(rows, slots, histogram.warp_totals);
+  return {before, before + rows};
+}
+
+// These two are for a whole CTA.
+template <int THREADS>
+MG_DEVICE bool has_counted_too_many(const mg_layer &layer, Histogram<THREADS> &histogram) {
+  const Span rows = count_rows(layer, my_span<THREADS>(layer.experts), histogram);
+  return __syncthreads_or(rows.end > layer.max_rows);
+}
+
+// Each warp counts the rows of a span of the tokens from `begin` on, and the lot takes those that
+// fit.
+template <int THREADS>
+MG_DEVICE int32_t find_lot_end(const mg_layer &layer, int32_t begin,
+                               Histogram<THREADS> &histogram) {
+  const int32_t top_k = layer.router.top_k;
   const int32_t span = mg_ceil_div(layer.tokens - begin, THREADS / 32);
   const int32_t first = begin + (int32_t)threadIdx.x / 32 * span;
   const int32_t end_slot = mg_min(first + span, layer.tokens) * top_k;
   int32_t rows = 0;
-#pragma unroll 8
-  for (int32_t slot = first * top_k + (int32_t)lane_id(); slot < end_slot; slot += 32)
-    rows += mg_slot_expert(&layer, slot) >= 0;
+  for_each_local_slot<8, 32>(layer, layer.router, {first * top_k + (int32_t)lane_id(), end_slot},
+                             [&](int32_t, int32_t) { rows++; });
   __syncwarp();
   rows += sum_before<THREADS>(rows, layer.tokens * top_k, histogram.warp_totals);
   const int32_t spans = __syncthreads_count(lane_id() == 31 && rows <= layer.max_rows);
-  const int32_t end = mg_min(begin + mg_max(spans * span, layer.lot_tokens), layer.tokens);
-  if (writes_index() && threadIdx.x == 0)
-    layer.tables.lot_ends[layer.lot] = end;
-  return {begin, end};
+  return mg_min(begin + mg_max(spans * span, layer.lot_tokens), layer.tokens);
 }
 
 template <int THREADS>
 MG_DEVICE void find_first_rows(const mg_layer &layer, Histogram<THREADS> &histogram) {
   const Span experts = my_span<THREADS>(layer.experts);
-  int32_t rows = 0;
-#pragma unroll 1
-  for (int32_t expert = experts.begin; expert < experts.end; expert++)
-    rows += histogram.next_row[expert] + histogram.later[expert];
-  int32_t row = sum_before<THREADS>(rows, layer.tokens * layer.router.top_k, histogram.warp_totals);
+  int32_t row = count_rows(layer, experts, histogram).begin;
 #pragma unroll 1
   for (int32_t expert = experts.begin; expert < experts.end; expert++) {
     if (writes_index())

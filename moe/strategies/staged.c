@@ -75,7 +75,7 @@ static double predict_passes(const mg_layer_problem *layer, const mg_profile *pr
 /* With the combine. */
 static double predict_w2(mg_layer_request request, const mg_candidate *w2) {
   const mg_layer_problem *layer = request.layer;
-  if (w2->launch.config.spare)
+  if (w2->launch.config.spare && !w2->fault)
     return mg_predict_stripes(layer, request.profile, w2);
   const double rows = layer->expected_rows + mg_layer_expected_tokens(layer);
   const double bytes = rows * layer->hidden * sizeof(uint16_t);

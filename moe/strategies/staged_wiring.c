@@ -150,20 +150,25 @@ static void place_rows(const mg_layer_problem *problem, mg_quantized *rows, char
   rows->scale_shift = mg_log2(mg_packed_formats(problem).input_scales.cols);
 }
 
-static void read_packed_rows(mg_gemm *gemm, const mg_layer *layer, const mg_quantized *rows) {
+/* Where a row repeats one scale, the GEMM reads only the first. */
+static void read_packed_rows(const mg_layer_problem *problem, mg_gemm *gemm, const mg_layer *layer,
+                             const mg_quantized *rows) {
   gemm->routing =
       (mg_routing){layer->tables.offsets, MG_OFFSETS, layer->experts, layer->max_rows, 1};
   gemm->index_is_early = true;
   gemm->input_type = rows->rule.type;
   gemm->input = rows->values;
   gemm->input_stride = rows->stride;
-  gemm->input_scales =
-      (mg_scales){rows->scales, 0, rows->scale_row_stride, 1, {MG_FP32, 1, 1 << rows->scale_shift}};
+  gemm->input_scales = (mg_scales){rows->scales,
+                                   0,
+                                   rows->scale_row_stride,
+                                   problem->formats.input_scales.cols != MG_WHOLE,
+                                   {MG_FP32, 1, 1 << rows->scale_shift}};
 }
 
 static void wire_w13(const mg_layer_problem *problem, const mg_layer_candidate *choice,
                      const mg_layer *layer, char *gate_up, mg_gemm *w13) {
-  read_packed_rows(w13, layer, &layer->quantized);
+  read_packed_rows(problem, w13, layer, &layer->quantized);
   if (!layer->quantized.values) {
     w13->input = layer->input.data;
     w13->input_stride = layer->input.stride;
@@ -185,7 +190,7 @@ static void wire_w13(const mg_layer_problem *problem, const mg_layer_candidate *
 
 static void wire_w2(const mg_layer_problem *problem, const mg_layer *layer, char *products,
                     mg_gemm *w2) {
-  read_packed_rows(w2, layer, &layer->activation.output);
+  read_packed_rows(problem, w2, layer, &layer->activation.output);
   w2->output_type = mg_product_type(problem);
   w2->output = problem->masked ? layer->output : (uint16_t *)products;
   w2->output_stride = problem->masked ? layer->output_stride : w2->n;

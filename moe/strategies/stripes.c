@@ -2,12 +2,15 @@
 
 #include <math.h>
 
-/* These come from 14 layers on an H100, whose times they predict within 4% on average. */
+/* These come from layers on an H100 and an H200. */
 static const double room_bytes = 26e6; /* L2 keeps two copies of what all SMs read. */
 static const double l2_bytes_per_us = 5.35e6;
 static const double weight_efficiency = 0.85;  /* Of memory, which stripes read in small pieces. */
 static const double spare_bytes_per_us = 42e3; /* That one SM's combine moves. */
 static const double spare_share = 0.215;       /* Of the SMs. */
+static const double tile_wait_us = 0.6;        /* For a tile's stores to land. */
+static const double caution =
+    1.1; /* A combine that falls behind loses more than one ahead gains. */
 
 enum { NARROW_COLS = 128 };
 
@@ -33,13 +36,14 @@ double mg_predict_stripes(const mg_layer_problem *layer, const mg_profile *profi
   const double row_bytes = (double)layer->hidden * sizeof(uint16_t);
   const double products = layer->expected_rows * row_bytes;
   const double output = (double)layer->max_tokens / layer->expected_lots * row_bytes;
-  const double inputs =
-      (double)layer->expected_rows * layer->intermediate * mg_ceil_div(layer->hidden, tile_cols);
-  const double weights =
-      mg_min(layer->experts, layer->expected_rows) *
-      (double)mg_weight_bytes(mg_shape_of(&layer->formats, layer->hidden, layer->intermediate));
+  const double col_tiles = mg_ceil_div(layer->hidden, tile_cols);
+  const double live = mg_min(layer->experts, layer->expected_rows);
+  const double inputs = col_tiles * layer->expected_rows * layer->intermediate;
+  const double weights = live * (double)mg_weight_bytes(mg_shape_of(&layer->formats, layer->hidden,
+                                                                    layer->intermediate));
   const double moving_us = weights / (weight_efficiency * profile->memory_gbps * 1e3) +
                            (inputs + 2 * products + output) / l2_bytes_per_us;
   const double summing_us = (products + output) / (config->spare * spare_bytes_per_us);
-  return w2->cost.overhead_us + fmax(fmax(moving_us, summing_us), w2->cost.sm_us);
+  const double sm_us = w2->cost.sm_us + tile_wait_us * live * col_tiles / w2->launch.workers;
+  return w2->cost.overhead_us + caution * fmax(fmax(moving_us, summing_us), sm_us);
 }
