@@ -119,24 +119,16 @@ MG_DEVICE void copy_two_words_if(bool wanted, uint32_t to, const void *from) {
                : "memory");
 }
 
-// Reads only the first `bytes` of the word, and writes zeros for the others. If it looks AHEAD, L2
-// fetches all of the 256 bytes around them.
-template <bool AHEAD = false>
+// Reads only the first `bytes` of the word, and writes zeros for the others.
 MG_DEVICE void copy_start_of_word(uint32_t to, const void *from, uint32_t bytes) {
-  if constexpr (AHEAD)
-    asm volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], 4, %2;" ::"r"(to), "l"(from),
-                 "r"(bytes)
-                 : "memory");
-  else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(bytes)
-                 : "memory");
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(bytes)
+               : "memory");
 }
 
 // The aligned word that holds an element, up to the element's end. Returns the bytes before it.
-template <bool AHEAD = false>
 MG_DEVICE uint32_t copy_word_through(uint32_t to, const void *element, uint32_t bytes) {
   const uint32_t before = (uintptr_t)element % sizeof(uint32_t);
-  copy_start_of_word<AHEAD>(to, (const char *)element - before, before + bytes);
+  copy_start_of_word(to, (const char *)element - before, before + bytes);
   return before;
 }
 

@@ -270,7 +270,6 @@ struct Bytes {
                      (int32_t)lane_id() + i % 2 * 32);
     }
 
-    template <bool AHEAD>
     MG_DEVICE void copy(const mg_deal &deal, int32_t k, Stored (&to)[SHELVES]) const {
       const int32_t word_cols = deal.weights.step_in_word ? MG_GROUP_K : BLOCK_K;
 #pragma unroll 1
@@ -278,8 +277,8 @@ struct Bytes {
         const int64_t offset = scale_offset(deal, k + end - 1);
 #pragma unroll
         for (int i = 0; i < 2 * SHELVES; i++)
-          copy_word_through<AHEAD>(shared_address(&to[i / 2].scales[word][lane_id() + i % 2 * 32]),
-                                   firsts[i / 2][i % 2] + offset, deal.weights.scale_bytes);
+          copy_word_through(shared_address(&to[i / 2].scales[word][lane_id() + i % 2 * 32]),
+                            firsts[i / 2][i % 2] + offset, deal.weights.scale_bytes);
       }
     }
   };

@@ -29,10 +29,8 @@ MG_DEVICE void load_weights(Shared<K> &shared, const mg_deal &deal, const mg_deq
   if constexpr (!mg_is_packed(K::WEIGHTS)) {
     const typename K::Format::template ScaleCopier<K::SHELVES> scales(deal, shelf);
     load_steps([&](int32_t k) {
-      if (K::MXFP8 && looks_ahead(k))
-        scales.template copy<true>(deal, k, shared.weights[weights.slot]);
-      else if (deal.weights.scales.group_stride)
-        scales.template copy<false>(deal, k, shared.weights[weights.slot]);
+      if (deal.weights.scales.group_stride)
+        scales.copy(deal, k, shared.weights[weights.slot]);
       barrier_arrive_after_copies(weights.full());
     });
   } else {

@@ -79,6 +79,7 @@ MG_DEVICE void list_jobs(const mg_deal &deal, Control &control) {
   __syncthreads();
   if (thread_id_here() == 0)
     control.jobs_done += LISTED_JOBS - 1;
+  __syncthreads(); // With eight warps, racecheck at times overlooks the barrier above.
 }
 
 #endif

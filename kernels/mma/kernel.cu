@@ -102,7 +102,6 @@ __launch_bounds__(32 *
     let_next_kernel_start();
     run_jobs<Format>(params, control.jobs);
   } while (warp_uniform(control.jobs[LISTED_JOBS - 2].tile.rows));
-  __syncthreads(); // racecheck needs it where a CTA has no job.
 }
 
 template <mg_type WEIGHTS, mg_type INPUT, int GROUP>

@@ -54,12 +54,6 @@ MG_DEVICE void place_fours(Fragment *fragments, Widen widen) {
   }
 }
 
-// Memory is slow to deliver each row's scales a sector at a time, and L2 slow to look ahead at
-// every step. So copies do that where MXFP8's start a sector.
-MG_DEVICE bool looks_ahead(int32_t k) {
-  return (uint32_t)k % (32 * BLOCK_K) == 0;
-}
-
 // Scales of any type. cp.async moves no less than a word, so each comes with the bytes before it.
 template <int COUNT>
 struct LooseScales {

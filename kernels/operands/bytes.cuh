@@ -136,13 +136,10 @@ struct Mxfp8 : Plain<MG_E4M3, INPUT> {
     }
 
     MG_DEVICE void copy(Source from, int32_t k, Scales &to) const {
-      const uint32_t word = shared_address(to.exponents[lane.id % MG_ATOM_ROWS]);
-      const uint8_t *first = from.scales + (row_offset + mg_div(k, BLOCK_K));
-      const int32_t bytes = mg_min(mg_ceil_div(cols - k, BLOCK_K), STEP_BLOCKS);
-      if (lane.id < MG_ATOM_ROWS && looks_ahead(k))
-        copy_start_of_word<true>(word, first, bytes);
-      else if (lane.id < MG_ATOM_ROWS)
-        copy_start_of_word(word, first, bytes);
+      if (lane.id < MG_ATOM_ROWS)
+        copy_start_of_word(shared_address(to.exponents[lane.id]),
+                           from.scales + (row_offset + mg_div(k, BLOCK_K)),
+                           mg_min(mg_ceil_div(cols - k, BLOCK_K), STEP_BLOCKS));
     }
   };
 

@@ -14,7 +14,7 @@ static const double decoder_cycles = 500;       /* A step that MXFP4's decoder f
 static const double decoder_row_cycles = 3.59;  /* and for each row. */
 static const double shortest_step_cycles = 230; /* The loader's loop, or one wgmma's latency. */
 static const double gather_row_cycles = 8.11;   /* More in that loop, for each gathered row. */
-static const double gather_decode_cycles = 4;   /* And in a step that also decodes. */
+static const double gather_decode_cycles = 4;   /* And in a lone CTA's decoding. */
 static const double stage_cycles = 1760;        /* From one load into a stage to the next. */
 static const double int8_stretch = 1.16;        /* Converting the products. */
 static const double promotion = 0.467;          /* Of a step, for each further scale group in it. */
@@ -184,7 +184,7 @@ static void model_overheads(const mg_problem *problem, const mg_profile *profile
   const double loader = shortest_step_cycles + problem->gathers * gather_row_cycles * tile->height;
   tile->loader_us = mg_cycles_to_us(profile, fmax(loader, stage_cycles / config->stages));
   tile->between_us = mg_cycles_to_us(profile, between_cycles(problem, config, tile));
-  if (problem->gathers && mg_is_packed(kernel->weights))
+  if (problem->gathers && mg_is_packed(kernel->weights) && config->ctas == 1)
     tile->compute_us += mg_cycles_to_us(profile, gather_decode_cycles * tile->height);
   tile->compute_us *= (1 + lockstep * square(config->cluster - 1)) *
                       (kernel->weights == MG_INT8 ? int8_stretch : 1) *
