@@ -39,9 +39,11 @@ static void pack_row(const mg_layer *layer, int32_t input_row, int32_t row) {
 static void end_lot(const mg_layer *layer) {
   const int32_t top_k = layer->router.top_k;
   int32_t slot = mg_lot_begin(layer) * top_k;
-  for (int32_t rows = 0; slot < layer->tokens * top_k; slot++)
-    if ((rows += mg_slot_expert(layer, slot) >= 0) > layer->max_rows)
+  for (int32_t rows = 0; slot < layer->tokens * top_k; slot++) {
+    rows += mg_slot_expert(layer, slot) >= 0;
+    if (rows > layer->max_rows)
       break;
+  }
   layer->tables.lot_ends[layer->lot] = slot / top_k;
 }
 

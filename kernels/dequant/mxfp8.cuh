@@ -75,7 +75,8 @@ struct Mxfp8 {
   MG_DEVICE void restore_nans(float (&sums)[COUNT]) const {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      const uint32_t lanes = __ballot_sync(ALL_LANES, (largest[half] + 0x00100010) & 0x08000800);
+      const bool has_nan = (largest[half] + 0x00100010) & 0x08000800;
+      const uint32_t lanes = __ballot_sync(ALL_LANES, has_nan);
       if (lanes)
 #pragma unroll
         for (int i = 0; i < COUNT; i++)

@@ -150,7 +150,7 @@ __launch_bounds__(THREADS, CTAS) void combine_tokens(const __grid_constant__ mg_
   const int32_t down = mg_ceil_div(lot.end - lot.begin, patches.tokens);
   const int32_t run = layer.stripe_cols ? down : patches.across;
   if (!down)
-    wait_for_earlier_kernels();
+    return wait_for_earlier_kernels();
   for (auto patch = (int32_t)blockIdx.x; patch < down * patches.across;
        patch += (int32_t)gridDim.x) {
     const int32_t outer = mg_div(patch, run), inner = patch - outer * run;

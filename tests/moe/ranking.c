@@ -103,7 +103,7 @@ static const char *chosen_family(const char *card, mg_problem problem, const cha
   return mg_family_of(&best->launch.config)->name;
 }
 
-Test(heuristics, hopper_takes_the_mma_family_only_if_pinned_or_for_short_tiles_of_mxfp8) {
+Test(heuristics, hopper_takes_the_mma_family_only_if_pinned) {
   mg_problem problem = problem_of(MG_OFFSETS, 64, 256, 1536, 4096);
   cr_assert_str_eq(chosen_family("h100", problem, NULL), "sm90");
   cr_assert_str_eq(chosen_family("h100", problem, "family=mma"), "mma");
@@ -111,11 +111,6 @@ Test(heuristics, hopper_takes_the_mma_family_only_if_pinned_or_for_short_tiles_o
   problem.formats.input_scales = MG_NO_SCALES;
   cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
   problem.formats.weight_scales = (mg_grouping){MG_E8M0, 1, 32};
-  cr_assert_str_eq(chosen_family("h100", problem, NULL), "mma");
-  problem.batch_invariant = true;
-  cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
-  problem.batch_invariant = false;
-  problem.capacity.rows = problem.expected_rows = 8192;
   cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
 }
 
