@@ -4,7 +4,7 @@
 //     token loader   brings its rows by TMA,                            token_loader.cuh
 //     gatherers      or these copy them from wherever they lie
 //     consumers      decode and multiply                                mainloop.cuh, formats.cuh,
-//     mxfp8.cuh
+//                                                                       mxfp8.cuh
 //                    add the slices of a split tile                     cuda/slices.cuh
 //                    store or activate                                  epilogue.cuh
 //
