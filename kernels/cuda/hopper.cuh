@@ -111,6 +111,14 @@ MG_DEVICE void barrier_arrive(uint32_t barrier, uint32_t arrivals) {
                : "memory");
 }
 
+// Once for a whole warp. It has no branch, after which ptxas might not trust the warp to agree.
+MG_DEVICE void barrier_arrive_as_warp(uint32_t barrier) {
+  __syncwarp();
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF;"
+               "@p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(barrier)
+               : "memory");
+}
+
 MG_DEVICE void barrier_arrive_in(uint32_t rank, uint32_t barrier, uint32_t arrivals = 1) {
   asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0], %1;" ::"r"(address_in(rank, barrier)),
                "r"(arrivals)
@@ -172,6 +180,22 @@ MG_DEVICE void barrier_acquire(uint32_t barrier, uint32_t phase) {
 }
 
 // ---- Asynchronous copies ----
+
+// In one instruction. ptxas splits a mad.wide into three.
+MG_DEVICE const uint8_t *step_rows(const uint8_t *from, uint32_t rows, uint32_t pitch) {
+  asm("{ .reg .u32 low, high; mov.b64 {low, high}, %0; mad.lo.cc.u32 low, %1, %2, low;"
+      "madc.hi.u32 high, %1, %2, high; mov.b64 %0, {low, high}; }"
+      : "+l"(from)
+      : "r"(rows), "r"(pitch));
+  return from;
+}
+
+MG_DEVICE void copy_chunk_ahead_if(bool wanted, uint32_t to, const void *from, bool blank) {
+  asm volatile("{ .reg .pred p, q; setp.ne.b32 p, %2, 0; setp.ne.b32 q, %3, 0;"
+               "@p cp.async.cg.shared.global.L2::256B [%0], [%1], 16, q; }" ::"r"(to),
+               "l"(from), "r"((int)wanted), "r"((int)blank)
+               : "memory");
+}
 
 MG_DEVICE void copy_float_if(bool wanted, uint32_t to, const float *from) {
   asm volatile(
@@ -240,12 +264,20 @@ MG_DEVICE void tma_load(uint32_t to, const CUtensorMap *map, int3 at, uint32_t b
                : "memory");
 }
 
-// These two move plain bytes, in multiples of 16.
+// These three move plain bytes, in multiples of 16.
 MG_DEVICE void bulk_load(uint32_t to, const void *from, uint32_t bytes, uint32_t barrier,
                          uint64_t policy) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
                " [%0], [%1], %2, [%3], %4;" ::"r"(to),
                "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+               : "memory");
+}
+
+// To the same place in another CTA, and counted on that CTA's barrier.
+MG_DEVICE void bulk_send(uint32_t rank, uint32_t from, uint32_t bytes, uint32_t barrier) {
+  asm volatile("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes"
+               " [%0], [%1], %2, [%3];" ::"r"(address_in(rank, from)),
+               "r"(from), "r"(bytes), "r"(address_in(rank, barrier))
                : "memory");
 }
 

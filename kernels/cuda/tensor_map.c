@@ -12,6 +12,24 @@ CUresult mg_encode_tensor(CUtensorMap *map, mg_tensor of, CUtensorMapL2promotion
       CU_TENSOR_MAP_SWIZZLE_128B, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
+/* The view starts one box before the matrix, where nothing is accessed. */
+mg_tensor mg_ragged(const void *matrix, uint32_t element_bytes, int32_t rows, int32_t cols,
+                    int64_t stride, uint32_t box_rows) {
+  const cuuint64_t pitch = (cuuint64_t)stride * element_bytes;
+  return (mg_tensor){.address = (uintptr_t)matrix - box_rows * pitch,
+                     .element_bytes = element_bytes,
+                     .extents = {(cuuint64_t)cols, box_rows, (cuuint64_t)rows + 1},
+                     .stride_bytes = {pitch, pitch},
+                     .box_rows = box_rows};
+}
+
+CUresult mg_encode_output(CUtensorMap *map, const mg_gemm *gemm) {
+  const int32_t rows = gemm->output_shifts ? gemm->output_rows : mg_total_rows(&gemm->routing);
+  const mg_tensor output =
+      mg_ragged(gemm->output, sizeof(uint16_t), rows, gemm->n, gemm->output_stride, MG_STORE_ROWS);
+  return mg_encode_tensor(map, output, CU_TENSOR_MAP_L2_PROMOTION_NONE);
+}
+
 CUresult mg_encode_weights(CUtensorMap *map, const mg_gemm *gemm, int32_t box_rows) {
   const cuuint64_t n = (cuuint64_t)gemm->n;
   const cuuint64_t k = (cuuint64_t)gemm->k;

@@ -16,6 +16,16 @@ typedef struct {
 
 CUresult mg_encode_tensor(CUtensorMap *map, mg_tensor of, CUtensorMapL2promotion promotion);
 
+/* A matrix whose box moves only as many rows as it is told to. Its axes are (column, box row, end),
+ * of which the outer two both step by one row. Box coordinates (column, box rows - count, first
+ * row + count) then start at the first row, and put all but `count` rows out of bounds, so that a
+ * load fills them with zeros and a store skips them. */
+mg_tensor mg_ragged(const void *matrix, uint32_t element_bytes, int32_t rows, int32_t cols,
+                    int64_t stride, uint32_t box_rows);
+
+/* It is ragged. */
+CUresult mg_encode_output(CUtensorMap *map, const mg_gemm *gemm);
+
 /* Plain weights, as (k, row, expert). */
 CUresult mg_encode_weights(CUtensorMap *map, const mg_gemm *gemm, int32_t box_rows);
 

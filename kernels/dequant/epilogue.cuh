@@ -1,15 +1,15 @@
-// Rounds a tile's sums, turns them by way of shared memory into rows of the output, and stores or
-// activates those.
+// Rounds a tile's sums, and turns them by way of shared memory into rows of the output. The storer
+// takes those, unless the consumers activate them.
 #ifndef MG_KERNELS_DEQUANT_EPILOGUE_CUH
 #define MG_KERNELS_DEQUANT_EPILOGUE_CUH
 
 #include "kernels/dequant/mainloop.cuh"
 #include "kernels/stages/activate.cuh"
 
-// The swizzle keeps a column's vectors in different banks.
+// Each shelf has a panel, with TMA's swizzle.
 template <class K>
 MG_DEVICE uint4 &staged_vector(Shared<K> &shared, uint32_t row, uint32_t col) {
-  return shared.output[row][col / VECTOR_COLS ^ row % 8];
+  return shared.output[col / MG_SHELF_ROWS][row][col % MG_SHELF_ROWS / VECTOR_COLS ^ row % 8];
 }
 
 // For all consumers.
@@ -22,7 +22,7 @@ MG_DEVICE void stage_tile(const Consumer<K> &consumer, const mg_tile &tile, Sums
     return deal.gemm.output_type == MG_FP16 ? round_pair<MG_FP16>(scaled)
                                             : round_pair<MG_BF16>(scaled);
   };
-  sync_consumers<K>(); // The tile before has been written.
+  consumer.output.wait_until_empty();
 #pragma unroll
   for (int mine = 0; mine < K::GROUP_SHELVES; mine++) {
     const Shelf shelf = shelf_of<K>(deal, tile, consumer.shelf_number(mine));
@@ -34,11 +34,9 @@ MG_DEVICE void stage_tile(const Consumer<K> &consumer, const mg_tile &tile, Sums
     const uint32_t first = shared_address(&staged_vector(consumer.shared, token, col));
 #pragma unroll
     for (int row = 0; row < HEIGHT; row += MG_ROW_STEP)
-      store_transposed_matrices(first + row * sizeof *consumer.shared.output,
-                                round(sums.four(mine, row), upper),
+      store_transposed_matrices(first + row * MG_ROW_BYTES, round(sums.four(mine, row), upper),
                                 round(sums.four(mine, row) + 2, lower));
   }
-  sync_consumers<K>();
 }
 
 // Calls visit(row, col) for this thread's vectors of COLS columns of the tile, from `first_col` on.
@@ -56,16 +54,6 @@ MG_DEVICE void for_my_vectors(const mg_deal &deal, const mg_tile &tile, int32_t 
   __syncwarp();
 }
 
-template <class K>
-MG_DEVICE void store_tile(Shared<K> &shared, const mg_deal &deal, mg_tile tile) {
-  const mg_gemm &gemm = deal.gemm;
-  uint16_t *first =
-      gemm.output + mg_output_row(&gemm, tile.expert, tile.row) * gemm.output_stride + tile.col;
-  for_my_vectors<K, K::TILE_N>(deal, tile, 0, [&](int32_t row, int32_t col) {
-    *(uint4 *)(first + row * gemm.output_stride + col) = staged_vector(shared, row, col);
-  });
-}
-
 // Without a gate a tile has twice the activations, which take a second pass.
 template <class K>
 MG_DEVICE void activate_tile(Shared<K> &shared, const mg_deal &deal, mg_tile tile) {
@@ -81,6 +69,26 @@ MG_DEVICE void activate_tile(Shared<K> &shared, const mg_deal &deal, mg_tile til
       store_16_bits(how.output, first_row + row, tile.col + col,
                     activate_vector<AnyActivation>(how, gate_up, 1, tile.expert, tile.col + col));
     });
+}
+
+// For all consumers, who have staged the tile if it `is_whole`. They meet only to activate it.
+template <class K>
+MG_DEVICE void finish_tile(Consumer<K> &consumer, const mg_tile &tile, bool is_whole) {
+  Cursor<1> &output = consumer.output;
+  if (!is_whole)
+    output.wait_until_empty();
+  if (consumer.deal.gemm.activation.width) {
+    output.fill();
+    output.wait_until_full();
+    if (is_whole)
+      activate_tile(consumer.shared, consumer.deal, tile);
+    output.release();
+  } else {
+    if (elect_one())
+      consumer.shared.is_whole[thread_id_here() / 32] = is_whole;
+    output.fill();
+    output.advance();
+  }
 }
 
 #endif

@@ -14,8 +14,9 @@ static const double outgrowing = 0.4; /* Its loss to uneven routing, where the m
 static const double step_cycles = 260; /* For a step's barriers. */
 static const double tensor_efficiency = 0.8;
 static const double l2_bytes_per_cycle = 24; /* To each SM, while all read. */
-static const double tile_cycles = 1200;      /* For the epilogue, */
-static const double value_cycles = 0.07;     /* and for each value of the tile. */
+static const double scale_stalls = 0.12; /* Of memory's time, for MXFP8's scales of 256 columns. */
+static const double tile_cycles = 1200;  /* For the epilogue, */
+static const double value_cycles = 0.07; /* and for each value of the tile. */
 
 static const char *find_misfit(const mg_problem *problem, const mg_profile *profile,
                                const mg_kernel *kernel) {
@@ -53,6 +54,9 @@ static void assess(const mg_problem *problem, const mg_profile *profile, mg_cand
     candidate->fault = "to fuse the activation, stacked up rows must start where a tile can";
   else
     mg_assess_deal(problem, profile, price_tile(problem, kernel), candidate);
+  if (kernel->tile_n > 2 * MG_SHELF_ROWS &&
+      mg_has_mxfp8_scales(kernel->weights, problem->formats.weight_scales))
+    candidate->cost.total_us += scale_stalls * candidate->cost.memory_us;
 }
 
 static int32_t list(const mg_problem *problem, const mg_profile *profile, const mg_config *pins,

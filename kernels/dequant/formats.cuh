@@ -3,7 +3,7 @@
 // A step is 128 along k, in four blocks of 32. A format has:
 //
 //     Stored         a step of a shelf, in shared memory
-//     request        starts to load one, and counts its bytes on a barrier
+//     Source         where a shelf lies. It starts to `load` a step, which has so many `bytes`.
 //     a constructor  for one thread and one shelf of a tile
 //     open           begins a step. Blocks past the end of k decode to something finite.
 //     decode         a block's two fragments
@@ -28,7 +28,6 @@ struct Shelf {
 };
 
 struct Request {
-  Shelf shelf;
   int32_t k;
   uint32_t barrier;
   uint64_t policy;
@@ -42,10 +41,21 @@ struct Thread {
   uint32_t in_quad = id % 4;
 
   MG_DEVICE int32_t row(int half) const { return (int32_t)(id / 32 * 16 + quad % 8) + 8 * half; }
+
+  // Whether its block of the step at `k` lies before the end.
+  MG_DEVICE bool has_block(const mg_deal &deal, int32_t k) const {
+    return BLOCK_K * (int32_t)in_quad < deal.gemm.k - k;
+  }
 };
 
 MG_DEVICE const uint8_t *packed_expert(const mg_deal &deal, Shelf shelf) {
   return deal.gemm.weights + shelf.expert * deal.weights.expert_bytes;
+}
+
+// Past n, the last shelf stands in.
+MG_DEVICE const uint8_t *packed_shelf(const mg_deal &deal, Shelf shelf) {
+  return packed_expert(deal, shelf) +
+         mg_div(mg_min(shelf.row, deal.gemm.n - 1), MG_SHELF_ROWS) * deal.weights.shelf_bytes;
 }
 
 // ---- NVFP4 and INT4 ----
@@ -56,41 +66,64 @@ struct __align__(128) Nibbles {
   Record records[STEP_BLOCKS]; // INT4's lie closer together than UINT4's.
 };
 
-template <class Record>
-MG_DEVICE void request_nibbles(const mg_deal &deal, Request from, Nibbles<Record> &to) {
-  const int32_t k = deal.gemm.k;
-  const int32_t cols = mg_min(k - from.k, MG_GROUP_K);
-  const int32_t first_record = from.k >> deal.weights.scale_shift;
-  const int32_t records = ((from.k + cols - 1) >> deal.weights.scale_shift) + 1 - first_record;
-  const int32_t record_bytes = mg_record_bytes(deal.gemm.weight_type);
-  const uint8_t *shelf = packed_expert(deal, from.shelf) + sizeof(mg_expert_header) +
-                         mg_div(from.shelf.row, MG_SHELF_ROWS) * deal.weights.shelf_bytes;
-  barrier_expect(from.barrier, mg_blocks_bytes(cols) + records * record_bytes);
-  bulk_load(shared_address(to.blocks), shelf + mg_blocks_bytes(from.k), mg_blocks_bytes(cols),
-            from.barrier, from.policy);
-  bulk_load(shared_address(to.records), shelf + (mg_blocks_bytes(k) + first_record * record_bytes),
-            records * record_bytes, from.barrier, from.policy);
-}
+struct NibbleSource {
+  const uint8_t *shelf;
+
+  // A step's bytes, and where in a shelf its records start.
+  struct Step {
+    uint32_t blocks;
+    uint32_t records;
+    uint32_t first_record;
+
+    MG_DEVICE Step(const mg_deal &deal, int32_t k) {
+      const int32_t end = mg_min(k + MG_GROUP_K, deal.gemm.k), shift = deal.weights.scale_shift;
+      const int32_t record_bytes = mg_record_bytes(deal.gemm.weight_type);
+      blocks = mg_blocks_bytes(end - k);
+      records = (((end - 1) >> shift) + 1 - (k >> shift)) * record_bytes;
+      first_record = mg_blocks_bytes(deal.gemm.k) + (k >> shift) * record_bytes;
+    }
+  };
+
+  static MG_DEVICE NibbleSource of(const mg_deal &deal, Shelf shelf) {
+    return {packed_shelf(deal, shelf) + sizeof(mg_expert_header)};
+  }
+
+  static MG_DEVICE uint32_t bytes(const mg_deal &deal, int32_t k) {
+    const Step step(deal, k);
+    return step.blocks + step.records;
+  }
+
+  template <class Record>
+  MG_DEVICE void load(const mg_deal &deal, Request from, Nibbles<Record> &to) const {
+    const Step step(deal, from.k);
+    bulk_load(shared_address(to.blocks), shelf + (uint32_t)mg_blocks_bytes(from.k), step.blocks,
+              from.barrier, from.policy);
+    bulk_load(shared_address(to.records), shelf + step.first_record, step.records, from.barrier,
+              from.policy);
+  }
+};
 
 template <mg_type INPUT>
 struct Nvfp4 {
   using Stored = Nibbles<mg_nvfp4_record>;
 
+  struct Source : NibbleSource {
+    static MG_DEVICE Source of(const mg_deal &deal, Shelf shelf) {
+      prefetch_to_l2(packed_expert(deal, shelf)); // For row_scale.
+      return {NibbleSource::of(deal, shelf)};
+    }
+  };
+
   Thread thread;
   uint2 scales; // Of this thread's block, by group.
-
-  static MG_DEVICE void request(const mg_deal &deal, Request from, Stored &to) {
-    request_nibbles(deal, from, to);
-    if (from.k == 0)
-      prefetch_to_l2(packed_expert(deal, from.shelf)); // For row_scale.
-  }
 
   MG_DEVICE Nvfp4(const mg_deal &, Shelf, Thread mine) : thread(mine) {}
 
   MG_DEVICE void open(const mg_deal &deal, const Stored &stored, int32_t k) {
-    const bool is_present = k + BLOCK_K * (int32_t)thread.in_quad < deal.gemm.k;
     scales = raise_nvfp4_scales(
-        is_present ? *(const uint32_t *)stored.records[thread.in_quad].scales[thread.quad] : 0);
+        thread.has_block(deal, k)
+            ? *(const uint32_t *)stored.records[thread.in_quad].scales[thread.quad]
+            : 0);
   }
 
   MG_DEVICE void decode(const Stored &stored, int block, Fragment *fragments) const {
@@ -108,35 +141,31 @@ struct Nvfp4 {
 template <mg_type INPUT>
 struct Int4 {
   using Stored = Nibbles<mg_int4_record>;
+  using Source = NibbleSource;
 
   Thread thread;
   bool has_zero_points;
-  int32_t shift; // From a block to its record.
-  int32_t last_block;
-
-  static MG_DEVICE void request(const mg_deal &deal, Request from, Stored &to) {
-    request_nibbles(deal, from, to);
-  }
+  uint32_t record_offset; // These three are of this thread's block.
+  uint32_t scales;
+  uint32_t zero_points;
 
   MG_DEVICE Int4(const mg_deal &deal, Shelf, Thread mine)
       : thread(mine), has_zero_points(deal.gemm.weight_type == MG_UINT4),
-        shift(deal.weights.scale_shift - 5) {}
+        record_offset((BLOCK_K * thread.in_quad >> deal.weights.scale_shift) *
+                      mg_record_bytes(has_zero_points ? MG_UINT4 : MG_INT4)) {}
 
-  MG_DEVICE void open(const mg_deal &deal, const Stored &, int32_t k) {
-    last_block = mg_div(deal.gemm.k - k, BLOCK_K) - 1;
+  MG_DEVICE void open(const mg_deal &deal, const Stored &stored, int32_t k) {
+    const auto &record = *(const mg_int4_record *)((const char *)stored.records + record_offset);
+    scales = thread.has_block(deal, k) ? *(const uint32_t *)record.scales[thread.quad] : 0;
+    zero_points = raise_zero_points<INPUT>(has_zero_points, record.zero_points[thread.quad]);
   }
 
   MG_DEVICE void decode(const Stored &stored, int block, Fragment *fragments) const {
-    const int32_t number = mg_min(block, last_block) >> shift;
-    const int32_t offset = number * mg_record_bytes(has_zero_points ? MG_UINT4 : MG_INT4);
-    const auto &record = *(const mg_int4_record *)((const char *)stored.records + offset);
-    const uint32_t scales = *(const uint32_t *)record.scales[thread.quad];
-    const uint32_t zeros =
-        raise_zero_points<INPUT>(has_zero_points, record.zero_points[thread.quad]);
+    const uint32_t zeros = from_quad(zero_points, block);
     const uint2 words = *(const uint2 *)stored.blocks[block].words[thread.id];
     decode_int4<INPUT>(words.x, zeros, fragments[0]);
     decode_int4<INPUT>(words.y, zeros, fragments[1]);
-    scale_fragments<INPUT>(fragments, scales);
+    scale_fragments<INPUT>(fragments, from_quad(scales, block));
   }
 
   static MG_DEVICE float row_scale(const mg_deal &, Shelf, int32_t) { return 1; }
@@ -153,29 +182,36 @@ struct Mxfp4 {
     uint8_t row_scales[MG_SHELF_ROWS];
   };
 
+  struct Source {
+    const mg_shelf_header *header;
+
+    static MG_DEVICE Source of(const mg_deal &deal, Shelf shelf) {
+      return {(const mg_shelf_header *)packed_shelf(deal, shelf)};
+    }
+
+    static MG_DEVICE uint32_t bytes(const mg_deal &, int32_t) {
+      return sizeof Stored::chunk + sizeof Stored::row_scales;
+    }
+
+    MG_DEVICE void load(const mg_deal &, Request from, Stored &to) const {
+      bulk_load(shared_address(&to.chunk), mg_chunks_of(header) + mg_div(from.k, MG_GROUP_K),
+                sizeof to.chunk, from.barrier, from.policy);
+      bulk_load(shared_address(to.row_scales), header, sizeof to.row_scales, from.barrier,
+                evict_normal_policy());
+    }
+  };
+
   Thread thread;
   uint32_t scales; // Of this thread's block.
-
-  static MG_DEVICE void request(const mg_deal &deal, Request from, Stored &to) {
-    const auto *header =
-        (const mg_shelf_header *)(packed_expert(deal, from.shelf) +
-                                  mg_div(from.shelf.row, MG_SHELF_ROWS) * deal.weights.shelf_bytes);
-    barrier_expect(from.barrier, sizeof to.chunk + sizeof to.row_scales);
-    bulk_load(shared_address(&to.chunk), mg_chunks_of(header) + mg_div(from.k, MG_GROUP_K),
-              sizeof to.chunk, from.barrier, from.policy);
-    bulk_load(shared_address(to.row_scales), header, sizeof to.row_scales, from.barrier,
-              evict_normal_policy());
-  }
 
   MG_DEVICE Mxfp4(const mg_deal &, Shelf, Thread mine) : thread(mine) {}
 
   MG_DEVICE void open(const mg_deal &deal, const Stored &stored, int32_t k) {
     const auto &exponents = stored.chunk.exponents[thread.quad];
-    const bool is_present = k + BLOCK_K * (int32_t)thread.in_quad < deal.gemm.k;
     const uint32_t both =
         mxfp4_scales(exponents[0][thread.in_quad] | exponents[1][thread.in_quad] << 16,
                      stored.row_scales[thread.row(0)] | stored.row_scales[thread.row(1)] << 16);
-    scales = is_present ? both : 0;
+    scales = thread.has_block(deal, k) ? both : 0;
   }
 
   MG_DEVICE void decode(const Stored &stored, int block, Fragment *fragments) const {
@@ -222,6 +258,14 @@ struct Mxfp4 {
 
 // ---- E4M3 and INT8 ----
 
+// In one piece. The compiler would keep each row's product in two registers.
+MG_DEVICE const char *step_blocks(const char *from, uint32_t rows, uint64_t pitch) {
+  asm("{ .reg .u64 wide; cvt.u64.u32 wide, %1; mad.lo.u64 %0, wide, %2, %0; }"
+      : "+l"(from)
+      : "r"(rows), "l"(pitch));
+  return from;
+}
+
 // Scales that change along k come with their step, and multiply the values in FP32.
 template <mg_type TYPE, mg_type INPUT>
 struct Bytes {
@@ -232,21 +276,35 @@ struct Bytes {
     uint32_t scales[STEP_BLOCKS][MG_SHELF_ROWS];
   };
 
+  struct Source {
+    Shelf shelf;
+
+    static MG_DEVICE Source of(const mg_deal &, Shelf shelf) { return {shelf}; }
+    static MG_DEVICE uint32_t bytes(const mg_deal &, int32_t) { return sizeof Stored::rows; }
+
+    MG_DEVICE void load(const mg_deal &, Request from, Stored &to) const {
+      tma_load(shared_address(&to), from.plain_weights, {from.k, shelf.row, shelf.expert},
+               from.barrier, from.policy);
+    }
+  };
+
   Thread thread;
   uint32_t places; // The low bytes of the addresses of its rows' scales, in each half.
   float scales[2]; // Of this thread's block.
 
-  static MG_DEVICE void request(const mg_deal &, Request from, Stored &to) {
-    barrier_expect(from.barrier, sizeof to.rows);
-    tma_load(shared_address(&to), from.plain_weights, {from.k, from.shelf.row, from.shelf.expert},
-             from.barrier, from.policy);
+  static MG_DEVICE int32_t block_of(const mg_deal &deal, int32_t row) {
+    return mg_quotient(mg_min(row, deal.gemm.n - 1), deal.weights.scale_rows);
+  }
+
+  // The first of a block of rows.
+  static MG_DEVICE const char *scales_of(const mg_deal &deal, int32_t expert, int32_t block) {
+    const mg_weights &weights = deal.weights;
+    return (const char *)weights.scales.data +
+           mg_scale_index(&weights.scales, expert, block, 0) * weights.scale_bytes;
   }
 
   static MG_DEVICE const char *scale_at(const mg_deal &deal, Shelf shelf, int32_t row) {
-    const mg_weights &weights = deal.weights;
-    const int32_t block = mg_quotient(mg_min(shelf.row + row, deal.gemm.n - 1), weights.scale_rows);
-    return (const char *)weights.scales.data +
-           mg_scale_index(&weights.scales, shelf.expert, block, 0) * weights.scale_bytes;
+    return scales_of(deal, shelf.expert, block_of(deal, shelf.row + row));
   }
 
   // Bytes from a row's first scale to that of `col`.
@@ -259,27 +317,41 @@ struct Bytes {
   // A lane copies those of two rows of each shelf.
   template <int SHELVES>
   struct ScaleCopier {
-    const char *firsts[SHELVES][2];
+    const char *first;
+    uint32_t blocks[2 * SHELVES];
 
-    // Lane i has shelf i.
-    MG_DEVICE ScaleCopier(const mg_deal &deal, Shelf mine) {
+    MG_DEVICE ScaleCopier(const mg_deal &deal, const Source (&sources)[SHELVES])
+        : first(scales_of(deal, sources[0].shelf.expert, 0)) {
 #pragma unroll
       for (int i = 0; i < 2 * SHELVES; i++)
-        firsts[i / 2][i % 2] =
-            scale_at(deal, {mine.expert, __shfl_sync(ALL_LANES, mine.row, i / 2)},
-                     (int32_t)lane_id() + i % 2 * 32);
+        blocks[i] = block_of(deal, sources[i / 2].shelf.row + (int32_t)lane_id() + i % 2 * 32);
+    }
+
+    // Calls copy(to, from) for the word whose last scale is that of `col`.
+    template <class Copy>
+    MG_DEVICE void for_each_row(const mg_deal &deal, int32_t col, uint32_t to, Copy copy) const {
+      const char *from = first + scale_offset(deal, col);
+      const uint64_t pitch = deal.weights.scales.row_stride * deal.weights.scale_bytes;
+#pragma unroll
+      for (int i = 0; i < 2 * SHELVES; i++)
+        copy(to + i / 2 * sizeof(Stored) + i % 2 * sizeof(uint32_t[32]),
+             step_blocks(from, blocks[i], pitch));
     }
 
     MG_DEVICE void copy(const mg_deal &deal, int32_t k, Stored (&to)[SHELVES]) const {
       const int32_t word_cols = deal.weights.step_in_word ? MG_GROUP_K : BLOCK_K;
+      const uint32_t bytes = deal.weights.scale_bytes;
+      const int32_t end = deal.weights.scales.group_stride ? k + MG_GROUP_K : 0;
+      uint32_t word = shared_address(&to[0].scales[0][lane_id()]);
 #pragma unroll 1
-      for (int32_t word = 0, end = word_cols; end <= MG_GROUP_K; word++, end += word_cols) {
-        const int64_t offset = scale_offset(deal, k + end - 1);
-#pragma unroll
-        for (int i = 0; i < 2 * SHELVES; i++)
-          copy_word_through(shared_address(&to[i / 2].scales[word][lane_id() + i % 2 * 32]),
-                            firsts[i / 2][i % 2] + offset, deal.weights.scale_bytes);
-      }
+      for (int32_t col = k + word_cols - 1; col < end; col += word_cols, word += sizeof *to->scales)
+        if (bytes == sizeof(float))
+          for_each_row(deal, col, word, [](uint32_t at, const char *from) {
+            copy_float_if(true, at, (const float *)from);
+          });
+        else
+          for_each_row(deal, col, word,
+                       [=](uint32_t at, const char *from) { copy_word_through(at, from, bytes); });
     }
   };
 

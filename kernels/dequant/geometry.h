@@ -51,7 +51,7 @@ MG_PORTABLE int32_t mg_dequant_height(int32_t rows) {
 }
 
 MG_PORTABLE mg_row_cut mg_dequant_cut(int32_t tile_rows) {
-  const mg_row_cut cut = {MG_DEQUANT_HEIGHT_STEP, tile_rows / MG_DEQUANT_HEIGHT_STEP, 0};
+  const mg_row_cut cut = {MG_DEQUANT_HEIGHT_STEP, tile_rows / MG_DEQUANT_HEIGHT_STEP, 0, 0};
   return cut;
 }
 

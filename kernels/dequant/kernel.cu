@@ -1,31 +1,35 @@
 // The grouped GEMM for 16-bit inputs: a persistent kernel whose warps each keep to one role.
 //
-//     weight loader  finds each tile, and brings its weights by TMA     weight_loader.cuh
+//     weight loader  finds each tile, and brings its weights by TMA     scheduler.cuh,
+//                                                                       weight_loader.cuh
 //     token loader   brings its rows by TMA,                            token_loader.cuh
 //     gatherers      or these copy them from wherever they lie
 //     consumers      decode and multiply                                mainloop.cuh, formats.cuh,
 //                                                                       mxfp8.cuh
 //                    add the slices of a split tile                     cuda/slices.cuh
-//                    store or activate                                  epilogue.cuh
+//                    round it, and may activate it                      epilogue.cuh
+//     storer         or else writes it by TMA                           storer.cuh
 //
 // The build compiles this file once for each list of the kernel table.
 #include "kernels/cuda/listing.cuh"
 #include "kernels/dequant/epilogue.cuh"
-#include "kernels/dequant/token_loader.cuh"
+#include "kernels/dequant/storer.cuh"
 #include "kernels/dequant/weight_loader.cuh"
 
 #ifndef MG_KERNEL_LIST
 #define MG_KERNEL_LIST MG_DEQUANT_KERNELS
 #endif
 
-enum ProducerWarp { WEIGHT_LOADER, TOKEN_LOADER, FIRST_GATHERER };
+// The last two are the gatherers, if there are any.
+enum ProducerWarp { WEIGHT_LOADER, STORER, TOKEN_LOADER };
 
 template <class K>
 MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
   if (warp == K::CONSUMER_WARPS) {
-    shared.job_ring.init(1, K::CONSUMER_WARPS + 1 + (deal.gemm.input_rows ? GATHER_WARPS : 0));
-    shared.weight_ring.init(K::SHELVES + 32 * !mg_is_packed(K::WEIGHTS), K::CONSUMER_WARPS);
+    shared.job_ring.init(1, K::CONSUMER_WARPS + 1 + (deal.gemm.input_rows ? GATHER_WARPS : 1));
+    shared.weight_ring.init(1 + 32 * !mg_is_packed(K::WEIGHTS), K::CONSUMER_WARPS);
     shared.token_ring.init(1, K::CONSUMER_WARPS);
+    shared.output_ring.init(K::CONSUMER_WARPS, deal.gemm.activation.width ? K::CONSUMER_WARPS : 1);
     if (lane_id() < K::TOKEN_SLOTS)
       barrier_init(shared_address(&shared.landed[lane_id()]), GATHER_THREADS);
     if (lane_id() == 0)
@@ -44,43 +48,40 @@ MG_DEVICE void number_all_tiles(Shared<K> &shared, const mg_deal &deal) {
   barrier_arrive(shared_address(&shared.numbered));
 }
 
-template <class K>
-MG_DEVICE void lead(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps) {
-  wait_for_index(deal.starts_early);
-  barrier_wait(shared_address(&shared.numbered), 0);
-  if (deal.table.count)
-    lead_jobs(shared, deal, maps, deal.table.tiles_before, *deal.table.count);
-  else
-    lead_jobs(shared, deal, maps, shared.tiles_before, deal.gemm.routing.experts);
-}
-
 // Only weights are loaded before the kernel ahead has ended.
 template <class K>
 MG_DEVICE void produce(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps,
                        uint32_t role) {
   shrink_registers<K::PRODUCER_REGISTERS>();
-  if (role == WEIGHT_LOADER)
-    return lead(shared, deal, maps);
+  if (role == WEIGHT_LOADER) {
+    wait_for_index(deal.starts_early);
+    barrier_wait(shared_address(&shared.numbered), 0);
+    return load_weights(shared, deal, maps);
+  }
+  if (role == STORER && !deal.gemm.activation.width)
+    tma_prefetch_descriptor(&maps.output);
   if (role == TOKEN_LOADER && !deal.gemm.input_rows)
     tma_prefetch_descriptor(&maps.tokens[0]);
   wait_for_earlier_kernels();
   let_next_kernel_start();
-  if (role == TOKEN_LOADER)
-    load_tokens(shared, deal, maps);
+  if (role == STORER)
+    store_tiles(shared, deal, maps);
   else if (deal.gemm.input_rows)
     gather_tokens(shared, deal);
+  else if (role == TOKEN_LOADER)
+    load_tokens(shared, deal, maps);
 }
 
 // There is a mainloop for each height. Returns whether the tile is whole, and has been staged.
 template <class K, int HEIGHT = MG_ROW_STEP>
-MG_DEVICE bool sum_tile(Consumer<K> &consumer, const Job &job, int32_t rows) {
+MG_DEVICE bool sum_tile(Consumer<K> &consumer, const JobReader &jobs) {
+  const Job &job = jobs.job();
   if constexpr (HEIGHT < K::ROWS)
-    if (rows > HEIGHT)
-      return sum_tile<K, mg_dequant_height(HEIGHT + 1)>(consumer, job, rows);
+    if (jobs.rows > HEIGHT)
+      return sum_tile<K, mg_dequant_height(HEIGHT + 1)>(consumer, jobs);
   Sums<K, HEIGHT> sums;
-  consumer.multiply_job(job, sums);
-  if (warp_uniform(job.slice.peers > 1) &&
-      !add_slices<K, Sums<K, HEIGHT>::COUNT>(consumer.deal, job.slice, sums.of[0]))
+  consumer.multiply_job(job.tile, jobs.cols, sums);
+  if (jobs.is_split && !add_slices<K, Sums<K, HEIGHT>::COUNT>(consumer.deal, job.slice, sums.of[0]))
     return false;
   stage_tile(consumer, job.tile, sums);
   return true;
@@ -91,17 +92,10 @@ MG_DEVICE void consume(Shared<K> &shared, const mg_deal &deal, uint32_t group) {
   grow_registers<K::REGISTERS>();
   number_all_tiles(shared, deal);
   wait_for_earlier_kernels();
-  Consumer<K> consumer = {shared, deal, group};
+  Consumer<K> consumer = {shared, deal, warp_uniform(group)};
 #pragma unroll 1
-  for (JobReader jobs(shared); jobs.wait(); jobs.finish()) {
-    const Job &job = jobs.job();
-    if (!sum_tile(consumer, job, warp_uniform(job.tile.rows)))
-      continue;
-    if (deal.gemm.activation.width)
-      activate_tile(shared, deal, job.tile);
-    else
-      store_tile(shared, deal, job.tile);
-  }
+  for (JobReader jobs(shared); jobs.wait(deal); jobs.finish())
+    finish_tile(consumer, jobs.job().tile, sum_tile(consumer, jobs));
 }
 
 template <class K>

@@ -25,8 +25,8 @@ static CUresult encode_maps(const mg_gemm *gemm, mg_dequant_maps *maps) {
       .element_bytes = sizeof(uint16_t),
       .extents = {(cuuint64_t)gemm->k, (cuuint64_t)mg_total_rows(&gemm->routing), 1},
       .stride_bytes = {pitch, pitch}};
-  CUresult error = CUDA_SUCCESS;
-  if (!mg_is_packed(gemm->weight_type))
+  CUresult error = gemm->activation.width ? CUDA_SUCCESS : mg_encode_output(&maps->output, gemm);
+  if (!error && !mg_is_packed(gemm->weight_type))
     error = mg_encode_weights(&maps->plain_weights, gemm, MG_SHELF_ROWS);
   for (int tall = 0; !error && !gemm->input_rows && tall < 2; tall++) {
     tokens.box_rows = tall ? MG_DEQUANT_TALL_BOX_ROWS : MG_ROW_STEP;
@@ -44,7 +44,9 @@ mg_cuda_result mg_dequant_run(const mg_launch *launch, const mg_gemm *gemm, void
   if (encoded)
     return mg_driver_result("cuTensorMapEncodeTiled", encoded);
 
-  const mg_dequant_entry entry = entries[launch->config.kernel](deal.weights.is_mxfp8);
+  const bool has_whole_words = gemm->k % MG_GROUP_K == 0; /* Of scales. */
+  const mg_dequant_entry entry =
+      entries[launch->config.kernel](deal.weights.is_mxfp8 && has_whole_words);
   const cudaLaunchConfig_t shape = {.gridDim = {(unsigned)launch->workers, 1, 1},
                                     .blockDim = {32 * (unsigned)kernel->warps, 1, 1},
                                     .dynamicSmemBytes = (size_t)entry.shared_bytes,

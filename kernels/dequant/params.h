@@ -17,6 +17,7 @@ typedef struct {
   CUtensorMap plain_weights; /* Its box is a step of a shelf. */
   /* Unless they are gathered. Their boxes are a panel of 8 rows, and a tall one. */
   CUtensorMap tokens[2];
+  CUtensorMap output; /* Unless it is activated. */
 } mg_dequant_maps;
 
 typedef struct {

@@ -1,8 +1,9 @@
-// The shared memory through which the roles of a CTA hand work on. It is three rings:
+// The shared memory through which the roles of a CTA hand work on. It is four rings:
 //
 //     jobs     weight loader --> all other roles
 //     weights  weight loader --> consumers    a slot is a step
 //     tokens   token loader --> consumers     a slot is a panel, or a short tile's step
+//     output   consumers --> storer           its one slot is a tile, unless they activate that
 //
 // With rings of their own, short tiles have as many weights in flight as memory needs, and tall
 // ones still have room for their tokens.
@@ -16,7 +17,7 @@
 constexpr int PANEL_K = MG_ROW_BYTES / sizeof(uint16_t); // Half a step.
 constexpr int SHORT_ROWS = MG_DEQUANT_ROWS / 2;
 constexpr int TOKEN_SLOT_BYTES = MG_DEQUANT_ROWS * MG_ROW_BYTES;
-constexpr int CONTROL_BYTES = 5 << 10; // Of Shared, from its jobs on.
+constexpr int CONTROL_BYTES = 5632; // Of Shared, from its jobs on.
 constexpr int GATHER_WARPS = 2;
 constexpr int GATHER_THREADS = 32 * GATHER_WARPS;
 
@@ -36,7 +37,7 @@ struct Kernel {
 
   // The roles share out the registers that the CTA starts with.
   static constexpr int REGISTERS = REGISTERS_;
-  static constexpr int PRODUCER_REGISTERS = ROWS < MG_DEQUANT_ROWS ? 48 : 56;
+  static constexpr int PRODUCER_REGISTERS = 56;
   static_assert(CONSUMER_THREADS * REGISTERS + MG_GROUP_THREADS * PRODUCER_REGISTERS <=
                 MG_SM_REGISTERS / THREADS / 8 * 8 * THREADS);
 
@@ -77,6 +78,7 @@ struct Cursor {
   uint32_t phase = 0;
 
   MG_DEVICE uint32_t full() const { return shared_address(&ring.full[slot]); }
+  MG_DEVICE bool is_full() const { return barrier_test(full(), phase); }
   MG_DEVICE void wait_until_full() const { barrier_wait(full(), phase); }
   MG_DEVICE void wait_until_empty() const {
     barrier_wait(shared_address(&ring.empty[slot]), phase ^ 1);
@@ -87,28 +89,36 @@ struct Cursor {
     phase ^= slot == 0;
   }
 
-  // For a whole warp, which then moves on.
+  MG_DEVICE Cursor next() const {
+    Cursor later = *this;
+    later.advance();
+    return later;
+  }
+
+  // These two are for a whole warp. After the second, it moves on.
+  MG_DEVICE void fill() const { barrier_arrive_as_warp(full()); }
   MG_DEVICE void release() {
-    __syncwarp();
-    if (elect_one())
-      barrier_arrive(shared_address(&ring.empty[slot]));
+    barrier_arrive_as_warp(shared_address(&ring.empty[slot]));
     advance();
   }
 };
 
-constexpr int JOB_SLOTS = 8;
+constexpr int JOB_SLOTS = 16;
 
 template <class K>
 struct Shared {
   alignas(1024) uint8_t tokens[K::TOKEN_SLOTS][TOKEN_SLOT_BYTES];
+  uint4 output[K::SHELVES][K::ROWS][MG_SHELF_ROWS / VECTOR_COLS]; // See staged_vector.
   typename K::Format::Stored weights[K::WEIGHT_SLOTS][K::SHELVES];
-  uint4 output[K::ROWS][K::TILE_N / VECTOR_COLS]; // See staged_vector.
-  Job jobs[JOB_SLOTS];                            // One without rows ends the kernel.
+  Job jobs[JOB_SLOTS]; // One without rows ends the kernel.
   Ring<JOB_SLOTS> job_ring;
   Ring<K::WEIGHT_SLOTS> weight_ring;
   Ring<K::TOKEN_SLOTS> token_ring;
-  uint64_t landed[K::TOKEN_SLOTS]; // What the gatherers have copied.
-  uint64_t numbered;               // The consumers have numbered the tiles.
+  Ring<1> output_ring;
+  uint64_t landed[K::TOKEN_SLOTS];  // What the gatherers have copied.
+  uint64_t numbered;                // The consumers have numbered the tiles.
+  bool is_whole[K::CONSUMER_WARPS]; // The output is. Another CTA may finish a split tile.
+  mg_partition partition;           // The weight loader has no registers for it.
   int32_t warp_totals[K::CONSUMER_WARPS];
   int32_t tiles_before[MG_DEALT_SEGMENTS + 1];
 };
@@ -125,10 +135,14 @@ struct Pipeline {
   }
 };
 
-// Gives a whole warp the jobs of its CTA.
+// Gives a whole warp the jobs of its CTA. It makes what steers them uniform all at once, since each
+// trip to a uniform register takes 70 cycles.
 struct JobReader {
   const Job *all;
   Cursor<JOB_SLOTS> cursor;
+  int32_t rows = 0;
+  Span cols = {}; // Along k. The last step lacks its second panel if k ends in the first.
+  bool is_split = false;
 
   template <class K>
   MG_DEVICE explicit JobReader(Shared<K> &shared) : all(shared.jobs), cursor{shared.job_ring} {}
@@ -136,9 +150,14 @@ struct JobReader {
   MG_DEVICE const Job &job() const { return all[cursor.slot]; }
 
   // Returns false after the last.
-  MG_DEVICE bool wait() const {
+  MG_DEVICE bool wait(const mg_deal &deal) {
     cursor.wait_until_full();
-    return warp_uniform(job().tile.rows);
+    const Job whole = job();
+    rows = warp_uniform(whole.tile.rows);
+    cols = {warp_uniform(whole.slice.begin) * MG_GROUP_K,
+            mg_min(warp_uniform(whole.slice.end) * MG_GROUP_K, mg_round_up(deal.gemm.k, PANEL_K))};
+    is_split = warp_uniform(whole.slice.peers) > 1;
+    return rows;
   }
 
   MG_DEVICE void finish() { cursor.release(); }
@@ -156,11 +175,6 @@ MG_DEVICE Shelf shelf_of(const mg_deal &deal, const mg_tile &tile, int32_t numbe
   }
   const int32_t first = how.width && how.gating == MG_ALTERNATING ? 2 * tile.col : tile.col;
   return {tile.expert, mg_min(first + number * MG_SHELF_ROWS, n)};
-}
-
-// The last step lacks its second panel if k ends in the first.
-MG_DEVICE int32_t end_of_panels(const mg_deal &deal, const mg_slice &slice) {
-  return mg_min(slice.end * MG_GROUP_K, mg_round_up(deal.gemm.k, PANEL_K));
 }
 
 #endif

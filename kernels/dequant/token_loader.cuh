@@ -13,10 +13,8 @@ struct TokenJob {
   Span cols;
   int32_t panels = rows <= SHORT_ROWS ? 2 : 1; // In a slot.
 
-  MG_DEVICE TokenJob(const mg_deal &deal, const Job &job)
-      : row(warp_uniform(job.tile.row)), rows(warp_uniform(job.tile.rows)),
-        cols{warp_uniform(job.slice.begin * MG_GROUP_K),
-             warp_uniform(end_of_panels(deal, job.slice))} {}
+  MG_DEVICE explicit TokenJob(const JobReader &jobs)
+      : row(warp_uniform(jobs.job().tile.row)), rows(jobs.rows), cols(jobs.cols) {}
 
   // Calls visit(k) for each slot, with the cursor at it.
   template <int SLOTS, class Visit>
@@ -27,13 +25,19 @@ struct TokenJob {
   }
 };
 
-// ---- The gatherers, since TMA cannot ----
-
-// In one instruction. The compiler would keep each row's product in two registers.
-MG_DEVICE const uint8_t *step_rows(const uint8_t *from, uint32_t rows, uint32_t pitch) {
-  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from) : "r"(rows), "r"(pitch));
-  return from;
+// The same, for the warp that fills the slots. Before the last, it claims a split tile's counter.
+template <int SLOTS, class Fill>
+MG_DEVICE void fill_slots(const mg_deal &deal, const JobReader &jobs, Cursor<SLOTS> &tokens,
+                          Fill fill) {
+  const TokenJob job(jobs);
+  job.for_each_slot(tokens, [&](int32_t k) {
+    if (jobs.is_split && k + job.panels * PANEL_K >= job.cols.end && lane_id() == 0)
+      claim_latch(counter_of(deal, jobs.job().slice));
+    fill(job, k);
+  });
 }
+
+// ---- The gatherers, since TMA cannot ----
 
 // A thread copies the same 16 bytes of every eighth row, swizzled as wgmma wants them.
 template <int PANELS, class K>
@@ -61,9 +65,9 @@ MG_DEVICE void gather_job(Shared<K> &shared, const mg_gemm &gemm, const TokenJob
       const uint8_t *row_start = step_rows(from, sources[i], pitch);
 #pragma unroll
       for (int panel = 0; panel < PANELS; panel++)
-        copy_chunk_if(i * MG_ROW_STEP < job.rows,
-                      to + (panel * SHORT_ROWS + i * MG_ROW_STEP) * MG_ROW_BYTES,
-                      row_start + (size_t)panel * MG_ROW_BYTES, col + panel * PANEL_K >= gemm.k);
+        copy_chunk_ahead_if(
+            i * MG_ROW_STEP < job.rows, to + (panel * SHORT_ROWS + i * MG_ROW_STEP) * MG_ROW_BYTES,
+            row_start + (size_t)panel * MG_ROW_BYTES, col + panel * PANEL_K >= gemm.k);
     }
     barrier_arrive_after_copies(shared_address(&shared.landed[tokens.slot]));
   });
@@ -73,26 +77,27 @@ template <class K>
 MG_DEVICE void gather_tokens(Shared<K> &shared, const mg_deal &deal) {
   Cursor<K::TOKEN_SLOTS> tokens = {shared.token_ring};
 #pragma unroll 1
-  for (JobReader jobs(shared); jobs.wait(); jobs.finish())
-    if (const TokenJob job(deal, jobs.job()); K::ROWS == SHORT_ROWS || job.panels == 2)
+  for (JobReader jobs(shared); jobs.wait(deal); jobs.finish())
+    if (const TokenJob job(jobs); K::ROWS == SHORT_ROWS || job.panels == 2)
       gather_job<2>(shared, deal.gemm, job, tokens);
     else
       gather_job<1>(shared, deal.gemm, job, tokens);
   wait_for_copies();
 }
 
-// ---- The token loader ----
-
-// wgmma sees the gatherers' copies only after a fence. That waits for all of its thread's earlier
-// accesses, so neither they nor the consumers can make it.
+// wgmma sees their copies only after a fence. That waits for all of its thread's earlier accesses,
+// so neither they nor the consumers can make it.
 template <class K>
-MG_DEVICE void relay_slot(Shared<K> &shared, const Cursor<K::TOKEN_SLOTS> &tokens) {
-  barrier_wait(shared_address(&shared.landed[tokens.slot]), tokens.phase);
-  publish_to_async();
-  __syncwarp();
-  if (elect_one())
-    barrier_arrive(tokens.full());
+MG_DEVICE void relay_tokens(Shared<K> &shared, const mg_deal &deal, const JobReader &jobs,
+                            Cursor<K::TOKEN_SLOTS> &tokens) {
+  fill_slots(deal, jobs, tokens, [&](const TokenJob &, int32_t) {
+    barrier_wait(shared_address(&shared.landed[tokens.slot]), tokens.phase);
+    publish_to_async();
+    tokens.fill();
+  });
 }
+
+// ---- The token loader ----
 
 template <class K>
 MG_DEVICE void load_slot(Shared<K> &shared, const mg_dequant_maps &maps, const TokenJob &job,
@@ -120,18 +125,9 @@ template <class K>
 MG_DEVICE void load_tokens(Shared<K> &shared, const mg_deal &deal, const mg_dequant_maps &maps) {
   Cursor<K::TOKEN_SLOTS> tokens = {shared.token_ring};
 #pragma unroll 1
-  for (JobReader jobs(shared); jobs.wait(); jobs.finish()) {
-    const TokenJob job(deal, jobs.job());
-    const bool claims = jobs.job().slice.peers > 1;
-    job.for_each_slot(tokens, [&](int32_t k) {
-      if (claims && k + job.panels * PANEL_K >= job.cols.end && lane_id() == 0)
-        claim_latch(counter_of(deal, jobs.job().slice));
-      if (deal.gemm.input_rows)
-        relay_slot(shared, tokens);
-      else
-        load_slot(shared, maps, job, k, tokens);
-    });
-  }
+  for (JobReader jobs(shared); jobs.wait(deal); jobs.finish())
+    fill_slots(deal, jobs, tokens,
+               [&](const TokenJob &job, int32_t k) { load_slot(shared, maps, job, k, tokens); });
 }
 
 #endif

@@ -15,7 +15,7 @@ mg_cuda_result mg_mma_load(int32_t kernel) {
 mg_cuda_result mg_mma_run(const mg_launch *launch, const mg_gemm *gemm, void *workspace,
                           void *stream) {
   const mg_config *config = &launch->config;
-  const mg_row_cut cut = {MG_ATOM_TOKENS, config->rows / MG_ATOM_TOKENS, 0};
+  const mg_row_cut cut = {MG_ATOM_TOKENS, config->rows / MG_ATOM_TOKENS, 0, 0};
   mg_mma_params params = {mg_make_deal(launch, cut, gemm, workspace), config->stages,
                           mg_stage_of(config), mg_make_divisor(gemm->input_scales.grouping.cols),
                           mg_type_bytes(gemm->input_scales.grouping.type)};

@@ -10,6 +10,7 @@ typedef struct {
   int32_t unit_rows;      /* Blocks start at multiples of this within their segment. */
   int32_t block_units;    /* The most units in a block. */
   int32_t remainder_rows; /* A segment's last block may take this many rows more. */
+  int32_t cheap_rows;     /* Up to so many beyond full blocks cost less as a block of their own. */
 } mg_row_cut;
 
 typedef struct {
@@ -62,11 +63,14 @@ MG_PORTABLE mg_tile mg_segment_tile(const mg_tiling *tiling, mg_segment segment,
   const int32_t col_tile = mg_div(in_cohort, height);
   const int32_t block = first_block + in_cohort - col_tile * height;
 
-  const int32_t units = mg_unit_count(tiling, rows);
+  const mg_row_cut cut = tiling->cut;
+  const bool ends_cheaply =
+      cut.cheap_rows && rows <= (blocks - 1) * cut.block_units * cut.unit_rows + cut.cheap_rows;
+  const int32_t units = ends_cheaply ? blocks * cut.block_units : mg_unit_count(tiling, rows);
   const int32_t least = mg_div(units, blocks);
   const int32_t longer = units - least * blocks; /* So many blocks, the first, get a unit more. */
-  const int32_t begin = (block * least + mg_min(block, longer)) * tiling->cut.unit_rows;
-  const int32_t length = (least + (block < longer)) * tiling->cut.unit_rows;
+  const int32_t begin = (block * least + mg_min(block, longer)) * cut.unit_rows;
+  const int32_t length = (least + (block < longer)) * cut.unit_rows;
   const mg_tile tile = {segment.expert, segment.begin + begin,
                         block == blocks - 1 ? rows - begin : length, col_tile * tiling->tile_n,
                         blocks};

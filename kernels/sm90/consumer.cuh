@@ -16,7 +16,7 @@ MG_DEVICE void run_mainloop(Pipeline<K> &pipe, const mg_gemm &gemm, uint32_t gro
   if constexpr (K::INPUT == MG_INT8 && K::PARTS == 1)
     if (!pipe.scale_step && steps <= MOST_EXACT_STEPS)
       return multiply_integer_steps<K, HEIGHT>(pipe, group, steps, sums);
-  if constexpr (K::DECODES)
+  if constexpr (K::decodes(HEIGHT))
     multiply_packed_steps<K, HEIGHT>(pipe, gemm, group, steps, sums);
   else
     multiply_steps<K, HEIGHT>(pipe, group, steps, sums);
@@ -48,7 +48,7 @@ MG_DEVICE void multiply_job(int32_t height, Pipeline<K> &pipe, const mg_gemm &ge
       const int32_t run = count_folding_steps(pipe, group, step, slice.end);
       if (run)
         multiply_height<K, LOW, TOP>(height, pipe, gemm, group, run, sums);
-      else if constexpr (K::HAS_DECODER)
+      else if constexpr (!K::decodes(TOP))
         multiply_wide_step<K, TOP>(height, pipe, gemm, group, step, sums);
       else
         multiply_packed_wide_step<K, TOP>(height, pipe, group, sums);

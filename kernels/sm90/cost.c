@@ -7,51 +7,54 @@
 /* integration/cost fits each `static const double` that is one number to timings on an H100. */
 
 /* One step of one SM, in its cycles. */
-static const double tensor_stretch = 0.889;     /* The tensor cores' time, over the profile's. */
-static const double swapped_cycles = 134;       /* A swapped step, for each warp group, */
-static const double swapped_row_cycles = 2.33;  /* and for each of its rows. */
-static const double decoder_cycles = 500;       /* A step that MXFP4's decoder feeds, */
-static const double decoder_row_cycles = 3.59;  /* and for each row. */
-static const double shortest_step_cycles = 230; /* The loader's loop, or one wgmma's latency. */
-static const double gather_row_cycles = 8.11;   /* More in that loop, for each gathered row. */
-static const double gather_decode_cycles = 4;   /* And in a lone CTA's decoding. */
-static const double stage_cycles = 1760;        /* From one load into a stage to the next. */
-static const double int8_stretch = 1.16;        /* Converting the products. */
-static const double promotion = 0.467;          /* Of a step, for each further scale group in it. */
-static const double lockstep = 0.0514; /* Of a step, by the square of a cluster's further CTAs. */
+static const double tensor_stretch = 0.899;     /* The tensor cores' time, over the profile's. */
+static const double swapped_cycles = 129;       /* A swapped step, for each warp group, */
+static const double swapped_row_cycles = 2.34;  /* and for each of its rows. */
+static const double decoder_cycles = 469;       /* A step that MXFP4's decoder feeds, */
+static const double decoder_row_cycles = 3.93;  /* and for each row. */
+static const double spared_stretch = 1.21;      /* A step that it hands on, over a swapped one. */
+static const double shortest_step_cycles = 226; /* The loader's loop, or one wgmma's latency. */
+static const double gather_row_cycles = 7.53;   /* More in that loop, for each gathered row. */
+static const double shared_stretch = 0.722;     /* Of that, if a cluster shares the rows out. */
+static const double gather_decode_cycles = 4;   /* More for a row in a lone CTA's decoding. */
+static const double stage_cycles = 1710;        /* From one load into a stage to the next. */
+static const double int8_stretch = 1.17;        /* Converting the products. */
+static const double promotion = 0.448;          /* Of a step, for each further scale group in it. */
+static const double lockstep = 0.0606; /* Of a step, by the square of a cluster's further CTAs. */
 
 /* From one tile to the next, in cycles. */
-static const double job_cycles = 628;
-static const double job_row_cycles = 9.7;
-static const double decode_job_cycles = 283;   /* For each warp group, to decode a first step. */
-static const double refetch_cycles = 130;      /* Instructions, for each further MXFP4 height. */
-static const double decoder_multicast = 0.826; /* The decoder's kernel in a cluster, over alone. */
-static const double activate_cycles = 1250;    /* A fused activation. */
-static const double ungated_stretch = 1.91; /* Without a gate, a tile has twice the activations. */
-static const double contention = 0.233;     /* Of all that, more for each further CTA of the SM. */
+static const double job_cycles = 837;
+static const double job_row_cycles = 12.2;
+static const double decode_job_cycles = 484; /* For each warp group, to decode a first step. */
+static const double refetch_cycles =
+    88.3; /* For each further MXFP4 height, whose code a cluster shares. */
+static const double decoder_multicast = 0.752; /* The decoder's kernel in a cluster, over alone. */
+static const double activate_cycles = 1710;    /* A fused activation. */
+static const double ungated_stretch = 2.02; /* Without a gate, a tile has twice the activations. */
+static const double contention = 0.223;     /* Of all that, more for each further CTA of the SM. */
 
 /* Fixed costs. */
-static const double cold_job = 2.59;        /* Of the time between tiles, for cold code, once. */
-static const double cold_height_us = 0.564; /* An SM's first MXFP4 tile of each height. */
-static const double tall_start_us = 0.761;
-static const double counters_us = 0.658; /* Zeroing them. */
-static const double gather_us = 1.81;    /* Both GEMMs of the layer run their full instance. */
+static const double cold_job = 2.05;        /* Of the time between tiles, for cold code, once. */
+static const double cold_height_us = 0.589; /* An SM's first MXFP4 tile of each height. */
+static const double tall_start_us = 0.551;
+static const double counters_us = 0.843; /* Zeroing them. */
+static const double gather_us = 2.17;    /* Both GEMMs of the layer run their full instance. */
 
 /* Memory. */
-static const double l2_bytes = 37.9;   /* An SM's share of L2 in a cycle, when all SMs read. */
-static const double reread = 0.108;    /* Of shared weights, which L2 has lost meanwhile. */
-static const double crowding = 0.0209; /* Of the bandwidth, lost as more CTAs get fewer stages. */
+static const double l2_bytes = 38;     /* An SM's share of L2 in a cycle, when all SMs read. */
+static const double reread = 0.0535;   /* Of shared weights, which L2 has lost meanwhile. */
+static const double crowding = 0.0205; /* Of the bandwidth, lost as more CTAs get fewer stages. */
 
 /* A p-norm joins an SM's time to memory's. These are its p. */
-static const double swapped_overlap = 4.65;
-static const double tall_overlap = 2.82;
+static const double swapped_overlap = 4.74;
+static const double tall_overlap = 2.83;
 
 /* Sharing tiles among SMs. */
-static const double spreading = 0.603; /* Of the SMs, which get a CTA before any gets another. */
-static const double ramp = 0.105;      /* Of a tile's time, by which workers finish apart. */
-static const double blur = 0.905;      /* How soon unequal heights make the waves run together. */
-static const double drift = 0.45;      /* Of a standard deviation, that tiles dealt in turn lose, */
-static const double unfairness = 0.0148; /* and of the memory's time, which SMs share unevenly. */
+static const double spreading = 0.579; /* Of the SMs, which get a CTA before any gets another. */
+static const double ramp = 0.118;      /* Of a tile's time, by which workers finish apart. */
+static const double blur = 0.722;      /* How soon unequal heights make the waves run together. */
+static const double drift = 0.462;     /* Of a standard deviation, that tiles dealt in turn lose, */
+static const double unfairness = 0.0119; /* and of the memory's time, which SMs share unevenly. */
 
 /* What the kernel weighs before it splits K. Timings depend on these, so a fit leaves them. */
 static const struct {
@@ -60,6 +63,14 @@ static const struct {
   double sum_bytes; /* Of partial sums that an SM moves in a cycle, either way. */
   double scatter;   /* Of shared operands, lost when readers are at different k. */
 } stream_k = {0.86, 0.11, 50, 0.32};
+
+/* The least that a step of all an SM's CTAs takes, if they decode short tiles in registers. An
+ * H200's memory is faster than that. An H100's is not, so a fit leaves them. */
+static const struct {
+  double cycles;
+  double warp_cycles; /* More for each warp, the loaders' too. */
+  double most_rows;   /* Of a short tile. */
+} decoding = {220, 20, 32};
 
 /* The hint gives only a mean. A prediction is the average over three skews, each the sigma of the
  * experts' log-normal popularity, and over three draws of the tile count for each. */
@@ -79,9 +90,11 @@ typedef struct {
   double height;
   double variation;    /* The standard deviation of the heights, over their mean. */
   double mainloops;    /* How many different heights there are. */
+  double spared;       /* The share of tiles that the decoder only hands on. */
   double compute_us;   /* Of a step, with the SM to itself, */
   double memory_us;    /* and as a claim on the whole device's memory, */
-  double l2_us;        /* and L2. */
+  double l2_us;        /* L2, */
+  double decoding_us;  /* and warps. */
   double scattered_us; /* As in mg_split_policy. */
   double loader_us;    /* The least that a step takes. */
   double between_us;   /* From a tile's last step to the next one's first. */
@@ -91,14 +104,19 @@ static double square(double x) {
   return x * x;
 }
 
+static bool spares_decoder(const mg_kernel *kernel, int32_t height) {
+  return mg_has_decoder(kernel->weights, kernel->tall) && !mg_needs_decoder(height, kernel->group);
+}
+
 static double step_compute_us(const mg_profile *profile, const mg_kernel *kernel, int32_t height) {
   const double flop = 2 * kernel->tile_n * height * MG_GROUP_K;
   const double tensor_us = tensor_stretch * flop * profile->sm_count / (profile->fp8_tflops * 1e6);
-  if (mg_has_decoder(kernel->weights, kernel->tall))
+  if (mg_has_decoder(kernel->weights, kernel->tall) && !spares_decoder(kernel, height))
     return fmax(tensor_us, mg_cycles_to_us(profile, decoder_cycles + decoder_row_cycles * height));
   if (mg_swapped_rows(height, kernel->tall) < height)
     return tensor_us;
-  const double cycles = swapped_cycles + swapped_row_cycles * height;
+  const double cycles = (swapped_cycles + swapped_row_cycles * height) *
+                        (spares_decoder(kernel, height) ? spared_stretch : 1);
   return fmax(tensor_us, mg_cycles_to_us(profile, kernel->n_groups * kernel->k_groups * cycles));
 }
 
@@ -121,7 +139,7 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
   /* Chance adds to the skew, and a lone expert has all rows. */
   const double sigma = sqrt((square(skew) + (mean - 1) / square(mean)) * (1 - 1 / live));
   struct {
-    double blocks, squared_blocks, heights, squared_heights, compute_us;
+    double blocks, squared_blocks, heights, squared_heights, spared, compute_us;
   } sum = {0};
   int32_t lowest = INT32_MAX;
   int32_t highest = 0;
@@ -138,6 +156,7 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
       const double like_it = last ? 1 : count - 1;
       sum.heights += like_it * height;
       sum.squared_heights += like_it * square(height);
+      sum.spared += like_it * spares_decoder(kernel, height);
       sum.compute_us += like_it * step_compute_us(profile, kernel, height);
       lowest = mg_min(lowest, height);
       highest = mg_max(highest, height);
@@ -154,6 +173,7 @@ static tile_model sample_tiles(const mg_problem *problem, const mg_profile *prof
       .height = sum.heights / sum.blocks,
       .variation = sqrt(fmax(sum.squared_heights * sum.blocks / square(sum.heights) - 1, 0)),
       .mainloops = fmin(1 + (highest - lowest) / (double)MG_ROW_STEP, live),
+      .spared = sum.spared / sum.blocks,
       .compute_us = sum.compute_us / sum.blocks};
 }
 
@@ -163,14 +183,19 @@ double mg_sm90_expected_tiles(const mg_problem *problem, const mg_profile *profi
   return tile.blocks * tile.columns;
 }
 
+static double decoded_share(const mg_kernel *kernel, const tile_model *tile) {
+  return mg_has_decoder(kernel->weights, kernel->tall) ? 1 - tile->spared : 0;
+}
+
 static double between_cycles(const mg_problem *problem, const mg_config *config,
                              const tile_model *tile) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];
   double cycles = job_cycles + job_row_cycles * tile->height;
-  if (mg_has_decoder(kernel->weights, kernel->tall))
-    cycles *= config->cluster > 1 ? decoder_multicast : 1;
-  else if (mg_is_packed(kernel->weights))
-    cycles += decode_job_cycles * kernel->n_groups + refetch_cycles * (tile->mainloops - 1);
+  const double decoded = decoded_share(kernel, tile);
+  const double in_registers = mg_is_packed(kernel->weights) ? 1 - decoded : 0;
+  cycles *= config->cluster > 1 ? pow(decoder_multicast, decoded) : 1;
+  cycles += in_registers * (decode_job_cycles * kernel->n_groups +
+                            refetch_cycles * (tile->mainloops - 1) / config->cluster);
   if (problem->activates)
     cycles += activate_cycles * (problem->gating == MG_UNGATED ? ungated_stretch : 1);
   else if (problem->gathers) /* The storer relays no rows until it has stored the tile before. */
@@ -178,11 +203,29 @@ static double between_cycles(const mg_problem *problem, const mg_config *config,
   return cycles;
 }
 
+static bool shares_rows(const mg_config *config, const tile_model *tile) {
+  return mg_shares_gathering((int32_t)tile->height, config->cluster);
+}
+
+static double claim_on_warps_us(const mg_profile *profile, const mg_config *config,
+                                const tile_model *tile) {
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  if (!mg_is_packed(kernel->weights) || kernel->tall || tile->height > decoding.most_rows)
+    return 0;
+  const double cycles = decoding.cycles + decoding.warp_cycles * kernel->warps * config->ctas;
+  return mg_cycles_to_us(profile, cycles) * config->cluster / (config->ctas * profile->sm_count);
+}
+
 static void model_overheads(const mg_problem *problem, const mg_profile *profile,
                             const mg_config *config, tile_model *tile) {
   const mg_kernel *kernel = &mg_kernels[config->kernel];
-  const double loader = shortest_step_cycles + problem->gathers * gather_row_cycles * tile->height;
+  const double row_cycles = gather_row_cycles * (shares_rows(config, tile) ? shared_stretch : 1);
+  /* Gathered rows are on their way for longer than the ring can hide, the more so past a decoder.
+   */
+  const double gathering = row_cycles * tile->height + decoded_share(kernel, tile) * decoder_cycles;
+  const double loader = shortest_step_cycles + problem->gathers * gathering;
   tile->loader_us = mg_cycles_to_us(profile, fmax(loader, stage_cycles / config->stages));
+  tile->decoding_us = claim_on_warps_us(profile, config, tile);
   tile->between_us = mg_cycles_to_us(profile, between_cycles(problem, config, tile));
   if (problem->gathers && mg_is_packed(kernel->weights) && config->ctas == 1)
     tile->compute_us += mg_cycles_to_us(profile, gather_decode_cycles * tile->height);
@@ -198,7 +241,7 @@ static void model_traffic(const mg_problem *problem, const mg_profile *profile,
   const double element_bytes = (double)mg_step_weight_bytes(type, tile_n) / (tile_n * MG_GROUP_K);
   const double weight_bytes = config->cluster * tile_n * MG_GROUP_K * element_bytes;
   const double token_bytes = tile->height * (double)MG_ROW_BYTES;
-  const double token_reads = problem->gathers ? config->cluster : 1;
+  const double token_reads = problem->gathers && !shares_rows(config, tile) ? config->cluster : 1;
   tile->l2_us = mg_cycles_to_us(profile, (weight_bytes + token_bytes * token_reads) / l2_bytes) /
                 profile->sm_count;
 
@@ -255,8 +298,10 @@ static void add_waves(mg_cost *cost, const mg_profile *profile, const mg_config 
   const double resident = fmin(rounds, config->ctas);
   const double between_us = tile->between_us * (1 + contention * (resident - 1));
   const double sm_us = steps * step_us(tile, resident) + between_us;
-  const double memory_us = workers * steps * fmax(tile->memory_us, tile->l2_us);
-  const double overlap = mg_kernels[config->kernel].tall ? tall_overlap : swapped_overlap;
+  const double memory_us =
+      workers * steps * fmax(tile->memory_us, fmax(tile->l2_us, tile->decoding_us));
+  const double tall = mg_kernels[config->kernel].tall ? 1 - tile->spared : 0;
+  const double overlap = tall * tall_overlap + (1 - tall) * swapped_overlap;
   cost->sm_us += waves * sm_us;
   cost->memory_us += waves * memory_us;
   cost->total_us += waves * sm_us * pow(1 + pow(memory_us / sm_us, overlap), 1 / overlap);

@@ -1,5 +1,6 @@
 // The decoder: a warp group that turns each step's MXFP4 weights into E4M3, once for all of a tall
-// tile's tokens. Consumers then run the mainloop of 8-bit weights.
+// tile's tokens. Consumers then run the mainloop of 8-bit weights. It hands a short tile's steps on
+// as they are, for packed_mainloop.cuh, so one launch serves experts of all heights.
 //
 //     loaders --loaded--> decoder --full--> consumers
 //
@@ -26,7 +27,7 @@ MG_DEVICE void store_decoded(uint32_t shelf, uint32_t thread, const PackedWords 
 template <class K>
 MG_DEVICE void decode_step(uint32_t stage, uint32_t thread, bool wide) {
   const mg_mxfp4_chunk *chunks =
-      (const mg_mxfp4_chunk *)__cvta_shared_to_generic(stage + K::WEIGHT_BYTES - K::LOADED_BYTES);
+      (const mg_mxfp4_chunk *)__cvta_shared_to_generic(stage + K::LOADED_AT);
   PackedWords packed[K::N_GROUPS];
 #pragma unroll
   for (int i = 0; i < K::N_GROUPS; i++)
@@ -70,7 +71,9 @@ MG_DEVICE void decode_weights(Pipeline<K> pipe) {
     const uint32_t thread = thread_id_here() % MG_GROUP_THREADS;
 #pragma unroll 1
     for (int32_t left = warp_uniform(job.slice.end - job.slice.begin); left > 0; left--) {
-      decode_step<K>(wait_until_loaded(pipe, bytes), thread, wide);
+      const uint32_t stage = wait_until_loaded(pipe, bytes);
+      if (!K::decodes(height))
+        decode_step<K>(stage, thread, wide);
       hand_on(pipe, bytes);
     }
 #pragma unroll 1

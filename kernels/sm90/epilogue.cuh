@@ -18,9 +18,9 @@ template <class A, int LOW, mg_type TYPE>
 MG_DEVICE void stage_atom(int32_t height, int panel, uint32_t to, uint32_t group, uint32_t thread,
                           const float *tile_sums) {
   if constexpr (A::PRESENT) {
-    constexpr bool SPANS_PANELS = A::N > MG_STORE_COLS;
-    constexpr int VALUES = A::VALUES * MG_STORE_COLS / A::N;
-    if (!SPANS_PANELS && A::col(group) != panel * MG_STORE_COLS)
+    constexpr bool SPANS_PANELS = A::N > MG_PANEL_COLS;
+    constexpr int VALUES = A::VALUES * MG_PANEL_COLS / A::N;
+    if (!SPANS_PANELS && A::col(group) != panel * MG_PANEL_COLS)
       return;
     const float *sums = tile_sums + A::FIRST_VALUE + (SPANS_PANELS ? panel * VALUES : 0);
     const uint32_t lane = thread % 32;
@@ -69,21 +69,15 @@ MG_DEVICE void stage_output(int32_t height, Pipeline<K> &pipe, uint32_t group, c
   }
 }
 
-MG_DEVICE void store_panel(const CUtensorMap *map, const mg_tile &tile, int32_t col,
-                           uint32_t from) {
-#pragma unroll 1
-  for (int32_t row = 0; row < tile.rows; row += MG_STORE_ROWS)
-    tma_store(map, ragged_box(col, tile.row + row, tile.rows - row, MG_STORE_ROWS),
-              from + row * MG_ROW_BYTES);
-  tma_wait_until_read();
-}
-
 // Stores the current output step, if its sums are complete, and releases it for the consumers.
 template <class K>
 MG_DEVICE void drain_panel(const Pipeline<K> &pipe, const mg_tensor_maps &maps, const Job &job,
                            int32_t panel, uint32_t at) {
-  if (job.slice.peers == 1 || pipe.job_slot().arrived_last)
-    store_panel(&maps.output, job.tile, job.tile.col + panel * MG_STORE_COLS, pipe.ring + at);
+  if (job.slice.peers == 1 || pipe.job_slot().arrived_last) {
+    store_panel(&maps.output, job.tile.col + panel * MG_PANEL_COLS, job.tile.row, job.tile.rows,
+                pipe.ring + at);
+    tma_wait_until_read();
+  }
 #pragma unroll 1
   for (uint32_t rank = 0; rank < pipe.cluster; rank++)
     barrier_arrive_in(rank, pipe.empty(pipe.step.slot), K::CONSUMER_WARPS);
@@ -96,8 +90,8 @@ MG_DEVICE void count_stored(const mg_gemm &gemm, const mg_tile &tile) {
   release_what_was_written();
 #pragma unroll
   for (int32_t panel = 0; panel < K::PANELS; panel++)
-    if (tile.col + panel * MG_STORE_COLS < gemm.n)
-      add_relaxed(gemm.stored_rows + mg_div(tile.col, MG_STORE_COLS) + panel, tile.rows);
+    if (tile.col + panel * MG_PANEL_COLS < gemm.n)
+      add_relaxed(gemm.stored_rows + mg_div(tile.col, MG_PANEL_COLS) + panel, tile.rows);
 }
 
 // The storer: one thread.
@@ -109,11 +103,13 @@ MG_DEVICE void store_outputs(Pipeline<K> pipe, const mg_tensor_maps &maps, const
       return;
     job.tile.row = mg_output_row(&gemm, job.tile.expert, job.tile.row);
     const uint32_t stage_bytes = mg_stage_bytes(K::WEIGHT_BYTES, job.height);
+    const GatherShare share = GatherShare::of(job.tile.rows, pipe.cluster);
 #pragma unroll 1
     for (int32_t step = job.slice.begin; step < job.slice.end; step++) {
+      const uint32_t at = pipe.place(stage_bytes);
       if (gathers<K>(gemm))
-        relay_gathered(pipe, landed);
-      pipe.next_step(pipe.place(stage_bytes) + stage_bytes);
+        relay_gathered(pipe, landed, pipe.ring + at, share);
+      pipe.next_step(at + stage_bytes);
     }
 
     const uint32_t panel_bytes = mg_panel_bytes(job.height);

@@ -38,10 +38,11 @@ static inline int32_t mg_kernel_height(const mg_kernel *kernel, int32_t rows) {
 /* How a cluster of `cluster` CTAs, side by side along n, cuts an output of `n` columns. */
 static inline mg_tiling mg_kernel_tiling(const mg_kernel *kernel, int32_t n, int32_t cluster,
                                          int32_t cohort) {
-  return (mg_tiling){.cut = mg_kernel_cut(kernel->tile_rows, kernel->tall),
-                     .tile_n = kernel->tile_n * cluster,
-                     .col_tiles = mg_ceil_div(n, kernel->tile_n * cluster),
-                     .cohort = cohort};
+  return (mg_tiling){
+      .cut = mg_kernel_cut(kernel->weights, kernel->group, kernel->tile_rows, kernel->tall),
+      .tile_n = kernel->tile_n * cluster,
+      .col_tiles = mg_ceil_div(n, kernel->tile_n * cluster),
+      .cohort = cohort};
 }
 
 #endif

@@ -36,11 +36,11 @@ template <class K>
 MG_DEVICE uint32_t find_vector(const Pipeline<K> &pipe, uint32_t first_panel, uint32_t panel_bytes,
                                uint32_t cluster_col) {
   const uint32_t col = cluster_col % K::TILE_N;
-  const uint32_t panel = col < MG_STORE_COLS ? first_panel
+  const uint32_t panel = col < MG_PANEL_COLS ? first_panel
                                              : mg_ring_place(first_panel + panel_bytes, panel_bytes,
                                                              Shared<K>::RING_BYTES);
   return address_in(cluster_col / K::TILE_N,
-                    pipe.ring + panel + staged_offset(0, col % MG_STORE_COLS));
+                    pipe.ring + panel + staged_offset(0, col % MG_PANEL_COLS));
 }
 
 // The first of the activations that the cluster's tile makes.

@@ -19,10 +19,24 @@ enum {
  * form) it needs two, but rows come in blocks of 64. The swapped form is the faster one up to: */
 enum { MG_SWAPPED_ROWS = 88 };
 
+/* The tall form needs its weights in shared memory, so a warp group decodes MXFP4 there. */
+MG_PORTABLE bool mg_has_decoder(mg_type weights, bool tall) {
+  return weights == MG_MXFP4 && tall;
+}
+
+/* Whether that decodes a tile. Its steps take longer than a short tile's may, whose consumers thus
+ * decode for themselves. They lack the registers for that if a step has several scale groups. */
+MG_PORTABLE bool mg_needs_decoder(int32_t height, int32_t group) {
+  return height > MG_SWAPPED_ROWS || group < MG_GROUP_K;
+}
+
 /* How a kernel whose tiles have up to `tile_rows` rows cuts segments. */
-MG_PORTABLE mg_row_cut mg_kernel_cut(int32_t tile_rows, bool tall) {
+MG_PORTABLE mg_row_cut mg_kernel_cut(mg_type weights, int32_t group, int32_t tile_rows, bool tall) {
   const int32_t unit_rows = tall ? MG_WGMMA_M : MG_ROW_STEP;
-  const mg_row_cut cut = {unit_rows, tile_rows / unit_rows, tile_rows % unit_rows};
+  const bool spares_decoder =
+      mg_has_decoder(weights, tall) && !mg_needs_decoder(MG_SWAPPED_ROWS, group);
+  const mg_row_cut cut = {unit_rows, tile_rows / unit_rows, tile_rows % unit_rows,
+                          spares_decoder ? MG_SWAPPED_ROWS : 0};
   return cut;
 }
 
@@ -65,14 +79,15 @@ MG_PORTABLE int32_t mg_step_weight_bytes(mg_type weights, int32_t tile_n) {
   return mg_is_packed(weights) ? tile_n / MG_SHELF_ROWS * chunk : tile_n * MG_ROW_BYTES;
 }
 
-/* The tall form needs its weights in shared memory, so a warp group decodes MXFP4 there. */
-MG_PORTABLE bool mg_has_decoder(mg_type weights, bool tall) {
-  return weights == MG_MXFP4 && tall;
-}
-
 /* One k step in shared memory: the weights, then the token rows, which start with the swizzle. */
 MG_PORTABLE int32_t mg_stage_bytes(int32_t weight_bytes, int32_t height) {
   return mg_round_up(weight_bytes, MG_ROW_STEP * MG_ROW_BYTES) + height * MG_ROW_BYTES;
+}
+
+/* Whether a cluster's CTAs each gather a share of a tile. Few rows are sooner gathered than sent.
+ */
+MG_PORTABLE bool mg_shares_gathering(int32_t rows, int32_t cluster) {
+  return cluster > 1 && rows > 32;
 }
 
 enum { MG_TOKEN_MAPS = 9 };

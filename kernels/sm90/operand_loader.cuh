@@ -55,7 +55,7 @@ MG_DEVICE void load_tokens(uint32_t to, TokenBox box, int32_t k, uint32_t full, 
     tma_load(to, box.map, box.at, full);
 }
 
-// In a cluster, the CTAs take turns to load the tokens for all, unless each gathers them.
+// In a cluster, the CTAs take turns to load the tokens for all, unless they gather them.
 template <class K, Tokens TOKENS>
 MG_DEVICE void load_steps(Pipeline<K> &pipe, LoaderState &state, const mg_tensor_maps &maps,
                           const mg_gemm &gemm, const Job &job, int32_t height, uint64_t policy,
@@ -72,11 +72,11 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, LoaderState &state, const mg_tensor
   const int32_t notice = gives_notice ? mg_max(k, end - NOTICE_STEPS * MG_GROUP_K) : end;
   const int32_t turns = (int32_t)(pipe.cluster - 1) * MG_GROUP_K;
   const int32_t my_turn = MULTICAST ? warp_uniform((int32_t)cluster_rank() * MG_GROUP_K) : 0;
-  const int32_t rows = GATHERED ? warp_uniform(job.tile.rows) : 0;
+  [[maybe_unused]] Gatherer<K> gatherer;
   if (!pipe.job)
     wait_for_earlier_kernels();
   if constexpr (GATHERED)
-    list_sources(pipe, gemm, job.tile);
+    gatherer.open(pipe, gemm, job.tile, k);
 
 #pragma unroll 1
   do {
@@ -88,17 +88,17 @@ MG_DEVICE void load_steps(Pipeline<K> &pipe, LoaderState &state, const mg_tensor
     const bool loads_tokens = MULTICAST ? (k & turns) == my_turn : !GATHERED;
     if (elect_one()) {
       if constexpr (GATHERED)
-        barrier_add_bytes(full, K::LOADED_BYTES);
+        barrier_add_bytes(full, K::LOADED_BYTES + gatherer.sent_bytes);
       else
         barrier_expect(full, bytes - K::TOKENS_AT + K::LOADED_BYTES);
-      weights.load(pipe.ring + at + K::WEIGHT_BYTES - K::LOADED_BYTES, k, full, policy);
+      weights.load(pipe.ring + at + K::LOADED_AT, k, full, policy);
       if (loads_tokens && bulk_rows)
         load_tokens<TOKENS>(tokens, bulk, k, full, pipe.cluster);
       if (loads_tokens && bulk_rows != height)
         load_tokens<TOKENS>(tokens + bulk_rows * MG_ROW_BYTES, rest, k, full, pipe.cluster);
     }
     if constexpr (GATHERED) {
-      gather_tokens(pipe, gemm, tokens, rows, k);
+      gatherer.copy_step(gemm, pipe.ring + at);
       announce_gathered(pipe, state.landed);
     }
     pipe.next_step(at + bytes);
@@ -121,6 +121,8 @@ template <class K>
 MG_DEVICE void prefetch_weights(const Pipeline<K> &pipe, const mg_tensor_maps &maps,
                                 const mg_gemm &gemm, int32_t steps) {
   const Job job = pipe.wait_for_job();
+  if (!warp_uniform(job.height)) // Its slice is whatever shared memory held.
+    return;
   const WeightSource<K> weights(maps, gemm, job.tile);
   const int32_t end = mg_min(job.slice.end, job.slice.begin + steps);
   if (elect_one())

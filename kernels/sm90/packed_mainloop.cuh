@@ -28,7 +28,8 @@ struct PackedStep {
 
   // Waits for the step, and moves the pipeline past it.
   MG_DEVICE PackedStep(Pipeline<K> &pipe, uint32_t group, uint32_t bytes = BYTES)
-      : at(pipe.place(bytes)), slot(pipe.step.slot), chunk(pipe.ring + at + group * sizeof(Chunk)),
+      : at(pipe.place(bytes)), slot(pipe.step.slot),
+        chunk(pipe.ring + at + K::LOADED_AT + group * sizeof(Chunk)),
         tokens(descriptor_units(pipe.ring) + (at + K::TOKENS_AT) / DESCRIPTOR_UNIT_BYTES),
         scales(pipe.scales(pipe.scale_slot)) {
     barrier_wait(pipe.full(slot), pipe.step.phase);
@@ -59,8 +60,15 @@ struct PackedStep {
 
   // Those of the thread's tokens among 16, from token 16 * `i` on.
   MG_DEVICE float4 input_scales(uint32_t thread, uint32_t part, int i) const {
-    return load_float4(scales + ScaleLayout<K>::slot_offset(part) +
-                       (16 * i + thread % 4 * 4) * sizeof(float));
+    using Layout = ScaleLayout<K>;
+    const uint32_t first = scales + Layout::slot_offset(part) + Layout::row_offset(16 * i) +
+                           thread % 4 * Layout::row_offset(2);
+    if constexpr (K::ALWAYS_DECODES)
+      return load_float4(first);
+    const auto read = [&](int row) {
+      return 16 * i + row < HEIGHT ? load_float(first + Layout::row_offset(row)) : 0;
+    };
+    return {read(0), read(1), read(8), read(9)};
   }
 };
 
@@ -131,6 +139,8 @@ MG_DEVICE void multiply_packed_wide_step(int32_t height, Pipeline<K> &pipe, uint
   constexpr int VALUES = PackedStep<K, TOP>::VALUES;
   const uint32_t thread = thread_id_here() % MG_GROUP_THREADS;
   const PackedStep<K, TOP> step(pipe, warp_group, mg_stage_bytes(K::WEIGHT_BYTES, height));
+  // Beside a wide shelf it may be another, whose groups of zeros have any exponent.
+  const bool is_wide = !K::HAS_DECODER || pipe.shelves()[warp_group].wide;
 #pragma unroll 1
   for (uint32_t group = 0; group < MG_CHUNK_GROUPS; group++) {
     uint32_t fragment[4];
@@ -139,7 +149,8 @@ MG_DEVICE void multiply_packed_wide_step(int32_t height, Pipeline<K> &pipe, uint
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       decode_word(step.weights().words[half][thread][group], MG_E8M0_ONE, fragment + half);
-      weight_scales[half] = mg_e8m0_value(step.weights().exponents[thread / 4][half][group]);
+      const uint8_t exponent = step.weights().exponents[thread / 4][half][group];
+      weight_scales[half] = is_wide || mg_folds(exponent) ? mg_e8m0_value(exponent) : 1;
     }
     pin_registers<4>(fragment);
     wgmma_fence();
@@ -152,7 +163,10 @@ MG_DEVICE void multiply_packed_wide_step(int32_t height, Pipeline<K> &pipe, uint
 #pragma unroll
     for (int i = 0; i < VALUES; i++) {
       scales = i % 8 ? scales : step.input_scales(thread, part, i / 8);
-      sums[i] = fmaf(values[i] * scale_of_value(scales, i), weight_scales[i / 2 % 2], sums[i]);
+      const float input = scale_of_value(scales, i), weight = weight_scales[i / 2 % 2];
+      // A kernel's short and tall tiles must round alike.
+      sums[i] = K::HAS_DECODER ? fmaf(values[i] * weight, input, sums[i])
+                               : fmaf(values[i] * input, weight, sums[i]);
     }
   }
   release_step(pipe, thread % 32, step.slot);

@@ -15,15 +15,7 @@
 extern "C" {
 #endif
 
-enum {
-  MG_STORE_ROWS = 64, /* The output's box. */
-  MG_STORE_COLS = MG_PANEL_COLS
-};
-
-/* The token and output maps are ragged: a box moves only as many rows as it is told to. They view
- * the matrix as [end][box row][column], where both outer axes step by one row. Box coordinates
- * (column, box rows - count, first row + count) then start at the first row, and put all but
- * `count` rows out of bounds, so that a load fills them with zeros and a store skips them. */
+/* Those of the output and the tokens are ragged. */
 typedef struct {
   CUtensorMap weights;
   CUtensorMap output;

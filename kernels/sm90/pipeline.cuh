@@ -17,8 +17,8 @@
 #ifndef MG_KERNELS_SM90_PIPELINE_CUH
 #define MG_KERNELS_SM90_PIPELINE_CUH
 
-#include "kernels/cuda/hopper.cuh"
 #include "kernels/cuda/numbering.cuh"
+#include "kernels/cuda/ragged.cuh"
 #include "kernels/profile.h"
 #include "kernels/sm90/params.h"
 #include "kernels/sm90/ring.h"
@@ -46,21 +46,27 @@ struct Kernel {
   static constexpr bool PACKED = mg_is_packed(WEIGHTS);
   static constexpr bool FOLDED = WEIGHTS == MG_MXFP4; // Its shelves have headers, with row scales.
   static constexpr bool HAS_DECODER = mg_has_decoder(WEIGHTS, TALL); // See decoder.cuh.
-  static constexpr bool DECODES = PACKED && !HAS_DECODER;            // In the consumers' registers.
+  static constexpr bool ALWAYS_DECODES = PACKED && !HAS_DECODER;
   static constexpr int PARTS = MG_GROUP_K / GROUP; // Of a step, each with scales of its own.
   static constexpr int TILE_N = MG_WGMMA_M * N_GROUPS;
   static constexpr int BLOCKS = PACKED ? 1 : mg_ceil_div(TILE_N, GROUP); // Weight scales of a part.
   // A step's weights as they are loaded, and their room in the stage.
   static constexpr int LOADED_BYTES = mg_step_weight_bytes(WEIGHTS, TILE_N);
   static constexpr int WEIGHT_BYTES = HAS_DECODER ? TILE_N * MG_ROW_BYTES : LOADED_BYTES;
-  static constexpr int TOKENS_AT = mg_stage_bytes(WEIGHT_BYTES, 0); // Within a stage.
-  static constexpr int PANELS = TILE_N / MG_STORE_COLS;
+  static constexpr int LOADED_AT = WEIGHT_BYTES - LOADED_BYTES; // These two are within a stage.
+  static constexpr int TOKENS_AT = mg_stage_bytes(WEIGHT_BYTES, 0);
+  static constexpr int PANELS = TILE_N / MG_PANEL_COLS;
   static constexpr int CONSUMER_WARPS = N_GROUPS * K_GROUPS * MG_GROUP_WARPS;
   static constexpr int CONSUMER_THREADS = CONSUMER_WARPS * 32;
   static constexpr int PRODUCER_THREADS = (1 + HAS_DECODER) * MG_GROUP_THREADS;
   static constexpr int THREADS = CONSUMER_THREADS + PRODUCER_THREADS;
 
-  static MG_DEVICE mg_row_cut cut(mg_row_cut) { return mg_kernel_cut(ROWS, TALL); }
+  // Whether the consumers decode a tile's weights, in their registers.
+  static MG_PORTABLE bool decodes(int32_t height) {
+    return ALWAYS_DECODES || (HAS_DECODER && !mg_needs_decoder(height, GROUP));
+  }
+
+  static MG_DEVICE mg_row_cut cut(mg_row_cut) { return mg_kernel_cut(WEIGHTS, GROUP, ROWS, TALL); }
 
   static_assert(PANELS <= 2);
   static_assert(!PACKED || K_GROUPS == 1);
@@ -99,7 +105,7 @@ template <class K>
 struct Control {
   alignas(float4) uint8_t scales[ScaleLayout<K>::BYTES];
   alignas(float4) float channel_scales[JOB_SLOTS][K::TILE_N];
-  alignas(int4) int32_t sources[mg_round_up(K::ROWS, 32)]; // The input rows of a gathered tile.
+  alignas(int4) int32_t sources[4][mg_round_up(K::ROWS, 32) / 4]; // See Gatherer.
 
   uint64_t landed[MG_STAGES]; // Gathered rows, by the count of k steps.
   uint64_t loaded[K::HAS_DECODER ? MG_STAGES : 1];
@@ -272,12 +278,6 @@ MG_DEVICE void init_barriers(Pipeline<K> pipe, const mg_gemm &gemm) {
 // The offset, under the 128-byte swizzle, of a row's 16-byte chunk.
 MG_DEVICE uint32_t swizzled_offset(uint32_t row, uint32_t chunk) {
   return row * MG_ROW_BYTES + (chunk ^ (row % MG_ROW_STEP)) * CHUNK_BYTES;
-}
-
-// The box coordinates that move `count` rows from `row` on. See mg_tensor_maps.
-MG_DEVICE int3 ragged_box(int32_t col, int32_t row, int32_t count, int32_t box_rows) {
-  const int32_t moved = mg_min(count, box_rows);
-  return make_int3(col, box_rows - moved, row + moved);
 }
 
 #endif

@@ -10,7 +10,7 @@ constexpr uint32_t SCALE_ROW_BYTES = SCALE_BATCH * sizeof(float);
 
 // A row's scales for a batch lie side by side, as they mostly do in memory, so that one instruction
 // copies them. Those of the blocks of weights come after the last row's.
-template <class K, bool DECODES = K::DECODES>
+template <class K, bool ALWAYS_DECODES = K::ALWAYS_DECODES>
 struct ScaleLayout {
   static constexpr uint32_t SLOTS = MG_STAGES * K::PARTS;
   static constexpr uint32_t BATCH_BYTES = (K::ROWS + K::BLOCKS) * SCALE_ROW_BYTES;
@@ -22,8 +22,8 @@ struct ScaleLayout {
   static MG_DEVICE uint32_t row_offset(uint32_t row) { return row * SCALE_ROW_BYTES; }
 };
 
-// Consumers that decode have only the swapped form, whose threads need a scale for every fourth
-// row. So a thread's scales for 16 rows lie side by side, and one instruction reads them.
+// Consumers that always decode have only the swapped form, whose threads need a scale for every
+// fourth row. So a thread's scales for 16 rows lie side by side, and one instruction reads them.
 template <class K>
 struct ScaleLayout<K, true> {
   static constexpr uint32_t SLOTS = MG_STAGES * K::PARTS;

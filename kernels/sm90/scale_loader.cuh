@@ -83,7 +83,8 @@ MG_DEVICE void load_input_scales(const Pipeline<K> &pipe, const mg_sm90_params &
   const uint32_t misfit = (uint32_t)((uintptr_t)floats / sizeof(float)) |
                           (uint32_t)scales.row_stride | pipe.scale_slot | batch.parts |
                           (K::PARTS > 1 ? params.input_shift : 0);
-  if (!K::DECODES && type == MG_FP32 && scales.group_stride == 1 && misfit % SCALE_BATCH == 0) {
+  if (!K::ALWAYS_DECODES && type == MG_FP32 && scales.group_stride == 1 &&
+      misfit % SCALE_BATCH == 0) {
     copy_rows<K, 32, 2, copy_float4_if>(pipe.scales(pipe.scale_slot), floats, scales.row_stride,
                                         lane, rows);
   } else if (slot < batch.slots) {

@@ -13,6 +13,7 @@ static const double caution =
     1.1; /* A combine that falls behind loses more than one ahead gains. */
 
 enum { NARROW_COLS = 128 };
+enum { HIDING_K = 512 }; /* From here on, the next tile takes longer than that wait. */
 
 /* One stripe is written while the one before is summed, and each reads all of w2's input. */
 static bool fits_l2(const mg_layer_problem *layer, int32_t cols) {
@@ -44,6 +45,7 @@ double mg_predict_stripes(const mg_layer_problem *layer, const mg_profile *profi
   const double moving_us = weights / (weight_efficiency * profile->memory_gbps * 1e3) +
                            (inputs + 2 * products + output) / l2_bytes_per_us;
   const double summing_us = (products + output) / (config->spare * spare_bytes_per_us);
-  const double sm_us = w2->cost.sm_us + tile_wait_us * live * col_tiles / w2->launch.workers;
+  const double wait_us = layer->intermediate < HIDING_K ? tile_wait_us : 0;
+  const double sm_us = w2->cost.sm_us + wait_us * live * col_tiles / w2->launch.workers;
   return w2->cost.overhead_us + caution * fmax(fmax(moving_us, summing_us), sm_us);
 }

@@ -48,6 +48,18 @@ Test(gpu_dealt, mxfp8_scales_in_any_order) {
     }
 }
 
+/* Their batches of four steps start anew with each slice, and go round the ring many times. */
+Test(gpu_dealt, mxfp8_scales_reach_their_steps_in_jobs_of_any_length) {
+  FOR_EACH_DEQUANT_KERNEL (kernel)
+    for (int32_t steps = 1; steps < 40; steps += 1 + steps / 3) {
+      const pins config = pin_kernel(kernel, steps % 2 ? "split=3" : "split=1");
+      if (mg_kernels[kernel].weights == MG_E4M3 && mg_kernels[kernel].input == MG_BF16)
+        check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, COUNTS(3, 70, 14), .n = 272,
+                                  .k = 128 * steps, .scale_spread = 10, .sm_limit = 4,
+                                  .format = mxfp8_format, .config = config.text});
+    }
+}
+
 /* Scales of 2^8 and more take another decoding, and NaN is only noticed on the way. */
 Test(gpu_dealt, mxfp8_takes_any_scale_and_a_nan_spoils_only_its_column) {
   enum { N = 272, K = 384, SPOILT = 137 };
@@ -87,6 +99,11 @@ Test(gpu_dealt, a_cta_may_have_more_jobs_than_it_lists_at_once) {
   for (int32_t rows = 63 * 16; rows <= 66 * 16; rows += 16)
     check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, COUNTS(rows, 1000), .n = 16, .k = 288,
                               .sm_limit = 2, .config = "family=mma,rows=16,split=2"});
+  for (int32_t tiles = 13; tiles <= 67; tiles += 3)
+    check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, COUNTS(2), .n = 128 * tiles, .k = 288,
+                              .sm_limit = 2,
+                              .format = format_of_kernel(MG_KERNEL_dequant_int4_bf16_n128),
+                              .config = "kernel=dequant_int4_bf16_n128,split=2"});
 }
 
 Test(gpu_dealt, every_kernel_activates_in_every_gate_order) {

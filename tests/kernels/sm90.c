@@ -6,13 +6,17 @@
 TestSuite(gpu_sm90, .init = need_hopper);
 
 /* One expert for each multiple of 8 that the kernel can hold, full or up to 7 rows short. */
+static int32_t count_every_height(int kernel, bool are_full, int32_t *counts) {
+  const int32_t experts = mg_kernels[kernel].tile_rows / 8;
+  for (int32_t e = 0; e < experts; e++)
+    counts[e] = 8 * (e + 1) - (are_full ? 0 : e * 3 % 8);
+  return experts;
+}
+
 static void check_every_height(fixture_spec spec, const char *choices) {
   FOR_EACH_HOPPER_KERNEL (kernel) {
     int32_t counts[64];
-    const int32_t experts = mg_kernels[kernel].tile_rows / 8;
-    for (int32_t e = 0; e < experts; e++)
-      counts[e] = 8 * (e + 1) - (spec.output_type == MOEGEMM_TYPE_FP16 ? 0 : e * 3 % 8);
-    spec.experts = experts;
+    spec.experts = count_every_height(kernel, spec.output_type == MOEGEMM_TYPE_FP16, counts);
     spec.counts = counts;
     spec.n = 128;
     spec.format = format_of_kernel(kernel);
@@ -61,14 +65,24 @@ Test(gpu_sm90, every_height_of_int8_with_scales_per_token) {
       const mg_kernel *its = &mg_kernels[kernel];
       const pins config = pin_kernel(kernel, way % 2 ? "split=2,cluster=2" : "split=1");
       int32_t counts[64];
-      for (int32_t e = 0; e < its->tile_rows / 8; e++)
-        counts[e] = 8 * (e + 1) - e * 3 % 8;
+      const int32_t experts = count_every_height(kernel, false, counts);
       if (its->weights == MG_INT8 && its->group == 128)
         check_gemm(
-            (fixture_spec){MOEGEMM_BACKEND_CUDA, .experts = its->tile_rows / 8, .n = 144, .k = 528,
+            (fixture_spec){MOEGEMM_BACKEND_CUDA, .experts = experts, .n = 144, .k = 528,
                            .counts = counts, .scale_spread = 10, .config = config.text,
                            .format = {MOEGEMM_TYPE_INT8, .input_group = MOEGEMM_WHOLE,
                                       .weight_block_n = way / 2, .weight_block_k = MOEGEMM_WHOLE}});
+    }
+}
+
+/* An expert's last block may be a short one, which its consumers decode. */
+Test(gpu_sm90, experts_of_a_little_more_than_whole_tiles) {
+  FOR_EACH_HOPPER_KERNEL (kernel)
+    if (mg_kernels[kernel].tall) {
+      const pins config = pin_kernel(kernel, "cluster=2");
+      check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, COUNTS(265, 344, 345, 521, 600, 601),
+                                .n = 144, .k = 288, .format = format_of_kernel(kernel),
+                                .config = config.text});
     }
 }
 

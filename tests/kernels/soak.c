@@ -86,6 +86,7 @@ static void soak_fused_layer(int kernel, int32_t ctas) {
                       .fuse = MOEGEMM_ON,
                       .w13_config = config.text}};
   SET_FORMAT(spec.desc, format_of_kernel(kernel));
+  spec.desc.gather = mg_kernels[kernel].weights == MG_INT8 ? MOEGEMM_OFF : MOEGEMM_ON;
   soak(subject_of_layer(layer_create(spec)), config.text, subject_check);
 }
 

@@ -125,6 +125,15 @@ Test(heuristics, a_cta_is_alone_on_its_sm_only_where_tiles_are_few) {
   }
 }
 
+Test(heuristics, fast_memory_gets_four_warp_groups_to_decode_many_short_mxfp4_tiles) {
+  for (int32_t rows = 32; rows <= 256; rows += 32) {
+    mg_problem problem = problem_of(MG_OFFSETS, 64, rows, 5120, 6144);
+    problem.formats.weights = MG_MXFP4;
+    const mg_config *config = &rank_on("h200", 0, problem, NULL)->candidates[0].launch.config;
+    cr_expect_eq(config->ctas * mg_kernels[config->kernel].n_groups, 4, "%d rows", rows);
+  }
+}
+
 Test(heuristics, other_cards_get_mma_kernels_that_fit_their_shared_memory) {
   static const struct {
     const char *name;
