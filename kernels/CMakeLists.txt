@@ -57,7 +57,8 @@ endforeach()
 add_tuned_kernels(moegemm_decode decode/layer.cu "${MOEGEMM_MMA_ARCHITECTURES}")
 
 add_kernels(moegemm_simt simt/gemm.cu stages/activation.cu stages/combine.cu stages/dispatch.cu
-            stages/mxfp4_packing.cu stages/nibbles_packing.cu stages/quantize.cu stages/route.cu)
+            stages/mxfp4_packing.cu stages/nibbles_packing.cu stages/quantize.cu stages/reorder.cu
+            stages/route.cu)
 set_target_properties(moegemm_simt PROPERTIES CUDA_ARCHITECTURES "${MOEGEMM_SIMT_ARCHITECTURES}")
 if(MOEGEMM_MAC_HOOK)
   set_source_files_properties(simt/gemm.cu PROPERTIES

@@ -20,6 +20,7 @@ enum {
 typedef enum {
   MG_ROUTE,
   MG_DISPATCH,
+  MG_REORDER,
   MG_W13,
   MG_ACTIVATION,
   MG_W2,
@@ -90,9 +91,11 @@ typedef struct {
   int64_t output_stride;
   uint32_t *status; /* May be NULL. */
   mg_top_k top_k;   /* If it has a scoring, its outputs are the router's ids and weights. */
+
+  const int32_t *input_order; /* For the reorder stage, if there is one: [experts, hidden]. */
 } mg_layer;
 
-/* Whether dispatch leaves the input alone, since w13 reads its 16 bits where they lie. */
+/* Whether dispatch leaves the input alone, since w13 takes 16 bits. */
 MG_PORTABLE bool mg_only_sorts(const mg_layer *layer) {
   return mg_is_16_bit(layer->quantized.rule.type);
 }

@@ -8,7 +8,8 @@ typedef enum { MG_QUANTIZED, MG_UNQUANTIZED, MG_FASTEST } mg_precision;
 
 typedef struct {
   bool masked;
-  bool routes; /* From logits. */
+  bool routes;   /* From logits. */
+  bool reorders; /* Each expert takes the input's columns in an order of its own. */
   bool batch_invariant;
   mg_precision precision;
   mg_gating gating;

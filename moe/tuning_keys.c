@@ -47,9 +47,10 @@ mg_identity mg_identify_layer(const mg_layer_problem *layer, const mg_profile *p
   static const char *const precisions[] = {
       [MG_QUANTIZED] = "", [MG_UNQUANTIZED] = ",16", [MG_FASTEST] = ",any"};
   char sizes[MG_NAME_BYTES / 2 + 16];
-  (void)snprintf(
-      sizes, sizeof sizes, MG_LAYER_PREFIX "experts=%d,hidden=%d,intermediate=%d,top_k=%d%s%s%s",
-      layer->experts, layer->hidden, layer->intermediate, layer->top_k, gatings[layer->gating],
-      mg_is_quantized(layer->input_type) ? ",quantized" : "", precisions[layer->precision]);
+  (void)snprintf(sizes, sizeof sizes,
+                 MG_LAYER_PREFIX "experts=%d,hidden=%d,intermediate=%d,top_k=%d%s%s%s%s",
+                 layer->experts, layer->hidden, layer->intermediate, layer->top_k,
+                 gatings[layer->gating], mg_is_quantized(layer->input_type) ? ",quantized" : "",
+                 precisions[layer->precision], layer->reorders ? ",reordered" : "");
   return identify(sizes, &layer->formats, layer->batch_invariant, layer->expected_rows, profile);
 }

@@ -1,11 +1,17 @@
 #include "plugin/layer_desc.h"
 
+#include "kernels/reorder.h"
 #include "moe/lots.h"
 #include "plugin/activation.h"
 #include "plugin/check_fields.h"
 #include "plugin/error.h"
 #include "plugin/router.h"
 #include "plugin/structs.h"
+
+#include <inttypes.h>
+
+_Static_assert(MG_MAX_REORDERED_COLS == MOEGEMM_MAX_REORDERED_HIDDEN,
+               "the header states the limit");
 
 static int64_t rows_per_token(const moegemm_layer_desc *desc) {
   return desc->form == MOEGEMM_LAYER_MASKED ? desc->experts : desc->top_k;
@@ -35,6 +41,24 @@ static moegemm_status check_form(const moegemm_layer_desc *desc, moegemm_error *
   return MOEGEMM_OK;
 }
 
+static moegemm_status check_reordering(const moegemm_layer_desc *desc, moegemm_error *error) {
+  MG_TRY(mg_check_range("reordered", desc->reordered, 0, 1, error));
+  if (!desc->reordered)
+    return MOEGEMM_OK;
+  if (desc->precision == MOEGEMM_PRECISION_QUANTIZED || mg_is_quantized((mg_type)desc->input_type))
+    return mg_fail(error, MOEGEMM_UNSUPPORTED,
+                   "a reordered layer takes only 16-bit input, with the precision UNQUANTIZED or "
+                   "FASTEST");
+  if (desc->gather == MOEGEMM_ON)
+    return mg_fail(error, MOEGEMM_UNSUPPORTED,
+                   "gather is on, but a reordered layer copies its rows");
+  if (desc->hidden > MOEGEMM_MAX_REORDERED_HIDDEN)
+    return mg_fail(error, MOEGEMM_UNSUPPORTED,
+                   "hidden is %" PRId64 "; a reordered layer takes at most %d", desc->hidden,
+                   MOEGEMM_MAX_REORDERED_HIDDEN);
+  return MOEGEMM_OK;
+}
+
 static moegemm_status check_shape(const moegemm_layer_desc *desc, mg_type weights,
                                   moegemm_error *error) {
   const int32_t step = mg_max(MG_VECTOR_STEP, mg_column_step(weights));
@@ -56,7 +80,7 @@ static moegemm_status check_shape(const moegemm_layer_desc *desc, mg_type weight
 static moegemm_status choose_gemm_input(const moegemm_layer_desc *desc, mg_formats *formats,
                                         moegemm_error *error) {
   MG_TRY(mg_check_range("precision", desc->precision, 0, MOEGEMM_PRECISION_FASTEST, error));
-  if (formats->input && desc->precision != MOEGEMM_PRECISION_UNQUANTIZED)
+  if (formats->input && desc->precision != MOEGEMM_PRECISION_UNQUANTIZED && !desc->reordered)
     return MOEGEMM_OK;
   if (desc->precision == MOEGEMM_PRECISION_QUANTIZED)
     return mg_fail(error, MOEGEMM_UNSUPPORTED,
@@ -100,7 +124,7 @@ static moegemm_status read_pins(const moegemm_layer_desc *desc, mg_layer_config 
     return mg_fail(error, MOEGEMM_INVALID, "%s", why.text);
   MG_TRY(read_choice("fuse", desc->fuse, &pins->fuse, error));
   MG_TRY(read_choice("gather", desc->gather, &pins->gather, error));
-  if (desc->form == MOEGEMM_LAYER_MASKED)
+  if (desc->form == MOEGEMM_LAYER_MASKED || desc->reordered)
     pins->gather = 0;
   MG_TRY(mg_check_config("w13_config", desc->w13_config, &pins->w13, error));
   return mg_check_config("w2_config", desc->w2_config, &pins->w2, error);
@@ -113,6 +137,7 @@ static mg_layer_problem make_problem(const moegemm_layer_desc *desc, mg_formats 
       .gating = (mg_gating)desc->gate_order,
       .batch_invariant = desc->batch_invariant,
       .routes = desc->scoring != MOEGEMM_SCORING_NONE,
+      .reorders = desc->reordered,
       .precision = mg_is_quantized(formats.input) ? (mg_precision)desc->precision : MG_UNQUANTIZED,
       .experts = (int32_t)desc->experts,
       .hidden = (int32_t)desc->hidden,
@@ -152,6 +177,7 @@ moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec
   moegemm_layer_desc known;
   MG_TRY(mg_read_struct(&mg_layer_desc_struct, desc, &known, error));
   MG_TRY(check_form(&known, error));
+  MG_TRY(check_reordering(&known, error));
   mg_formats formats;
   mg_quantizer rule;
   MG_TRY(check_numbers(&known, &formats, error));
@@ -161,6 +187,7 @@ moegemm_status mg_check_layer_desc(const moegemm_layer_desc *desc, mg_layer_spec
   MG_TRY(mg_check_activation(&known, &activation, error));
   MG_TRY(check_shape(&known, formats.weights, error));
   MG_TRY(mg_check_range("reserved", known.reserved, 0, 0, error));
+  MG_TRY(mg_check_range("reserved_1_1", known.reserved_1_1, 0, 0, error));
   spec->problem = make_problem(&known, formats);
   if (!spec->problem.masked && !known.max_live_rows)
     mg_cut_into_lots(&spec->problem, (int32_t)known.lot_tokens);

@@ -19,6 +19,16 @@ static moegemm_status take_input(const mg_target *target, const moegemm_layer_ar
   return mg_check_range("input_row_stride", input->stride, layer->hidden, INT32_MAX, error);
 }
 
+static moegemm_status take_order(const mg_target *target, const moegemm_layer_args *args,
+                                 bool reorders, mg_layer *layer, moegemm_error *error) {
+  if (reorders)
+    MG_CHECK_BUFFER(input_order, MG_ALIGNMENT_BYTES);
+  else
+    MG_CHECK_ABSENT(input_order, "a layer that is not reordered");
+  layer->input_order = args->input_order;
+  return MOEGEMM_OK;
+}
+
 static moegemm_status take_scales(const mg_target *target, const moegemm_layer_args *args,
                                   mg_grouping grouping, const mg_routing *rows, mg_layer *layer,
                                   moegemm_error *error) {
@@ -109,6 +119,8 @@ static moegemm_status check_overlaps(const moegemm_layer_plan *plan, const moege
       mg_array_region("router_bias", args->router_bias, layer->top_k.experts, sizeof(float)),
       mg_array_region("is_padding", args->is_padding, layer->tokens, sizeof(uint8_t)),
       mg_array_region("expert_map", router->map, router->map_length, sizeof(int32_t)),
+      mg_array_region("input_order", layer->input_order, (int64_t)layer->experts * layer->hidden,
+                      sizeof(int32_t)),
       mg_weights_region("w13.data", &run->w13),
       mg_weight_scales_region("w13.scales", &run->w13),
       mg_matrix_region("w13.bias", layer->activation.bias, layer->experts, run->w13.n),
@@ -134,6 +146,7 @@ static moegemm_status make_run(const moegemm_layer_plan *plan, const moegemm_lay
                            .rows = layer->tokens};
   MG_TRY(mg_take_routing(target, args, layer, error));
   MG_TRY(take_input(target, args, mg_total_rows(&rows), layer, error));
+  MG_TRY(take_order(target, args, plan->spec.problem.reorders, layer, error));
   MG_TRY(take_scales(target, args, formats->input_scales, &rows, layer, error));
   MG_TRY(take_output(target, args, mg_total_rows(&rows), layer, error));
   MG_TRY(take_weights(target, args, formats, run, error));

@@ -22,6 +22,7 @@ enum { STATIC_SPAN = 128 };
 struct encode_job {
   struct result values;       /* With the tensor's columns. */
   const struct route *routes; /* Optional: where in `values` each row of the tensor is. */
+  const int32_t *order; /* Optional, for 16 bits: where each column is, by a route's expert. */
   moegemm_scale_rounding rounding;
   bool static_scale; /* The tensor has one scale, which is read. */
   struct tensor tensor;
@@ -48,15 +49,20 @@ PORTABLE float span_maximum(const struct encode_job *job, int64_t first, int64_t
   return maximum;
 }
 
+PORTABLE int64_t source_col(const struct encode_job *job, int64_t row, int64_t col) {
+  return job->order && job->routes ? job->order[job->routes[row].expert * job->tensor.cols + col]
+                                   : col;
+}
+
 PORTABLE void encode_item(const struct encode_job *job, int64_t item) {
   const struct tensor *tensor = &job->tensor;
   const int64_t row = item / row_spans(job), col = item % row_spans(job) * span_cols(job);
   const int64_t source = job->routes ? job->routes[row].source : row;
   if (source == NO_SOURCE)
     return;
-  const int64_t first = source * tensor->cols + col;
+  const int64_t first = source * tensor->cols;
   const int64_t count = smaller(span_cols(job), tensor->cols - col);
-  const float maximum = span_maximum(job, first, count);
+  const float maximum = span_maximum(job, first + col, count);
   if (tensor->scales && !job->static_scale)
     store_scale(tensor, item,
                 isnan(maximum) ? NAN : quantizer_scale(maximum, tensor->type, job->rounding));
@@ -64,7 +70,7 @@ PORTABLE void encode_item(const struct encode_job *job, int64_t item) {
   for (int64_t at = 0; at < count; at += WORD_CODES) {
     float values[WORD_CODES];
     for (int i = 0; i < WORD_CODES; i++)
-      values[i] = value_at(&job->values, first + at + i) / scale;
+      values[i] = value_at(&job->values, first + source_col(job, row, col + at + i)) / scale;
     store_word(tensor, row, col + at, values);
   }
 }

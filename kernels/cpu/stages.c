@@ -1,6 +1,7 @@
 #include "kernels/cpu/stages.h"
 
 #include "kernels/cpu/activation.h"
+#include "kernels/reorder.h"
 
 #include <string.h>
 
@@ -91,6 +92,20 @@ static void dispatch_slabs(const mg_layer *layer) {
       for (int32_t row = offsets[expert]; row < offsets[expert + 1]; row++)
         pack_row(layer, row + layer->tables.to_slab[expert], row);
   }
+}
+
+/* ---- Reorder ---- */
+
+static void reorder_row(const mg_layer *layer, int32_t expert, int32_t row) {
+  const mg_matrix *input = &layer->input;
+  const uint16_t *values =
+      (const uint16_t *)input->data + mg_input_row(layer, expert, row) * input->stride;
+  const int32_t *order = mg_input_order(layer, expert);
+  bool strays = false;
+  for (int32_t col = 0; col < layer->hidden; col++)
+    mg_reordered_row(layer, row)[col] = mg_pick_column(layer, values, order[col], &strays);
+  if (strays && layer->status)
+    *layer->status |= MG_STATUS_CLAMPED;
 }
 
 /* ---- Activation ---- */
@@ -185,6 +200,8 @@ void mg_cpu_stage(mg_stage stage, const mg_layer *layer) {
       route_tokens(layer);
     layer->tables.offsets[0] = 0;
     (layer->masked ? dispatch_slabs : dispatch_tokens)(layer);
+  } else if (stage == MG_REORDER) {
+    for_each_row(layer, reorder_row);
   } else if (stage == MG_ACTIVATION) {
     for_each_row(layer, activate_row);
   } else if (layer->masked) {

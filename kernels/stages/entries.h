@@ -29,6 +29,7 @@ mg_stage_entry mg_quantize_entry(mg_type input);
 mg_stage_entry mg_route_entry(void);
 mg_stage_entry mg_routing_dispatch_entry(bool only_sorts);
 mg_stage_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots); /* MG_NO_TYPE sorts. */
+mg_stage_entry mg_reorder_entry(void);
 mg_stage_entry mg_16_bit_activation_entry(void);
 mg_stage_entry mg_activation_entry(bool swiglu, bool alternating, bool biased);
 mg_stage_entry mg_combine_entry(bool masked, mg_type output);

@@ -36,6 +36,7 @@ mg_cuda_result mg_cuda_load_stages(void) {
   }
   load(mg_activation_entry(false, false, false), &error);
   load(mg_route_entry(), &error);
+  load(mg_reorder_entry(), &error);
   load(mg_16_bit_activation_entry(), &error);
   return mg_runtime_result("loading the kernels", error);
 }
@@ -106,6 +107,9 @@ mg_cuda_result mg_cuda_stage(mg_stage stage, const mg_layer *layer, const mg_pro
   } else if (stage == MG_DISPATCH) {
     entry = dispatch_entry(layer);
     ctas = dispatch_ctas(entry, layer, rows);
+  } else if (stage == MG_REORDER) {
+    entry = mg_reorder_entry();
+    ctas = layer->max_rows;
   } else if (stage == MG_ACTIVATION) {
     entry = mg_only_sorts(layer)
                 ? mg_16_bit_activation_entry()

@@ -38,6 +38,8 @@ static const char *find_fault(mg_layer_request request, const mg_layer_config *c
   const mg_layer_problem *layer = request.layer;
   if (layer->masked || mg_is_quantized(layer->input_type))
     return "it needs a routed layer with 16-bit input";
+  if (layer->reorders)
+    return "its experts share one copy of a token, and these each take their own order";
   const mg_layer_config others = without_kindred_family(*pins);
   if (!mg_layer_obeys(config, &others))
     return "it always fuses and gathers, and has no GEMM to configure";

@@ -2,6 +2,9 @@
 
 #include "kernels/arena.h"
 
+/* Up to so long, w2 gains more from w13's warm code than from a lean instance. */
+static const double short_w2_us = 100;
+
 /* Offsets in bytes. Parts that are never needed at the same time overlap. */
 typedef struct {
   int64_t ids;
@@ -23,7 +26,7 @@ typedef struct {
 } workspace_parts;
 
 bool mg_reads_slabs(const mg_layer_problem *layer) {
-  return layer->masked && layer->input_type == layer->formats.input;
+  return layer->masked && layer->input_type == layer->formats.input && !layer->reorders;
 }
 
 mg_formats mg_packed_formats(const mg_layer_problem *layer) {
@@ -50,7 +53,7 @@ static int64_t larger(int64_t a, int64_t b) {
   return a > b ? a : b;
 }
 
-/* The rows of input values that dispatch writes. */
+/* The rows of input values that dispatch or the reorder stage writes. */
 static int64_t input_copies(const mg_layer_problem *problem, const mg_layer_candidate *choice) {
   if (mg_reads_slabs(problem) ||
       (choice->config.gather && problem->input_type == problem->formats.input))
@@ -88,7 +91,8 @@ static workspace_parts lay_out(const mg_layer_problem *problem, const mg_layer_c
   lay_out_tables(problem, &at);
 
   int64_t input_bytes = 0;
-  mg_append_part(&input_bytes, input_copies(problem, choice), hidden);
+  mg_append_part(&input_bytes, input_copies(problem, choice) * hidden,
+                 mg_type_bytes(problem->formats.input));
   const int64_t to_input_scales = mg_append_part(
       &input_bytes, mg_reads_slabs(problem) ? 0 : rows * scale_stride(problem, hidden),
       sizeof(float));
@@ -155,7 +159,7 @@ static void read_packed_rows(const mg_layer_problem *problem, mg_gemm *gemm, con
                              const mg_quantized *rows) {
   gemm->routing =
       (mg_routing){layer->tables.offsets, MG_OFFSETS, layer->experts, layer->max_rows, 1};
-  gemm->index_is_early = true;
+  gemm->index_is_early = gemm->goes_backwards = true;
   gemm->input_type = rows->rule.type;
   gemm->input = rows->values;
   gemm->input_stride = rows->stride;
@@ -226,9 +230,8 @@ void mg_wire_stages(const mg_layer_problem *problem, const mg_layer_candidate *c
 
   wire_w13(problem, choice, layer, workspace + at->gate_up, &run->w13);
   wire_w2(problem, layer, workspace + at->products, &run->w2);
-  /* Running one instance twice saves more than the lean one would. */
   run->w13.shares_full_instance = run->w2.shares_full_instance =
-      choice->w13.launch.config.kernel == choice->w2.launch.config.kernel &&
+      choice->w13.launch.config.kernel == w2->kernel && choice->w2.cost.total_us < short_w2_us &&
       (mg_needs_full_instance(&run->w13) || mg_needs_full_instance(&run->w2));
   layer->gate_up = (mg_matrix){run->w13.output, run->w13.output_stride, run->w13.output_type};
   layer->products = (mg_matrix){run->w2.output, run->w2.output_stride, run->w2.output_type};

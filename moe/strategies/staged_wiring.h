@@ -4,8 +4,8 @@
 
 #include "moe/strategy.h"
 
-/* Whether w13 reads the caller's slabs, which are already of the type that it takes, where they
- * lie. */
+/* Whether w13 reads the caller's slabs, which already have the type and order that it takes,
+ * where they lie. */
 bool mg_reads_slabs(const mg_layer_problem *layer);
 
 /* Those of a GEMM that reads packed rows. Any scales are FP32, and coarse ones are repeated. */

@@ -65,7 +65,7 @@ typedef struct moegemm_error {
 enum {
   /* expert_index or counts held a negative, oversized or decreasing value, and it was clamped. No
    * access went out of bounds, but the rows of the experts concerned are not to be trusted. Or a
-   * layer had more rows than its max_live_rows. */
+   * layer had more rows than its max_live_rows, or an input_order out of range. */
   MOEGEMM_DEVICE_CLAMPED = 1,
   /* unpack_weights met bytes that pack_weights did not write. */
   MOEGEMM_DEVICE_NOT_PACKED = 2
@@ -440,6 +440,7 @@ enum { MOEGEMM_AUTO = 0, MOEGEMM_ON = 1, MOEGEMM_OFF = 2 };
 #define MOEGEMM_MAX_TOP_K 32
 #define MOEGEMM_MAX_ROUTER_EXPERTS 1024
 #define MOEGEMM_MAX_ROUTER_GROUPS 32
+#define MOEGEMM_MAX_REORDERED_HIDDEN 16384
 #define MOEGEMM_MAX_STAGES 8
 
 typedef struct moegemm_layer_desc {
@@ -501,6 +502,11 @@ typedef struct moegemm_layer_desc {
    * tokens. A run whose rows do not fit takes its tokens in lots, and reads the weights again for
    * each. Default: max_tokens, or fewer where the workspace is large and lots cost little. */
   int64_t lot_tokens;
+  /* 1 if each expert's w13 takes the input's columns in an order of its own, which
+   * moegemm_layer_args.input_order gives. It needs the precision UNQUANTIZED or FASTEST, 16-bit
+   * input, and a hidden size of at most MOEGEMM_MAX_REORDERED_HIDDEN. */
+  int32_t reordered;
+  int32_t reserved_1_1; /* Zero. */
 } moegemm_layer_desc;
 
 /* Of each expert. */
@@ -526,9 +532,9 @@ typedef struct moegemm_layer_info {
   int32_t portable; /* As in moegemm_gemm_info. */
   int32_t reserved;
   /* In the order in which they run: "route" (with a scoring, unless dispatch routes its few
-   * tokens itself), "dispatch" (sorting and input quantization), "w13", "activation" (unless
-   * fused), "w2", and "combine" (the weighted sum, or a masked layer's bias2 if it has one). Or
-   * only "layer". On a GPU each is at most one launch. */
+   * tokens itself), "dispatch" (sorting and input quantization), "reorder" (if reordered), "w13",
+   * "activation" (unless fused), "w2", and "combine" (the weighted sum, or a masked layer's bias2
+   * if it has one). Or only "layer". On a GPU each is at most one launch. */
   char stages[MOEGEMM_MAX_STAGES][16];
   char w13_config[192]; /* With fuse, gather and strategy, these pin exactly this plan. */
   char w2_config[192];
@@ -605,6 +611,10 @@ typedef struct moegemm_layer_args {
   float *chosen_weights;            /* and of FP32. */
   /* Optional: [tokens]. Where it is not 0, the token's slots get the id -1 and the weight 0. */
   const uint8_t *is_padding;
+  /* Of a reordered layer: [experts, hidden], aligned as weights are. Column i of expert e's w13
+   * multiplies column input_order[e][i] of the input. An entry outside [0, hidden) stands for a
+   * NaN, and sets MOEGEMM_DEVICE_CLAMPED if its expert has a row. */
+  const int32_t *input_order;
 } moegemm_layer_args;
 
 /* ---- The table ------------------------------------------------------------------------------- */

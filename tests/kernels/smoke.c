@@ -61,6 +61,8 @@ static void reach_gather_and_fused_activation(moegemm_backend backend, int kerne
   spec.desc.gather = MOEGEMM_ON;
   spec.desc.fuse = mg_is_quantized(mg_kernels[kernel].input) ? MOEGEMM_OFF : MOEGEMM_ON;
   spec.desc.w13_config = config.text;
+  if (!mg_kernels[kernel].input && mg_shares_gathering(mg_kernels[kernel].tile_rows, 2))
+    spec.desc.max_tokens = 41; /* So that a cluster shares the rows out. */
   check_layer(spec);
 }
 
@@ -84,6 +86,13 @@ static void reach_stages(moegemm_backend backend) {
     }
     check_layer(spec);
   }
+}
+
+static void reach_reordering(moegemm_backend backend) {
+  layer_spec spec = small_layer(backend);
+  SET_FORMAT(spec.desc, format_of_kernel(MG_KERNEL_dequant_int4_bf16_n128));
+  spec.desc.reordered = 1;
+  check_layer(spec);
 }
 
 static void reach_stripes(moegemm_backend backend) {
@@ -154,6 +163,7 @@ BACKEND_TEST(smoke, every_kernel) {
   for (int instance = 0; instance < ONE_LAUNCH_FORMATS; instance++)
     reach_one_launch(backend, instance);
   reach_stages(backend);
+  reach_reordering(backend);
   reach_stripes(backend);
   for (moegemm_type type = MOEGEMM_TYPE_BF16; type <= MOEGEMM_TYPE_FP32; type++)
     reach_quantizer(backend, type);

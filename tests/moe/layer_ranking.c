@@ -124,3 +124,17 @@ Test(layer_ranking, a_tuned_layer_serves_nearby_batches_of_its_shape_unless_it_i
     cr_assert_not(at_rank(context, others[i], 0).tuned, "case %zu", i);
   api()->destroy_context(context, NULL);
 }
+
+Test(layer_ranking, a_reordered_layer_is_tuned_apart) {
+  moegemm_context *context = open_model("h100", 0);
+  moegemm_layer_desc descs[] = {qwen(64), qwen(64)};
+  descs[1].reordered = 1;
+  for (int i = 0; i < 2; i++) {
+    descs[i].precision = MOEGEMM_PRECISION_UNQUANTIZED;
+    cr_assert_not(at_rank(context, descs[i], 0).tuned);
+    EXPECT_OK(api()->store_layer_tuning(context, path, &descs[i], 200, &error));
+    EXPECT_OK(api()->load_tuning(context, path, &error));
+  }
+  cr_assert(at_rank(context, descs[0], 0).tuned && at_rank(context, descs[1], 0).tuned);
+  api()->destroy_context(context, NULL);
+}

@@ -97,6 +97,30 @@ BACKEND_TEST(formats, mxfp4_folds_all_chunks_but_those_with_outliers) {
   check_outliers(backend, MG_KERNEL_sm90_mxfp4_n64_m96_x2, LONG_K, 0x100000000);
 }
 
+/* The second shelf folds, and has a group of zeros whose exponent, relative to its row's, has the
+ * bits of NaN. Short and tall tiles of the tall kernel take its step with the wide shelf's. */
+BACKEND_TEST(formats, mxfp4_beside_a_wide_shelf_keeps_its_zeros_and_its_bits) {
+  enum { N = 128, K = 256, GROUPS = K / 32, ROW = 101, SHORT = 5 };
+  const pins config = pin_kernel(MG_KERNEL_sm90_mxfp4_n128_m264, "split=1");
+  uint16_t bits[2][N];
+  for (int tall = 0; tall < 2; tall++) {
+    fixture *f =
+        fixture_create((fixture_spec){backend, COUNTS(tall ? 200 : SHORT), .n = N, .k = K,
+                                      .format = {MOEGEMM_TYPE_MXFP4}, .config = config.text});
+    uint8_t *scales = f->source.scales.host;
+    memset(scales, 120, f->source.scales.bytes);
+    scales[3 * GROUPS + 5] = 100;
+    scales[ROW * GROUPS + 6] = 120 - 6 + 128;
+    memset((uint8_t *)f->source.values.host + (ROW * GROUPS + 6) * 32 / 2, 0, 32 / 2);
+    checkpoint_pack(&f->source, &f->weights);
+    fixture_run(f);
+    fixture_check(f);
+    memcpy(bits[tall], fixture_output(f, 0), sizeof *bits);
+    fixture_destroy(f);
+  }
+  cr_assert_arr_eq(bits[0], bits[1], sizeof *bits);
+}
+
 /* With scales per token and channel they are promoted once, or more often if INT32 would wrap. */
 BACKEND_TEST(formats, int8_sums_over_all_of_k_do_not_wrap) {
   for (int32_t k = 1023 * 128; k <= 1024 * 128; k += 128) {
@@ -121,4 +145,20 @@ BACKEND_TEST(formats, int8_sums_of_the_least_value_are_exact) {
   fixture_run(f);
   fixture_check(f);
   fixture_destroy(f);
+}
+
+/* Otherwise only a GPU would reach the check's bounds. */
+Test(formats, only_folded_mxfp4_has_the_loosest_bound) {
+  FOR_EACH_HOPPER_KERNEL (kernel) {
+    const fixture_spec spec = {MOEGEMM_BACKEND_CPU,
+                               COUNTS(1, 0, 2),
+                               .n = 16,
+                               .k = 32,
+                               .exponent_spread = 5,
+                               .format = format_of_kernel(kernel)};
+    fixture *f = fixture_create(spec);
+    cr_assert_eq(fixture_gpu_error(f, 2, 0) > 0x1p-11,
+                 spec.format.weight_type == MOEGEMM_TYPE_MXFP4, "%s", mg_kernels[kernel].name);
+    fixture_destroy(f);
+  }
 }

@@ -71,6 +71,9 @@ void fixture_upload(fixture *f);
 void fixture_download(fixture *f);
 void fixture_run(fixture *f); /* Upload, run and download. */
 
+/* What the check allows a GPU's sums for a column, as a part of their magnitude. */
+double fixture_gpu_error(const fixture *f, int32_t expert, int32_t col);
+
 /* Owned rows are right, no other byte of the output was written, and nothing was clamped. */
 void fixture_check(const fixture *f);
 

@@ -202,6 +202,18 @@ static void fill_numbers(const buffer *b, moegemm_type type, double size, uint64
     put_number(b->host, type, (int64_t)i, size * random_value(state));
 }
 
+static void shuffle_columns(layer_fixture *f, uint64_t *state) {
+  const moegemm_layer_desc *desc = &f->spec.desc;
+  for (int64_t expert = 0; desc->reordered && expert < desc->experts; expert++) {
+    int32_t *order = (int32_t *)host(f, INPUT_ORDER) + expert * desc->hidden;
+    for (int32_t col = 0; col < desc->hidden; col++) {
+      const int32_t other = random_int(state, 0, col);
+      order[col] = order[other];
+      order[other] = col;
+    }
+  }
+}
+
 static void fill_operands(layer_fixture *f) {
   const moegemm_layer_desc *desc = &f->spec.desc;
   uint64_t state = f->spec.seed;
@@ -214,6 +226,7 @@ static void fill_operands(layer_fixture *f) {
   fill_numbers(&f->buffers[W2_BIAS], desc->bias_type, 2, &state);
   fill_input(f, &state);
   fill_numbers(&f->buffers[ADDEND], desc->output_type, 2, &state);
+  shuffle_columns(f, &state);
   for (int32_t id = 0; id < all_experts(f); id++)
     ((int32_t *)host(f, EXPERT_MAP))[id] = local_expert(f, id);
 }
@@ -267,11 +280,14 @@ static void add_operands(layer_fixture *f) {
   const float *activation_scale = add_buffer(f, ACTIVATION_SCALE, 1, MOEGEMM_TYPE_FP32);
   const void *addend =
       add_buffer(f, ADDEND, spec->addend ? f->rows * stride : 0, desc->output_type);
+  const int32_t *order = add_buffer(f, INPUT_ORDER, desc->reordered * desc->experts * desc->hidden,
+                                    MOEGEMM_TYPE_INT32);
   args->struct_size = sizeof *args;
   args->tokens = spec->tokens;
   args->input = add_buffer(f, INPUT, f->rows * stride, desc->input_type);
   args->input_scales =
       layer_is_per_tensor(f) || desc->input_type == operand_type(desc->weight_type) ? scales : NULL;
+  args->input_order = desc->reordered ? order : NULL;
   args->activation_scale = layer_is_per_tensor(f) ? activation_scale : NULL;
   args->output = add_buffer(f, OUTPUT, f->rows * stride, desc->output_type);
   args->addend = spec->addend ? addend : NULL;

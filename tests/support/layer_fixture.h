@@ -25,6 +25,7 @@ typedef struct {
 enum {
   INPUT,
   INPUT_SCALES,
+  INPUT_ORDER,
   ACTIVATION_SCALE,
   W13,
   W13_SCALES,

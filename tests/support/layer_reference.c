@@ -138,6 +138,20 @@ static double *dequantize(const layer_fixture *f, int which, int64_t n, int64_t 
   return values;
 }
 
+/* Moves each weight of w13 to the column of the input that it multiplies. */
+static double *in_input_order(const layer_fixture *f, double *w13, int64_t n, int64_t k) {
+  if (!f->spec.desc.reordered)
+    return w13;
+  const int64_t rows = f->spec.desc.experts * n;
+  const int32_t *orders = f->buffers[INPUT_ORDER].host;
+  double *moved = backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)(rows * k) * sizeof(double));
+  for (int64_t row = 0; row < rows; row++)
+    for (int64_t i = 0; i < k; i++)
+      moved[row * k + orders[row / n * k + i]] = w13[row * k + i];
+  free(w13);
+  return moved;
+}
+
 static void multiply_by_w13(const reference *r, int32_t expert) {
   const moegemm_layer_desc *desc = &r->f->spec.desc;
   const int64_t n = layer_w13_rows(desc);
@@ -247,7 +261,7 @@ static reference create_reference(const layer_fixture *f) {
   const int64_t width = f->spec.desc.intermediate;
   const int64_t w13_rows = layer_w13_rows(&f->spec.desc);
   return (reference){f,
-                     dequantize(f, W13, w13_rows, hidden),
+                     in_input_order(f, dequantize(f, W13, w13_rows, hidden), w13_rows, hidden),
                      dequantize(f, W2, hidden, width),
                      backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)hidden * sizeof(double)),
                      backend_alloc(MOEGEMM_BACKEND_CPU, (size_t)w13_rows * sizeof(estimate)),

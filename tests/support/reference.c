@@ -50,8 +50,10 @@ static exact_sum multiply(const fixture *f, const operands *of, int32_t col) {
   return dot_product(of->input, of->weights + (int64_t)col * f->spec.k, f->spec.k);
 }
 
-/* Whether some chunk of the column's shelf has its exponents folded into E4M3. */
+/* Whether some chunk of the column's shelf has unequal exponents folded into E4M3. */
 static bool is_folded(const fixture *f, int32_t expert, int32_t col) {
+  if (f->spec.format.weight_type != MOEGEMM_TYPE_MXFP4 || !f->spec.exponent_spread)
+    return false;
   const mg_shelf_header *shelf =
       (const mg_shelf_header *)((const char *)f->weights.host +
                                 mg_shelf_offset(f->spec.n, f->spec.k, expert, col));
@@ -61,21 +63,26 @@ static bool is_folded(const fixture *f, int32_t expert, int32_t col) {
   return folding;
 }
 
-/* As a part of a sum's magnitude. FP8 tensor cores align the products of a group to the largest,
- * and drop their low bits. Those losses add up if all have one sign. Where MXFP4's exponents are
- * folded into its values, they hit three quarters of the products if one stands far above its
- * neighbours. INT8's groups are exact, and then added in FP32. With 16-bit inputs, each 16 products
- * are added to an FP32 sum, which is cut off and not rounded. NVFP4's two scales meet in FP32. */
-static double adding_error(const fixture *f, int32_t expert, int32_t col) {
-  if (f->spec.backend == MOEGEMM_BACKEND_CPU)
-    return f->source.global_scales.bytes ? 0x1p-24 : 0x1p-40;
+/* FP8 tensor cores align the products of a group to the largest, and drop their low bits. Those
+ * losses add up if all have one sign. Where MXFP4's exponents are folded into its values, they hit
+ * three quarters of the products if one stands far above its neighbours. INT8's groups are exact,
+ * and then added in FP32. With 16-bit inputs, each 16 products are added to an FP32 sum, which is
+ * cut off and not rounded. */
+double fixture_gpu_error(const fixture *f, int32_t expert, int32_t col) {
   if (f->spec.format.input_type)
     return f->spec.one_sign ? 0x1p-14 : 0x1p-17;
   if (f->spec.format.weight_type == MOEGEMM_TYPE_INT8)
     return 0x1p-17;
-  if (f->source.experts && f->spec.exponent_spread && is_folded(f, expert, col))
+  if (is_folded(f, expert, col))
     return 0x1p-8;
   return f->spec.one_sign ? 0x1p-10 : 0x1p-11;
+}
+
+/* NVFP4's two scales meet in FP32. */
+static double adding_error(const fixture *f, int32_t expert, int32_t col) {
+  if (f->spec.backend == MOEGEMM_BACKEND_CPU)
+    return f->source.global_scales.bytes ? 0x1p-24 : 0x1p-40;
+  return fixture_gpu_error(f, expert, col);
 }
 
 static double tolerance(const fixture *f, int32_t expert, int32_t col, exact_sum sum) {

@@ -38,6 +38,7 @@ struct layer_case {
   int64_t top_k, tokens;
   int64_t group_experts, top_groups; /* Unless 0, a token keeps to so many groups of so many. */
   struct recipe recipe;
+  bool reordered; /* As in moegemm_layer_desc. */
 };
 
 enum case_kind { GEMM_CASES, LAYER_CASES };

@@ -76,11 +76,13 @@ static double stage_us(const struct contender *contender, const char *column) {
 }
 
 static void put_stage_times(struct report *row, const struct contender *contender) {
-  static const char *const columns[] = {"route_us",      "dispatch_us", "w13_us",
+  static const char *const columns[] = {"route_us",      "dispatch_us", "reorder_us", "w13_us",
                                         "activation_us", "w2_us",       "combine_us"};
   const struct layer_options *asked = &contender->trial->host->options->layer;
+  const bool absent[LENGTH_OF(columns)] = {!asked->scoring, false,
+                                           !contender->trial->draw.desc.reordered};
   for (int i = 0; i < LENGTH_OF(columns); i++)
-    put_figure(row, columns[i], asked->no_stages || (i == 0 && !asked->scoring) ? DETAIL : 7,
+    put_figure(row, columns[i], asked->no_stages || absent[i] ? DETAIL : 7,
                stage_us(contender, columns[i]));
 }
 

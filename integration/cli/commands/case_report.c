@@ -1,6 +1,6 @@
 #include "commands/case_report.h"
 
-enum { STAGE_LIST_WIDTH = sizeof "route,dispatch,w13,activation,w2,combine" - 1 };
+enum { STAGE_LIST_WIDTH = sizeof "route,dispatch,reorder,w13,activation,w2,combine" - 1 };
 
 static int widened(int width, const char *text) {
   return (int)larger(width, (int64_t)strlen(text));

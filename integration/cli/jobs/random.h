@@ -13,7 +13,8 @@ enum random_use {
   RANDOM_ROUTER_WEIGHTS,
   RANDOM_W2,
   RANDOM_BIAS13,
-  RANDOM_BIAS2
+  RANDOM_BIAS2,
+  RANDOM_ORDER
 };
 
 /* Output number `counter` of the SplitMix64 generator that starts at `key`. */

@@ -157,6 +157,7 @@ static moegemm_layer_desc describe(const struct layer_case *layer, const struct 
       .batch_invariant = options->batch_invariant,
       .precision = (int32_t)larger(options->layer.precision, MOEGEMM_PRECISION_QUANTIZED),
       .scoring = options->layer.scoring,
+      .reordered = layer->reordered,
   };
   DESCRIBE_FORMAT(&options->operands, &desc);
   return desc;

@@ -24,9 +24,12 @@ static float static_scale(const struct draw *draw, const struct placement *gemm)
 }
 
 struct tensor quantize_rows(const struct draw *draw, const struct placement *gemm,
-                            struct result values, int64_t rows, const struct route *routes,
+                            struct result values, int64_t rows, const struct layer *slots_of,
                             struct pool *pool) {
-  struct encode_job job = {values, routes, draw->desc.scale_rounding,
+  struct encode_job job = {values,
+                           slots_of ? slots_of->routes : NULL,
+                           slots_of ? slots_of->args.input_order : NULL,
+                           draw->desc.scale_rounding,
                            .static_scale = draw->desc.input_group == MOEGEMM_PER_TENSOR,
                            .tensor = allocate_input(pool, gemm, rows)};
   if (job.static_scale) {
@@ -38,13 +41,27 @@ struct tensor quantize_rows(const struct draw *draw, const struct placement *gem
   return job.tensor;
 }
 
+/* Each expert's is a shuffle of the columns. */
+static const int32_t *generate_order(const moegemm_layer_desc *desc, struct pool *pool,
+                                     int64_t seed) {
+  const uint64_t key = random_key(seed, RANDOM_ORDER);
+  const int64_t count = desc->experts * desc->hidden;
+  int32_t *order = allocate_array(count, sizeof *order);
+  for (int64_t i = 0; i < count; i++) {
+    const int64_t col = i % desc->hidden,
+                  other = i - (int64_t)(bits_at(key, i) % (uint64_t)(col + 1));
+    order[i] = order[other];
+    order[other] = (int32_t)col;
+  }
+  return pool_move(pool, order, count, sizeof *order);
+}
+
 static void generate_tokens(struct layer *layer, struct buffers *buffers, int64_t seed) {
   const struct draw *draw = layer->draw;
   struct pool *pool = &buffers->pool;
   const struct tensor tokens = generate_input(buffers, seed);
   const struct result input = {tokens.codes, tokens.type, .by_slot = false};
-  layer->w13.input =
-      quantize_rows(draw, &draw->w13, input, draw->w13.slot_count, layer->routes, pool);
+  layer->w13.input = quantize_rows(draw, &draw->w13, input, draw->w13.slot_count, layer, pool);
   layer->args.input = input.values;
   if (draw->desc.input_group == MOEGEMM_PER_TENSOR) {
     const float activation_scale = static_scale(draw, &draw->w2);
@@ -114,6 +131,8 @@ struct layer generate_layer(const struct draw *draw, struct buffers *buffers, in
       .w13 = {.placement = &draw->w13, .device = buffers->device},
   };
   upload_routing(&layer, &buffers->pool);
+  if (draw->desc.reordered)
+    layer.args.input_order = generate_order(&draw->desc, &buffers->pool, seed);
   generate_tokens(&layer, buffers, seed);
   generate_experts(&layer, &buffers->pool, seed);
   return layer;

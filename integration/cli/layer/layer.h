@@ -18,10 +18,10 @@ struct layer {
 /* Gaussian operands for the layer whose output is in `buffers`. */
 struct layer generate_layer(const struct draw *draw, struct buffers *buffers, int64_t seed);
 
-/* Quantizes `rows` rows as the layer does for `gemm`, which is its draw's w13 or w2. With `routes`,
- * it takes each from its source. */
+/* Quantizes `rows` rows as the layer does for `gemm`, which is its draw's w13 or w2. With
+ * `slots_of`, it takes each from the source of that layer's slot, in its expert's order. */
 struct tensor quantize_rows(const struct draw *draw, const struct placement *gemm,
-                            struct result values, int64_t rows, const struct route *routes,
+                            struct result values, int64_t rows, const struct layer *slots_of,
                             struct pool *pool);
 
 /* ---- The layer as plain steps: each reference is this around its own GEMM (unfused.c) ---- */

@@ -44,6 +44,6 @@ struct result unquantized_layer_in_fp64(const struct layer *layer, struct pool *
   struct layer twin = *layer;
   twin.draw = &draw;
   const struct result input = {layer->args.input, draw.desc.input_type, .by_slot = false};
-  twin.w13.input = quantize_rows(&draw, &draw.w13, input, draw.w13.slot_count, layer->routes, pool);
+  twin.w13.input = quantize_rows(&draw, &draw.w13, input, draw.w13.slot_count, layer, pool);
   return layer_in_fp64(&twin, pool);
 }

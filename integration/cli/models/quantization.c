@@ -40,17 +40,20 @@ static bool read_block(yyjson_val *object, const char *key, struct operand_forma
   return true;
 }
 
+static bool reorders(yyjson_val *object, const char *key) {
+  return number_at(object, key) == 1 || says(object, key, "group") || says(object, key, "dynamic");
+}
+
 /* `order` is the key that may reorder k among the groups. */
-static bool read_int4(yyjson_val *object, const char *order, bool symmetric,
-                      struct operand_format *format, struct failure *failure) {
+static bool read_int4(yyjson_val *object, const char *order, bool symmetric, struct model *model,
+                      struct failure *failure) {
+  struct operand_format *format = &model->format;
   const double group = number_at(object, "group_size");
   *format = (struct operand_format){symmetric ? INT4 : UINT4, 1, MOEGEMM_WHOLE,
                                     .input_type = MOEGEMM_TYPE_BF16};
   if (!(group > 0))
     return true;
-  if (number_at(object, order) == 1 || says(object, order, "group") ||
-      says(object, order, "dynamic"))
-    return lack(object, order, failure);
+  model->layer.reordered |= reorders(object, order);
   if (!is_size(group, PACKED_K_STEP) || fmod(USUAL_GROUP, group) != 0)
     return lack(object, "group_size", failure);
   format->weight_block_k = (int32_t)group;
@@ -59,14 +62,16 @@ static bool read_int4(yyjson_val *object, const char *order, bool symmetric,
 
 /* ---- compressed-tensors ---- */
 
-static bool read_weights(yyjson_val *scheme, struct operand_format *format,
-                         struct failure *failure) {
+static bool read_weights(yyjson_val *scheme, struct model *model, struct failure *failure) {
+  struct operand_format *format = &model->format;
   yyjson_val *weights = json_member(scheme, "weights");
   const bool floats = says(weights, "type", "float");
   const double bits = number_at(weights, "num_bits"), group = number_at(weights, "group_size");
   const bool symmetric = number_at(weights, "symmetric") != 0;
   if (!floats && bits == 4)
-    return read_int4(weights, "actorder", symmetric, format, failure);
+    return read_int4(weights, "actorder", symmetric, model, failure);
+  if (reorders(weights, "actorder"))
+    return lack(weights, "actorder", failure);
   *format = (struct operand_format){.weights = floats ? FP8 : INT8};
   if (floats && bits == 4 && (group == 16 || group == 32))
     format->weights = group == 16 ? NVFP4 : MXFP4;
@@ -117,7 +122,7 @@ static bool read_schemes(yyjson_val *config, struct model *model, struct failure
     if (claim_to_experts(scheme) < best)
       continue;
     const struct operand_format earlier = model->format;
-    if (!read_weights(scheme, &model->format, failure) || !read_inputs(scheme, model, failure))
+    if (!read_weights(scheme, model, failure) || !read_inputs(scheme, model, failure))
       return false;
     if (read && memcmp(&earlier, &model->format, sizeof earlier) != 0)
       return FAIL(failure, "its config_groups differ, and their targets do not tell the experts'");
@@ -162,7 +167,7 @@ bool read_quantization(yyjson_val *config, const char *expert_dtype, struct mode
                                           : read_int4(config, "desc_act",
                                                       awq ? number_at(config, "zero_point") == 0
                                                           : number_at(config, "sym") != 0,
-                                                      format, failure);
+                                                      model, failure);
   if (json_member(config, "quant_algo") && !*text_at(config, "moe_quant_algo")) /* ModelOpt's. */
     key = "quant_algo";
   if (!parse_choice(key, text_at(config, key), ALGORITHMS, &format->weights, failure))

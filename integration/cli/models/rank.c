@@ -5,11 +5,12 @@
 enum { SMALLEST_BLOCK = 32 };
 
 /* --weights sets the model's format aside, and any other option replaces its own part. */
-static bool choose_format(const struct model *model, struct options *options,
-                          struct failure *failure) {
+static bool choose_format(struct model *model, struct options *options, struct failure *failure) {
   struct operand_format *format = &options->operands;
-  if (format->weights)
+  if (format->weights) {
+    model->layer.reordered = false;
     return settle_format(options, 0, failure);
+  }
   if (*model->format_fault.text)
     return FAIL(failure, "%s gets no kernel, since %s; --weights runs its shapes in another format",
                 options->layer.model, model->format_fault.text);
@@ -48,6 +49,11 @@ static bool share_out(struct model *model, int64_t ep, int64_t tp, bool packed,
   if (layer->experts % ep != 0)
     return FAIL(failure, "--ep is %" PRId64 "; it must divide the %" PRId64 " experts of %s", ep,
                 layer->experts, model->name);
+  if (layer->reordered && tp > 1)
+    return FAIL(failure,
+                "--tp is %" PRId64 ", but the groups of %s are reordered, so a rank's share of w2 "
+                "has groups of unequal size; see --ep",
+                tp, model->name);
   if (!packed && layer->intermediate % (tp * DIMENSION_STEP) != 0)
     return FAIL(failure,
                 "--tp is %" PRId64 "; it must divide the intermediate size of %s, %" PRId64

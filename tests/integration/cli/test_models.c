@@ -24,6 +24,7 @@
 #define INT4_PER(group) "'type': 'int', 'num_bits': 4, 'group_size': " #group
 #define AWQ "'quant_method': 'awq', 'bits': 4, 'group_size': 128"
 #define GPTQ(group) "'quant_method': 'gptq', 'bits': 4, 'group_size': " #group
+#define DESC_ACT GPTQ(128) ", 'desc_act': true"
 #define FLOAT4(group) "'type': 'float', 'num_bits': 4, 'group_size': " #group
 #define PER_TOKEN(type) "{" type ", 'strategy': 'token', 'dynamic': true}"
 
@@ -59,14 +60,15 @@ static struct cell describe(void) {
   struct draw draw = draw_layer(&list.cases->layer, &options);
   const moegemm_layer_desc *d = &draw.desc;
   const struct size_text group = spell_input_group(&options.operands);
-  snprintf(text.text, sizeof text.text,
-           "%dx%d, %d of %d; activation %d, %g, %g, %g, %g; order %d, biases %d; %s per %s by %s%s",
-           (int)d->hidden, (int)d->intermediate, (int)d->top_k, (int)d->experts, d->activation,
-           limit_of(d), d->activation_alpha, d->activation_offset, d->activation_up_limit,
-           d->gate_order, draw.biases, word_for(WEIGHTS, options.operands.weights),
-           spell_weight_block(&options.operands).text,
-           d->input_group ? group.text : word_for(TYPES, d->input_type),
-           d->scale_rounding ? ", rounded" : "");
+  snprintf(
+      text.text, sizeof text.text,
+      "%dx%d, %d of %d; activation %d, %g, %g, %g, %g; order %d, biases %d; %s per %s by %s%s%s",
+      (int)d->hidden, (int)d->intermediate, (int)d->top_k, (int)d->experts, d->activation,
+      limit_of(d), d->activation_alpha, d->activation_offset, d->activation_up_limit, d->gate_order,
+      draw.biases, word_for(WEIGHTS, options.operands.weights),
+      spell_weight_block(&options.operands).text,
+      d->input_group ? group.text : word_for(TYPES, d->input_type),
+      d->scale_rounding ? ", rounded" : "", d->reordered ? ", reordered" : "");
   free_draw(&draw);
   return text;
 }
@@ -163,6 +165,10 @@ Test(models, the_format_follows_the_config_the_share_and_the_options) {
       {SMALL QUANTIZED(GPTQ(32) ", 'sym': false, 'desc_act': false"), "--tp=1",
        "uint4 per 1x32 by bf16"},
       {SMALL QUANTIZED(GPTQ(-1) ", 'desc_act': true"), "--tp=1", "int4 per channel by bf16"},
+      {SMALL QUANTIZED(DESC_ACT), "--ep=2", "int4 per 1x128 by bf16, reordered"},
+      {SMALL QUANTIZED(DESC_ACT), "--weights=int4", "int4 per 1x128 by bf16"},
+      {SMALL QUANTIZED(COMPRESSED(INT4_PER(32) ", 'actorder': 'group'", "null")), "--tp=1",
+       "int4 per 1x32 by bf16, reordered"},
       {SMALL QUANTIZED("'quant_method': 'mxfp4'"), "--tp=1", "mxfp4 per 1x32 by bf16"},
       {SMALL QUANTIZED("'quant_method': 'mxfp4'"), "--precision=quantized",
        "mxfp4 per 1x32 by 128"},
@@ -203,14 +209,13 @@ Test(models, a_bad_config_gets_its_key_named) {
       {SMALL, "it has no quantization_config"},
       {SMALL QUANTIZED("'quant_method': 'hqq'"), "the quant_method \"hqq\", which moegemm lacks"},
       {SMALL QUANTIZED("'quant_method': 'gptq', 'bits': 3"), "the bits 3"},
-      {SMALL QUANTIZED(GPTQ(128) ", 'desc_act': true"), "the desc_act true"},
       {SMALL QUANTIZED(GPTQ(256)), "the group_size 256"},
       {SMALL QUANTIZED(MODELOPT("W4A8_AWQ")), "the quant_algo \"W4A8_AWQ\""},
       {SMALL QUANTIZED(UE8M0 ", 'moe_quant_algo': 'NVFP6'"), "the moe_quant_algo \"NVFP6\""},
       {SMALL QUANTIZED(BLOCKS ", 'expert_dtype': 'int4'"), "the expert_dtype \"int4\""},
       {SMALL QUANTIZED(FP8 ", 'weight_block_size': [128]"), "the weight_block_size [128]"},
       {SMALL QUANTIZED(COMPRESSED(FLOAT4(64), "null")), "\"num_bits\":4,\"group_size\":64"},
-      {SMALL QUANTIZED(COMPRESSED(INT4_PER(32) ", 'actorder': 'group'", "null")),
+      {SMALL QUANTIZED(COMPRESSED(INT8 ", 'group_size': 32, 'actorder': 'group'", "null")),
        "the actorder \"group\""},
       {SMALL QUANTIZED(COMPRESSED(INT8 ", 'symmetric': false", "null")), "the weights {"},
       {SMALL QUANTIZED(COMPRESSED(FLOAT8, PER_TOKEN(INT8))), "the input_activations {"},
@@ -314,6 +319,21 @@ Test(models, explain_says_whether_a_checkpoint_gets_tuned_kernels) {
   path = write_config(SMALL QUANTIZED(MODELOPT("W4A8_AWQ")));
   outcome = run_to_status(2, WORDS("explain", "--device=h100", "--model", path));
   EXPECT_IN(outcome.err, "gets no kernel, since");
+}
+
+Test(models, reordered_groups_run_unless_ranks_cut_them) {
+  const char *path = write_config(SIZES(256, 128, 4, 2) QUANTIZED(DESC_ACT));
+  struct outcome outcome = run_to_status(0, WORDS("explain", "--device=h100", "--model", path));
+  EXPECT_IN(outcome.out, "dispatch,reorder,w13");
+  EXPECT_IN(outcome.out, "gets tuned kernels");
+  outcome = run_to_status(
+      0, WORDS("bench", "--model", path, "--tokens=3", "--router=softmax", "--format=tsv"));
+  cr_expect(isfinite(tsv_number(outcome.out, 0, "reorder_us")));
+  outcome = run_to_status(0, WORDS("validate", "--model", path, "--tokens=9", "--ep=2",
+                                   "--form=masked", "--format=tsv"));
+  cr_expect_gt(tsv_number(outcome.out, 0, "error"), 1e-3);
+  cr_expect_not(LOAD(path, "--tp=2"));
+  EXPECT_IN(failure.text, "reordered, so a rank's share of w2 has groups of unequal size");
 }
 
 Test(models, activations_that_no_preset_has_are_valid) {
