@@ -31,6 +31,7 @@ MAX_LAYER_EXPERTS = 4096
 MAX_TOP_K = 32
 MAX_ROUTER_EXPERTS = 1024
 MAX_ROUTER_GROUPS = 32
+MAX_REORDERED_HIDDEN = 16384
 MAX_STAGES = 8
 
 
@@ -362,6 +363,8 @@ class LayerDesc(Sized):
         ("shared_slots", c_int32),
         ("shared_weight", c_float),
         ("lot_tokens", c_int64),
+        ("reordered", c_int32),
+        ("reserved_1_1", c_int32),
     )
 
 
@@ -452,6 +455,7 @@ class LayerArgs(Sized):
         ("chosen_ids", c_void_p),
         ("chosen_weights", c_void_p),
         ("is_padding", c_void_p),
+        ("input_order", c_void_p),
     )
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from compressed_tensors.compressors import pack_to_int32
+from compressed_tensors.compressors import pack_to_int32, unpack_from_int32
+from compressed_tensors.quantization import QuantizationArgs
+from compressed_tensors.quantization import dequantize as compressed_dequantize
 from models import make_model
 from reference import E4M3, dequantize, dequantize_mxfp4, e2m1, random_mxfp4
 from safetensors.torch import load_file, save_file
@@ -24,7 +26,8 @@ GRANITE_PARTS = {"input_linear": ["gate_proj", "up_proj"], "output_linear": ["do
 class Producer(NamedTuple):
     config: dict
     # From a weight to the tensors of its linear layer, and the weight that those stand for.
-    quantize: Callable[[Tensor], tuple[dict[str, Tensor], Tensor]]
+    quantize: Callable[..., tuple[dict[str, Tensor], Tensor]]
+    reorders: bool = False  # It then also takes a shuffle of the columns.
 
 
 def bytewise(scale_name, block, dtype=E4M3, scale_type=torch.bfloat16, static_name=None):
@@ -137,6 +140,33 @@ def compressed_int4(group: int | None, symmetric=True) -> Producer:
     return _of_experts("pack-quantized", "int", weights, None, quantize)
 
 
+def reads_actorder() -> bool:
+    """Newer releases of compressed-tensors refuse a config that reorders groups."""
+    try:
+        return bool(QuantizationArgs(num_bits=4, group_size=32, actorder="group"))
+    except ValueError:
+        return False
+
+
+def compressed_reordered_int4(group: int, symmetric=True) -> Producer:
+    """What its tensors stand for is by the decoder of compressed-tensors itself."""
+    config, in_order, _ = compressed_int4(group, symmetric)
+    weights = config["config_groups"]["group_0"]["weights"]
+    weights["actorder"] = "group"
+
+    def quantize(weight, shuffle):
+        tensors, _ = in_order(weight)
+        scales, groups = tensors["weight_scale"], (shuffle // group).int()
+        codes = unpack_from_int32(tensors["weight_packed"], 4, weight.shape)
+        zeros = tensors.get("weight_zero_point")
+        zeros = None if symmetric else unpack_from_int32(zeros, 4, scales.shape, packed_dim=0)
+        arguments = QuantizationArgs(**weights)
+        stands_for = compressed_dequantize(codes, scales.float(), zeros, arguments, g_idx=groups)
+        return tensors | {"weight_g_idx": groups}, stands_for
+
+    return Producer(config, quantize, reorders=True)
+
+
 def _of_experts(format: str, kind: str, weights: dict, inputs: dict | None, quantize) -> Producer:
     only = scheme(kind, weights, inputs, [f"re:{EXPERTS}_proj"])
     return Producer(compressed_config(only | {"format": format}), quantize)
@@ -159,12 +189,13 @@ def write(folder: Path, producer: Producer, model: nn.Module | str, targets=EXPE
     model = make_model(model) if isinstance(model, str) else model
     model.save_pretrained(folder / "bf16")
     model.save_pretrained(folder)
-    quantized, plain, left = {}, {}, []
+    quantized, plain, left, shuffles = {}, {}, [], {}
     for key, tensor in load_file(folder / "bf16" / FILE).items():
         tensor = tensor.clone()
         for name, weight in _linears(key, tensor):
             if weight.ndim == 2 and re.fullmatch(targets, name):
-                tensors, stands_for = producer.quantize(weight)
+                shuffle = [_shuffle(name, weight, shuffles)] if producer.reorders else []
+                tensors, stands_for = producer.quantize(weight, *shuffle)
                 quantized |= {f"{name}.{leaf}": t for leaf, t in tensors.items()}
                 weight.copy_(stands_for)
             else:
@@ -179,6 +210,11 @@ def write(folder: Path, producer: Producer, model: nn.Module | str, targets=EXPE
     field = "modules_to_not_convert" if producer.config["quant_method"] == "fp8" else "ignore"
     edit_config(folder, lambda c: c.update(quantization_config=producer.config | {field: left}))
     return type(model).from_pretrained(folder / "bf16", experts_implementation="eager")
+
+
+def _shuffle(name: str, weight: Tensor, drawn: dict) -> Tensor:
+    """An expert's gate and up see the same inputs, and so get the same."""
+    return drawn.setdefault(name.replace("gate_proj", "up_proj"), torch.randperm(weight.shape[1]))
 
 
 def _linears(key: str, tensor: Tensor) -> list[tuple[str, Tensor]]:

@@ -55,7 +55,9 @@ def write_model(folder: Path, name: str, *, is_quantized: bool) -> None:
     with torch.device("meta"):
         model = transformers.AutoModelForCausalLM.from_config(config)
     torch.manual_seed(0)
-    tensors = {k: _dense(k, p.shape) for k, p in model.named_parameters() if "experts" not in k}
+    tensors = {
+        k: dense_tensor(k, p.shape) for k, p in model.named_parameters() if "experts" not in k
+    }
     for layer in range(LAYERS):
         checkpoint = Checkpoint(weights, hidden, intermediate, torch.device("cpu"), layer)
         experts = {
@@ -74,7 +76,7 @@ def write_model(folder: Path, name: str, *, is_quantized: bool) -> None:
     save_file(tensors, folder / "model.safetensors")
 
 
-def _dense(name, shape):
+def dense_tensor(name, shape):
     if "norm" in name:
         return torch.ones(shape).bfloat16()
     return (torch.randn(shape) / (1 if "embed" in name else shape[-1] ** 0.5)).bfloat16()

@@ -22,7 +22,7 @@ from vllm_settings import (
 )
 
 from moegemm.abi import WHOLE
-from moegemm.bench.checkpoint import DOWN, GATE, UP, Checkpoint
+from moegemm.bench.checkpoint import DOWN, GATE, UP, Checkpoint, Projection
 from moegemm.bench.presets import QUANTIZATIONS
 from moegemm.bench.sglang.layer import Layer, quant_config
 from moegemm.checkpoints import BY_CHANNEL, BY_TENSOR, MXFP4, MXFP8, NVFP4, WeightFormat
@@ -48,6 +48,26 @@ class Kind(NamedTuple):
         if self.method:
             return get_quantization_config(self.method).from_config(self.quantization)
         return quant_config(self.quantization) if self.weights else Fp8Config()
+
+
+class Reordered(Checkpoint):
+    """Each matrix's columns are in random groups, which gate and up share."""
+
+    def projection(self, expert, shard):
+        projection = _Grouped(*super().projection(expert, shard))
+        random = torch.Generator().manual_seed(hash((self.seed, expert, shard == DOWN)))
+        shuffle = torch.randperm(projection.values.shape[1], generator=random, dtype=torch.int32)
+        projection.groups = shuffle.to(self.device) // self.weights.block[1]
+        return projection
+
+    def matrix(self, projection):
+        values, scales, _, _, zeros = projection
+        levels = values if zeros is None else values - zeros[:, projection.groups]
+        return levels * scales.float()[:, projection.groups]
+
+
+class _Grouped(Projection):
+    groups: torch.Tensor
 
 
 def _fp8(block):
@@ -99,6 +119,7 @@ _UINT4 = WeightFormat("UINT4", (1, 128))
 _HALF = {"params_dtype": torch.float16}
 _RELU2 = {"is_gated": False, "activation": "relu2"}
 AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True}
+DESC_ACT = gptq(4, 128) | {"desc_act": True}
 
 
 def _transposed(method, quantization, weights, **arguments):
@@ -137,6 +158,15 @@ KINDS_OF_16_BITS = {
     ),
     "gptq-wna16": _transposed("moe_wna16", gptq(4, 64), WeightFormat("INT4", (1, 64))),
     "gptq-zero-points": _transposed("moe_wna16", gptq(4, 128) | {"sym": False}, _UINT4),
+    "gptq-desc-act": Kind(
+        DESC_ACT, WeightFormat("INT4", (1, 128), is_reordered=True), _16_BITS, method="gptq_marlin"
+    ),
+    "actorder-i192": Kind(
+        compressed_integers(4, 128, symmetric=False, actorder="group"),
+        _UINT4._replace(is_reordered=True),
+        _16_BITS,
+        {"intermediate_size": 192},
+    ),
 }
 ALL_KINDS = KINDS | KINDS_OF_16_BITS
 
@@ -155,13 +185,19 @@ class Block(Layer):
         weights = self.kind.weights
         dtype = self.experts.params_dtype if weights and weights.is_int4 else torch.float32
         sizes = (self.hidden, self.intermediate)
-        return Checkpoint(weights, *sizes, self.device, self.seed, dtype, up_factor=1.5)
+        kind = Reordered if weights and weights.is_reordered else Checkpoint
+        return kind(weights, *sizes, self.device, self.seed, dtype, up_factor=1.5)
 
     def stored(self, checkpoint, expert, shard):
-        if not self.kind.method:
-            return super().stored(checkpoint, expert, shard)
-        bits = 4 if checkpoint.weights.is_int4 else 8
-        return in_words(checkpoint.projection(expert, shard), bits, self.kind.quantization)
+        if self.kind.method:
+            bits = 4 if checkpoint.weights.is_int4 else 8
+            tensors = in_words(checkpoint.projection(expert, shard), bits, self.kind.quantization)
+        else:
+            tensors = super().stored(checkpoint, expert, shard)
+        if isinstance(checkpoint, Reordered):
+            name = "g_idx" if self.kind.method else "weight_g_idx"
+            tensors[name] = checkpoint.projection(expert, shard).groups
+        return tensors
 
     def loaded(self, seed=0):
         self.seed = seed

@@ -18,9 +18,8 @@ def tensors() -> dict[str, torch.Tensor]:
     return rows | {"ids": ids, "weights": weights, "w13": w13, **w2._asdict()}
 
 
-def layer(input, addend, ids, weights, w13, data, scales, bias, out=None) -> torch.Tensor:
-    w2 = ops.Weights(data, scales, bias)
-    return ops.routed_layer(input, ids, weights, w13, w2, addend=addend, out=out)
+def layer(input, addend, ids, weights, w13, out=None, **w2) -> torch.Tensor:
+    return ops.routed_layer(input, ids, weights, w13, ops.Weights(**w2), addend=addend, out=out)
 
 
 @pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])

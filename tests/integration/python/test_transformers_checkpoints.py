@@ -32,9 +32,11 @@ from producers import (
     compressed_int4,
     compressed_mxfp4,
     compressed_nvfp4,
+    compressed_reordered_int4,
     edit_config,
     edit_tensors,
     fp8,
+    reads_actorder,
     scheme,
     write,
     write_gpt_oss,
@@ -355,6 +357,9 @@ def test_two_ranks_split_all_of_the_experts_tensors(tmp_path, monkeypatch):
     write(folders[2], fp8(None), "qwen3_moe")
     write(folders[3], compressed_nvfp4(), "qwen3_moe")
     write(folders[4], compressed_int4(32, False), "qwen3_moe")
+    if reads_actorder():
+        folders.append(tmp_path / "reordered")
+        write(folders[-1], compressed_reordered_int4(32, False), "qwen3_moe")
     torch.multiprocessing.spawn(run_rank, (folders, tmp_path), nprocs=2)
     for folder in folders:
         one = logits(load_quantized(folder, CPU, experts_implementation="moegemm_fp8_inputs"))

@@ -16,10 +16,12 @@ from .formats import (
     DeclinedError,
     Inputs,
     WeightFormat,
+    awq_weights,
     integer_weights,
     nvfp4_weights,
 )
 from .recipe import Recipe, make_recipe
+from .reordering import Order, sorting_orders
 
 __all__ = [
     "BY_CHANNEL",
@@ -30,11 +32,14 @@ __all__ = [
     "UNQUANTIZED",
     "DeclinedError",
     "Inputs",
+    "Order",
     "Recipe",
     "WeightFormat",
     "activation",
+    "awq_weights",
     "declared_inputs",
     "integer_weights",
     "make_recipe",
     "nvfp4_weights",
+    "sorting_orders",
 ]

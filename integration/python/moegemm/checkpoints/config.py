@@ -13,6 +13,7 @@ class DeclaredScheme(NamedTuple):
     block: tuple[int, int] | None  # Of the weights, if they have one.
     inputs: Inputs
     has_zero_points: bool = False
+    is_reordered: bool = False
 
 
 def declared_scheme(config: Mapping[str, Any], names: Sequence[str]) -> DeclaredScheme:
@@ -22,14 +23,21 @@ def declared_scheme(config: Mapping[str, Any], names: Sequence[str]) -> Declared
         return DeclaredScheme((block[0], block[1]) if block else None, declared_inputs(config))
     scheme = _matching_scheme(config["config_groups"], names)
     weights = scheme.get("weights") or {}
-    has_zero_points = not weights.get("symmetric", True)
-    if has_zero_points and (weights.get("type"), weights.get("num_bits")) != ("int", 4):
+    is_int4 = (weights.get("type"), weights.get("num_bits")) == ("int", 4)
+    has_zero_points, is_reordered = not weights.get("symmetric", True), reorders_groups(weights)
+    if has_zero_points and not is_int4:
         raise DeclinedError("their weights have zero points, and are not INT4")
-    if weights.get("actorder") in ("group", "dynamic"):
-        raise DeclinedError("their weights' groups are reordered")
+    if is_reordered and not is_int4:
+        raise DeclinedError("their weights' groups are reordered, and they are not INT4")
     rows, columns = weights.get("block_structure") or (1, weights.get("group_size") or WHOLE)
     block = None if columns == WHOLE else (rows, columns)
-    return DeclaredScheme(block, scheme_inputs(scheme.get("input_activations")), has_zero_points)
+    inputs = scheme_inputs(scheme.get("input_activations"))
+    return DeclaredScheme(block, inputs, has_zero_points, is_reordered)
+
+
+def reorders_groups(arguments: Mapping[str, Any]) -> bool:
+    """Of the `weights` of a scheme of compressed-tensors. Its other orders leave no trace."""
+    return arguments.get("actorder") in ("group", "dynamic")
 
 
 def _matching_scheme(groups: Mapping[str, Any], names: Sequence[str]) -> Any:

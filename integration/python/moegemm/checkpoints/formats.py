@@ -20,6 +20,7 @@ class DeclinedError(MoegemmError):
 class WeightFormat(NamedTuple):
     type: str  # "FP8", "INT8", "MXFP8", "MXFP4", "NVFP4", "INT4", or "UINT4" with zero points.
     block: tuple[int, int] = (GROUP, GROUP)  # The rows and columns that share a scale.
+    is_reordered: bool = False  # A `g_idx` gives each column of INT4 its group.
 
     @property
     def is_packed(self) -> bool:
@@ -41,7 +42,8 @@ class WeightFormat(NamedTuple):
         if self in (MXFP4, NVFP4, MXFP8):
             return f"{self.type} weights"
         rows, cols = self.block
-        blocks = f"in groups of {cols}" if rows == 1 else f"in {rows}x{cols} blocks"
+        groups = "reordered groups" if self.is_reordered else "groups"
+        blocks = f"in {groups} of {cols}" if rows == 1 else f"in {rows}x{cols} blocks"
         scales = {BY_CHANNEL: "per channel", BY_TENSOR: "per tensor"}.get(self.block, blocks)
         if self.type == "UINT4":
             return f"INT4 weights {scales} with zero points"
@@ -59,15 +61,27 @@ def nvfp4_weights(group: int) -> WeightFormat:
     return NVFP4
 
 
-def integer_weights(bits: int, group: int, hidden: int, *, has_zero_points: bool) -> WeightFormat:
-    """For 16-bit inputs. Unless `group` is positive, a channel has one scale."""
+def integer_weights(
+    bits: int, group: int, hidden: int, *, has_zero_points: bool, is_reordered: bool = False
+) -> WeightFormat:
+    """For 16-bit inputs. Unless `group` is positive, a channel has one scale, in any order."""
     kind = {(4, False): "INT4", (4, True): "UINT4", (8, False): "INT8"}.get((bits, has_zero_points))
     if not kind:
         zero_points = " with zero points" * has_zero_points
         raise DeclinedError(f"moegemm lacks their format (INT{bits}{zero_points})")
-    if group > 0 and hidden % group:
+    if group <= 0:
+        return WeightFormat(kind, BY_CHANNEL)
+    if hidden % group:
         raise DeclinedError(f"their hidden size is not whole groups of {group}")
-    return WeightFormat(kind, (1, group) if group > 0 else BY_CHANNEL)
+    if is_reordered and bits != 4:
+        raise DeclinedError(f"moegemm lacks their format (INT{bits} in reordered groups)")
+    return WeightFormat(kind, (1, group), is_reordered)
+
+
+def awq_weights(bits: int, group: int, hidden: int, *, has_zero_points: bool) -> WeightFormat:
+    if not has_zero_points:
+        raise DeclinedError("moegemm lacks their format (AWQ without zero points)")
+    return integer_weights(bits, group, hidden, has_zero_points=True)
 
 
 class Inputs(NamedTuple):

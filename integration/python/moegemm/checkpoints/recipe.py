@@ -53,6 +53,7 @@ class Recipe(NamedTuple):
                 input_type=input_type,
                 weight_type=abi.Type["E4M3" if weights.type.endswith("FP8") else weights.type],
                 weight_scale_type=input_type if weights.is_int4 else abi.Type.DEFAULT,
+                reordered=weights.is_reordered,
             )
         except abi.MoegemmError as error:
             raise DeclinedError(f"the library refuses them ({error})") from error
@@ -174,7 +175,9 @@ def _running_weights(weights: WeightFormat, intermediate: int) -> WeightFormat:
 def _quantized_type(weights: WeightFormat) -> str | None:
     """Of the inputs that they take beside those of 16 bits."""
     if weights.type == "INT4":
-        return "FP8" if weights.block[1] in (GROUP, abi.WHOLE) else None
+        return (
+            "FP8" if weights.block[1] in (GROUP, abi.WHOLE) and not weights.is_reordered else None
+        )
     return {"FP8": "FP8", "MXFP8": "FP8", "MXFP4": "FP8", "INT8": "INT8"}.get(weights.type)
 
 

@@ -16,7 +16,13 @@ from .devices import stream_getter
 from .operands import Operands
 
 # A tensor's pointer goes to the field of its own name, but for these.
-_FIELDS = {"out": "output", "status": "device_status", "w13": "w13.data", "w2": "w2.data"}
+_FIELDS = {
+    "out": "output",
+    "status": "device_status",
+    "w13": "w13.data",
+    "w13.input_order": "input_order",
+    "w2": "w2.data",
+}
 
 
 class Launch:

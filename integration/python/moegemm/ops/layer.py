@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..binding import MoegemmError
 from .custom_op import custom_op
 from .layer_plans import LayerOptions, Router, prepare, prepare_scored
 from .operands import expect
@@ -18,11 +19,14 @@ class Weights(NamedTuple):
 
     Without a gate, w13 has half as many rows.
     Packed weights have no `scales`, and `LayerOptions` says what they are.
+    With an int32 `input_order` [experts, hidden], column i of an expert's w13 multiplies column
+    `input_order[expert, i]` of the input.
     """
 
     data: Tensor
     scales: Tensor | None = None
     bias: Tensor | None = None
+    input_order: Tensor | None = None
 
 
 def routed_layer(
@@ -52,7 +56,7 @@ def routed_layer(
     out = _output_for(input) if out is None else out
     tensors = (
         out, input, input_scales, activation_scale, workspace, status,
-        w13.data, w13.scales, w13.bias, w2.data, w2.scales, w2.bias,
+        w13.data, w13.scales, w13.bias, w13.input_order, w2.data, w2.scales, w2.bias,
         None, topk_ids, topk_weights, expert_map, addend,
     )  # fmt: skip
     _run(tensors, (False, first_expert, expected_rows, max_live_rows, *options))
@@ -92,7 +96,7 @@ def scored_layer(
     out = _output_for(input) if out is None else out
     tensors = (
         out, input, input_scales, activation_scale, workspace, status,
-        w13.data, w13.scales, w13.bias, w2.data, w2.scales, w2.bias,
+        w13.data, w13.scales, w13.bias, w13.input_order, w2.data, w2.scales, w2.bias,
         router_logits, router_bias, is_padding, chosen_ids, chosen_weights, expert_map, addend,
     )  # fmt: skip
     _run_scored(tensors, (*router, first_expert, expected_rows, max_live_rows, *options))
@@ -122,18 +126,20 @@ def masked_layer(
     out = _output_for(input) if out is None else out
     tensors = (
         out, input, input_scales, activation_scale, workspace, status,
-        w13.data, w13.scales, w13.bias, w2.data, w2.scales, w2.bias,
+        w13.data, w13.scales, w13.bias, w13.input_order, w2.data, w2.scales, w2.bias,
         counts, None, None, None, None,
     )  # fmt: skip
     _run(tensors, (True, 0, expected_rows, max_live_rows, *options))
     return out
 
 
-def _check_classes(input: object, w13: object, w2: object, options: object) -> None:
+def _check_classes(input: object, w13: Weights, w2: Weights, options: object) -> None:
     expect("input", input, Tensor)
     expect("w13", w13, Weights)
     expect("w2", w2, Weights)
     expect("options", options, LayerOptions)
+    if w2.input_order is not None:
+        raise MoegemmError("w2 has an input_order; give that order to the rows of w13 instead")
 
 
 def _output_for(input: Tensor) -> Tensor:
@@ -144,7 +150,7 @@ def _output_for(input: Tensor) -> Tensor:
 
 _OPERANDS = (
     "Tensor? input_scales, Tensor? activation_scale, Tensor(b!)? workspace, Tensor(c!)? status,"
-    " Tensor w13, Tensor? w13_scales, Tensor? w13_bias,"
+    " Tensor w13, Tensor? w13_scales, Tensor? w13_bias, Tensor? w13_input_order,"
     " Tensor w2, Tensor? w2_scales, Tensor? w2_bias"
 )
 _SETTINGS = (

@@ -17,7 +17,7 @@ _Fields = dict[str, float]
 # In the order of the ops' parameters.
 _COMMON = (
     *("out", "input", "input_scales", "activation_scale", "workspace", "status"),
-    *("w13", "w13.scales", "w13.bias", "w2", "w2.scales", "w2.bias"),
+    *("w13", "w13.scales", "w13.bias", "w13.input_order", "w2", "w2.scales", "w2.bias"),
 )
 _TENSORS = (*_COMMON, "counts", "topk_ids", "topk_weights", "expert_map", "addend")
 _SCORED_TENSORS = (
@@ -184,6 +184,9 @@ def _args(
         args.input_scale_strides = scales.input_scale_strides(
             (*outer, info.input_scale_cols), options.input_group
         )
+    if order := tensors.get("w13.input_order"):
+        order.expect_type(torch.int32)
+        order.expect_dense((experts, hidden))
     if scale := tensors.get("activation_scale"):
         scale.expect_type(torch.float32)
         scale.expect_one_element()
@@ -220,6 +223,7 @@ def _prepare(
         hidden=hidden,
         max_tokens=bucket(tokens),
         max_live_rows=max_live_rows,
+        reordered="w13.input_order" in tensors,
         input_type=tensors["input"].type,
         output_type=tensors["out"].type,
         input_scale_type=tensors.shared_type("input_scales"),

@@ -1,5 +1,6 @@
 """The quantization method that runs a layer's experts on what SGLang's dispatchers deliver."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ from sglang.srt.layers.moe.token_dispatcher import (
 from sglang.srt.layers.quantization.base_config import FusedMoEMethodBase
 from sglang.srt.runtime_context import get_parallel
 
-from ..checkpoints import Inputs, Recipe
+from ..abi import MoegemmError
+from ..checkpoints import DeclinedError, Inputs, Order, Recipe, sorting_orders
 from ..ops.quantizer import GROUP
 from ..serving import compute
 from ..serving.routing import may_route
@@ -46,12 +48,26 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         dispatcher.set_quant_config({"dispatcher_output_dtype": wire})
 
     def process_weights_after_loading(self, layer: Any) -> None:
-        self.w13.pack()
-        self.w2.pack()
+        for projection, order in self._orders(layer):
+            projection.pack(order)
 
     def restore_weights_before_loading(self, layer: Any) -> None:
-        self.w13.unpack()
-        self.w2.unpack()
+        if not self.w13.is_packed:
+            return
+        for projection, order in self._orders(layer):
+            projection.unpack(order)
+
+    def _orders(self, layer: Any) -> Iterable[tuple[Projection, Order | None]]:
+        """They follow from the parameters each time, since the load balancer moves those."""
+        stored, projections = self.recipe.stored, (self.w13, self.w2)
+        if not stored.is_reordered:
+            return zip(projections, (None, None), strict=True)
+        groups = (self.w13.groups, self.w2.groups[:, 0])
+        try:
+            orders = sorting_orders(*groups, stored.block[1], self.recipe.options.gate_order)
+        except DeclinedError as error:
+            raise MoegemmError(f"moegemm cannot run {layer.layer_name}, since {error}") from None
+        return zip(projections, orders, strict=True)
 
     def apply(self, layer: Any, dispatch_output: Any) -> Any:
         experts = compute.Layer(self.w13.weights, self.w2.weights, self.recipe.options)

@@ -31,12 +31,13 @@ from ..checkpoints import (
     DeclinedError,
     Inputs,
     WeightFormat,
+    awq_weights,
     declared_inputs,
     integer_weights,
     integers,
     nvfp4_weights,
 )
-from ..checkpoints.config import scheme_inputs
+from ..checkpoints.config import reorders_groups, scheme_inputs
 from ..ops.packing import MXFP4_GROUP, NVFP4_GROUP
 from ..serving.summary import UnquantizedError
 
@@ -63,6 +64,7 @@ class Scheme(NamedTuple):
     scales_name: str = "weight_scale"
     values_name: str = "weight"
     extra_name: str = ""  # Of NVFP4's global scales, or of zero points.
+    groups_name: str = ""  # Of each column's group, if those are reordered.
     unread: tuple[str, ...] = ()  # A model must find a place for these.
     is_online: bool = False  # The checkpoint has 16 bits, which are quantized as they load.
     words: Words = Words()
@@ -145,9 +147,8 @@ def _awq(layer: Any, config: Any, has_zero_points: bool) -> Scheme:
     skipped = config.modules_to_not_convert
     if is_layer_skipped_awq(layer.layer_name, modules_to_not_convert=skipped, quant_config=config):
         raise UnquantizedError
-    if not has_zero_points:
-        raise DeclinedError("moegemm lacks their format (AWQ without zero points)")
-    return _transposed_integers("awq", layer, config.weight_bits, config.group_size, True)
+    sizes = (config.weight_bits, config.group_size, layer.hidden_size)
+    return _transposed_integers("awq", awq_weights(*sizes, has_zero_points=has_zero_points))
 
 
 def _gptq(layer: Any, config: Any, declared: dict[str, Any]) -> Scheme:
@@ -157,23 +158,28 @@ def _gptq(layer: Any, config: Any, declared: dict[str, Any]) -> Scheme:
         raise UnquantizedError
     settings = declared | (rule or {})
     bits, group, has_zero_points = settings["bits"], settings["group_size"], not settings["sym"]
-    if settings.get("desc_act") and group > 0:
-        raise DeclinedError("their groups are reordered")
     if has_zero_points and (form := settings.get("checkpoint_format", "gptq")) != "gptq":
         raise DeclinedError(f"moegemm lacks their format ({form} with zero points)")
-    return _transposed_integers("gptq", layer, bits, group, has_zero_points)
+    weights = integer_weights(
+        bits,
+        group,
+        layer.hidden_size,
+        has_zero_points=has_zero_points,
+        is_reordered=bool(settings.get("desc_act")),
+    )
+    return _transposed_integers("gptq", weights)
 
 
-def _transposed_integers(
-    producer: str, layer: Any, bits: int, group: int, has_zero_points: bool
-) -> Scheme:
+def _transposed_integers(producer: str, weights: WeightFormat) -> Scheme:
+    is_read = {"qzeros": weights.type == "UINT4", "g_idx": weights.is_reordered}
     return Scheme(
-        integer_weights(bits, group, layer.hidden_size, has_zero_points=has_zero_points),
+        weights,
         UNQUANTIZED,
         "scales",
         "qweight",
-        extra_name="qzeros" * has_zero_points,
-        unread=("g_idx",) if has_zero_points else ("g_idx", "qzeros"),
+        extra_name="qzeros" * is_read["qzeros"],
+        groups_name="g_idx" * is_read["g_idx"],
+        unread=tuple(name for name in is_read if not is_read[name]),
         words=_WORDS[producer],
     )
 
@@ -206,15 +212,21 @@ def _compressed(layer: Any, scheme: dict[str, Any] | None) -> Scheme:
 
 
 def _compressed_integers(kind: str, weights: Any, hidden: int) -> Scheme:
-    if weights.actorder in ("group", "dynamic"):
-        raise DeclinedError("their groups are reordered")
     if weights.strategy not in ("group", "channel"):
         raise DeclinedError(f"moegemm lacks their format ({kind} by {weights.strategy})")
     group = weights.group_size if weights.strategy == "group" else WHOLE
+    stored = integer_weights(
+        weights.num_bits,
+        group,
+        hidden,
+        has_zero_points=not weights.symmetric,
+        is_reordered=reorders_groups(dict(weights)),
+    )
     return Scheme(
-        integer_weights(weights.num_bits, group, hidden, has_zero_points=not weights.symmetric),
+        stored,
         UNQUANTIZED,
         values_name="weight_packed",
         extra_name="" if weights.symmetric else "weight_zero_point",
+        groups_name="weight_g_idx" * stored.is_reordered,
         unread=("weight_shape",),
     )

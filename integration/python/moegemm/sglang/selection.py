@@ -126,6 +126,9 @@ def _check_model(layer: Any, given: dict[str, Any], recipe: Recipe) -> None:
         f"a rank's intermediate size, {share}, is no multiple of 32": (
             recipe.options.intermediate != share and not is_gpt_oss
         ),
+        "their groups are reordered, so a rank's share of w2 has groups of unequal size": (
+            recipe.weights.is_reordered and layer.moe_tp_size > 1
+        ),
         f"they have {recipe.inputs}": recipe.inputs.static,
     }
     _decline_any(unsupported)

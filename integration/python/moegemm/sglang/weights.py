@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ..abi import WHOLE, MoegemmError
-from ..checkpoints import BY_TENSOR, MXFP4, NVFP4, Recipe, integers
+from ..checkpoints import BY_TENSOR, MXFP4, NVFP4, Order, Recipe, integers
+from ..checkpoints.reordering import groups_in_order
 from ..ops import Weights, quantize_weights
 from ..ops.packing import MXFP4_GROUP, NVFP4_GROUP
 from .schemes import Scheme
@@ -25,7 +26,7 @@ class Projection:
         hidden, options = layer.hidden_size, recipe.options
         w13, w2 = (options.w13_parts * options.intermediate, hidden), (hidden, options.intermediate)
         self._shape = w13 if name == "w13" else w2
-        self._is_packed = False
+        self.is_packed = False
         self._packed_storage: Tensor | None = None
 
         values, scales = self._blank()
@@ -33,7 +34,8 @@ class Projection:
         self._values = self._register(scheme.values_name, values)
         self._scales = self._register(scheme.scales_name, scales, cut)
         self._packed_away = [self._scales]
-        self._extra = self._bias = None
+        self._extra = self._bias = self._input_order = None
+        self.groups: Any = None  # The checkpoint's `g_idx`: [experts, matrices, k].
         experts, n, groups = scales.shape
         if recipe.weights == NVFP4:
             global_scales = torch.ones(experts, 2, dtype=torch.float32)
@@ -42,6 +44,8 @@ class Projection:
             zero_points = torch.zeros(experts, n // 2, groups, dtype=torch.uint8)
             self._extra = self._register(scheme.extra_name, zero_points, cut)
             self._packed_away.append(self._extra)
+        if scheme.groups_name:
+            self._register_groups(experts, options.w13_parts if name == "w13" else 1)
         if layer.with_bias:
             bias = torch.zeros(experts, n, dtype=torch.bfloat16)
             self._bias = self._register("weight_bias", bias)
@@ -50,34 +54,40 @@ class Projection:
 
     @property
     def weights(self) -> Weights:
-        return Weights(self._values, None if self._is_packed else self._scales, self._bias)
+        scales = None if self.is_packed else self._scales
+        return Weights(self._values, scales, self._bias, self._input_order)
 
-    def pack(self) -> None:
+    def pack(self, order: Order | None) -> None:
         """After an update they return to their old address, which CUDA graphs hold."""
-        if self._is_packed or not self._recipe.weights.is_packed:
+        if self.is_packed or not self._recipe.weights.is_packed:
             return
+        values, scales = self._values.data, self._scales.data
         extra = None if self._extra is None else self._extra.data
-        packed = self._recipe.prepare(self._values.data, self._scales.data, extra=extra).data
+        if order:
+            values, scales, extra = order.apply(values, scales, extra)
+            if self._input_order is not None:
+                self._input_order.data.copy_(order.cols)
+        packed = self._recipe.prepare(values, scales, extra=extra).data
         if self._packed_storage is not None:
             packed = self._packed_storage.copy_(packed)
         self._values.data = packed
         for parameter in self._packed_away:  # The load balancer wants a row for each expert.
             parameter.data = packed.new_zeros(len(packed), 1)
-        self._is_packed, self._packed_storage = True, None
+        self.is_packed, self._packed_storage = True, None
 
-    def unpack(self) -> None:
+    def unpack(self, order: Order | None) -> None:
         """Packed weights have room for all that they hold, so an update takes no memory."""
-        if not self._is_packed:
-            return
         storage = self._packed_storage = self._values.data
         free = storage.flatten()
         types = (*self._scheme.types(self._layer.params_dtype), torch.uint8)
         parameters = (self._values, *self._packed_away)
         parts = self._recipe.unpack(storage, *self._shape)
+        if order:
+            parts = order.inverse().apply(*parts)
         for parameter, part, dtype in zip(parameters, parts, types, strict=False):
             place, free = free[: part.nbytes], free[part.nbytes :]
             parameter.data = place.view(part.dtype).view(part.shape).copy_(part).view(dtype)
-        self._is_packed = False
+        self.is_packed = False
 
     def _blank(self) -> tuple[Tensor, Tensor]:
         weights, experts, (n, k) = self._recipe.weights, self._layer.num_local_experts, self._shape
@@ -97,12 +107,26 @@ class Projection:
         self._layer.register_parameter(f"{self._name}_{suffix}", parameter)
         return parameter
 
+    def _register_groups(self, experts: int, matrices: int) -> None:
+        """They start in order, which serves `--load-format dummy`."""
+        _, k = self._shape
+        groups = groups_in_order(k, self._recipe.stored.block[1]).repeat(experts, matrices, 1)
+        self.groups = self._register(self._scheme.groups_name, groups)
+        if self._name == "w13":
+            self._input_order = self._register("input_order", torch.zeros_like(groups[:, 0]))
+
     def _load(
-        self, param: Tensor, loaded_weight: Tensor, weight_name: str, *args: Any, **kwargs: Any
+        self,
+        param: Tensor,
+        loaded_weight: Tensor,
+        weight_name: str,
+        shard_id: str,
+        *args: Any,
+        **kwargs: Any,
     ) -> None:
         """Takes one matrix of a checkpoint, before it is cut by rank."""
         load = self._layer.weight_loader
-        if self._is_packed and param is not self._bias:
+        if self.is_packed and param is not self._bias:
             raise MoegemmError(
                 f"{weight_name} is packed; update it from disk, or between begin_weight_update and"
                 " end_weight_update"
@@ -110,7 +134,7 @@ class Projection:
         if param is self._values and self._scheme.is_online:
             matrices = loaded_weight.to(param.device)[None]
             (loaded_weight,), (scales,) = quantize_weights(matrices, block_n=1, block_k=WHOLE)
-            load(self._scales, scales, f"{weight_name}_scale", *args, **kwargs)
+            load(self._scales, scales, f"{weight_name}_scale", shard_id, *args, **kwargs)
         elif param is self._values and loaded_weight.dtype is torch.int32:
             loaded_weight = self._from_words(loaded_weight.to(param.device))
         elif param is self._scales:
@@ -118,7 +142,9 @@ class Projection:
             loaded_weight = self._refined(self._scheme.words.scales(loaded_weight))
         elif param is self._extra:
             loaded_weight = self._converted_extra(loaded_weight)
-        load(param, loaded_weight, weight_name, *args, **kwargs)
+        elif param is self.groups:  # SGLang would write up's over gate's.
+            param = param.data[:, int(shard_id == "w3")]
+        load(param, loaded_weight, weight_name, shard_id, *args, **kwargs)
 
     def _from_words(self, words: Tensor) -> Tensor:
         codes = self._scheme.words.values(words).contiguous().view(torch.uint8)

@@ -35,8 +35,8 @@ def experts_forward(
         rounded = hidden_states.bfloat16()
         return experts_forward(experts, rounded, top_k_index, top_k_weights).float()
     if layer.recipe.weights.is_packed:
-        data13, data2 = packed_weights(experts, hidden_states.device)
-        w13 = Weights(data13, None, _bias(experts, layer.w13))
+        data13, data2, *order = packed_weights(experts, hidden_states.device)
+        w13 = Weights(data13, None, _bias(experts, layer.w13), *order)
         w2 = Weights(data2, None, _bias(experts, layer.w2))
     else:
         w13, w2 = _byte_weights(experts, layer)

@@ -42,6 +42,7 @@ class Projection(NamedTuple):
     k: int
     scaled_parts: int = 1  # 2 where gate and up were quantized as two matrices.
     extra: str | None = None  # The name of NVFP4's global scales, or of the zero points.
+    groups: str | None = None  # The name of each column's group, if those are reordered.
 
 
 class Layer(NamedTuple):
@@ -76,6 +77,11 @@ def describe(experts: nn.Module, origin: Origin) -> Layer:
         if suffix := EXTRA_SUFFIXES.get(weights.type):
             w13, w2 = (
                 each._replace(extra=_held(experts, name, [suffix], suffix[1:].replace("_", " ")))
+                for each, name in zip((w13, w2), projections(experts), strict=True)
+            )
+        if weights.is_reordered:
+            w13, w2 = (
+                _reordered(experts, name, each)
                 for each, name in zip((w13, w2), projections(experts), strict=True)
             )
         if weights.has_blocks and experts.has_gate:
@@ -122,6 +128,19 @@ def _held(experts: nn.Module, projection: str, suffixes: Sequence[str], what: st
     raise DeclinedError(f"their {projection} has no {what}")
 
 
+def _reordered(experts: nn.Module, name: str, projection: Projection) -> Projection:
+    if projection.bias:
+        raise DeclinedError("their groups are reordered, and they have biases")
+    groups = _held(experts, name, ["_g_idx"], "g_idx")
+    shape, count = list(_tensor(experts, groups).shape), len(_tensor(experts, projection.values))
+    matrices = 2 if name == "gate_up_proj" else 1
+    if shape not in ([count, projection.k], [count, matrices * projection.k]):
+        raise DeclinedError(
+            f"their {groups} is {shape}, and a rank has {count} experts of {projection.k} columns"
+        )
+    return projection._replace(groups=groups)
+
+
 def _tensor(experts: nn.Module, name: str) -> Tensor:
     return local(getattr(experts, name))
 
@@ -136,7 +155,8 @@ def _weight_format(
     candidates = [*_FP4_GROUPS, *(WeightFormat(kind, each) for each in blocks)]
     if dtype is torch.int32:
         group = scheme.block[1] if scheme.block else WHOLE
-        candidates = [integer_weights(4, group, w13.k, has_zero_points=scheme.has_zero_points)]
+        traits = {"has_zero_points": scheme.has_zero_points, "is_reordered": scheme.is_reordered}
+        candidates = [integer_weights(4, group, w13.k, **traits)]
     for weights in candidates:
         if _fits(experts, w13, weights, 1 + experts.has_gate) and _fits(experts, w2, weights, 1):
             return weights

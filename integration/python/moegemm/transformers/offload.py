@@ -21,7 +21,7 @@ class Store:
         return self._weights[name].to(self._device)
 
     def keep(self, data: Tensor, beside: str) -> Tensor:
-        """Returns a copy of uint8 `data` in host memory, or mapped from a file if `beside` is."""
+        """Returns a copy of `data` in host memory, or mapped from a file if `beside` is."""
         if not self._is_on_disk(beside):
             return data.cpu()
         with tempfile.TemporaryDirectory(dir=self._all.save_folder) as folder:

@@ -4,18 +4,20 @@ While it is packed, a projection's values and scales are None, and a buffer stan
 """
 
 import warnings
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 
-from ..checkpoints import NVFP4, integers
+from ..checkpoints import NVFP4, Order, integers, sorting_orders
 from .experts import aligned, local, naming, refusal
 from .layer import Projection
 from .offload import Store, offload_store
 
-_BUFFERS = ("moegemm_w13", "moegemm_w2")
+_BUFFERS = ("moegemm_w13", "moegemm_w2", "moegemm_input_order")  # The last only if reordered.
 # transformers 5.17 adds up the ranks' outputs only while a module has a sharded parameter.
 _EMPTY_SHARD = "moegemm_shard"
 _EAGER_ONLY = "moegemm packs 4-bit weights in an eager call"
@@ -26,12 +28,11 @@ def install_hooks(experts: nn.Module) -> None:
     experts.register_load_state_dict_pre_hook(restore)
 
 
-def packed_weights(experts: nn.Module, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Returns w13 and w2, within a call. Offloaded ones come to `device` for that call."""
+def packed_weights(experts: nn.Module, device: torch.device) -> list[Tensor]:
+    """Returns w13, w2 and any input order, within a call. Offloaded ones come to `device`."""
     if not _is_packed(experts):
-        w13, w2 = _pack_within_call(experts)
-        return w13, w2
-    return experts.moegemm_w13.to(device), experts.moegemm_w2.to(device)
+        return list(_pack_within_call(experts))
+    return [getattr(experts, buffer).to(device) for buffer in _buffers(experts)]
 
 
 def pack(experts: nn.Module) -> None:
@@ -48,7 +49,7 @@ def restore(experts: nn.Module, *_: Any) -> None:
         for name, tensor in _unpack(experts).items():
             held = store.put_back(name, tensor) if store else tensor
             experts.register_parameter(name, nn.Parameter(held, requires_grad=False))
-    for buffer in _BUFFERS:
+    for buffer in _buffers(experts):
         delattr(experts, buffer)
     if hasattr(experts, _EMPTY_SHARD):
         delattr(experts, _EMPTY_SHARD)
@@ -63,27 +64,51 @@ def _is_gathered(experts: nn.Module) -> bool:
     return bool(getattr(experts, "_is_fsdp_managed_module", False))
 
 
-def _projections(experts: nn.Module) -> dict[str, Projection]:
-    return dict(zip(_BUFFERS, (experts.moegemm.w13, experts.moegemm.w2), strict=True))
+def _buffers(experts: nn.Module) -> tuple[str, ...]:
+    return _BUFFERS if experts.moegemm.w13.groups else _BUFFERS[:2]
+
+
+def _projections(experts: nn.Module) -> tuple[Projection, Projection]:
+    return experts.moegemm.w13, experts.moegemm.w2
+
+
+def _fetch(experts: nn.Module, store: Store | None, name: str) -> Tensor:
+    tensor = store.fetch(name) if store else local(getattr(experts, name))
+    return aligned(tensor.detach())
+
+
+def _orders(experts: nn.Module, store: Store | None) -> Sequence[Order | None]:
+    """Those that sort the columns of w13 and w2 by group."""
+    recipe, w13, w2, _ = experts.moegemm
+    if not w13.groups:
+        return None, None
+    groups13, groups2 = (_fetch(experts, store, each.groups) for each in (w13, w2))
+    group, gate_order = recipe.stored.block[1], recipe.options.gate_order
+    with naming(experts):
+        return sorting_orders(groups13.unflatten(1, (-1, w13.k)), groups2, group, gate_order)
 
 
 def _pack(experts: nn.Module, store: Store | None = None) -> list[Tensor]:
-    def fetch(name: str) -> Tensor:
-        return aligned((store.fetch(name) if store else local(getattr(experts, name))).detach())
-
-    recipe, packed = experts.moegemm.recipe, []
-    for projection in _projections(experts).values():
-        values, scales = fetch(projection.values).flatten(2), fetch(projection.scales)
-        if values.is_cuda and torch.cuda.is_current_stream_capturing():
-            raise refusal(experts, "they are not packed yet. Run the model once before a capture")
+    """Returns the contents of the buffers."""
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        raise refusal(experts, "they are not packed yet. Run the model once before a capture")
+    fetch = partial(_fetch, experts, store)
+    recipe, orders, packed = experts.moegemm.recipe, _orders(experts, store), []
+    for projection, order in zip(_projections(experts), orders, strict=True):
+        values, scales = (
+            fetch(projection.values).flatten(2).view(torch.uint8),
+            fetch(projection.scales),
+        )
         scales = scales.reshape(len(values), projection.n, -1)
         extra = fetch(projection.extra) if projection.extra else None
         if extra is not None:  # compressed-tensors divides by its global scales.
             is_divisor = recipe.weights == NVFP4
             extra = extra.float().reciprocal() if is_divisor else integers.zero_points_by_row(extra)
+        if order:
+            values, scales, extra = order.apply(values, scales, extra)
         with naming(experts):
-            packed.append(recipe.prepare(values.view(torch.uint8), scales, extra=extra).data)
-    return packed
+            packed.append(recipe.prepare(values, scales, extra=extra).data)
+    return [*packed, orders[0].cols] if orders[0] else packed
 
 
 def _replace_parameters(experts: nn.Module) -> None:
@@ -92,12 +117,12 @@ def _replace_parameters(experts: nn.Module) -> None:
         packed = _pack(experts, store)
         if store:
             packed = [store.keep(weights, experts.moegemm.w2.values) for weights in packed]
-        names = [name for projection in _projections(experts).values() for name in projection[:2]]
+        names = [name for projection in _projections(experts) for name in projection[:2]]
         experts.moegemm_forms = {name: _Form(getattr(experts, name)) for name in names}
         if sharding := experts.moegemm_forms[names[0]].sharding:
             empty = DTensor.from_local(packed[0].new_empty(0, 0, 0), *sharding)
             experts.register_parameter(_EMPTY_SHARD, nn.Parameter(empty, requires_grad=False))
-    for buffer, weights in zip(_BUFFERS, packed, strict=True):
+    for buffer, weights in zip(_buffers(experts), packed, strict=True):
         experts.register_buffer(buffer, weights, persistent=False)
     for name in names:
         experts.register_parameter(name, None)
@@ -112,7 +137,7 @@ def _pack_unprepared(experts: nn.Module) -> list[Tensor]:
         warnings.warn("under FSDP, moegemm packs 4-bit experts on every call", stacklevel=1)
     elif owned and not offload_store(experts):
         _replace_parameters(experts)
-        return [experts.moegemm_w13, experts.moegemm_w2]
+        return [getattr(experts, buffer) for buffer in _buffers(experts)]
     return _pack(experts)
 
 
@@ -141,9 +166,11 @@ class _Form:
 
 
 def _unpack(experts: nn.Module) -> dict[str, Tensor]:
-    tensors = {}
-    for buffer, projection in _projections(experts).items():
+    tensors, orders = {}, _orders(experts, offload_store(experts))
+    for buffer, projection, order in zip(_BUFFERS, _projections(experts), orders, strict=False):
         parts = experts.moegemm.recipe.unpack(getattr(experts, buffer), projection.n, projection.k)
+        if order:
+            parts = order.inverse().apply(*parts[:2])
         for name, data in zip(projection[:2], parts[:2], strict=True):
             tensors[name] = experts.moegemm_forms[name].filled(data)
     return tensors

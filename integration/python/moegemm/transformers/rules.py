@@ -27,6 +27,7 @@ _SUFFIXES = {
     "weight_scale_inv": "_scale_inv",
     "weight_global_scale": "_global_scale",
     "weight_zero_point": "_zero_point",
+    "weight_g_idx": "_g_idx",
     "weight_shape": "_shape",
     "input_scale": "_input_scale",
     "input_global_scale": "_input_global_scale",

@@ -36,6 +36,7 @@ _reserve_sms, _release_sms = SMControlContextManager.__enter__, SMControlContext
 def install() -> None:
     RoutedExperts._get_quant_method = _choosing(_get_quant_method)
     RoutedExperts.__init_subclass__ = classmethod(_enter_subclass)
+    MoERunner.__init_subclass__ = classmethod(_enter_runner_subclass)
     MoERunner._apply_quant_method = _hand_over_logits
     loading.finalize_model_weights = _finalize_and_report
     SMControlContextManager.__enter__ = _limit_sms
@@ -49,6 +50,21 @@ def _enter_subclass(layer_class: Any) -> None:
     """Others that choose their own method may compute something else, and are left alone."""
     if muse_spark.owns(layer_class):
         layer_class._get_quant_method = _choosing(layer_class._get_quant_method)
+
+
+def _enter_runner_subclass(runner_class: Any) -> None:
+    """Muse Spark's runner gives its finalizer only to the methods that it knows."""
+    if not muse_spark.owns(runner_class):
+        return
+    build = runner_class.__init__
+
+    @functools.wraps(build)
+    def build_and_share(runner: Any, *args: Any, **kwargs: Any) -> None:
+        build(runner, *args, **kwargs)
+        if isinstance(method := runner.routed_experts.quant_method, Method):
+            method.finalizer = runner.post_expert_finalize
+
+    runner_class.__init__ = build_and_share
 
 
 def _choosing(get_own_method: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,8 +93,6 @@ def _hand_over_logits(
     if isinstance(method, Method):
         experts = method.moe_kernel.fused_experts
         experts.shares_gpu = overlapping
-        if muse_spark.owns(type(layer)):
-            experts.post_gemm2_hook = runner.post_expert_finalize
         may_take = (
             is_few(router_logits) and may_route(experts.options()) and method.takes_logits(layer)
         )

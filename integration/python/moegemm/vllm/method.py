@@ -18,7 +18,6 @@ from vllm.model_executor.utils import replace_parameter
 
 from ..checkpoints import Recipe
 from ..serving.routing import Routing
-from . import muse_spark
 from .experts import QuantConfig, experts_class, make_quant_config
 from .parameters import Layout
 
@@ -30,6 +29,7 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
 
     recipe: Recipe
     layout: Layout
+    finalizer: Any = None  # A model's own, which sums the experts' outputs.
     supports_eplb = True
 
     def maybe_roundup_sizes(
@@ -79,6 +79,7 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         self.moe_kernel = make_moe_kernel(
             self.moe_quant_config, self.moe, self.experts_cls, layer._expert_routing_tables()
         )
+        self.moe_kernel.fused_experts.post_gemm2_hook = self.finalizer
 
     def get_fused_moe_quant_config(self, layer: Any) -> QuantConfig:
         recipe = self.recipe
@@ -90,9 +91,7 @@ class Method(FusedMoEMethodBase):  # type: ignore[misc]
         """A dispatcher needs the ids, as do weights on the input and a model's own finalizer."""
         parallel = layer.moe_config.moe_parallel_config
         has_dispatcher = parallel.use_all2all_kernels or parallel.dp_size > 1
-        return not (
-            has_dispatcher or layer.apply_router_weight_on_input or muse_spark.owns(type(layer))
-        )
+        return not (has_dispatcher or layer.apply_router_weight_on_input or self.finalizer)
 
     def apply_scored(self, layer: Any, input: Tensor, routing: Routing) -> Tensor:
         experts = self.moe_kernel.fused_experts.layer(layer.w13_weight, layer.w2_weight)

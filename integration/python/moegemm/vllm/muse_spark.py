@@ -11,8 +11,8 @@ from ..checkpoints import NVFP4, DeclinedError, WeightFormat
 _MODULE = "vllm.models.muse_spark.nvidia.muse_moe_runner"  # Slow to import.
 
 
-def owns(layer_class: type) -> bool:
-    return layer_class.__module__ == _MODULE
+def owns(a_class: type) -> bool:
+    return a_class.__module__ == _MODULE
 
 
 def check(moe: Any, weights: WeightFormat) -> None:

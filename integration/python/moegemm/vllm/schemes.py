@@ -50,6 +50,7 @@ from ..checkpoints import (
     DeclinedError,
     Inputs,
     WeightFormat,
+    awq_weights,
     integer_weights,
     nvfp4_weights,
 )
@@ -160,9 +161,9 @@ def _compressed_w4a8(method: Any) -> Scheme:
 
 def _awq(method: Any) -> Scheme:
     config = method.quant_config
-    if not config.zero_point:
-        raise DeclinedError("moegemm lacks their format (AWQ without zero points)")
-    return _integers(method, config.weight_bits, config.group_size, True, parameters.AWQ)
+    sizes = (config.weight_bits, config.group_size, method.moe.hidden_dim)
+    weights = awq_weights(*sizes, has_zero_points=config.zero_point)
+    return Scheme(weights, UNQUANTIZED, parameters.AWQ)
 
 
 def _gptq(method: Any) -> Scheme:

@@ -10,7 +10,7 @@ from sglang.srt.layers.moe.topk import StandardTopKOutput
 from sglang_layers import EXPERTS, KINDS, KINDS_OF_16_BITS, TOKENS, TOP_K, Block
 
 from moegemm import MoegemmError
-from moegemm.bench.checkpoint import DOWN
+from moegemm.bench.checkpoint import DOWN, UP
 from moegemm.ops import LayerOptions
 
 GPT_OSS = {"gemm1_alpha": 3.0, "gemm1_clamp_limit": 0.5}
@@ -69,6 +69,21 @@ def test_scales_of_integers_are_never_rounded(device, start):
     block = Block(KINDS_OF_16_BITS["int4"])
     with pytest.raises(MoegemmError, match=r"weight_scale is torch.float16.*would round.*--dtype"):
         block.load(block.checkpoint()._replace(scale_dtype=torch.float16))
+
+
+def test_gate_and_up_in_different_groups_stop_the_load(device, start, monkeypatch):
+    start()
+    block = Block(KINDS_OF_16_BITS["gptq-desc-act"])
+    stored = block.stored
+
+    def with_up_apart(checkpoint, expert, shard):
+        return stored(checkpoint._replace(seed=int(shard == UP)), expert, shard)
+
+    monkeypatch.setattr(block, "stored", with_up_apart)
+    with pytest.raises(MoegemmError, match=r"layers\.0\.mlp\.experts, since .* different g_idx"):
+        block.loaded()
+    monkeypatch.setattr(block, "stored", stored)
+    assert_near_fp32(block.loaded(), block.checkpoint(), block.kind.options, (1,))
 
 
 @pytest.mark.parametrize(("arguments", "options"), ACTIVATIONS, ids=str)

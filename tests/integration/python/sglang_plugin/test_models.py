@@ -6,7 +6,8 @@ import torch
 from models import EXPERTS_TOLERANCE, experts_of, make_model
 from reference import assert_rows_close, random_routing, random_rows
 from sglang.srt.layers.moe.topk import StandardTopKOutput
-from sglang_layers import AWQ, FP8_INPUTS
+from sglang.srt.layers.quantization.utils import permute_rows
+from sglang_layers import AWQ, DESC_ACT, FP8_INPUTS
 from sglang_server import load_model
 from sglang_words import in_words
 from vllm_settings import gptq
@@ -18,17 +19,23 @@ BLOCKS = producers.fp8(activation_scheme="dynamic")
 
 
 def write_integers(folder, quantization):
-    def quantize(weight):
+    def quantize(weight, shuffle=None):
         hidden, intermediate = weight.shape
         has_zero_points = quantization.get("zero_point", False)
         weights = integer_weights(4, 32, intermediate, has_zero_points=has_zero_points)
         seed = int(torch.randint(1 << 30, ()))
         checkpoint = Checkpoint(weights, hidden, intermediate, weight.device, seed, torch.bfloat16)
         projection = checkpoint.projection(0, DOWN)
-        return in_words(projection, 4, quantization), checkpoint.matrix(projection)
+        matrix = checkpoint.matrix(projection)
+        if shuffle is None:
+            return in_words(projection, 4, quantization), matrix
+        matrix, values, groups, _ = permute_rows(projection.values.T, matrix.T, 32, shuffle)
+        words = in_words(projection._replace(values=values.T), 4, quantization)
+        return words | {"g_idx": groups}, matrix.T
 
     config = quantization | {"group_size": 32, "modules_to_not_convert": ["self_attn", "lm_head"]}
-    return producers.write(folder, producers.Producer(config, quantize), "qwen3_moe")
+    producer = producers.Producer(config, quantize, reorders=config.get("desc_act", False))
+    return producers.write(folder, producer, "qwen3_moe")
 
 
 WRITERS = {
@@ -38,6 +45,10 @@ WRITERS = {
     ),
     "qwen3-awq": lambda folder: write_integers(folder, AWQ),
     "qwen3-gptq": lambda folder: write_integers(folder, gptq(4, 32)),
+    "qwen3-desc-act": lambda folder: write_integers(folder, DESC_ACT),
+    "qwen3-actorder": lambda folder: producers.write(
+        folder, producers.compressed_reordered_int4(64, symmetric=False), "qwen3_moe"
+    ),
     "gpt-oss": producers.write_gpt_oss,
 }
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import producers
 import pytest
@@ -57,12 +58,22 @@ def run_gpt_oss(runner, stock):
     return tensor_model_parallel_all_reduce(output), experts(input, ids, weights.bfloat16())
 
 
+def run_reordered(mode):
+    """Returns why it is declined, where ranks cut w2."""
+    if mode == "expert":
+        return run_layer("gptq-desc-act", mode)
+    with mock.patch.dict(os.environ, MOEGEMM_SGLANG="require"), pytest.raises(RuntimeError) as stop:
+        Block(ALL_KINDS["gptq-desc-act"])
+    return str(stop.value)
+
+
 def run_rank(rank, folder):
     torch.manual_seed(0)
     stock, results = producers.write_gpt_oss(model := folder / f"gpt-oss-{rank}"), {}
     for mode, arguments in MODES.items():
         with server(folder / mode, rank, model, tp_size=2, **arguments, **FP8_INPUTS) as settings:
             results[mode] = {name: run_layer(name, mode) for name in TOLERANCES}
+            results[mode]["reordered"] = run_reordered(mode)
             results[mode]["gpt-oss"] = run_gpt_oss(load_model(settings), stock)
     torch.save(results, folder / f"{rank}.pt")
 
@@ -87,6 +98,12 @@ def results(tmp_path_factory):
 def test_two_ranks_give_the_whole_layer(name, mode, results):
     for rank in results:
         assert_rows_close(*rank[mode][name], TOLERANCES.get(name, EXPERTS_TOLERANCE))
+
+
+def test_ranks_may_share_out_reordered_experts_but_not_cut_them(results):
+    for rank in results:
+        assert_rows_close(*rank["expert"]["reordered"], 0.01)
+        assert "share of w2 has groups of unequal size" in rank["tensor"]["reordered"]
 
 
 if __name__ == "__main__":

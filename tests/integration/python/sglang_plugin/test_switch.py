@@ -6,7 +6,7 @@ import pytest
 import torch
 from sglang.srt import plugins
 from sglang.srt.layers.quantization.fp8 import Fp8MoEMethod
-from sglang_layers import AWQ, FP8_INPUTS, KINDS, Block
+from sglang_layers import AWQ, DESC_ACT, FP8_INPUTS, KINDS, Block
 from vllm_settings import compressed_fp8, compressed_integers, gptq
 
 from moegemm.sglang import hooks, selection
@@ -81,7 +81,7 @@ def test_awq_may_leave_a_layer_unquantized(method, start, monkeypatch):
         (stored_as(compressed_integers(2, 32)), {}, {}, "INT2"),
         (stored_as(compressed_integers(4, 128)), {"hidden_size": 192}, {}, "whole groups of 128"),
         (stored_as(compressed_fp8(*STATIC_INT8)), {}, {}, "INT8 inputs per tensor with static"),
-        (stored_as(gptq(4, 128) | {"desc_act": True}, "gptq_marlin"), {}, {}, "are reordered"),
+        (stored_as(DESC_ACT | {"bits": 8}, "gptq_marlin"), {}, {}, "INT8 in reordered groups"),
         (stored_as(gptq(8, 128) | {"sym": False}, "moe_wna16"), {}, {}, "INT8 with zero points"),
         (stored_as(GPTQ_V2, "moe_wna16"), {}, {}, "gptq_v2 with zero points"),
         (stored_as(AWQ | {"zero_point": False}, "awq"), {}, {}, "AWQ without zero points"),

@@ -12,7 +12,7 @@ from moegemm import MoegemmError
 EIGHT_BITS = ["fp8-block", "fp8-block-i192", "fp8-static", "fp8-online", "compressed-int8"]
 EIGHT_BITS += ["mxfp8", "int8-alone", "compressed-mxfp8", "gptq-int8-by-rule"]
 PACKED = ["v4.1", "kimi-k3", "modelopt-nvfp4", "compressed-nvfp4", "int4", "uint4-fp16-i192"]
-PACKED += ["awq-i192", "gptq"]
+PACKED += ["awq-i192", "gptq", "gptq-desc-act", "actorder-i192"]
 
 
 def addresses(block):
