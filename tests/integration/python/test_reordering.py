@@ -1,5 +1,7 @@
 """INT4 whose `g_idx` scatters its groups: sorted by `checkpoints`, and run by the ops."""
 
+from itertools import accumulate
+
 import pytest
 import torch
 from reference import (
@@ -12,7 +14,7 @@ from reference import (
 )
 
 from moegemm import MoegemmError, ops
-from moegemm.checkpoints import DeclinedError, sorting_orders
+from moegemm.checkpoints import DeclinedError, Order, sorting_orders
 
 EXPERTS, HIDDEN, INTERMEDIATE, GROUP, TOKENS = 3, 256, 160, 64, 20  # w2's last group is short.
 FP32_DISTANCE = 0.007
@@ -50,7 +52,7 @@ def random_layer(device, gate_order="stacked"):
     parts2, w2 = random_matrices(HIDDEN, groups2)
     orders = sorting_orders(groups13[:, None].to(device), groups2.to(device), GROUP, gate_order)
     packed13, packed2 = (
-        ops.pack_int4(*order.apply(*(part.to(device) for part in parts)), group=GROUP)
+        order.pack(*(part.to(device) for part in parts), group=GROUP)
         for order, parts in zip(orders, (parts13, parts2), strict=True)
     )
 
@@ -98,14 +100,38 @@ def test_a_compiled_call_equals_an_eager_one(device):
     assert_same_bits(torch.compile(run, fullgraph=True, backend="aot_eager")(*inputs), run(*inputs))
 
 
-def test_the_inverse_order_gives_back_the_checkpoint():
+def random_w13(device):
     groups = random_groups(HIDDEN)
     order, _ = sorting_orders(groups[:, None], random_groups(INTERMEDIATE), GROUP)
     parts, _ = random_matrices(2 * INTERMEDIATE, groups)
-    in_order = order.apply(*parts)
-    for stored, moved, back in zip(parts, in_order, order.inverse().apply(*in_order), strict=True):
-        assert not torch.equal(moved, stored)
-        assert_same_bytes(back, stored)
+    return order, [part.to(device) for part in parts]
+
+
+def test_undoing_the_order_gives_back_the_checkpoint(device):
+    order, stored = random_w13(device)
+    packed = order.pack(*stored, group=GROUP)
+    parts = ops.unpack_int4(packed, 2 * INTERMEDIATE, HIDDEN, group=GROUP, has_zero_points=True)
+    assert not any(map(torch.equal, parts, stored))
+    order.undo(*parts)
+    for pair in zip(parts, stored, strict=True):
+        assert_same_bytes(*pair)
+
+
+def test_sorting_needs_room_for_one_expert_twice():
+    order, stored = random_w13("cpu")
+    order = Order(*(places.repeat(8, 1) for places in order))
+    stored = [part.repeat(8, 1, 1) for part in stored]
+    with torch.profiler.profile(profile_memory=True) as profile:
+        packed = order.pack(*stored, group=GROUP)
+    events = sorted(profile.events(), key=lambda event: event.time_range.start)
+    peak = max(accumulate(event.self_cpu_memory_usage for event in events))
+    assert packed.nbytes <= peak <= packed.nbytes + 2 * packed[0].nbytes
+
+
+def test_an_order_refuses_weights_of_another_shape():
+    order, (values, scales, _) = random_w13("cpu")
+    with pytest.raises(MoegemmError, match=r"\[3, 160, 128\]; this order is for \[3, 320, 128\]"):
+        order.pack(values[:, :INTERMEDIATE], scales, group=GROUP)
 
 
 def test_groups_that_cannot_be_sorted_are_declined():

@@ -22,6 +22,7 @@ from .formats import (
     Inputs,
     WeightFormat,
 )
+from .reordering import Order
 
 SMALLEST_BLOCK = 32
 
@@ -70,36 +71,44 @@ class Recipe(NamedTuple):
         return scales
 
     def prepare(
-        self, values: Tensor, scales: Tensor, bias: Tensor | None = None, *, extra: Any = None
+        self,
+        values: Tensor,
+        scales: Tensor,
+        bias: Tensor | None = None,
+        *,
+        extra: Any = None,
+        order: Order | None = None,
     ) -> Weights:
         """Takes all experts' w13 or w2. Blocks have been refined. 8-bit values are not copied.
 
-        `extra` are UINT4's zero points, or NVFP4's global scales: one for each matrix.
+        `extra` are UINT4's zero points, or NVFP4's global scales: one for each matrix. `order` is
+        that of reordered INT4.
         """
         if self.weights.is_packed:
-            return Weights(self._packed(values.contiguous(), scales, extra), None, bias)
+            return Weights(self._packed(values.contiguous(), scales, extra, order), None, bias)
         if scales.dtype is torch.float64:
             scales = scales.float()
         if not self.weights.has_blocks:
             scales = self._channel_scales(scales.reshape(len(values), -1), values.shape[1])
         return Weights(values, scales, bias)
 
-    def _packed(self, values: Tensor, scales: Tensor, extra: Any) -> Tensor:
+    def _packed(self, values: Tensor, scales: Tensor, extra: Any, order: Order | None) -> Tensor:
         if self.weights == MXFP4:
             return packing.pack_mxfp4(values, _e8m0(scales))
         if self.weights == NVFP4:  # Rows that alternate are one matrix.
             last = 0 if self.options.gate_order == "alternating" else -1
             return packing.pack_nvfp4(values, scales, extra.reshape(len(values), -1)[:, [0, last]])
-        return packing.pack_int4(values, scales, extra, group=self.weights.block[1])
+        pack = order.pack if order else packing.pack_int4
+        return pack(values, scales, extra, group=self.weights.block[1])
 
-    def unpack(self, packed: Tensor, n: int, k: int) -> tuple[Tensor, ...]:
+    def unpack(self, packed: Tensor, n: int, k: int, order: Order | None) -> tuple[Tensor, ...]:
         """Returns what `prepare` packed: values, scales and any `extra`."""
         if self.weights == MXFP4:
             return packing.unpack_mxfp4(packed, n, k)
         if self.weights == NVFP4:
             return packing.unpack_nvfp4(packed, n, k)
         scale_dtype = torch.float16 if self.options.weight_scale_type == "fp16" else torch.bfloat16
-        return packing.unpack_int4(
+        parts = packing.unpack_int4(
             packed,
             n,
             k,
@@ -107,6 +116,9 @@ class Recipe(NamedTuple):
             scale_dtype=scale_dtype,
             has_zero_points=self.weights.type == "UINT4",
         )
+        if order:
+            order.undo(*parts)
+        return parts
 
     def _channel_scales(self, scales: Tensor, rows: int) -> Tensor:
         """Gate and up keep their own scales, which spares requantizing them to the larger."""

@@ -8,28 +8,57 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..abi import MoegemmError
+from ..ops.packing import pack_int4
 from .formats import DeclinedError
 
 
 class Order(NamedTuple):
-    """For each expert of w13 or w2, the row or column that goes to each place."""
+    """For each expert of w13 or w2, the row or column that goes to each place.
+
+    It moves one expert at a time, so that no second copy of them all is held.
+    """
 
     cols: Tensor  # In int32. w13's are its `Weights.input_order`.
     rows: Tensor | None = None
 
-    def inverse(self) -> "Order":
-        return Order(self.cols.argsort(), None if self.rows is None else self.rows.argsort())
+    def pack(
+        self, values: Tensor, scales: Tensor, zero_points: Tensor | None = None, *, group: int
+    ) -> Tensor:
+        """As `pack_int4`, in this order. It leaves the tensors as they are."""
+        self._check(values)
+        parts = (values, scales) if zero_points is None else (values, scales, zero_points)
+        packed = pack_int4(*self._moved(0, *parts), group=group).repeat(len(values), 1)
+        for expert in range(1, len(values)):
+            pack_int4(*self._moved(expert, *parts), group=group, out=packed[expert, None])
+        return packed
 
-    def apply(
-        self, values: Tensor, scales: Tensor, zero_points: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Takes the tensors of `pack_int4`, and leaves them as they are."""
-        values = _picked(values, self.cols, axis=1, in_nibbles=True)
-        if self.rows is None:
-            return values, scales, zero_points
-        if zero_points is not None:
-            zero_points = _picked(zero_points, self.rows, axis=0, in_nibbles=True)
-        return _picked(values, self.rows, axis=0), _picked(scales, self.rows, axis=0), zero_points
+    def undo(self, values: Tensor, *others: Tensor) -> None:
+        """Gives what `unpack_int4` returned the checkpoint's order, in place."""
+        self._check(values)
+        inverse = Order(self.cols.argsort(), None if self.rows is None else self.rows.argsort())
+        parts = (values, *others)
+        for expert in range(len(values)):
+            for part, moved in zip(parts, inverse._moved(expert, *parts), strict=True):
+                part[expert, None] = moved
+
+    def _check(self, values: Tensor) -> None:
+        experts, k = self.cols.shape
+        n = values.shape[-2] if self.rows is None else self.rows.shape[1]
+        if values.shape != (experts, n, k // 2):
+            raise MoegemmError(
+                f"values has shape {list(values.shape)}; this order is for {[experts, n, k // 2]}"
+            )
+
+    def _moved(self, expert: int, *parts: Tensor) -> list[Tensor]:
+        """Returns that expert's values, scales and any zero points, each as a stack of one."""
+        values, scales, *zero_points = (part[expert] for part in parts)
+        values = _picked_nibbles(values, self.cols[expert].to(values.device), axis=1)
+        if self.rows is not None:
+            rows = self.rows[expert].to(values.device)
+            values, scales = values[rows], scales[rows]
+            zero_points = [_picked_nibbles(each, rows, axis=0) for each in zero_points]
+        return [part[None] for part in (values, scales, *zero_points)]
 
 
 def sorting_orders(
@@ -63,14 +92,12 @@ def _by_group(groups: Tensor, group: int) -> Tensor:
     return order.int().contiguous()
 
 
-def _picked(matrices: Tensor, places: Tensor, axis: int, *, in_nibbles: bool = False) -> Tensor:
-    """It takes an expert at a time, which keeps the temporaries small."""
-    picked = torch.empty_like(matrices, memory_format=torch.contiguous_format)
-    for matrix, order, result in zip(matrices, places.to(matrices.device), picked, strict=True):
-        if in_nibbles:
-            codes = torch.stack([matrix & 15, matrix >> 4], axis + 1).flatten(axis, axis + 1)
-            low, high = (codes.index_select(axis, order[half::2]) for half in (0, 1))
-            result.copy_(low | high << 4)
-        else:
-            result.copy_(matrix.index_select(axis, order))
-    return picked
+def _picked_nibbles(matrix: Tensor, places: Tensor, axis: int) -> Tensor:
+    """A byte holds two neighbours along `axis`, the first in its low bits."""
+
+    def in_low_bits(wanted: Tensor) -> Tensor:
+        shifts = (wanted % 2 * 4).to(matrix.dtype).unsqueeze(1 - axis)
+        return matrix.index_select(axis, wanted // 2).bitwise_right_shift_(shifts)
+
+    low, high = in_low_bits(places[0::2]), in_low_bits(places[1::2])
+    return low.bitwise_and_(15).bitwise_or_(high.bitwise_left_shift_(4))

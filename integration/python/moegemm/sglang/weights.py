@@ -61,13 +61,11 @@ class Projection:
         """After an update they return to their old address, which CUDA graphs hold."""
         if self.is_packed or not self._recipe.weights.is_packed:
             return
-        values, scales = self._values.data, self._scales.data
         extra = None if self._extra is None else self._extra.data
-        if order:
-            values, scales, extra = order.apply(values, scales, extra)
-            if self._input_order is not None:
-                self._input_order.data.copy_(order.cols)
-        packed = self._recipe.prepare(values, scales, extra=extra).data
+        values, scales = self._values.data, self._scales.data
+        packed = self._recipe.prepare(values, scales, extra=extra, order=order).data
+        if order and self._input_order is not None:
+            self._input_order.data.copy_(order.cols)
         if self._packed_storage is not None:
             packed = self._packed_storage.copy_(packed)
         self._values.data = packed
@@ -81,9 +79,7 @@ class Projection:
         free = storage.flatten()
         types = (*self._scheme.types(self._layer.params_dtype), torch.uint8)
         parameters = (self._values, *self._packed_away)
-        parts = self._recipe.unpack(storage, *self._shape)
-        if order:
-            parts = order.inverse().apply(*parts)
+        parts = self._recipe.unpack(storage, *self._shape, order)
         for parameter, part, dtype in zip(parameters, parts, types, strict=False):
             place, free = free[: part.nbytes], free[part.nbytes :]
             parameter.data = place.view(part.dtype).view(part.shape).copy_(part).view(dtype)

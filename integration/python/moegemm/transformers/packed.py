@@ -95,19 +95,14 @@ def _pack(experts: nn.Module, store: Store | None = None) -> list[Tensor]:
     fetch = partial(_fetch, experts, store)
     recipe, orders, packed = experts.moegemm.recipe, _orders(experts, store), []
     for projection, order in zip(_projections(experts), orders, strict=True):
-        values, scales = (
-            fetch(projection.values).flatten(2).view(torch.uint8),
-            fetch(projection.scales),
-        )
-        scales = scales.reshape(len(values), projection.n, -1)
+        values = fetch(projection.values).flatten(2).view(torch.uint8)
+        scales = fetch(projection.scales).reshape(len(values), projection.n, -1)
         extra = fetch(projection.extra) if projection.extra else None
         if extra is not None:  # compressed-tensors divides by its global scales.
             is_divisor = recipe.weights == NVFP4
             extra = extra.float().reciprocal() if is_divisor else integers.zero_points_by_row(extra)
-        if order:
-            values, scales, extra = order.apply(values, scales, extra)
         with naming(experts):
-            packed.append(recipe.prepare(values, scales, extra=extra).data)
+            packed.append(recipe.prepare(values, scales, extra=extra, order=order).data)
     return [*packed, orders[0].cols] if orders[0] else packed
 
 
@@ -168,9 +163,8 @@ class _Form:
 def _unpack(experts: nn.Module) -> dict[str, Tensor]:
     tensors, orders = {}, _orders(experts, offload_store(experts))
     for buffer, projection, order in zip(_BUFFERS, _projections(experts), orders, strict=False):
-        parts = experts.moegemm.recipe.unpack(getattr(experts, buffer), projection.n, projection.k)
-        if order:
-            parts = order.inverse().apply(*parts[:2])
+        packed = getattr(experts, buffer)
+        parts = experts.moegemm.recipe.unpack(packed, projection.n, projection.k, order)
         for name, data in zip(projection[:2], parts[:2], strict=True):
             tensors[name] = experts.moegemm_forms[name].filled(data)
     return tensors
