@@ -87,7 +87,8 @@ struct Mxfp8 {
 #pragma unroll
     for (int i = 0; i < 4; i++) {
       const int along = i / 2, half = i % 2;
-      const uint32_t at = (first ^ (2 * block + along) * sizeof(uint4)) + 8 * half * MG_ROW_BYTES;
+      const uint32_t at =
+          (first ^ (2 * block + along) * sizeof(uint4)) + half * sizeof(uint8_t[8][MG_ROW_BYTES]);
       const uint4 bytes = *(const uint4 *)shared_pointer(at);
       fragments[along][half] = place(select_bytes(bytes.x, bytes.y, mine), half);
       fragments[along][half + 2] = place(select_bytes(bytes.z, bytes.w, mine), half);

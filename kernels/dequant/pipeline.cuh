@@ -85,6 +85,9 @@ struct Cursor {
   }
 
   MG_DEVICE void advance() {
+#ifdef __clang_analyzer__
+    __builtin_assume(slot < SLOTS); // Or it takes the next 0 for an overflow.
+#endif
     slot = slot + 1 == SLOTS ? 0 : slot + 1;
     phase ^= slot == 0;
   }

@@ -25,7 +25,7 @@ class Projection:
         self._layer, self._name, self._scheme, self._recipe = layer, name, scheme, recipe
         hidden, options = layer.hidden_size, recipe.options
         w13, w2 = (options.w13_parts * options.intermediate, hidden), (hidden, options.intermediate)
-        self._shape = w13 if name == "w13" else w2
+        self._shape: tuple[int, int] = w13 if name == "w13" else w2
         self.is_packed = False
         self._packed_storage: Tensor | None = None
 
