@@ -105,10 +105,10 @@ MG_DEVICE void copy_chunk_if(bool wanted, uint32_t to, const void *from, bool bl
 }
 
 // The same, and L2 fetches all of the 256 bytes around them.
-MG_DEVICE void copy_chunk_ahead(uint32_t to, const void *from, bool blank) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0;"
-               "cp.async.cg.shared.global.L2::256B [%0], [%1], 16, p; }" ::"r"(to),
-               "l"(from), "r"((int)blank)
+MG_DEVICE void copy_chunk_ahead_if(bool wanted, uint32_t to, const void *from, bool blank) {
+  asm volatile("{ .reg .pred p, q; setp.ne.b32 p, %2, 0; setp.ne.b32 q, %3, 0;"
+               "@p cp.async.cg.shared.global.L2::256B [%0], [%1], 16, q; }" ::"r"(to),
+               "l"(from), "r"((int)wanted), "r"((int)blank)
                : "memory");
 }
 

@@ -190,13 +190,6 @@ MG_DEVICE const uint8_t *step_rows(const uint8_t *from, uint32_t rows, uint32_t 
   return from;
 }
 
-MG_DEVICE void copy_chunk_ahead_if(bool wanted, uint32_t to, const void *from, bool blank) {
-  asm volatile("{ .reg .pred p, q; setp.ne.b32 p, %2, 0; setp.ne.b32 q, %3, 0;"
-               "@p cp.async.cg.shared.global.L2::256B [%0], [%1], 16, q; }" ::"r"(to),
-               "l"(from), "r"((int)wanted), "r"((int)blank)
-               : "memory");
-}
-
 MG_DEVICE void copy_float_if(bool wanted, uint32_t to, const float *from) {
   asm volatile(
       "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 4; }" ::"r"(

@@ -30,9 +30,9 @@ struct Plain {
       const int32_t col = k + (int32_t)(chunk * sizeof(uint4));
 #pragma unroll
       for (uint32_t i = 0, row = lane.id / 8; i < MG_ATOM_ROWS / 4; i++, row += 4)
-        copy_chunk_ahead(shared_address(&to.chunks[row][chunk ^ row % 8]),
-                         from.values + ((uint64_t)row * (uint32_t)cols + (uint32_t)col),
-                         col >= cols);
+        copy_chunk_ahead_if(true, shared_address(&to.chunks[row][chunk ^ row % 8]),
+                            from.values + ((uint64_t)row * (uint32_t)cols + (uint32_t)col),
+                            col >= cols);
     }
   };
 

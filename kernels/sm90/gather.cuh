@@ -78,8 +78,9 @@ struct Gatherer {
            sizeof listed);
 #pragma unroll
     for (uint32_t i = 0; i < COPIES; i++)
-      copy_chunk_ahead((to ^ i % 2 * ROWS_APART * CHUNK_BYTES) + i * ROWS_APART * MG_ROW_BYTES,
-                       step_rows(from, listed[i], pitch), left <= 0);
+      copy_chunk_ahead_if(true,
+                          (to ^ i % 2 * ROWS_APART * CHUNK_BYTES) + i * ROWS_APART * MG_ROW_BYTES,
+                          step_rows(from, listed[i], pitch), left <= 0);
     list += COPIES;
     to += ROWS * MG_ROW_BYTES;
   }
