@@ -32,9 +32,8 @@ typedef struct {
   int32_t output_rows;          /* within this many. */
   bool index_is_early; /* The kernel ahead lets this one start only once the index is ready. */
   bool shares_full_instance; /* With the layer's other GEMM, which needs it. */
-  bool goes_backwards; /* The last expert may be a shared one, whose tall tiles take longest. */
-  mg_activation activation; /* If it has a width, its output takes the place of `output`. */
-  int32_t *stored_rows;     /* Counts those of each MG_PANEL_COLS, for a kernel that follows. */
+  mg_activation activation;  /* If it has a width, its output takes the place of `output`. */
+  int32_t *stored_rows;      /* Counts those of each MG_PANEL_COLS, for a kernel that follows. */
 } mg_gemm;
 
 /* Those within packed weights do not count. */

@@ -35,8 +35,10 @@ MG_DEVICE int32_t begin_job(const Pipeline<K> &pipe, const mg_sm90_params &param
   barrier_wait(pipe.done(), pipe.job_phase() ^ 1);
   if (lane_id() == 0)
     pipe.job_slot().job.slice = slice;
+  // A layer's shared expert is its last, whose tall tiles would end long after all others.
+  const bool backwards = params.gemm.index_is_early;
   if (params.stripes == 1)
-    return params.gemm.goes_backwards ? all_tiles - 1 - slice.tile : slice.tile;
+    return backwards ? all_tiles - 1 - slice.tile : slice.tile;
   asm volatile(""
                : "+r"(all_tiles)); // Short jobs have no time for this, nor registers to hoist it.
   const int32_t each = mg_div(all_tiles, params.stripes), stripe = mg_div(slice.tile, each);

@@ -159,7 +159,7 @@ static void read_packed_rows(const mg_layer_problem *problem, mg_gemm *gemm, con
                              const mg_quantized *rows) {
   gemm->routing =
       (mg_routing){layer->tables.offsets, MG_OFFSETS, layer->experts, layer->max_rows, 1};
-  gemm->index_is_early = gemm->goes_backwards = true;
+  gemm->index_is_early = true;
   gemm->input_type = rows->rule.type;
   gemm->input = rows->values;
   gemm->input_stride = rows->stride;
