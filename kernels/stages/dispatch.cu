@@ -1,7 +1,7 @@
 // A layer's first stage, in one launch: it packs the rows, and quantizes the input for them.
 #include "kernels/stages/entries.h"
-#include "kernels/stages/quantize.cuh"
 #include "kernels/stages/routing.cuh"
+#include "kernels/stages/spreading.cuh"
 #include "kernels/stages/top_k.cuh"
 
 // Routing is a chain of short steps, which few warps take sooner than many. So up to FEW_SLOTS,
@@ -10,6 +10,8 @@ constexpr int32_t FEW_SLOTS = 1024;
 constexpr int FEW_THREADS = 128;
 constexpr int FEW_CTAS = 4;
 constexpr int MOST_THREADS = 1024;
+template <int THREADS>
+constexpr int STRIPS = THREADS == FEW_THREADS ? 1 : 2;
 
 // ---- Routed ----
 
@@ -30,80 +32,6 @@ static MG_DEVICE void prefetch_slots(const mg_router &router, Span tokens) {
     prefetch_to_l2((const char *)router.ids + slot * mg_type_bytes(router.id_type));
     prefetch_to_l2((const char *)router.weights + slot * mg_type_bytes(router.weight_type));
   }
-}
-
-// MG_E4M3 stands for any input that is already quantized, here and below. MG_NO_TYPE stands for
-// input that w13 takes as it is.
-template <mg_type TYPE>
-static MG_DEVICE WarpTile read_warp_tile(const mg_layer &layer, int32_t token, int32_t col) {
-  const mg_matrix &input = layer.input;
-  if constexpr (TYPE == MG_E4M3) {
-    WarpTile warp_tile = {};
-#pragma unroll
-    for (int i = 0; i < WARP_TILE_VECTORS; i++) {
-      const int32_t at = readable_col(col + i * WARP_COLS, layer.hidden);
-      warp_tile.vectors[i].scale = mg_scale_of(&layer.input_scales, 0, token, at);
-      if (layer.quantized.values)
-        warp_tile.vectors[i].bits =
-            *(const uint2 *)((const char *)input.data + token * input.stride + at);
-    }
-    return warp_tile;
-  } else {
-    // The warps of a token each measure all of it, mostly from L1, and so need not meet.
-    const mg_quantizer &rule = layer.quantized.rule;
-    const auto read = [&](int32_t at) { return load_vector<TYPE>(input, token, at); };
-    const float row_scale =
-        mg_measures_rows(&rule) ? measure_row(rule, layer.hidden, read) : given_scale(rule);
-    return quantize_warp_tile<TYPE>(rule, input, token, col, layer.hidden, row_scale);
-  }
-}
-
-static MG_DEVICE void store_warp_tile_values(const mg_layer &layer, int32_t row, int32_t col,
-                                             const WarpTile &warp_tile) {
-#pragma unroll
-  for (int i = 0; i < WARP_TILE_VECTORS; i++)
-    if (row >= 0 && col + i * WARP_COLS < layer.hidden)
-      store_values(layer.quantized, row, col + i * WARP_COLS, warp_tile.vectors[i].bits);
-}
-
-// Lane i serves the token's slot i. Rows of scales are padded to whole steps.
-static MG_DEVICE void store_warp_tile_scales(const mg_layer &layer, int32_t my_row, int32_t col,
-                                             const WarpTile &warp_tile) {
-  static_assert(MG_PACKED_SCALE_STEP == 4 && WARP_TILE_VECTORS == 2);
-  const int32_t group = 1 << layer.quantized.scale_shift;
-  const int32_t first_col = col & -WARP_TILE_COLS;
-  const auto scale_at = [&](int32_t at) {
-    const float first = warp_tile.vectors[0].scale;
-    const float second = warp_tile.vectors[1].scale;
-    return __shfl_sync(ALL_LANES, at < WARP_COLS ? first : second, mg_div(at, VECTOR_COLS));
-  };
-#pragma unroll 1
-  for (int32_t at = 0; at < WARP_TILE_COLS && first_col + at < layer.hidden; at += 4 * group) {
-    const float4 four = {scale_at(at), scale_at(at + group), scale_at(at + 2 * group),
-                         scale_at(at + 3 * group)};
-    if (my_row >= 0)
-      *(float4 *)mg_quantized_scale(&layer.quantized, my_row, first_col + at) = four;
-  }
-}
-
-// `rows` are those of the token's slots.
-template <mg_type TYPE>
-static MG_DEVICE void spread_warp_tile(const mg_layer &layer, const int32_t *rows, int32_t token,
-                                       int32_t col) {
-  static_assert(MG_MAX_TOP_K <= 32);
-  const int32_t top_k = layer.router.top_k;
-  const int32_t my_row = (int32_t)lane_id() < top_k ? rows[lane_id()] : -1;
-  if (__all_sync(ALL_LANES, my_row < 0))
-    return;
-  const WarpTile warp_tile = read_warp_tile<TYPE>(layer, token, col);
-  store_warp_tile_scales(layer, my_row, col, warp_tile);
-  if (!layer.quantized.values) // w13 gathers quantized input where it is.
-    return;
-  if (layer.gather)
-    return store_warp_tile_values(layer, token, col, warp_tile);
-#pragma unroll 2
-  for (int32_t slot = 0; slot < top_k; slot++)
-    store_warp_tile_values(layer, rows[slot], col, warp_tile);
 }
 
 // Every CTA chooses all tokens' experts. Returns a router that has the choices.
@@ -151,6 +79,7 @@ static MG_DEVICE Share share_of(Span lot) {
   return {{begin, mg_min(begin + each, lot.end)}, (int32_t)blockIdx.x - span * parts, parts};
 }
 
+// MG_NO_TYPE stands for input that w13 takes as it is.
 template <mg_type TYPE, int THREADS, bool ROUTES = false>
 static __global__
 __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_layer layer) {
@@ -197,9 +126,9 @@ __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_la
     const int32_t last = mg_min(first + batch, mine.tokens.end);
     place_tokens(layer, router, {first, last}, mine.part == 0, histogram);
     if constexpr (TYPE != MG_NO_TYPE)
-      for_each_warp_tile<WARP_TILE_COLS>(
+      for_each_warp_tile<STRIPS<THREADS> * WARP_STRIP_COLS, STRIP_COLS>(
           team, first, last, layer.hidden, [&](int32_t token, int32_t col) {
-            spread_warp_tile<TYPE>(layer, &histogram.rows[(uint32_t)((token - first) * top_k)],
+            spread_warp_tile<TYPE, STRIPS<THREADS>>(layer, &histogram.rows[(uint32_t)((token - first) * top_k)],
                                    token, col);
           });
   }
@@ -249,15 +178,15 @@ template <mg_type TYPE>
 static mg_stage_entry entry(bool masked, int32_t slots) {
   if (!masked && slots <= FEW_SLOTS)
     return {(const void *)dispatch_tokens<TYPE, FEW_THREADS>, FEW_THREADS, FEW_CTAS,
-            WARP_TILE_COLS};
+            WARP_STRIP_COLS};
   return {(const void *)(masked ? dispatch_slabs<TYPE> : dispatch_tokens<TYPE, MOST_THREADS>),
-          MOST_THREADS, 1, WARP_TILE_COLS};
+          MOST_THREADS, 1, WARP_STRIP_COLS};
 }
 
 mg_stage_entry mg_routing_dispatch_entry(bool only_sorts) {
   return {(const void *)(only_sorts ? dispatch_tokens<MG_NO_TYPE, FEW_THREADS, true>
                                     : dispatch_tokens<MG_BF16, FEW_THREADS, true>),
-          FEW_THREADS, FEW_CTAS, WARP_TILE_COLS};
+          FEW_THREADS, FEW_CTAS, WARP_STRIP_COLS};
 }
 
 mg_stage_entry mg_dispatch_entry(bool masked, mg_type input, int32_t slots) {

@@ -1,6 +1,6 @@
 // The quantizer alone.
 #include "kernels/stages/entries.h"
-#include "kernels/stages/quantize.cuh"
+#include "kernels/stages/strips.cuh"
 
 constexpr int THREADS = 256;
 constexpr int CTAS = 4;
@@ -17,5 +17,5 @@ mg_stage_entry mg_quantize_entry(mg_type input) {
   const auto kernel = input == MG_FP32   ? quantize<MG_FP32>
                       : input == MG_FP16 ? quantize<MG_FP16>
                                          : quantize<MG_BF16>;
-  return {(const void *)kernel, THREADS, CTAS, WARP_TILE_COLS};
+  return {(const void *)kernel, THREADS, CTAS, WARP_STRIP_COLS};
 }

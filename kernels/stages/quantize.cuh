@@ -91,31 +91,29 @@ MG_DEVICE Divisor measure_vector(const mg_quantizer &rule, const Vector &vector,
                      row_scale);
 }
 
-MG_DEVICE QuantizedVector quantize_vector(const mg_quantizer &rule, Vector vector,
-                                          float row_scale) {
-  const Divisor scale = measure_vector(rule, vector, row_scale);
+MG_DEVICE uint2 quantize_vector(mg_type type, Vector vector, Divisor scale) {
 #pragma unroll
   for (float &value : vector.at)
     value = scale.divide(value);
-  return {round_scaled(rule.type, vector), scale.value};
+  return round_scaled(type, vector);
 }
 
 // As for_each_warp_tile over the whole grid, but calls visit(row, col, row_scale). If rows must be
 // measured first, through read(row, col), each is left to one warp.
-template <int COLS, class Read, class Visit>
+template <int COLS, int LANE_COLS = VECTOR_COLS, class Read, class Visit>
 MG_DEVICE void for_each_scaled_warp_tile(const mg_quantizer &rule, int32_t rows, int32_t cols,
                                          Read read, Visit visit) {
   const Team team = whole_grid();
   if (!mg_measures_rows(&rule)) {
     const float scale = given_scale(rule);
-    for_each_warp_tile<COLS>(team, 0, rows, cols,
+    for_each_warp_tile<COLS, LANE_COLS>(team, 0, rows, cols,
                              [&](int32_t row, int32_t col) { visit(row, col, scale); });
     return;
   }
   for (int32_t row = team.warp; row < rows; row += team.warps) {
     const float scale = measure_row(rule, cols, [&](int32_t col) { return read(row, col); });
     for (int32_t first = 0; first < cols; first += COLS)
-      visit(row, first + (int32_t)lane_id() * VECTOR_COLS, scale);
+      visit(row, first + (int32_t)lane_id() * LANE_COLS, scale);
   }
 }
 
@@ -128,51 +126,6 @@ MG_DEVICE void store_quantized(const mg_quantized &to, int32_t row, int32_t col,
   store_values(to, row, col, vector.bits);
   if (mg_stores_scale(&to, col))
     *mg_quantized_scale(&to, row, col) = vector.scale;
-}
-
-// The vectors of a warp tile of a row, which is what a warp takes at once. With two, there are
-// enough loads in flight to keep memory busy.
-constexpr int WARP_TILE_VECTORS = 2;
-constexpr int WARP_TILE_COLS = WARP_TILE_VECTORS * WARP_COLS;
-
-struct WarpTile {
-  QuantizedVector vectors[WARP_TILE_VECTORS];
-};
-
-// `col` is that of the thread's first vector, here and below.
-template <mg_type TYPE>
-MG_DEVICE WarpTile quantize_warp_tile(const mg_quantizer &rule, const mg_matrix &from, int32_t row,
-                                      int32_t col, int32_t cols, float row_scale) {
-  Vector vectors[WARP_TILE_VECTORS];
-#pragma unroll
-  for (int i = 0; i < WARP_TILE_VECTORS; i++)
-    vectors[i] = load_vector<TYPE>(from, row, readable_col(col + i * WARP_COLS, cols));
-  WarpTile warp_tile;
-#pragma unroll
-  for (int i = 0; i < WARP_TILE_VECTORS; i++)
-    warp_tile.vectors[i] = quantize_vector(rule, vectors[i], row_scale);
-  return warp_tile;
-}
-
-MG_DEVICE void store_warp_tile(const mg_quantized &to, int32_t row, int32_t col, int32_t cols,
-                               const WarpTile &warp_tile) {
-#pragma unroll
-  for (int i = 0; i < WARP_TILE_VECTORS; i++)
-    if (col + i * WARP_COLS < cols)
-      store_quantized(to, row, col + i * WARP_COLS, warp_tile.vectors[i]);
-}
-
-// Quantizes row source(row) of `from` into each row of `to`, with the whole grid.
-template <mg_type TYPE, class Source>
-MG_DEVICE void quantize_rows(const mg_matrix &from, const mg_quantized &to, int32_t rows,
-                             int32_t cols, Source source) {
-  for_each_scaled_warp_tile<WARP_TILE_COLS>(
-      to.rule, rows, cols,
-      [&](int32_t row, int32_t col) { return load_vector<TYPE>(from, source(row), col); },
-      [&](int32_t row, int32_t col, float row_scale) {
-        store_warp_tile(to, row, col, cols,
-                        quantize_warp_tile<TYPE>(to.rule, from, source(row), col, cols, row_scale));
-      });
 }
 
 #endif

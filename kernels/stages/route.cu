@@ -4,7 +4,7 @@
 #include "kernels/stages/warp_tiles.cuh"
 
 constexpr int THREADS = 128;
-constexpr int CTAS = 4;
+constexpr int CTAS = 6;
 
 static __global__ __launch_bounds__(THREADS,
                                     CTAS) void route(const __grid_constant__ mg_layer layer) {

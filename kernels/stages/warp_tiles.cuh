@@ -15,8 +15,8 @@ MG_DEVICE Team whole_grid() {
 }
 
 // Calls visit(row, col) with whole warps, for the rows [begin, end) in warp tiles of COLS columns.
-// `col` is that of the thread's first vector, and may be past the row's end.
-template <int COLS, class Visit>
+// `col` is that of the thread's first LANE_COLS, and may be past the row's end.
+template <int COLS, int LANE_COLS = VECTOR_COLS, class Visit>
 MG_DEVICE void for_each_warp_tile(Team team, int32_t begin, int32_t end, int32_t cols,
                                   Visit visit) {
   const int32_t warp_tiles = mg_ceil_div(cols, COLS);
@@ -25,7 +25,7 @@ MG_DEVICE void for_each_warp_tile(Team team, int32_t begin, int32_t end, int32_t
   int32_t row = begin + mg_div(team.warp, warp_tiles);
   int32_t warp_tile = team.warp - (row - begin) * warp_tiles;
   while (row < end) {
-    visit(row, warp_tile * COLS + (int32_t)lane_id() * VECTOR_COLS);
+    visit(row, warp_tile * COLS + (int32_t)lane_id() * LANE_COLS);
     const bool carries = warp_tile + warp_tile_step >= warp_tiles;
     warp_tile += warp_tile_step - (carries ? warp_tiles : 0);
     row += row_step + carries;
