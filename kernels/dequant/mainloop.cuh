@@ -124,7 +124,7 @@ struct Consumer {
       pin_registers<Sums<K, HEIGHT>::COUNT>(sums.of[0]);
     }
     if (releases_tokens)
-      tokens.release();
+      IN_FOURS<K, HEIGHT> ? tokens.release_after_loads() : tokens.release();
   }
 
   template <int HEIGHT>
@@ -174,7 +174,7 @@ struct Consumer {
 #pragma unroll 1
     for (int32_t k = cols.begin;;) {
       if (k + PANEL_K == cols.end) {
-        weights.release();
+        weights.release_after_loads();
         start(0, first, sums);
         return finish(sums, true);
       }
@@ -182,7 +182,7 @@ struct Consumer {
       has_tokens = IS_TALL && tokens.next().is_full();
       start(0, first, sums);
       decode<HEIGHT>(formats, 1, second);
-      weights.release();
+      weights.release_after_loads();
       k += MG_GROUP_K;
       if (k != cols.end)
         open_step(formats, k, cols.begin, has_weights);

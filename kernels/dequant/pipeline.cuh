@@ -61,8 +61,11 @@ template <int SLOTS>
 struct Ring {
   uint64_t full[SLOTS];
   uint64_t empty[SLOTS];
+  uint32_t zero; // See release_after_loads.
 
   MG_DEVICE void init(uint32_t fillers, uint32_t emptiers) {
+    if (lane_id() == 0)
+      zero = 0;
     if (lane_id() < SLOTS) {
       barrier_init(shared_address(&full[lane_id()]), fillers);
       barrier_init(shared_address(&empty[lane_id()]), emptiers);
@@ -98,10 +101,18 @@ struct Cursor {
     return later;
   }
 
-  // These two are for a whole warp. After the second, it moves on.
+  // These three are for a whole warp. After a release, it moves on.
   MG_DEVICE void fill() const { barrier_arrive_as_warp(full()); }
   MG_DEVICE void release() {
     barrier_arrive_as_warp(shared_address(&ring.empty[slot]));
+    advance();
+  }
+
+  // An arrival can overtake loads from shared memory, and TMA would then overwrite what they have
+  // yet to read. Loads return in order, so this one's address waits for one more.
+  MG_DEVICE void release_after_loads() {
+    __syncwarp();
+    barrier_arrive_as_warp(shared_address(&ring.empty[slot]) + *(volatile uint32_t *)&ring.zero);
     advance();
   }
 };

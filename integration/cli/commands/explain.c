@@ -100,7 +100,7 @@ bool run_explain(const struct host *host, const struct case_list *list) {
   for (int i = 0; i < list->count; i++)
     succeeded &= explain_case(&report, host, i, &support);
   end_report(&report.report);
-  if (host->options->layer.model && on_gpu(host))
+  if (host->options->layer.model && on_gpu(host) && (succeeded || support != OWN_KERNEL))
     judge_model(&report.report, host, support);
   return succeeded;
 }

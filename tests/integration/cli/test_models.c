@@ -315,6 +315,9 @@ Test(models, explain_says_whether_a_checkpoint_gets_tuned_kernels) {
   outcome =
       run_to_status(1, WORDS("explain", "--device=h100", "--model", path, "--input-group=16"));
   EXPECT_IN(outcome.out, "gets no kernel on the");
+  outcome =
+      run_to_status(1, WORDS("explain", "--device=h100", "--model", path, "--config=gather=0"));
+  cr_expect_null(strstr(outcome.out, "gets tuned kernels"), "%s", outcome.out);
 
   path = write_config(SMALL QUANTIZED(MODELOPT("W4A8_AWQ")));
   outcome = run_to_status(2, WORDS("explain", "--device=h100", "--model", path));
