@@ -76,8 +76,10 @@ void draw_gemm(moegemm_backend backend, uint64_t seed, drawn_gemm *drawn) {
   spec->batch_invariant = one_in(&state, 10);
   drawn->config = draw_pins(kernel, &state);
   spec->config = drawn->config.text;
+  if (!*fixture_on_hopper(*spec).kernel)
+    drawn->config = pin_kernel(kernel, "");
   const bool needs_pin = is_mma_kernel(kernel); /* Hopper would choose another. */
-  if ((one_in(&state, 3) && !needs_pin) || !*fixture_on_hopper(*spec).kernel)
+  if ((one_in(&state, 4) && !needs_pin) || !*fixture_on_hopper(*spec).kernel)
     spec->config = NULL;
 }
 
