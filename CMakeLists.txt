@@ -38,7 +38,7 @@ add_library(moegemm_core STATIC
   kernels/target.c
   kernels/cpu/activation.c kernels/cpu/gemm.c kernels/cpu/one_launch.c kernels/cpu/stages.c
   kernels/cpu/top_k.c
-  kernels/dequant/family.c kernels/mma/family.c kernels/simt/family.c
+  kernels/dequant/cost.c kernels/dequant/family.c kernels/mma/family.c kernels/simt/family.c
   kernels/sm90/cost.c kernels/sm90/family.c kernels/sm90/workspace.c
   moe/config.c moe/files.c moe/layer_config.c moe/layer_ranking.c moe/lots.c moe/profile.c moe/ranking.c
   moe/reason.c moe/tuning.c moe/tuning_keys.c

@@ -43,6 +43,10 @@ static void bind_workspace(mg_deal *deal, const mg_launch *launch, char *memory)
 
 /* ---- The parameters ---- */
 
+bool mg_can_balance(const mg_routing *routing) {
+  return routing->layout != MG_ROW_IDS && routing->experts <= MG_SORTED_SEGMENTS;
+}
+
 /* Tiles cut up the output. A gated activation has half the columns of its weights. */
 mg_deal mg_make_deal(const mg_launch *launch, mg_row_cut cut, const mg_gemm *gemm,
                      void *workspace) {
@@ -55,7 +59,8 @@ mg_deal mg_make_deal(const mg_launch *launch, mg_row_cut cut, const mg_gemm *gem
       .policy = launch->policy,
       .steps = mg_ceil_div(gemm->k, MG_GROUP_K),
       .output_cols = gemm->n >> gated,
-      .evict = launch->config.evict};
+      .evict = launch->config.evict,
+      .balances = launch->config.balance && mg_can_balance(&gemm->routing)};
   deal.max_blocks = mg_launch_blocks(&deal.tiling, &gemm->routing);
   bind_workspace(&deal, launch, workspace);
   deal.starts_early = gemm->index_is_early && !deal.table.count;

@@ -9,6 +9,7 @@
 
 enum {
   MG_DEALT_SEGMENTS = 1024, /* That a CTA numbers itself. */
+  MG_SORTED_SEGMENTS = 512, /* That it can also sort. */
   MG_DEALT_COHORT = 8,
   MG_LINE_COUNTERS = 16
 };
@@ -26,11 +27,15 @@ typedef struct {
   int32_t output_cols;
   bool starts_early; /* It may read the index and weights before the kernel ahead has ended. */
   bool evict;
+  bool balances;
 
   char *counter_lines; /* Kept ones. */
   float *partials;
   int32_t partial_floats; /* Of each partial sum. */
 } mg_deal;
+
+/* Whether the key `balance` has an effect. */
+bool mg_can_balance(const mg_routing *routing);
 
 /* It starts before its first window. */
 mg_deal mg_make_deal(const mg_launch *launch, mg_row_cut cut, const mg_gemm *gemm, void *workspace);

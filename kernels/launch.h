@@ -20,6 +20,7 @@ typedef struct {
   int32_t split;    /* As mg_split_policy.peers. */
   int32_t trim;     /* As in mg_split_policy. */
   int32_t queue;    /* 1: a free worker takes the next unit. 0: units are dealt in turn. */
+  int32_t balance;  /* 1: tiles are sorted by height, and dealt as in schedule/balance.h. */
   int32_t cohort;   /* As in mg_tiling. */
   int32_t evict;    /* 1: weights that only one tile reads are the first to leave L2. */
   int32_t pdl;      /* 1: programmatic dependent launch. */

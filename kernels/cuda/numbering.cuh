@@ -43,17 +43,18 @@ MG_DEVICE mg_tiling tiling_of(const TileSource &source) {
   return tiling;
 }
 
-// Fills tiles_before[0] to tiles_before[segments], and reports a corrupt index.
+// Fills tiles_before[0] to tiles_before[segments], in their `order` if there is one, and reports a
+// corrupt index.
 template <class K, template <class> class Pipeline>
 MG_DEVICE void number_tiles(const Pipeline<K> &pipe, const TileSource &source, int32_t segments,
-                            int32_t *tiles_before) {
+                            int32_t *tiles_before, const int32_t *order = nullptr) {
   const mg_tiling tiling = tiling_of<K>(source);
   const Span span = my_span<K::CONSUMER_THREADS>(segments);
   int32_t blocks = 0;
   bool clamped = false;
 #pragma unroll 1
   for (int32_t i = span.begin; i < span.end; i++) {
-    const mg_segment segment = segment_at(source, i);
+    const mg_segment segment = segment_at(source, order ? order[i] : i);
     blocks =
         mg_min(blocks + mg_block_count(&tiling, segment.end - segment.begin), source.max_blocks);
     tiles_before[i + 1] = blocks;

@@ -16,7 +16,6 @@
   X(dequant_int4_bf16_n256, MG_INT4, MG_BF16, 256, 128, 2, 224)                                    \
   X(dequant_int4_bf16_n128, MG_INT4, MG_BF16, 128, 128, 2, 224)                                    \
   X(dequant_mxfp4_bf16_n256, MG_MXFP4, MG_BF16, 256, 128, 2, 224)                                  \
-  X(dequant_mxfp4_bf16_n256_m64, MG_MXFP4, MG_BF16, 256, 64, 4, 104)                               \
   X(dequant_mxfp4_bf16_n128, MG_MXFP4, MG_BF16, 128, 128, 2, 224)
 
 #define MG_DEQUANT_BYTE_KERNELS(X)                                                                 \

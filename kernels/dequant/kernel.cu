@@ -4,7 +4,8 @@
 //                                                                       weight_loader.cuh
 //     token loader   brings its rows by TMA,                            token_loader.cuh
 //     gatherers      or these copy them from wherever they lie
-//     consumers      decode and multiply                                mainloop.cuh, formats.cuh,
+//     consumers      first order and number the tiles                   sorting.cuh
+//                    decode and multiply                                mainloop.cuh, formats.cuh,
 //                                                                       mxfp8.cuh
 //                    add the slices of a split tile                     cuda/slices.cuh
 //                    round it, and may activate it                      epilogue.cuh
@@ -43,7 +44,10 @@ MG_DEVICE void prepare(Shared<K> &shared, const mg_deal &deal, uint32_t warp) {
 template <class K>
 MG_DEVICE void number_all_tiles(Shared<K> &shared, const mg_deal &deal) {
   wait_for_index(deal.starts_early);
-  index_tiles(Pipeline<K>{}, deal);
+  if (deal.balances)
+    number_by_height<K>(tile_source(deal));
+  else
+    index_tiles(Pipeline<K>{}, deal);
   sync_consumers<K>();
   barrier_arrive(shared_address(&shared.numbered));
 }

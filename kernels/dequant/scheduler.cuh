@@ -1,9 +1,9 @@
 // Finds a CTA's jobs. A search takes as long as a job of two steps. But units of work are dealt to
-// the CTAs in turn, so the lanes of a warp can search for several at once.
+// the CTAs in advance, so the lanes of a warp can search for several at once.
 #ifndef MG_KERNELS_DEQUANT_SCHEDULER_CUH
 #define MG_KERNELS_DEQUANT_SCHEDULER_CUH
 
-#include "kernels/dequant/pipeline.cuh"
+#include "kernels/dequant/sorting.cuh"
 
 // For each of the segments, which are numbered here or in the workspace.
 struct Numbering {
@@ -16,24 +16,21 @@ struct Numbering {
         segments(deal.table.count ? *deal.table.count : deal.gemm.routing.experts) {}
 };
 
-// Only a CTA's last unit can have a second slice. Jobs after the last have no rows.
+// Jobs after the last have no rows.
 template <class K>
 MG_DEVICE void find_job(const Shared<K> &shared, const mg_deal &deal, int32_t number, Job &job) {
-  const int32_t ctas = (int32_t)gridDim.x, units = mg_unit_total(&shared.partition);
-  const int32_t dealt = (int32_t)blockIdx.x + number * ctas;
-  const int32_t unit = dealt < units ? dealt : dealt - ctas;
+  const mg_slice slice = job.slice =
+      mg_dealt_slice(&shared.partition, deal.balances, (int32_t)blockIdx.x, number);
   job.tile.rows = 0;
-  if (unit < 0 || unit >= units)
-    return;
-  const mg_slice slice = job.slice = mg_unit_slice(&shared.partition, unit, unit != dealt);
   if (slice.end <= slice.begin)
     return;
   const Numbering all(shared, deal);
   const TileSource source = tile_source(deal);
   const mg_tiling tiling = tiling_of<K>(source);
-  const int32_t segment = mg_bisect(all.tiles_before, all.segments, slice.tile);
+  const int32_t place = mg_bisect(all.tiles_before, all.segments, slice.tile);
+  const int32_t segment = deal.balances ? segment_order(shared)[place] : place;
   job.tile =
-      mg_segment_tile(&tiling, segment_at(source, segment), slice.tile - all.tiles_before[segment]);
+      mg_segment_tile(&tiling, segment_at(source, segment), slice.tile - all.tiles_before[place]);
 }
 
 // For a whole warp. It posts the jobs to the other roles, by halves of their ring, and calls

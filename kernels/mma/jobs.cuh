@@ -7,6 +7,7 @@
 #include "kernels/cuda/slices.cuh"
 #include "kernels/mma/params.h"
 #include "kernels/operands/atoms.cuh"
+#include "kernels/schedule/balance.h"
 
 constexpr int LISTED_JOBS = 64;
 
@@ -51,24 +52,18 @@ MG_DEVICE void number_all_tiles(const mg_deal &deal, Control &control) {
     index_tiles(Pipeline<FirstWarps>{}, deal);
 }
 
-// Units are dealt in turn, and only a CTA's last can have two slices.
 MG_DEVICE void list_jobs(const mg_deal &deal, Control &control) {
   __syncthreads();
   if (const auto thread = (int32_t)thread_id_here(); thread < LISTED_JOBS) {
     const TileSource source = tile_source(deal);
     const int32_t *tiles_before = deal.table.count ? deal.table.tiles_before : control.tiles_before;
     const int32_t segments = deal.table.count ? *deal.table.count : source.routing.experts;
-    const auto ctas = (int32_t)gridDim.x, cta = (int32_t)blockIdx.x;
     const mg_partition partition =
-        mg_partition_tiles(&deal.policy, tiles_before[segments], deal.steps, ctas);
-    const int32_t units = mg_ceil_div(mg_max(mg_unit_total(&partition) - cta, 0), ctas);
-    const mg_slice second =
-        units ? mg_unit_slice(&partition, cta + (units - 1) * ctas, 1) : mg_slice{};
-    const int32_t number = control.jobs_done + thread;
+        mg_partition_tiles(&deal.policy, tiles_before[segments], deal.steps, (int32_t)gridDim.x);
+    const mg_slice slice =
+        mg_dealt_slice(&partition, false, (int32_t)blockIdx.x, control.jobs_done + thread);
     Job job = {};
-    if (thread < LISTED_JOBS - 1 && number < units + (second.begin < second.end)) {
-      const mg_slice slice =
-          number < units ? mg_unit_slice(&partition, cta + number * ctas, 0) : second;
+    if (thread < LISTED_JOBS - 1 && slice.begin < slice.end) {
       const mg_tiling tiling = tiling_of<FirstWarps>(source);
       const int32_t index = mg_bisect(tiles_before, segments, slice.tile);
       job = {mg_segment_tile(&tiling, segment_at(source, index), slice.tile - tiles_before[index]),

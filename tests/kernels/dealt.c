@@ -95,6 +95,19 @@ Test(gpu_dealt, as_many_experts_as_a_cta_can_number_and_one_more) {
                               .config = way / 2 ? "family=mma" : "family=dequant"});
 }
 
+Test(gpu_dealt, as_many_experts_of_all_heights_as_a_cta_can_sort_and_one_more) {
+  static int32_t counts[MG_SORTED_SEGMENTS + 1];
+  for (int32_t e = 0; e <= MG_SORTED_SEGMENTS; e++)
+    counts[e] = e % 3 == 0 ? 0 : e * 37 % 151;
+  FOR_EACH_DEQUANT_KERNEL (kernel) {
+    const pins config = pin_kernel(kernel, kernel % 3 ? "balance=1,split=1" : "balance=1,split=2");
+    for (int32_t more = 0; more < 2; more++)
+      check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, MOEGEMM_LAYOUT_OFFSETS,
+                                MG_SORTED_SEGMENTS + more, 16, 160, counts,
+                                .format = format_of_kernel(kernel), .config = config.text});
+  }
+}
+
 Test(gpu_dealt, a_cta_may_have_more_jobs_than_it_lists_at_once) {
   for (int32_t rows = 63 * 16; rows <= 66 * 16; rows += 16)
     check_gemm((fixture_spec){MOEGEMM_BACKEND_CUDA, COUNTS(rows, 1000), .n = 16, .k = 288,

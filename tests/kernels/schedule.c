@@ -1,5 +1,5 @@
 /* The schedule that the GPU computes, walked on the host with the same code. */
-#include "kernels/schedule/stream_k.h"
+#include "kernels/schedule/balance.h"
 #include "kernels/sm90/geometry.h"
 #include "kernels/table.h"
 #include "tests/support/property.h"
@@ -116,6 +116,41 @@ Test(schedule, slices_of_a_tile_agree_and_share_no_buffer) {
       last = slice;
     }
   }
+}
+
+Test(schedule, workers_are_dealt_every_step_exactly_once) {
+  FOR_EACH_SEED (3000) {
+    uint64_t state = seed;
+    const int32_t tiles = random_size(&state, 2000), steps = 1 + random_size(&state, 60);
+    const mg_split_policy policy = {.peers = random_int(&state, 1, 5)};
+    const mg_partition partition =
+        mg_partition_tiles(&policy, tiles, steps, 1 + random_size(&state, MG_MAX_WORKERS - 1));
+    uint64_t *taken = calloc((size_t)tiles + 1, sizeof *taken); /* A bit for each step. */
+    for (int32_t worker = 0; worker < partition.workers; worker++)
+      for (int32_t turn = 0;; turn++) {
+        const mg_slice slice = mg_dealt_slice(&partition, seed % 4, worker, turn);
+        if (slice.end <= slice.begin)
+          break;
+        const uint64_t mine = (1ULL << slice.end) - (1ULL << slice.begin);
+        HOLDS(slice.tile < tiles && !(taken[slice.tile] & mine));
+        taken[slice.tile] |= mine;
+      }
+    for (int32_t tile = 0; tile < tiles; tile++)
+      HOLDS(taken[tile] == (1ULL << steps) - 1);
+    free(taken);
+  }
+}
+
+Test(schedule, balanced_workers_get_equal_sums_of_evenly_falling_costs) {
+  enum { WORKERS = 132, TILES = 6 * WORKERS };
+  for (int32_t worker = 0; worker < WORKERS; worker++) {
+    int32_t sum = 0;
+    for (int32_t turn = 0; turn < 6; turn++)
+      sum += TILES - mg_dealt_unit(WORKERS, 6, worker, turn);
+    cr_assert_eq(sum, 3 * (TILES + 1));
+  }
+  cr_assert_lt(mg_dealt_unit(WORKERS, 6, 0, 0), WORKERS);
+  cr_assert_geq(mg_dealt_unit(WORKERS, 6, WORKERS - 1, 0), TILES - WORKERS);
 }
 
 Test(schedule, stream_k_makes_regions_and_weighs_its_costs) {

@@ -30,7 +30,7 @@ static void reach_gemm(moegemm_backend backend, int kernel, format of) {
 
 /* Likewise split, and then with runs of rows to list. */
 static void reach_dealt_gemm(moegemm_backend backend, int kernel) {
-  const pins split = pin_kernel(kernel, "split=2");
+  const pins split = pin_kernel(kernel, is_mma_kernel(kernel) ? "split=2" : "split=2,balance=1");
   for (moegemm_layout layout = 0; layout <= MOEGEMM_LAYOUT_ROW_IDS; layout++)
     check_gemm((fixture_spec){backend, layout, COUNTS(125, 0, 5), .n = 144, .k = 288,
                               .sm_limit = SMS + 1, .format = format_of_kernel(kernel),

@@ -153,7 +153,7 @@ static void soak_kernel(int kernel) {
   }
   need_hopper();
   if (mg_kernels[kernel].input) { /* It has no clusters. */
-    soak_gemm(kernel, pin_kernel(kernel, "split=2"));
+    soak_gemm(kernel, pin_kernel(kernel, kernel % 3 ? "split=2,balance=1" : "split=2,balance=0"));
     return;
   }
   const int32_t most_ctas = mg_kernels[kernel].ctas_per_sm;

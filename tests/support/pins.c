@@ -24,8 +24,9 @@ pins draw_pins(int kernel, uint64_t *state) {
     return pin_kernel(kernel, choices);
   }
   if (mg_kernels[kernel].input) {
-    (void)snprintf(choices, sizeof choices, "evict=%d,pdl=%d,cohort=%d,split=%s", (int)(bits & 1),
-                   (int)(bits >> 1 & 1), 1 + (int)(bits >> 4 & 3), splits[(bits >> 32) % 5]);
+    (void)snprintf(choices, sizeof choices, "evict=%d,pdl=%d,balance=%d,cohort=%d,split=%s",
+                   (int)(bits & 1), (int)(bits >> 1 & 1), (int)(bits >> 2 & 1),
+                   1 + (int)(bits >> 4 & 3), splits[(bits >> 32) % 5]);
     return pin_kernel(kernel, choices);
   }
   (void)snprintf(

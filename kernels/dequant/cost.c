@@ -1,0 +1,73 @@
+#include "kernels/dequant/cost.h"
+
+#include "kernels/dealing.h"
+#include "kernels/dequant/geometry.h"
+
+#include <math.h>
+
+/* integration/cost fits these to layers on an H100. Cycles are an SM's. */
+static const double nibble_cycles = 270;       /* To decode a step of a shelf of NVFP4 or INT4, */
+static const double mxfp4_cycles = 360;        /* of MXFP4, */
+static const double byte_cycles = 480;         /* and of 8 bits. */
+static const double more_warps_stretch = 0.94; /* Of a step, with the warps of a short kernel. */
+static const double barrier_cycles = 200;      /* Of a step. */
+static const double multiply_stretch = 1;      /* Of the tensor cores' best time. */
+static const double decode_overlap = 2;        /* The norm that joins decoding and multiplying. */
+static const double token_cycles = 3;          /* For a step of a row to arrive. */
+static const double tile_cycles = 1200;        /* For the epilogue, */
+static const double value_cycles = 0.07;       /* and for each value of the tile. */
+static const double scale_stalls = 0.05; /* Of memory's time, for MXFP8's scales of 128 columns. */
+static const double cold_start_us = 3;
+static const double sort_us = 1.5;
+static const double dealt_lag = 1;      /* Of what the tallest tile takes beyond the mean, */
+static const double balanced_lag = 0.3; /* and the same with the key `balance`. */
+
+/* Experts' rows over their mean, in five equal shares of a mildly skewed routing. */
+static const double popularities[] = {0.45, 0.7, 0.9, 1.2, 1.75};
+enum { SHARES = sizeof popularities / sizeof *popularities };
+
+/* Of one of the tiles into which an expert's `rows` are cut. */
+static mg_tile_price price_tile(const mg_kernel *kernel, double rows) {
+  const int32_t height = mg_dequant_height((int32_t)ceil(rows / ceil(rows / kernel->tile_rows)));
+  const int32_t shelves = kernel->tile_n / MG_SHELF_ROWS;
+  const double decoding = kernel->weights == MG_MXFP4     ? mxfp4_cycles
+                          : mg_is_packed(kernel->weights) ? nibble_cycles
+                                                          : byte_cycles;
+  const double multiplying = 4 * height * multiply_stretch;
+  const double shelf_cycles =
+      pow(pow(decoding, decode_overlap) + pow(multiplying, decode_overlap), 1 / decode_overlap);
+  const double stretch = kernel->tile_rows < MG_DEQUANT_ROWS ? more_warps_stretch : 1;
+  return (mg_tile_price){barrier_cycles + token_cycles * height + stretch * shelves * shelf_cycles,
+                         tile_cycles + value_cycles * kernel->tile_n * height};
+}
+
+void mg_dequant_predict(const mg_problem *problem, const mg_profile *profile,
+                        mg_candidate *candidate) {
+  const mg_config *config = &candidate->launch.config;
+  const mg_kernel *kernel = &mg_kernels[config->kernel];
+  const mg_tile_set even = mg_expect_tiles(problem, kernel);
+  const double mean_rows = problem->expected_rows / mg_live_experts(problem);
+  const int32_t steps = mg_ceil_div(problem->k, MG_GROUP_K);
+  mg_tile_price price = {0}; /* For each tile of the even routing. */
+  double blocks = 0, all_cycles = 0, most_cycles = 0;
+  for (int i = 0; i < SHARES; i++) {
+    const double rows = mean_rows * popularities[i], cut = ceil(rows / kernel->tile_rows);
+    const mg_tile_price one = price_tile(kernel, rows);
+    price.step_cycles += one.step_cycles * cut / (SHARES * even.readers);
+    price.tile_cycles += one.tile_cycles * cut / (SHARES * even.readers);
+    blocks += cut;
+    all_cycles += cut * (steps * one.step_cycles + one.tile_cycles);
+    most_cycles = fmax(most_cycles, steps * one.step_cycles + one.tile_cycles);
+  }
+  mg_assess_deal(problem, profile, price, candidate);
+  if (candidate->fault)
+    return;
+
+  const bool evens_out = config->balance && even.count > candidate->launch.workers;
+  const double lag_us = (evens_out ? balanced_lag : dealt_lag) *
+                        mg_cycles_to_us(profile, most_cycles - all_cycles / blocks);
+  const bool stalls = mg_has_mxfp8_scales(kernel->weights, problem->formats.weight_scales);
+  candidate->cost.total_us +=
+      cold_start_us + config->balance * sort_us + lag_us +
+      stalls * scale_stalls * kernel->tile_n / 128 * candidate->cost.memory_us;
+}
