@@ -17,7 +17,7 @@ from moegemm.binding import load_api
 from . import ROOT
 from .timings import Case, Desc
 
-SOURCES = ("kernels/sm90/cost.c", "moe/strategies/staged.c")
+SOURCES = ("kernels/sm90/cost.c", "kernels/dequant/cost.c", "moe/strategies/staged.c")
 _LIBRARY = ("CMakeLists.txt", "cmake", "kernels", "moe", "plugin", "scales")
 _CONSTANT = re.compile(r"^static const double (\w+) =\s+([\d.e+-]+);", re.MULTILINE)
 

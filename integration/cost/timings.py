@@ -16,7 +16,7 @@ from ..peers.casefile import MASKED_CAPACITY
 FOLDER = Path(__file__).parent / "timings"
 _WON = ("winner", "ok")  # `bench` times only the plan.
 _TIMED = (*_WON, "finalist", "screened")
-_WEIGHTS = {"fp8": abi.Type.E4M3, "int8": abi.Type.INT8, "mxfp4": abi.Type.MXFP4}
+_E4M3 = ("fp8", "mxfp8")
 _BLOCKS = {"channel": (1, abi.WHOLE), "expert": (abi.WHOLE, abi.WHOLE)}
 
 Desc = abi.GemmDesc | abi.LayerDesc
@@ -32,10 +32,16 @@ class Case(NamedTuple):
 
 
 def _format(row: _Row) -> dict[str, int]:
-    fields = {"weight_type": _WEIGHTS[row["weights"]], "input_group": int(row["input_group"])}
-    if row["weights"] != "mxfp4":
+    weights = abi.Type.E4M3 if row["weights"] in _E4M3 else abi.Type[row["weights"].upper()]
+    fields: dict[str, int] = {"weight_type": weights}
+    if row["input_group"] == "-":
+        fields["precision"] = abi.Precision.UNQUANTIZED
+    else:
+        fields["input_group"] = int(row["input_group"])
+    if weights in (abi.Type.E4M3, abi.Type.INT8):
         block = _BLOCKS.get(row["weight_block"]) or map(int, row["weight_block"].split("x"))
         fields["weight_block_n"], fields["weight_block_k"] = block
+        fields["weight_scale_type"] = abi.Type[row["weight_scales"].upper()]
     return fields
 
 
@@ -58,15 +64,15 @@ def _layer(row: _Row, config: str) -> abi.LayerDesc:
         return ",".join(pin.removeprefix(prefix) for pin in pins if pin.startswith(prefix)).encode()
 
     router = {"scoring": abi.Scoring.SOFTMAX, "router_experts": int(row["experts"])}
+    ways = {
+        way: abi.Choice.ON if f"{way}=1" in pins else abi.Choice.OFF for way in ("fuse", "gather")
+    }
     return abi.LayerDesc(
         max_tokens=int(row["tokens"]),
         gate_order=abi.GateOrder[row["gate_order"].upper()],
         w13_config=pins_of("w13."),
         w2_config=pins_of("w2."),
-        **{
-            way: abi.Choice.ON if f"{way}=1" in pins else abi.Choice.OFF
-            for way in ("fuse", "gather")
-        },
+        **({"strategy": b"one_launch"} if "strategy=one_launch" in pins else ways),
         **{size: int(row[size]) for size in ("experts", "hidden", "intermediate", "top_k")},
         **(router if "route" in row.get("stages", "") else {}),
         **_format(row),

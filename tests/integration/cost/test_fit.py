@@ -60,6 +60,8 @@ def model(library):
         ("--cases", CASES / "blind.tsv", "--input-group", "64", "--weight-block", "64x64"),
         ("--cases", CASES / "fitting-layers.tsv", "--only", "drawn-?"),
         ("--model", "nemotron", "--tokens", "1,512"),
+        ("--model", "qwen30b", "--weights", "int4", "--tokens", "1,512"),
+        ("--model", "qwen30b", "--weights", "mxfp8", "--tokens", "1,512"),
     ],
 )
 def test_a_replay_predicts_what_the_command_did(options, model, tmp_path):
