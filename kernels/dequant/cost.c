@@ -6,21 +6,23 @@
 #include <math.h>
 
 /* integration/cost fits these to layers on an H100. Cycles are an SM's. */
-static const double nibble_cycles = 270;       /* To decode a step of a shelf of NVFP4 or INT4, */
-static const double mxfp4_cycles = 360;        /* of MXFP4, */
-static const double byte_cycles = 480;         /* and of 8 bits. */
-static const double more_warps_stretch = 0.94; /* Of a step, with the warps of a short kernel. */
-static const double barrier_cycles = 200;      /* Of a step. */
-static const double multiply_stretch = 1;      /* Of the tensor cores' best time. */
-static const double decode_overlap = 2;        /* The norm that joins decoding and multiplying. */
-static const double token_cycles = 3;          /* For a step of a row to arrive. */
-static const double tile_cycles = 1200;        /* For the epilogue, */
-static const double value_cycles = 0.07;       /* and for each value of the tile. */
-static const double scale_stalls = 0.05; /* Of memory's time, for MXFP8's scales of 128 columns. */
-static const double cold_start_us = 3;
-static const double sort_us = 1.5;
-static const double dealt_lag = 1;      /* Of what the tallest tile takes beyond the mean, */
-static const double balanced_lag = 0.3; /* and the same with the key `balance`. */
+static const double nibble_cycles = 191;        /* To decode a step of a shelf of NVFP4 or INT4, */
+static const double mxfp4_cycles = 270;         /* of MXFP4, */
+static const double byte_cycles = 343;          /* and of 8 bits. */
+static const double more_warps_stretch = 0.824; /* Of a step, with the warps of a short kernel. */
+static const double barrier_cycles = 178;       /* Of a step. */
+static const double row_cycles = 3.14;          /* To multiply a row by a step of a shelf. */
+static const double decode_overlap = 1.57;      /* The norm that joins decoding and multiplying. */
+static const double token_cycles = 6.16;        /* For a step of a row to arrive. */
+static const double tile_cycles = 694;          /* For the epilogue, */
+static const double value_cycles = 0.092;       /* and for each value of the tile. */
+static const double scale_stalls = 0.0997;      /* Of memory's time, by 128 columns of MXFP8. */
+static const double cold_start_us = 4.29;
+static const double sort_us = 1.72;
+static const double latch_us = 0.499; /* For being ready to split. */
+/* How long CTAs end apart. Without `balance`, of what the tallest tile takes beyond the mean. */
+static const double dealt_lag = 0.929;
+static const double whole_lag = 0.0403; /* Of a mean tile, where no last wave can be split. */
 
 /* Experts' rows over their mean, in five equal shares of a mildly skewed routing. */
 static const double popularities[] = {0.45, 0.7, 0.9, 1.2, 1.75};
@@ -33,7 +35,7 @@ static mg_tile_price price_tile(const mg_kernel *kernel, double rows) {
   const double decoding = kernel->weights == MG_MXFP4     ? mxfp4_cycles
                           : mg_is_packed(kernel->weights) ? nibble_cycles
                                                           : byte_cycles;
-  const double multiplying = 4 * height * multiply_stretch;
+  const double multiplying = row_cycles * height;
   const double shelf_cycles =
       pow(pow(decoding, decode_overlap) + pow(multiplying, decode_overlap), 1 / decode_overlap);
   const double stretch = kernel->tile_rows < MG_DEQUANT_ROWS ? more_warps_stretch : 1;
@@ -63,11 +65,14 @@ void mg_dequant_predict(const mg_problem *problem, const mg_profile *profile,
   if (candidate->fault)
     return;
 
+  const double mean_cycles = all_cycles / blocks;
+  const bool splits = config->split != 1;
   const bool evens_out = config->balance && even.count > candidate->launch.workers;
-  const double lag_us = (evens_out ? balanced_lag : dealt_lag) *
-                        mg_cycles_to_us(profile, most_cycles - all_cycles / blocks);
+  const double lag_cycles =
+      !evens_out * dealt_lag * (most_cycles - mean_cycles) + !splits * whole_lag * mean_cycles;
   const bool stalls = mg_has_mxfp8_scales(kernel->weights, problem->formats.weight_scales);
   candidate->cost.total_us +=
-      cold_start_us + config->balance * sort_us + lag_us +
+      cold_start_us + config->balance * sort_us + splits * latch_us +
+      mg_cycles_to_us(profile, lag_cycles) +
       stalls * scale_stalls * kernel->tile_n / 128 * candidate->cost.memory_us;
 }

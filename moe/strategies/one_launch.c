@@ -11,9 +11,10 @@ static const double token_stretch = 0.04; /* Each token leaves less room for loa
 /* Of an SM, for 16 by 128 weights. Plain ones are slow if several scales along those come one by
  * one. */
 static double tile_cycles(const mg_formats *formats) {
-  if (mg_is_packed(formats->weights) ||
-      mg_has_mxfp8_scales(formats->weights, formats->weight_scales))
+  if (mg_is_packed(formats->weights))
     return 57;
+  if (mg_has_mxfp8_scales(formats->weights, formats->weight_scales))
+    return 78; /* On an H100. */
   return formats->weight_scales.cols < MG_GROUP_K ? 95 : 50;
 }
 
