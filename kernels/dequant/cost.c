@@ -20,8 +20,9 @@ static const double scale_stalls = 0.0997;      /* Of memory's time, by 128 colu
 static const double cold_start_us = 4.29;
 static const double sort_us = 1.72;
 static const double latch_us = 0.499; /* For being ready to split. */
-/* How long CTAs end apart. Without `balance`, of what the tallest tile takes beyond the mean. */
-static const double dealt_lag = 0.929;
+/* How long CTAs end apart. Without `balance`, each wave is a random step of this share of what the
+ * tallest tile takes beyond the mean. */
+static const double dealt_lag = 0.7;
 static const double whole_lag = 0.0403; /* Of a mean tile, where no last wave can be split. */
 
 /* Experts' rows over their mean, in five equal shares of a mildly skewed routing. */
@@ -67,9 +68,10 @@ void mg_dequant_predict(const mg_problem *problem, const mg_profile *profile,
 
   const double mean_cycles = all_cycles / blocks;
   const bool splits = config->split != 1;
-  const bool evens_out = config->balance && even.count > candidate->launch.workers;
+  const double waves = ceil(even.count / candidate->launch.workers);
+  const double scatter = config->balance && waves > 1 ? 0 : sqrt(waves);
   const double lag_cycles =
-      !evens_out * dealt_lag * (most_cycles - mean_cycles) + !splits * whole_lag * mean_cycles;
+      scatter * dealt_lag * (most_cycles - mean_cycles) + !splits * whole_lag * mean_cycles;
   const bool stalls = mg_has_mxfp8_scales(kernel->weights, problem->formats.weight_scales);
   candidate->cost.total_us +=
       cold_start_us + config->balance * sort_us + splits * latch_us +

@@ -114,6 +114,17 @@ Test(heuristics, hopper_takes_the_mma_family_only_if_pinned) {
   cr_assert_str_eq(chosen_family("h100", problem, NULL), "dequant");
 }
 
+Test(heuristics, tiles_are_balanced_where_experts_are_tall_enough_to_differ) {
+  for (int32_t k = 256; k <= 4096; k *= 16)
+    for (int32_t rows = 1; rows <= 48; rows *= 48) {
+      mg_problem problem = problem_of(MG_OFFSETS, 320, 320 * rows, 5120, k);
+      problem.formats.input = MG_BF16;
+      problem.formats.input_scales = MG_NO_SCALES;
+      const mg_config *config = &rank_on("h100", 0, problem, NULL)->candidates[0].launch.config;
+      cr_expect_eq(config->balance, rows > 1, "%d rows, and k of %d", rows, k);
+    }
+}
+
 Test(heuristics, a_cta_is_alone_on_its_sm_only_where_tiles_are_few) {
   for (int32_t experts = 1; experts <= 256; experts *= 256) {
     const mg_problem problem = problem_of(MG_OFFSETS, experts, 24 * experts, 2048, 2688);
