@@ -128,8 +128,8 @@ __launch_bounds__(THREADS, 1) void dispatch_tokens(const __grid_constant__ mg_la
     if constexpr (TYPE != MG_NO_TYPE)
       for_each_warp_tile<STRIPS<THREADS> * WARP_STRIP_COLS, STRIP_COLS>(
           team, first, last, layer.hidden, [&](int32_t token, int32_t col) {
-            spread_warp_tile<TYPE, STRIPS<THREADS>>(layer, &histogram.rows[(uint32_t)((token - first) * top_k)],
-                                   token, col);
+            spread_warp_tile<TYPE, STRIPS<THREADS>>(
+                layer, &histogram.rows[(uint32_t)((token - first) * top_k)], token, col);
           });
   }
 }

@@ -107,7 +107,7 @@ MG_DEVICE void for_each_scaled_warp_tile(const mg_quantizer &rule, int32_t rows,
   if (!mg_measures_rows(&rule)) {
     const float scale = given_scale(rule);
     for_each_warp_tile<COLS, LANE_COLS>(team, 0, rows, cols,
-                             [&](int32_t row, int32_t col) { visit(row, col, scale); });
+                                        [&](int32_t row, int32_t col) { visit(row, col, scale); });
     return;
   }
   for (int32_t row = team.warp; row < rows; row += team.warps) {

@@ -45,8 +45,8 @@ struct TokenTile {
   }
 
   MG_DEVICE void store_values(int32_t row) const {
-    uint8_t *to = layer.quantized.values + (uint32_t)col +
-                  (uint64_t)(uint32_t)row * (uint32_t)layer.hidden;
+    uint8_t *to =
+        layer.quantized.values + (uint32_t)col + (uint64_t)(uint32_t)row * (uint32_t)layer.hidden;
 #pragma unroll
     for (int i = 0; i < STRIPS; i++)
       if (row >= 0 && col_of(i) < layer.hidden)
