@@ -56,8 +56,9 @@ void mg_dequant_predict(const mg_problem *problem, const mg_profile *profile,
   for (int i = 0; i < SHARES; i++) {
     const double rows = mean_rows * popularities[i], cut = ceil(rows / kernel->tile_rows);
     const mg_tile_price one = price_tile(kernel, rows);
-    price.step_cycles += one.step_cycles * cut / (SHARES * even.readers);
-    price.tile_cycles += one.tile_cycles * cut / (SHARES * even.readers);
+    const double weight = cut / even.readers / (double)SHARES;
+    price.step_cycles += weight * one.step_cycles;
+    price.tile_cycles += weight * one.tile_cycles;
     blocks += cut;
     all_cycles += cut * (steps * one.step_cycles + one.tile_cycles);
     most_cycles = fmax(most_cycles, steps * one.step_cycles + one.tile_cycles);
