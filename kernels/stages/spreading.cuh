@@ -50,7 +50,7 @@ struct TokenTile {
 #pragma unroll
     for (int i = 0; i < STRIPS; i++)
       if (row >= 0 && col_of(i) < layer.hidden)
-        ((uint4 *)to)[32 * i] = strips[i].bits;
+        ((uint4 *)to)[(size_t)32 * i] = strips[i].bits;
   }
 
   // A run of lanes has the tile's scales, and each run serves other slots. Rows of scales are
