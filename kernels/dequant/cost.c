@@ -52,22 +52,21 @@ void mg_dequant_predict(const mg_problem *problem, const mg_profile *profile,
   const double mean_rows = problem->expected_rows / mg_live_experts(problem);
   const int32_t steps = mg_ceil_div(problem->k, MG_GROUP_K);
   mg_tile_price price = {0}; /* For each tile of the even routing. */
-  double blocks = 0, all_cycles = 0, most_cycles = 0;
+  double all_weights = 0, most_cycles = 0;
   for (int i = 0; i < SHARES; i++) {
     const double rows = mean_rows * popularities[i], cut = ceil(rows / kernel->tile_rows);
     const mg_tile_price one = price_tile(kernel, rows);
     const double weight = cut / even.readers / (double)SHARES;
     price.step_cycles += weight * one.step_cycles;
     price.tile_cycles += weight * one.tile_cycles;
-    blocks += cut;
-    all_cycles += cut * (steps * one.step_cycles + one.tile_cycles);
+    all_weights += weight;
     most_cycles = fmax(most_cycles, steps * one.step_cycles + one.tile_cycles);
   }
   mg_assess_deal(problem, profile, price, candidate);
   if (candidate->fault)
     return;
 
-  const double mean_cycles = all_cycles / blocks;
+  const double mean_cycles = (steps * price.step_cycles + price.tile_cycles) / all_weights;
   const bool splits = config->split != 1;
   const double waves = ceil(even.count / candidate->launch.workers);
   const double scatter = config->balance && waves > 1 ? 0 : sqrt(waves);
